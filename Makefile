@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: sandbox test check setup lock schema benchmark
+
+sandbox: setup ## Deploy the bundled lab into a local sandbox
+	$(BIN)/bulkhead up
+
+test: check ## Run everything, with one sandbox shared by the tests that need it
+	$(BIN)/pytest -m sandbox --durations=8
+
+check: setup ## Run the linters and the tests that need no sandbox
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -m "not sandbox"
+
+setup: .venv/.ready ## Build .venv from the locked dependencies
+
+.venv/.ready: requirements.lock pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Bulkhead needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --no-compile --no-deps --require-hashes --requirement requirements.lock
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+lock: ## Bring requirements.lock in line with pyproject.toml
+	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \
+		--generate-hashes --no-header --no-annotate --quiet --output-file requirements.lock
+
+schema: setup ## Write the lab file's JSON Schema
+	$(BIN)/bulkhead schema > docs/lab.schema.json
+
+benchmark: setup ## Time `bulkhead up` beside plain `pulumi up`
+	$(BIN)/python benchmarks/up.py

@@ -1,0 +1,3 @@
+from bulkhead.cli.app import main
+
+main()

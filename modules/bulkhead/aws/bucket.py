@@ -1,0 +1,79 @@
+"""A private, encrypted, versioned bucket."""
+
+from collections.abc import Sequence
+
+import pulumi
+import pulumi_aws as aws
+from pulumi import Input, Output
+
+from bulkhead.aws import policy
+from bulkhead.aws.component import Component, Scope, after
+from bulkhead.aws.key import use_through
+from bulkhead.aws.policy import Statement
+
+
+def bucket_arn(scope: Scope, purpose: str, *path: Input[str]) -> Output[str]:
+    return Output.concat("arn:aws:s3:::", scope.bucket_name(purpose), *path)
+
+
+class Bucket(Component):
+    """Refuses plain HTTP. Its `bucket_name` resolves once its policy and its encryption are in place."""
+
+    def __init__(
+        self,
+        name: str,
+        scope: Scope,
+        *,
+        key_arn: Input[str],
+        statements: Sequence[Statement] = (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__(name, opts)
+        self.everything = [bucket_arn(scope, name), bucket_arn(scope, name, "/*")]
+        self._use_key = use_through(scope, "s3", key_arn, "kms:Decrypt kms:GenerateDataKey")
+        bucket = aws.s3.Bucket(
+            name, bucket=scope.bucket_name(name), force_destroy=not scope.keep_data, opts=self.child()
+        )
+        block = aws.s3.BucketPublicAccessBlock(
+            name,
+            bucket=bucket.id,
+            block_public_acls=True,
+            block_public_policy=True,
+            ignore_public_acls=True,
+            restrict_public_buckets=True,
+            opts=self.child(),
+        )
+        aws.s3.BucketVersioning(
+            name, bucket=bucket.id, versioning_configuration={"status": "Enabled"}, opts=self.child()
+        )
+        encryption = aws.s3.BucketServerSideEncryptionConfiguration(
+            name,
+            bucket=bucket.id,
+            rules=[
+                {
+                    "apply_server_side_encryption_by_default": {
+                        "sse_algorithm": "aws:kms",
+                        "kms_master_key_id": key_arn,
+                    },
+                    "bucket_key_enabled": True,
+                    "blocked_encryption_types": ["SSE-C"],
+                }
+            ],
+            opts=self.child(),
+        )
+        only_tls = policy.deny(
+            "OnlyTls", "s3:*", self.everything, who="*", when={"Bool": {"aws:SecureTransport": "false"}}
+        )
+        access = aws.s3.BucketPolicy(
+            name,
+            bucket=after(bucket.id, block),  # S3 aborts one of the two when they are put at once
+            policy=policy.document(only_tls, *statements),
+            opts=self.child(),
+        )
+        self.bucket_name = after(bucket.bucket, access, encryption)
+        self.register_outputs({"bucket_name": self.bucket_name})
+
+    def read_and_write(self) -> list[Statement]:
+        """For an identity policy in the bucket's own account."""
+        actions = "s3:ListBucket s3:GetObject s3:PutObject s3:DeleteObject s3:AbortMultipartUpload"
+        return [policy.allow("Data", actions, self.everything), self._use_key]

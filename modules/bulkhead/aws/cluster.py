@@ -1,0 +1,168 @@
+"""An EKS cluster with a private endpoint, and its managed node groups."""
+
+from collections.abc import Sequence
+
+import pulumi
+import pulumi_aws as aws
+from pulumi import Input
+
+from bulkhead.aws.component import Component, Scope
+from bulkhead.aws.key import log_group
+from bulkhead.aws.network import Network
+from bulkhead.aws.policy import Statement
+from bulkhead.aws.role import Role, trusting
+from bulkhead.aws.security_group import SecurityGroup
+from bulkhead.spec import instances, model
+
+GPU_TAINT = aws.eks.NodeGroupTaintArgs(key="nvidia.com/gpu", value="true", effect="NO_SCHEDULE")
+GPU_LABELS = {"nvidia.com/gpu.present": "true"}
+
+_SYSTEM_DISK_GB = 50
+
+
+class Cluster(Component):
+    """Nobody has access until `grant` gives it, not even the role that creates the cluster.
+
+    `api` guards the endpoint and `nodes` the nodes. EKS adds a group of its own, which joins the two.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        scope: Scope,
+        network: Network,
+        settings: model.Cluster,
+        *,
+        key_arn: Input[str],
+        service_cidr: str,
+        node_statements: Sequence[Statement] = (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__(name, opts)
+        self._scope, self._network, self._key_arn = scope, network, key_arn
+        self.api = SecurityGroup(f"{name}-api", scope, network, opts=self.child())
+        self.nodes = SecurityGroup(f"{name}-nodes", scope, network, opts=self.child())
+        self.nodes.reach_the_web()
+
+        role = Role(name, scope, trust=trusting("eks"), aws_managed=["AmazonEKSClusterPolicy"], opts=self.child())
+        self._node_role = Role(
+            f"{name}-nodes",
+            scope,
+            trust=trusting("ec2"),
+            statements=node_statements,
+            aws_managed=["AmazonEKSWorkerNodePolicy", "AmazonEKS_CNI_Policy", "AmazonEC2ContainerRegistryPullOnly"],
+            opts=self.child(),
+        )
+        # First, or EKS makes the group itself, unencrypted and never expiring.
+        logs = log_group(self, f"/aws/eks/{scope.name()}/cluster", key_arn)
+        self._cluster = aws.eks.Cluster(
+            name,
+            name=scope.name(),
+            version=settings.version,
+            role_arn=role.arn,
+            vpc_config={
+                "subnet_ids": network.subnet_ids(),
+                "security_group_ids": [self.api.id],
+                "endpoint_private_access": True,
+                "endpoint_public_access": False,
+            },
+            access_config={"authentication_mode": "API", "bootstrap_cluster_creator_admin_permissions": False},
+            kubernetes_network_config={"service_ipv4_cidr": service_cidr},
+            encryption_config={"provider": {"key_arn": key_arn}, "resources": ["secrets"]},
+            enabled_cluster_log_types=["api", "audit", "authenticator"],
+            opts=self.child(depends_on=[logs]),
+        )
+        self.cluster_name = self._cluster.name
+        self.endpoint = self._cluster.endpoint
+
+        system = settings.system_pool
+        self._system_pool = self._pool("system", system.instance_type, system.size, _SYSTEM_DISK_GB, gpu=False)
+        if isinstance(settings, model.TenantCluster):
+            gpus = settings.gpu_pool
+            self._pool("gpu", gpus.instance_type, gpus.size, gpus.disk_gb, gpu=True)
+        self.register_outputs({"cluster_name": self.cluster_name, "endpoint": self.endpoint})
+
+    def grant(self, role: Role, *, namespaces: Sequence[str] | None) -> None:
+        """Make a role the administrator of these namespaces, or with `None` of the whole cluster."""
+        name = f"{self.name}-{role.name}"
+        entry = aws.eks.AccessEntry(
+            name,
+            cluster_name=self.cluster_name,
+            principal_arn=role.arn,
+            kubernetes_groups=[f"bulkhead:{role.name}"],
+            opts=self.child(),
+        )
+        level = "AmazonEKSClusterAdminPolicy" if namespaces is None else "AmazonEKSAdminPolicy"
+        aws.eks.AccessPolicyAssociation(
+            name,
+            cluster_name=entry.cluster_name,
+            principal_arn=entry.principal_arn,
+            policy_arn=f"arn:aws:eks::aws:cluster-access-policy/{level}",
+            access_scope={"type": "cluster" if namespaces is None else "namespace", "namespaces": namespaces},
+            opts=self.child(),
+        )
+
+    def run_pods_as(self, role: Role, namespace: str, service_accounts: Sequence[str]) -> None:
+        """Install the Pod Identity agent, and give these service accounts the role. Call it once."""
+        aws.eks.Addon(
+            f"{self.name}-pod-identity",
+            cluster_name=self.cluster_name,
+            addon_name="eks-pod-identity-agent",
+            opts=self.child(depends_on=[self._system_pool]),
+        )
+        for service_account in service_accounts:
+            aws.eks.PodIdentityAssociation(
+                f"{self.name}-{service_account}",
+                cluster_name=self.cluster_name,
+                namespace=namespace,
+                service_account=service_account,
+                role_arn=role.arn,
+                opts=self.child(),
+            )
+
+    def _pool(self, pool: str, instance_type: str, size: int, disk_gb: int, *, gpu: bool) -> aws.eks.NodeGroup:
+        name = f"{self.name}-{pool}"
+        eks_group = self._cluster.vpc_config.apply(lambda config: str(config.cluster_security_group_id))
+        # A provider's default tags do not reach what Auto Scaling launches.
+        tags = {**self._scope.all_tags, "Name": self._scope.name(name)}
+        template = aws.ec2.LaunchTemplate(
+            name,
+            name=self._scope.name(name),
+            update_default_version=True,
+            # EKS leaves out its own group once a template names any.
+            vpc_security_group_ids=[eks_group, self.nodes.id],
+            # One hop keeps pods away from the node's credentials.
+            metadata_options={"http_endpoint": "enabled", "http_tokens": "required", "http_put_response_hop_limit": 1},
+            block_device_mappings=[
+                {
+                    "device_name": "/dev/xvda",
+                    "ebs": {
+                        "volume_type": "gp3",
+                        "volume_size": disk_gb,
+                        "encrypted": "true",
+                        "kms_key_id": self._key_arn,
+                        "delete_on_termination": "true",
+                    },
+                }
+            ],
+            tag_specifications=[{"resource_type": kind, "tags": tags} for kind in ("instance", "volume")],
+            opts=self.child(),
+        )
+        processor = "ARM_64" if instances.is_arm(instance_type) else "x86_64"
+        return aws.eks.NodeGroup(
+            name,
+            cluster_name=self.cluster_name,
+            node_group_name_prefix=f"{pool}-",
+            node_role_arn=self._node_role.arn,
+            subnet_ids=self._network.subnet_ids(),
+            version=self._cluster.version,
+            ami_type=f"AL2023_{processor}_{'NVIDIA' if gpu else 'STANDARD'}",
+            instance_types=[instance_type],
+            launch_template={"id": template.id, "version": template.latest_version.apply(lambda n: str(int(n)))},
+            scaling_config={"min_size": size, "desired_size": size, "max_size": max(size, 1)},
+            update_config={"max_unavailable": 1},
+            labels={"bulkhead/pool": pool, **(GPU_LABELS if gpu else {})},
+            taints=[GPU_TAINT] if gpu else None,
+            # Nodes join only once the routes exist. A new pool comes up before the old one drains.
+            opts=self.child(depends_on=[self._network], delete_before_replace=False),
+        )

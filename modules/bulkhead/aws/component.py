@@ -1,0 +1,69 @@
+"""What every component shares: the account that it is built in, and how it holds its resources."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import pulumi
+from pulumi import Input, Output
+
+from bulkhead.spec import names
+from bulkhead.spec.model import Lab
+
+
+@dataclass(frozen=True)
+class Scope:
+    """One account of a lab, in one region."""
+
+    lab: str
+    owner: str
+    region: str
+    account_id: Input[str]
+    keep_data: bool = True
+    tags: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, lab: Lab, owner: str, account_id: Input[str]) -> Self:
+        tenant = lab.tenant(owner)
+        tags = lab.tags | (tenant.tags if tenant else {})
+        return cls(lab.name, owner, lab.region, account_id, lab.keeps_data, tags)
+
+    @property
+    def all_tags(self) -> dict[str, str]:
+        return {**self.tags, "bulkhead:lab": self.lab, "bulkhead:owner": self.owner}
+
+    def name(self, *parts: str) -> str:
+        """A name that says whose it is, such as demo-tenant-a-hosts."""
+        return "-".join((names.account(self.lab, self.owner), *parts))
+
+    def iam_name(self, purpose: str) -> str:
+        """The same in every account, so that one pattern in a shared policy covers all of them."""
+        return f"{self.lab}-{purpose}"
+
+    def bucket_name(self, purpose: str) -> Output[str]:
+        return Output.concat(f"{self.lab}-{purpose}-", self.account_id, f"-{self.region}")
+
+    def arn(self, service: str, *resource: Input[str]) -> Output[str]:
+        region = "" if service == "iam" else self.region
+        return Output.concat(f"arn:aws:{service}:{region}:", self.account_id, ":", *resource)
+
+    def role_arn(self, purpose: str) -> Output[str]:
+        return self.arn("iam", f"role/{self.iam_name(purpose)}")
+
+    def policy_arn(self, purpose: str) -> Output[str]:
+        return self.arn("iam", f"policy/{self.iam_name(purpose)}")
+
+
+class Component(pulumi.ComponentResource):
+    def __init__(self, name: str, opts: pulumi.ResourceOptions | None) -> None:
+        super().__init__(f"bulkhead:aws:{type(self).__name__}", name, None, opts)
+        self.name = name
+
+    def child(self, **options: Any) -> pulumi.ResourceOptions:
+        """Names, routes and rule numbers are unique on AWS, so a replacement first makes room for itself."""
+        return pulumi.ResourceOptions(parent=self, **{"delete_before_replace": True, **options})
+
+
+def after(value: Input[str], *resources: pulumi.CustomResource) -> Output[str]:
+    """`value`, for a user that must be created after these resources and deleted before them."""
+    return Output.all(value, *(resource.id for resource in resources)).apply(lambda values: str(values[0]))

@@ -1,0 +1,67 @@
+"""The service control policies. They bind every principal of a member account, its root user included."""
+
+from pulumi import Input, Output
+
+from bulkhead.aws.identity import DEPLOY
+from bulkhead.aws.permissions import BASELINE_ROLES, BOUNDARIES, PROVISIONER, VERIFIER
+from bulkhead.aws.policy import Conditions, Statement, deny, deny_all_but
+from bulkhead.spec.names import BOOTSTRAP_ROLE
+
+# These have one endpoint for all regions, so aws:RequestedRegion says nothing about where they act.
+_GLOBAL_SERVICES = """account:* budgets:* ce:* health:* iam:* organizations:* route53:* s3:GetAccountPublicAccessBlock
+    s3:GetBucketLocation s3:ListAllMyBuckets sts:* support:* trustedadvisor:*"""
+_CHANGE_IAM = "iam:Attach* iam:Create* iam:Delete* iam:Detach* iam:Put* iam:Set* iam:Tag* iam:Untag* iam:Update*"
+
+
+def for_members(lab: str, region: str) -> list[Statement]:
+    baseline = [
+        _role(BOOTSTRAP_ROLE),
+        *(_role(f"{lab}-{role}") for role in BASELINE_ROLES),
+        *(f"arn:aws:iam::*:policy/{lab}-{boundary}" for boundary in BOUNDARIES),
+    ]
+    return [
+        deny("StayInTheOrganization", "organizations:LeaveOrganization account:CloseAccount"),
+        deny(
+            "KeepTheTrail",
+            "cloudtrail:DeleteTrail cloudtrail:PutEventSelectors cloudtrail:StopLogging cloudtrail:UpdateTrail",
+        ),
+        deny_all_but("StayInTheRegion", _GLOBAL_SERVICES, when={"StringNotEquals": {"aws:RequestedRegion": region}}),
+        deny("KeepTheBaseline", _CHANGE_IAM, baseline, when=_unless(BOOTSTRAP_ROLE)),
+    ]
+
+
+def for_tenants(lab: str, region: str, platform_account_id: Input[str]) -> list[Statement]:
+    platform_vpcs = Output.concat(f"arn:aws:ec2:{region}:", platform_account_id, ":vpc/*")
+    return [
+        deny(
+            "RequestNoPeering",
+            """ec2:CreateVpcPeeringConnection ec2:CreateTransitGateway ec2:CreateTransitGatewayVpcAttachment
+            ec2:CreateTransitGatewayPeeringAttachment ram:CreateResourceShare""",
+        ),
+        # The call is also checked against the accepter's VPC, which has no ec2:RequesterVpc: a deny on
+        # every resource would refuse the platform too.
+        deny(
+            "AcceptOnlyThePlatform",
+            "ec2:AcceptVpcPeeringConnection",
+            "arn:aws:ec2:*:*:vpc-peering-connection/*",
+            when={"ArnNotLike": {"ec2:RequesterVpc": platform_vpcs}},
+        ),
+        deny(
+            "KeepTheDeployRole",
+            _CHANGE_IAM,
+            _role(f"{lab}-{DEPLOY}"),
+            when=_unless(BOOTSTRAP_ROLE, f"{lab}-{PROVISIONER}"),
+        ),
+    ]
+
+
+def for_quarantine(lab: str) -> list[Statement]:
+    return [deny("Frozen", "*", when=_unless(BOOTSTRAP_ROLE, f"{lab}-{VERIFIER}"))]
+
+
+def _role(name: str) -> str:
+    return f"arn:aws:iam::*:role/{name}"
+
+
+def _unless(*roles: str) -> Conditions:
+    return {"ArnNotLike": {"aws:PrincipalArn": list(map(_role, roles))}}

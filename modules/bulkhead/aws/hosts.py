@@ -1,0 +1,150 @@
+"""EC2 instances: a tenant's GPU hosts, and the platform's runner."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import pulumi
+import pulumi_aws as aws
+from pulumi import Input, Output
+
+from bulkhead.aws.component import Component, Scope
+from bulkhead.aws.identity import DEPLOYER
+from bulkhead.aws.key import log_group
+from bulkhead.aws.network import Network
+from bulkhead.aws.policy import Statement, allow
+from bulkhead.aws.role import Role, trusting
+from bulkhead.aws.security_group import SecurityGroup
+from bulkhead.spec import instances, model
+from bulkhead.spec.addresses import Tier
+
+_UBUNTU = "/aws/service/canonical/ubuntu/server/24.04/stable/current/{processor}/hvm/ebs-gp3/ami-id"
+_RUNNER_DISK_GB = 50
+
+# AmazonSSMManagedInstanceCore would also let a host read every parameter in its account.
+_SESSION_MANAGER = allow(
+    "SessionManager",
+    """ssm:UpdateInstanceInformation ssmmessages:CreateControlChannel ssmmessages:CreateDataChannel
+    ssmmessages:OpenControlChannel ssmmessages:OpenDataChannel""",
+)
+
+
+class _Hosts(Component):
+    """Instances of one kind: private, IMDSv2 only, on encrypted disks, with one role and one group."""
+
+    def _prepare(
+        self,
+        scope: Scope,
+        network: Network,
+        *,
+        instance_type: str,
+        image: str | None,
+        disk_gb: int,
+        key_arn: Input[str],
+        statements: Sequence[Statement],
+    ) -> None:
+        self._scope, self._network, self._key_arn = scope, network, key_arn
+        self._instance_type, self._pinned_image, self._disk_gb = instance_type, image, disk_gb
+        self.group = SecurityGroup(self.name, scope, network, opts=self.child())
+        self.group.reach_the_web()
+        self.role = Role(self.name, scope, trust=trusting("ec2"), statements=statements, opts=self.child())
+        self._profile = aws.iam.InstanceProfile(
+            self.name, name=scope.iam_name(self.name), role=self.role.role_name, opts=self.child()
+        )
+
+    @cached_property
+    def _current_ubuntu(self) -> Output[str]:
+        path = _UBUNTU.format(processor="arm64" if instances.is_arm(self._instance_type) else "amd64")
+        return aws.ssm.get_parameter_output(name=path, opts=pulumi.InvokeOptions(parent=self)).insecure_value
+
+    def _launch(self, name: str, zone: str, kind: str) -> aws.ec2.Instance:
+        return aws.ec2.Instance(
+            name,
+            ami=self._pinned_image or self._current_ubuntu,
+            instance_type=self._instance_type,
+            subnet_id=self._network.subnets[Tier.PRIVATE][zone].id,
+            vpc_security_group_ids=[self.group.id],
+            associate_public_ip_address=False,
+            iam_instance_profile=self._profile.name,
+            metadata_options={"http_endpoint": "enabled", "http_tokens": "required", "http_put_response_hop_limit": 1},
+            root_block_device={
+                "volume_type": "gp3",
+                "volume_size": self._disk_gb,
+                "encrypted": True,
+                "kms_key_id": self._key_arn,
+            },
+            tags={"Name": self._scope.name(name), "bulkhead:role": kind},
+            # A host boots once the routes exist, and Canonical's next image must not replace it.
+            opts=self.child(depends_on=[self._network], ignore_changes=[] if self._pinned_image else ["ami"]),
+        )
+
+
+class GpuHosts(_Hosts):
+    """Hosts named gpu-0, gpu-1 and so on, tagged `bulkhead:role=gpu-host` for the inventory."""
+
+    def __init__(
+        self,
+        name: str,
+        scope: Scope,
+        network: Network,
+        settings: model.GpuHosts,
+        *,
+        zones: Sequence[str],
+        key_arn: Input[str],
+        statements: Sequence[Statement] = (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__(name, opts)
+        self._prepare(
+            scope,
+            network,
+            instance_type=settings.instance_type,
+            image=settings.image,
+            disk_gb=settings.disk_gb,
+            key_arn=key_arn,
+            statements=statements,
+        )
+        self.group.reach(self.group, None, "NCCL and EFA between hosts")
+        self.instances = {
+            f"gpu-{index}": self._launch(f"gpu-{index}", zones[index % len(zones)], "gpu-host")
+            for index in range(settings.count)
+        }
+        self.register_outputs({})
+
+
+class Runner(_Hosts):
+    """Where Ansible and kubectl run. It listens on no port: people and CI get in through Session Manager."""
+
+    def __init__(
+        self,
+        name: str,
+        scope: Scope,
+        network: Network,
+        *,
+        instance_type: str,
+        zone: str,
+        key_arn: Input[str],
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__(name, opts)
+        logs = log_group(self, f"/bulkhead/{scope.name()}/{name}", key_arn)
+        self._prepare(
+            scope,
+            network,
+            instance_type=instance_type,
+            image=None,
+            disk_gb=_RUNNER_DISK_GB,
+            key_arn=key_arn,
+            statements=[
+                _SESSION_MANAGER,
+                allow("Deploy", "sts:AssumeRole", scope.role_arn(DEPLOYER)),
+                allow("FindCluster", "eks:DescribeCluster", scope.arn("eks", f"cluster/{scope.name()}")),
+                allow("FindLogs", "logs:DescribeLogGroups"),
+                allow(
+                    "WriteLogs",
+                    "logs:CreateLogStream logs:DescribeLogStreams logs:PutLogEvents",
+                    Output.concat(logs.arn, ":*"),
+                ),
+            ],
+        )
+        self.instance_id = self._launch(name, zone, "runner").id
+        self.register_outputs({"instance_id": self.instance_id})

@@ -1,0 +1,122 @@
+"""The roles that cross between accounts: the platform's deployer, each tenant's deploy role, and the link."""
+
+from collections.abc import Sequence
+
+import pulumi
+from pulumi import Input, Output
+
+from bulkhead.aws import policy
+from bulkhead.aws.component import Scope
+from bulkhead.aws.network import Network
+from bulkhead.aws.policy import Statement, allow
+from bulkhead.aws.registry import TENANT_RELEASES
+from bulkhead.aws.role import DEPLOY_BOUNDARY, Role
+
+DEPLOYER = "deployer"
+DEPLOY = "deploy"
+TENANT_LINK = "tenant-link"
+
+
+def deployer(
+    scope: Scope, *, runner_role_arn: Input[str], tenants_path: Input[str], opts: pulumi.ResourceOptions
+) -> Role:
+    """The platform's deploy identity. Argo CD gets it through Pod Identity, and the runner assumes it."""
+    own_cluster = {"ArnEquals": {"aws:SourceArn": scope.arn("eks", f"cluster/{scope.name()}")}}
+    return Role(
+        DEPLOYER,
+        scope,
+        trust=[
+            allow("ArgoCd", "sts:AssumeRole sts:TagSession", None, who=policy.service("pods.eks"), when=own_cluster),
+            allow("Runner", "sts:AssumeRole", None, who={"AWS": runner_role_arn}),
+        ],
+        statements=[
+            allow(
+                "DeployToTenants",
+                "sts:AssumeRole sts:TagSession",
+                f"arn:aws:iam::*:role/{scope.iam_name(DEPLOY)}",
+                when=policy.within(tenants_path, "aws:ResourceOrgPaths"),
+            )
+        ],
+        opts=opts,
+    )
+
+
+def deploy_role(
+    scope: Scope,
+    *,
+    deployer_arn: Input[str],
+    external_id: str,
+    statements: Sequence[Statement] = (),
+    opts: pulumi.ResourceOptions,
+) -> Role:
+    """What the platform is in a tenant's account: it finds the cluster and the hosts, and does no more."""
+    platform = {"AWS": deployer_arn}
+    return Role(
+        DEPLOY,
+        scope,
+        trust=[
+            allow(
+                "Platform", "sts:AssumeRole", None, who=platform, when={"StringEquals": {"sts:ExternalId": external_id}}
+            ),
+            # Pod Identity's session tags travel along, and TagSession is checked without the ExternalId.
+            allow("PodIdentityTags", "sts:TagSession", None, who=platform),
+        ],
+        statements=[
+            allow("FindCluster", "eks:DescribeCluster", scope.arn("eks", f"cluster/{scope.name()}")),
+            allow("FindHosts", "ec2:DescribeInstances"),
+            *statements,
+        ],
+        boundary=DEPLOY_BOUNDARY,
+        opts=opts,
+    )
+
+
+def tenant_link(
+    scope: Scope,
+    network: Network,
+    *,
+    management_account_id: Input[str],
+    shared_zone_ids: Sequence[Input[str]],
+    public_zone_id: Input[str],
+    key_arn: Input[str],
+    opts: pulumi.ResourceOptions,
+) -> Role:
+    """What a tenant's stack is in the platform's account: it builds the platform's end of that tenant."""
+    peerings = scope.arn("ec2", "vpc-peering-connection/*")
+    zones = [Output.concat("arn:aws:route53:::hostedzone/", each) for each in (public_zone_id, *shared_zone_ids)]
+    return Role(
+        TENANT_LINK,
+        scope,
+        trust=[allow("Management", "sts:AssumeRole", None, who=policy.account(management_account_id))],
+        statements=[
+            allow(
+                "Look",
+                """ec2:DescribeRouteTables ec2:DescribeVpcPeeringConnections ec2:DescribeVpcs route53:GetChange
+                route53:GetHostedZone route53:ListHostedZonesByVPC""",
+            ),
+            allow("Request", "ec2:CreateVpcPeeringConnection", [network.vpc.arn, peerings]),
+            allow("Keep", "ec2:CreateTags ec2:DeleteTags ec2:DeleteVpcPeeringConnection", peerings),
+            allow(
+                "Route",
+                "ec2:CreateRoute ec2:DeleteRoute ec2:ReplaceRoute",
+                [table.arn for table in network.private_route_tables.values()],
+            ),
+            allow("JoinTenantZones", "route53:AssociateVPCWithHostedZone route53:DisassociateVPCFromHostedZone"),
+            allow(
+                "ShareZones",
+                """route53:CreateVPCAssociationAuthorization route53:DeleteVPCAssociationAuthorization
+                route53:ListVPCAssociationAuthorizations""",
+                zones,
+            ),
+            allow("PublicNames", "route53:ChangeResourceRecordSets route53:ListResourceRecordSets", zones[0]),
+            allow(
+                "Releases",
+                """ecr:CreateRepository ecr:DeleteRepository ecr:DescribeRepositories ecr:*RepositoryPolicy
+                ecr:ListTagsForResource ecr:TagResource ecr:UntagResource ecr:PutImageScanningConfiguration
+                ecr:PutImageTagMutability""",
+                scope.arn("ecr", f"repository/{TENANT_RELEASES}/*"),
+            ),
+            allow("ReleaseKey", "kms:CreateGrant kms:DescribeKey kms:RetireGrant", key_arn),
+        ],
+        opts=opts,
+    )

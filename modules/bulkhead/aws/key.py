@@ -1,0 +1,81 @@
+"""An account's KMS key, and a log group under it."""
+
+from collections.abc import Sequence
+
+import pulumi
+import pulumi_aws as aws
+from pulumi import Input
+
+from bulkhead.aws import policy
+from bulkhead.aws.component import Component, Scope
+from bulkhead.aws.policy import Statement, allow
+
+_USE = "kms:Encrypt kms:Decrypt kms:ReEncrypt* kms:GenerateDataKey* kms:DescribeKey"
+_LOG_DAYS = 365
+
+
+class Key(Component):
+    """A rotating key for its own account, and for whoever `statements` adds."""
+
+    def __init__(
+        self,
+        name: str,
+        scope: Scope,
+        *,
+        statements: Sequence[Statement] = (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__(name, opts)
+        own = allow("Account", "kms:*", who=policy.account(scope.account_id))
+        key = aws.kms.Key(
+            name,
+            description=scope.name(),
+            enable_key_rotation=True,
+            deletion_window_in_days=30,
+            policy=policy.document(own, *statements),
+            opts=self.child(),
+        )
+        aws.kms.Alias(name, name=f"alias/{scope.name()}", target_key_id=key.key_id, opts=self.child())
+        self.arn = key.arn
+        self.register_outputs({"arn": key.arn})
+
+
+def for_logs_and_nodes(scope: Scope) -> list[Statement]:
+    """CloudWatch Logs and Auto Scaling have no identity policy that could let them use a key."""
+    # A condition names the role, because KMS refuses a principal that does not exist yet, and Auto Scaling
+    # makes its role on first use.
+    auto_scaling = {
+        "StringEquals": {"kms:CallerAccount": scope.account_id},
+        "ArnEquals": {
+            "aws:PrincipalArn": scope.arn(
+                "iam", "role/aws-service-role/autoscaling.amazonaws.com/AWSServiceRoleForAutoScaling"
+            )
+        },
+    }
+    return [
+        allow(
+            "Logs",
+            _USE,
+            who=policy.service(f"logs.{scope.region}"),
+            when={"ArnLike": {"kms:EncryptionContext:aws:logs:arn": scope.arn("logs", "log-group:*")}},
+        ),
+        allow("NodeDisks", _USE, who={"AWS": "*"}, when=auto_scaling),
+        allow(
+            "NodeDiskGrants",
+            "kms:CreateGrant",
+            who={"AWS": "*"},
+            when={**auto_scaling, "Bool": {"kms:GrantIsForAWSResource": "true"}},
+        ),
+    ]
+
+
+def use_through(scope: Scope, service: str, key_arn: Input[str], actions: str = "kms:Decrypt") -> Statement:
+    """For an identity policy: the key, but only by way of one service."""
+    via = {"StringEquals": {"kms:ViaService": f"{service}.{scope.region}.amazonaws.com"}}
+    return allow(f"KeyThrough{service.capitalize()}", actions, key_arn, when=via)
+
+
+def log_group(parent: Component, path: str, key_arn: Input[str]) -> aws.cloudwatch.LogGroup:
+    return aws.cloudwatch.LogGroup(
+        parent.name, name=path, kms_key_id=key_arn, retention_in_days=_LOG_DAYS, opts=parent.child()
+    )

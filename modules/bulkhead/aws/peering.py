@@ -1,0 +1,62 @@
+"""The one link between the platform and a tenant."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from ipaddress import IPv4Network
+
+import pulumi
+import pulumi_aws as aws
+from pulumi import Input
+
+from bulkhead.aws.component import Component, Scope
+
+
+@dataclass(frozen=True)
+class PeeringEnd:
+    vpc_id: Input[str]
+    cidr: IPv4Network
+    route_table_ids: Mapping[str, Input[str]]
+    """The private route tables, by zone. Public ones get no route to a peer."""
+    provider: aws.Provider
+
+
+class Peering(Component):
+    """The platform asks, the tenant's account accepts, and each routes the other's range and nothing more."""
+
+    def __init__(
+        self,
+        name: str,
+        scope: Scope,
+        *,
+        platform: PeeringEnd,
+        tenant: PeeringEnd,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__(name, opts)
+        tags = {"Name": scope.name(name)}
+        request = aws.ec2.VpcPeeringConnection(
+            name,
+            vpc_id=platform.vpc_id,
+            peer_vpc_id=tenant.vpc_id,
+            peer_owner_id=scope.account_id,
+            tags=tags,
+            opts=self.child(provider=platform.provider),
+        )
+        accepted = aws.ec2.VpcPeeringConnectionAccepter(
+            name,
+            vpc_peering_connection_id=request.id,
+            auto_accept=True,
+            tags=tags,
+            opts=self.child(provider=tenant.provider),
+        )
+        for side, near, far in (("platform", platform, tenant), ("tenant", tenant, platform)):
+            for zone, table_id in near.route_table_ids.items():
+                aws.ec2.Route(
+                    f"{name}-{side}-{zone}",
+                    route_table_id=table_id,
+                    destination_cidr_block=str(far.cidr),
+                    vpc_peering_connection_id=accepted.id,
+                    opts=self.child(provider=near.provider),
+                )
+        self.id = accepted.id
+        self.register_outputs({"id": self.id})

@@ -1,0 +1,86 @@
+"""What the baseline's roles may do, and the boundaries on every other role."""
+
+from bulkhead.aws.component import Scope
+from bulkhead.aws.policy import Statement, allow, deny
+from bulkhead.aws.role import DEPLOY_BOUNDARY, WORKLOAD_BOUNDARY
+
+PROVISIONER = "provisioner"
+VERIFIER = "verifier"
+BASELINE_ROLES = (PROVISIONER, VERIFIER)
+BOUNDARIES = (WORKLOAD_BOUNDARY, DEPLOY_BOUNDARY)
+
+# The services that each kind of account is built from, beside IAM, KMS and S3.
+AUDIT_SERVICES = ()
+PLATFORM_SERVICES = ("ec2", "ecr", "eks", "logs", "route53")
+TENANT_SERVICES = ("acm", "ec2", "eks", "elasticloadbalancing", "logs", "rds", "route53", "secretsmanager")
+
+
+def bootstrap(scope: Scope) -> list[Statement]:
+    """The session policy that confines the organisation's administrator role to the baseline."""
+    baseline = [*map(scope.role_arn, BASELINE_ROLES), *map(scope.policy_arn, BOUNDARIES)]
+    return [allow("Baseline", "iam:*", baseline)]
+
+
+def provisioner(scope: Scope, services: tuple[str, ...]) -> list[Statement]:
+    """It builds the account, but cannot make a role without a boundary, or change its own."""
+    roles = scope.role_arn("*")
+    bounded = {"ArnEquals": {"iam:PermissionsBoundary": list(map(scope.policy_arn, BOUNDARIES))}}
+    return [
+        allow("Services", " ".join(f"{service}:*" for service in (*services, "kms"))),
+        allow("Buckets", "s3:*", f"arn:aws:s3:::{scope.lab}-*"),
+        allow("Images", "ssm:GetParameter", f"arn:aws:ssm:{scope.region}::parameter/aws/service/*"),
+        allow("ReadIam", "iam:Get* iam:List*"),
+        allow("ServiceLinkedRoles", "iam:CreateServiceLinkedRole", scope.arn("iam", "role/aws-service-role/*")),
+        allow(
+            "BoundedRoles",
+            """iam:CreateRole iam:PutRolePermissionsBoundary iam:PutRolePolicy iam:DeleteRolePolicy
+            iam:AttachRolePolicy iam:DetachRolePolicy""",
+            roles,
+            when=bounded,
+        ),
+        allow(
+            "KeepRoles",
+            "iam:DeleteRole iam:PassRole iam:TagRole iam:UntagRole iam:UpdateAssumeRolePolicy iam:UpdateRole",
+            roles,
+        ),
+        allow("InstanceProfiles", "iam:*InstanceProfile", scope.arn("iam", f"instance-profile/{scope.iam_name('*')}")),
+        deny("NotTheBaseline", "iam:*", list(map(scope.role_arn, BASELINE_ROLES))),
+        deny("NotTheData", "s3:GetObject s3:GetObjectVersion secretsmanager:GetSecretValue"),
+    ]
+
+
+def verifier() -> list[Statement]:
+    """Configuration only: no object, secret value or log event."""
+    return [
+        allow(
+            "ReadConfiguration",
+            """cloudtrail:DescribeTrails cloudtrail:GetTrailStatus ec2:Describe* ec2:GetManagedPrefixListEntries
+            ec2:SearchTransitGatewayRoutes ecr:DescribeRepositories ecr:GetRegistryPolicy ecr:GetRepositoryPolicy
+            eks:Describe* eks:List* elasticloadbalancing:Describe* iam:Get* iam:List* kms:DescribeKey
+            kms:GetKeyPolicy kms:List* rds:Describe* route53:Get* route53:List* s3:GetAccountPublicAccessBlock
+            s3:GetBucket* s3:GetEncryptionConfiguration s3:ListAllMyBuckets secretsmanager:DescribeSecret
+            secretsmanager:GetResourcePolicy secretsmanager:ListSecrets""",
+        )
+    ]
+
+
+def workload_boundary() -> list[Statement]:
+    """Nothing of IAM, Organizations or CloudTrail, whatever policy a workload's role is given."""
+    return [
+        allow(
+            "Workloads",
+            """autoscaling:* cloudwatch:* ec2:* ec2messages:* ecr:* eks:* eks-auth:* elasticloadbalancing:* kms:*
+            logs:* route53:* s3:* secretsmanager:* ssm:* ssmmessages:* sts:AssumeRole sts:TagSession""",
+        )
+    ]
+
+
+def deploy_boundary(scope: Scope) -> list[Statement]:
+    return [
+        allow("Inventory", "ec2:DescribeInstances"),
+        allow(
+            "OwnAccount",
+            "eks:DescribeCluster kms:Decrypt secretsmanager:DescribeSecret secretsmanager:GetSecretValue",
+            [scope.arn(service, "*") for service in ("eks", "kms", "secretsmanager")],
+        ),
+    ]

@@ -1,0 +1,52 @@
+"""Policy documents, built as data and written as JSON, so that no name can break out of its string."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pulumi import Input, Output
+
+Statement = dict[str, Any]
+Values = Input[str] | Sequence[Input[str]]
+Principal = Mapping[str, Values] | str
+Conditions = Mapping[str, Mapping[str, Values]]
+
+
+def allow(
+    sid: str,
+    actions: str,
+    on: Values | None = "*",
+    *,
+    who: Principal | None = None,
+    when: Conditions | None = None,
+) -> Statement:
+    """`actions` is separated by white space. A trust policy has no resource: pass `on=None`."""
+    parts = {"Principal": who, "Action": actions.split(), "Resource": on, "Condition": when}
+    return {"Sid": sid, "Effect": "Allow"} | {key: part for key, part in parts.items() if part is not None}
+
+
+def deny(
+    sid: str, actions: str, on: Values = "*", *, who: Principal | None = None, when: Conditions | None = None
+) -> Statement:
+    return allow(sid, actions, on, who=who, when=when) | {"Effect": "Deny"}
+
+
+def deny_all_but(sid: str, actions: str, *, when: Conditions) -> Statement:
+    return {"Sid": sid, "Effect": "Deny", "NotAction": actions.split(), "Resource": "*", "Condition": when}
+
+
+def service(name: str) -> Principal:
+    return {"Service": f"{name}.amazonaws.com"}
+
+
+def account(account_id: Input[str]) -> Principal:
+    """Whoever that account's own policies allow."""
+    return {"AWS": Output.concat("arn:aws:iam::", account_id, ":root")}
+
+
+def within(unit_path: Input[str], key: str = "aws:PrincipalOrgPaths") -> Conditions:
+    """Any account under an organisational unit. Unlike a list of accounts, this never grows."""
+    return {"ForAnyValue:StringLike": {key: Output.concat(unit_path, "*")}}
+
+
+def document(*statements: Statement) -> Output[str]:
+    return Output.json_dumps({"Version": "2012-10-17", "Statement": statements}, separators=(",", ":"))

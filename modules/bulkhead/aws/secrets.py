@@ -1,0 +1,45 @@
+"""A tenant's secrets."""
+
+from collections.abc import Sequence
+
+import pulumi
+import pulumi_aws as aws
+from pulumi import Input
+
+from bulkhead.aws.component import Component, Scope
+from bulkhead.aws.key import use_through
+from bulkhead.aws.policy import Statement, allow
+
+
+class Secrets(Component):
+    """Empty secrets named LAB/TENANT/NAME. Their values are put in outside Pulumi, and stay out of its state."""
+
+    def __init__(
+        self,
+        name: str,
+        scope: Scope,
+        *,
+        secrets: Sequence[str],
+        key_arn: Input[str],
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__(name, opts)
+        prefix = f"{scope.lab}/{scope.owner}/"
+        self._all = scope.arn("secretsmanager", f"secret:{prefix}*")
+        self._use_key = use_through(scope, "secretsmanager", key_arn)
+        self.arns = {
+            secret: aws.secretsmanager.Secret(
+                f"{name}-{secret}",
+                name=prefix + secret,
+                kms_key_id=key_arn,
+                recovery_window_in_days=30 if scope.keep_data else 0,
+                opts=self.child(),
+            ).arn
+            for secret in secrets
+        }
+        self.register_outputs({"arns": self.arns})
+
+    def read(self) -> list[Statement]:
+        """For an identity policy in the tenant's account."""
+        actions = "secretsmanager:DescribeSecret secretsmanager:GetSecretValue"
+        return [allow("Secrets", actions, self._all), self._use_key]

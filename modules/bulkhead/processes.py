@@ -1,0 +1,54 @@
+"""The one way to start a program, and to find and end it again from a later command."""
+
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+Stream = int | IO[bytes]
+
+
+def start(
+    command: Sequence[str | Path],
+    *,
+    environment: Mapping[str, str],
+    stdout: Stream,
+    stderr: Stream,
+    cwd: str | Path | None = None,
+    own_session: bool = True,
+) -> subprocess.Popen[bytes]:
+    """Start a program with exactly this environment. In its own session, Ctrl-C does not reach it."""
+    return subprocess.Popen(
+        command,
+        env=environment,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=stdout,
+        stderr=stderr,
+        start_new_session=own_session,
+    )
+
+
+def find(pid: int, argument: str) -> psutil.Process | None:
+    """The process with this id, if it has `argument` on its command line: ids are reused after a restart."""
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        if argument in process.cmdline():
+            return process
+    return None
+
+
+def end(process: psutil.Process, *, patience: float = 30) -> None:
+    """Ask a process to end, and kill it if it has not after `patience` seconds."""
+    with suppress(psutil.NoSuchProcess):
+        for signal in (process.terminate, process.kill):
+            signal()
+            deadline = time.monotonic() + patience
+            while time.monotonic() < deadline:
+                if not process.is_running() or process.status() == psutil.STATUS_ZOMBIE:
+                    return
+                time.sleep(0.02)

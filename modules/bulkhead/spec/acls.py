@@ -1,0 +1,97 @@
+"""The rules of each network ACL. ACLs are stateless, so every flow needs a rule for its replies too."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from ipaddress import IPv4Network
+from typing import Literal
+
+from bulkhead.spec import flows
+from bulkhead.spec.addresses import ANYWHERE, PRIVATE_RANGES, Tier
+from bulkhead.spec.model import Flow, Lab, Protocol, Tenant
+from bulkhead.spec.values import Ports
+
+EPHEMERAL = Ports(1024, 65535)  # NAT gateways and load balancers use all of these
+HTTPS = Ports(443, 443)
+TCP: Protocol = "tcp"
+UDP: Protocol = "udp"
+
+# The first match wins: the VPC itself, its peers' flows, no other private address, and then the internet.
+_OWN, _PEER_REPLIES, _PEER_FLOWS, _DENY, _INTERNET = 100, 200, 1000, 30000, 31000
+
+
+@dataclass(frozen=True)
+class Rule:
+    number: int
+    action: Literal["allow", "deny"]
+    network: IPv4Network
+    protocol: Literal["all", "tcp", "udp", "icmp"] = "all"
+    ports: Ports | None = None  # for ICMP, the type and the code
+
+
+@dataclass(frozen=True)
+class Acl:
+    ingress: tuple[Rule, ...]
+    egress: tuple[Rule, ...]
+
+
+def for_tenant(lab: Lab, tenant: Tenant) -> dict[Tier, Acl]:
+    inbound, outbound = flows.approved(lab, "platform", tenant), flows.approved(lab, "tenant", tenant)
+    return {
+        Tier.PRIVATE: _acl(tenant.cidr, lab.platform.cidr, inbound, outbound),
+        Tier.PUBLIC: _acl(tenant.cidr, serves_https=tenant.load_balancer is not None),
+    }
+
+
+def for_platform(lab: Lab) -> dict[Tier, Acl]:
+    """One rule a flow serves every tenant; the private subnets have no way in from the internet to widen.
+
+    The public subnets hold the NAT, and take nothing from a peer.
+    """
+    inbound, outbound = flows.approved(lab, "tenant"), flows.approved(lab, "platform")
+    return {
+        Tier.PRIVATE: _acl(lab.platform.cidr, ANYWHERE, inbound, outbound),
+        Tier.PUBLIC: _acl(lab.platform.cidr),
+    }
+
+
+def _acl(
+    own: IPv4Network,
+    peer: IPv4Network = ANYWHERE,
+    inbound: Sequence[Flow] = (),
+    outbound: Sequence[Flow] = (),
+    *,
+    serves_https: bool = False,
+) -> Acl:
+    itself = Rule(_OWN, "allow", own)
+    others = [Rule(_DENY + index, "deny", network) for index, network in enumerate(PRIVATE_RANGES)]
+    from_internet = [
+        Rule(_INTERNET, "allow", ANYWHERE, "tcp", EPHEMERAL),
+        Rule(_INTERNET + 1, "allow", ANYWHERE, "udp", EPHEMERAL),
+        Rule(_INTERNET + 2, "allow", ANYWHERE, "icmp", Ports(3, 4)),  # path MTU discovery
+    ]
+    if serves_https:
+        from_internet.append(Rule(_INTERNET + 3, "allow", ANYWHERE, "tcp", HTTPS))
+    to_internet = Rule(_INTERNET, "allow", ANYWHERE)
+    return Acl(
+        ingress=(itself, *_peer_rules(peer, inbound, outbound), *others, *from_internet),
+        egress=(itself, *_peer_rules(peer, outbound, inbound), *others, to_internet),
+    )
+
+
+def _peer_rules(peer: IPv4Network, requests: Sequence[Flow], answered: Sequence[Flow]) -> list[Rule]:
+    """Rules for one direction: `requests` travel that way, and so do the replies to `answered`."""
+    replies = {flow.protocol for flow in answered}
+    rules = {
+        number: Rule(number, "allow", peer, protocol, EPHEMERAL)
+        for number, protocol in ((_PEER_REPLIES, TCP), (_PEER_REPLIES + 1, UDP))
+        if protocol in replies
+    }
+    for protocol, ports in sorted({(flow.protocol, flow.port) for flow in requests}):
+        if protocol in replies and ports.first >= EPHEMERAL.first:
+            continue
+        # A rule's number comes from its port, so that approving a flow moves no other flow's rule.
+        number = _PEER_FLOWS + ports.first % 10000 + (10000 if protocol == UDP else 0)
+        while number in rules:
+            number += 1
+        rules[number] = Rule(number, "allow", peer, protocol, ports)
+    return [rules[number] for number in sorted(rules)]

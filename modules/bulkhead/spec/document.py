@@ -1,0 +1,172 @@
+"""Read a YAML file as people save it, within stated limits, and remember each value's line.
+
+Every scalar stays text, and the model decides what it means. So `version: 1.30` is not 1.3, a cost centre
+of 0123 keeps its zero, and no YAML tag can build an object.
+"""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
+
+from bulkhead.errors import InputError
+from bulkhead.spec.problems import BadLabError, KeyPath, Problem
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 16
+MAX_VALUES = 50_000  # with aliases expanded
+
+_NULLS = ("", "~", "null", "Null", "NULL")
+_PLAIN_TAGS = ("str", "int", "float", "bool", "null", "map", "seq")
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+@dataclass(frozen=True)
+class Node:
+    value: "str | list[Node] | dict[str, Node] | None"
+    line: int
+    size: int = 1
+    depth: int = 0
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: node.plain() for key, node in self.value.items()}
+        if isinstance(self.value, list):
+            return [node.plain() for node in self.value]
+        return self.value
+
+    def line_of(self, path: KeyPath) -> int:
+        """The line of the value at `path`, or of the nearest one around it that the file has."""
+        if path and isinstance(self.value, dict) and path[0] in self.value:
+            return self.value[str(path[0])].line_of(path[1:])
+        if path and isinstance(self.value, list) and isinstance(path[0], int):
+            return self.value[path[0]].line_of(path[1:])
+        return self.line
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file; check the path, or write one with `bulkhead init`") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; name a lab file that you can read") from None
+    if len(content) > MAX_BYTES:
+        _refuse(str(path), 1, f"the file is over the size limit of {MAX_BYTES // 1024} KiB; is it a lab file?")
+    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8-sig")
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = content[: error.start].count(b"\n") + 1
+        _refuse(str(path), line, "the file is neither UTF-8 nor UTF-16 text; save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse(text: str, file: str) -> Node:
+    try:
+        return _Builder(file, YAML(typ="safe", pure=True).parse(text)).document()
+    except MarkedYAMLError as error:
+        _refuse(file, *_explain(error, text))
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        _refuse(file, line, f"YAML does not allow the character U+{error.character:04X}; remove it")
+    except (AssertionError, ValueError, OverflowError) as error:  # how ruamel refuses a version or an escape
+        _refuse(file, 1, f"not valid YAML ({error}); check the %YAML line and backslash escapes")
+
+
+def _explain(error: MarkedYAMLError, text: str) -> tuple[int, str]:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    lines = text.split("\n")
+    source = lines[line - 1] if line <= len(lines) else ""
+    if source.startswith(("<<<<<<<", "=======", ">>>>>>>")) or "\n<<<<<<< " in text:
+        return line, "the file has a merge conflict; resolve it"
+    if "\t" in source:
+        return line, "YAML does not allow a tab here; use spaces"
+    if "\N{NO-BREAK SPACE}" in source:
+        return line, "the line has a no-break space, as text pasted from a web page can; use plain spaces"
+    opened = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
+    return line, f"not valid YAML{opened}: {error.problem}; check the indentation, quotes and brackets"
+
+
+def _refuse(file: str, line: int, message: str) -> NoReturn:
+    raise BadLabError([Problem(file, line, message)]) from None
+
+
+@dataclass
+class _Builder:
+    """Builds nodes from the parser's events, so that a limit stops the reading as soon as it is passed."""
+
+    file: str
+    stream: Iterator[Any]
+    anchors: dict[str, Node] = field(default_factory=dict)
+
+    def document(self) -> Node:
+        starts = (event for event in self.stream if isinstance(event, events.DocumentStartEvent))
+        found = [node for _ in starts if (node := self.node(next(self.stream), 0)).value is not None]
+        if not found:
+            _refuse(self.file, 1, "the file is empty; write one to start from with `bulkhead init`")
+        if len(found) > 1:
+            _refuse(self.file, found[1].line, "a second YAML document starts here; keep one lab to a file")
+        return found[0]
+
+    def node(self, event: Any, depth: int) -> Node:
+        line = event.start_mark.line + 1
+        if isinstance(event, events.AliasEvent):
+            if event.anchor not in self.anchors:
+                _refuse(self.file, line, f"*{event.anchor} refers to nothing; define &{event.anchor} above it")
+            self.within_limits(line, depth + self.anchors[event.anchor].depth)
+            return self.anchors[event.anchor]
+        if event.tag and event.tag.removeprefix("tag:yaml.org,2002:") not in _PLAIN_TAGS:
+            _refuse(self.file, line, f"the YAML tag {event.tag} means nothing in a lab file; remove it")
+        if isinstance(event, events.ScalarEvent):
+            node = Node(None if not event.style and event.value in _NULLS else event.value, line)
+        else:
+            node = self.collection(line, depth + 1, isinstance(event, events.MappingStartEvent))
+        if event.anchor:
+            self.anchors[event.anchor] = node
+        return node
+
+    def collection(self, line: int, depth: int, is_mapping: bool) -> Node:
+        self.within_limits(line, depth)
+        items, size = [], 1
+        while not isinstance(event := next(self.stream), events.CollectionEndEvent):
+            items.append(self.node(event, depth))
+            size += items[-1].size
+            self.within_limits(event.start_mark.line + 1, depth, size)
+        height = 1 + max((item.depth for item in items), default=0)
+        return Node(self.mapping(items) if is_mapping else items, line, size, height)
+
+    def mapping(self, items: list[Node]) -> dict[str, Node]:
+        merged: dict[str, Node] = {}
+        own: dict[str, Node] = {}
+        for key, node in zip(items[::2], items[1::2], strict=True):
+            if not isinstance(key.value, str):
+                _refuse(self.file, key.line, "a key must be text; put quotes around it")
+            if key.value in own:
+                first = own[key.value].line
+                _refuse(self.file, key.line, f"duplicate key {key.value!r}, first on line {first}; keep one")
+            if key.value != "<<":
+                own[key.value] = Node(node.value, key.line, node.size, node.depth)
+                continue
+            for source in node.value if isinstance(node.value, list) else [node]:
+                if not isinstance(source.value, dict):
+                    _refuse(self.file, key.line, "<< merges only mappings; give it the *alias of one")
+                merged = source.value | merged
+        return merged | own
+
+    def within_limits(self, line: int, depth: int, size: int = 0) -> None:
+        if depth > MAX_DEPTH:
+            _refuse(self.file, line, f"nesting is past the limit of {MAX_DEPTH} levels; check the brackets")
+        if size > MAX_VALUES:
+            _refuse(self.file, line, f"the file expands past the limit of {MAX_VALUES} values; use fewer aliases")

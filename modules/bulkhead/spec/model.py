@@ -1,0 +1,228 @@
+"""The lab file's shape. The docstrings here are the descriptions in the published JSON Schema."""
+
+from ipaddress import IPv4Network
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetJsonSchemaHandler, model_validator
+from pydantic_core import CoreSchema
+
+from bulkhead.spec import names, regions
+from bulkhead.spec import values as v
+
+FORMAT_VERSION = 1
+
+SharedService = Literal[
+    "autoscaling",
+    "ec2",
+    "ecr.api",
+    "ecr.dkr",
+    "elasticloadbalancing",
+    "kms",
+    "logs",
+    "monitoring",
+    "secretsmanager",
+    "ssm",
+    "ssmmessages",
+    "sts",
+]
+Destination = Literal["cluster", "gpu_hosts", "database", "endpoints", "runner"]
+Protocol = Literal["tcp", "udp"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_default(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if value is not None or key not in cls.keys_allowed()}
+
+    @classmethod
+    def keys_allowed(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+
+def _switch(value: object) -> object:
+    if isinstance(value, dict | Section):
+        return value
+    if str(value).lower() in ("true", "yes", "on"):
+        return {}
+    if str(value).lower() in ("false", "no", "off"):
+        return None
+    raise ValueError(f"{value!r} is neither a switch nor settings; write true, false or a mapping")
+
+
+class _OrBoolean:
+    @staticmethod
+    def __get_pydantic_json_schema__(schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"anyOf": [handler(schema)["anyOf"][0], {"type": "boolean"}]}
+
+
+S = TypeVar("S", bound=Section)
+Switchable = Annotated[S | None, BeforeValidator(_switch), _OrBoolean]
+
+
+class Organization(Section):
+    """The AWS organisation that holds the lab's accounts."""
+
+    email: v.EmailTemplate = "{account}@example.com"
+    """Each account's root address; {account} stands for its name. Required on AWS."""
+
+
+class SystemPool(Section):
+    """The managed node group for everything that needs no GPU."""
+
+    instance_type: v.InstanceType = "m7i.large"
+    size: int = Field(2, ge=1, le=450)
+
+
+class GpuPool(Section):
+    """The managed node group of tainted, labelled GPU nodes."""
+
+    instance_type: v.GpuInstanceType = "g6.xlarge"
+    size: int = Field(0, ge=0, le=450)
+    disk_gb: v.DiskSize = 200
+
+
+class Cluster(Section):
+    """An EKS cluster with a private endpoint."""
+
+    version: v.KubernetesVersion = "1.35"
+    system_pool: SystemPool = SystemPool()
+
+
+class TenantCluster(Cluster):
+    """An EKS cluster with a private endpoint and a GPU pool."""
+
+    gpu_pool: GpuPool = GpuPool()
+
+
+class Database(Section):
+    """PostgreSQL on RDS."""
+
+    version: v.PostgresVersion = "17"
+    instance_class: v.DatabaseClass = "db.t4g.medium"
+    storage_gb: int = Field(50, ge=20, le=65536)
+    multi_az: bool = False
+
+
+class LoadBalancer(Section):
+    """A public ALB. It listens only with a certificate or a delegated domain."""
+
+    certificate_arn: v.CertificateArn | None = None
+    """A certificate in the tenant's account."""
+    target_port: int = Field(8080, ge=1, le=65535)
+    """The port of the pods or hosts behind it."""
+
+
+class GpuHosts(Section):
+    """GPU instances that Ansible manages."""
+
+    count: int = Field(0, ge=0, le=1000)
+    instance_type: v.GpuInstanceType = "p5.48xlarge"
+    disk_gb: v.DiskSize = 500
+    image: v.Image | None = None
+    """By default, the Ubuntu 24.04 image that is current when a host is created."""
+    zones: tuple[str, ...] = ()
+    """Hosts take these of the lab's zones in turn. By default, the lab's first two."""
+
+
+class Platform(Section):
+    """The account that deploys to the tenants and serves them artifacts."""
+
+    cidr: v.VpcRange
+    domain: v.Domain | None = None
+    """The public Route 53 zone. By default <name>.test; required on AWS."""
+    domain_delegated: bool = False
+    """Set once the parent domain points at the zone. Each ALB then gets a name and a certificate."""
+    cluster: Cluster = Cluster()
+    shared_services: tuple[SharedService, ...] = ("ecr.api", "ecr.dkr", "logs", "sts")
+    """AWS services that tenants reach through the platform's interface endpoints."""
+    repositories: tuple[v.Name, ...] = ("runtime",)
+    """Image repositories; each exists in every stage."""
+    runner_instance_type: v.InstanceType = "t3.medium"
+
+
+class Tenant(Section):
+    """One tenant: an account, a VPC and what runs in it."""
+
+    name: v.TenantName
+    cidr: v.VpcRange
+    gpu_hosts: GpuHosts = GpuHosts()
+    cluster: Switchable[TenantCluster] = TenantCluster()
+    database: Switchable[Database] = Database()
+    load_balancer: Switchable[LoadBalancer] = LoadBalancer()
+    secrets: tuple[v.Name, ...] = ("app",)
+    """Secrets to create under the tenant's key. Their values are put in outside Pulumi."""
+    external_id: v.ExternalId | None = None
+    """What the platform must present to assume the deploy role. By default, derived from the names."""
+    tags: v.Tags = {}
+
+
+class Flow(Section):
+    """One more approved flow between the platform and tenants."""
+
+    source: Literal["platform", "tenant"] = Field(alias="from")
+    to: Destination
+    """From the platform: cluster, gpu_hosts or database. From a tenant: endpoints, cluster or runner."""
+    port: v.PortRange
+    """A port, or a range such as 8000-8100."""
+    protocol: Protocol = "tcp"
+    tenants: tuple[str, ...] | None = Field(None, min_length=1)
+    """The tenants that it applies to. By default, all."""
+    reason: v.Reason
+    """Why it is approved. This becomes the description of its security group rules."""
+
+
+class Lab(Section):
+    """A Bulkhead lab file."""
+
+    version: int = Field(ge=1, le=FORMAT_VERSION)
+    """The version of this file's format."""
+    name: v.LabName
+    target: Literal["sandbox", "aws"] = "sandbox"
+    region: v.Region = "us-east-1"
+    zones: tuple[str, ...] = ()
+    """Two or more zone IDs, such as use1-az1. By default, the region's first two."""
+    nat: Literal["single", "per-zone"] = "single"
+    """One NAT gateway in each VPC, or one in each zone of each VPC."""
+    service_cidr: v.ServiceRange = IPv4Network("172.20.0.0/16")
+    """The range of Kubernetes services in every cluster. No VPC may overlap it."""
+    keep_data: bool | None = None
+    """Refuse to delete databases, and buckets and repositories with content. By default, true on AWS."""
+    tags: v.Tags = {}
+    """Tags for every resource."""
+    organization: Organization = Organization()
+    platform: Platform
+    tenants: tuple[Tenant, ...] = ()
+    flows: tuple[Flow, ...] = ()
+
+    @property
+    def zone_ids(self) -> tuple[str, ...]:
+        return self.zones or regions.ZONES[self.region][:2]
+
+    @property
+    def domain(self) -> str:
+        return self.platform.domain or f"{self.name}.test"
+
+    @property
+    def keeps_data(self) -> bool:
+        return self.target == "aws" if self.keep_data is None else self.keep_data
+
+    @property
+    def member_accounts(self) -> tuple[str, ...]:
+        return (names.AUDIT, names.PLATFORM, *(tenant.name for tenant in self.tenants))
+
+    def tenant(self, name: str) -> Tenant | None:
+        return next((tenant for tenant in self.tenants if tenant.name == name), None)
+
+    def email(self, owner: str) -> str:
+        return self.organization.email.replace("{account}", names.account(self.name, owner))
+
+    def external_id(self, tenant: Tenant) -> str:
+        return tenant.external_id or names.external_id(self.name, tenant.name)
+
+    def host_zones(self, tenant: Tenant) -> tuple[str, ...]:
+        return tenant.gpu_hosts.zones or self.zone_ids[:2]

@@ -1,0 +1,57 @@
+"""Names on AWS and in Pulumi. Each depends only on the lab's name and its owner's."""
+
+import hashlib
+from enum import StrEnum
+
+MANAGEMENT = "management"
+AUDIT = "audit"
+PLATFORM = "platform"
+SHARED = "shared"
+RESERVED = (MANAGEMENT, AUDIT, PLATFORM, SHARED, "organization")
+
+BOOTSTRAP_ROLE = "OrganizationAccountAccessRole"
+
+
+class Stage(StrEnum):
+    SNAPSHOT = "snapshot"
+    STAGING = "staging"
+    RELEASE = "release"
+
+
+def organization_stack(lab: str) -> str:
+    return f"{lab}.organization"
+
+
+def platform_stack(lab: str, region: str) -> str:
+    return f"{lab}.{region}.platform"
+
+
+def tenant_stack(lab: str, region: str, tenant: str) -> str:
+    return f"{lab}.{region}.tenant.{tenant}"
+
+
+def stack_owner(stack: str) -> str:
+    """`organization`, `platform` or the tenant's name."""
+    return stack.rpartition(".")[2]
+
+
+def account(lab: str, owner: str) -> str:
+    return f"{lab}-{owner}"
+
+
+def private_zone(lab: str, tenant: str) -> str:
+    return f"{tenant}.{lab}.internal"
+
+
+def external_id(lab: str, tenant: str) -> str:
+    """An ExternalId is no secret: it only has to differ between tenants."""
+    return f"{tenant}-{_digest(f'{lab}/{tenant}', 16)}"
+
+
+def fit(name: str, limit: int) -> str:
+    """The name, or its start and a digest if AWS allows fewer characters."""
+    return name if len(name) <= limit else f"{name[: limit - 7].rstrip('-')}-{_digest(name, 6)}"
+
+
+def _digest(text: str, length: int) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:length]

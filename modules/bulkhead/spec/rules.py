@@ -1,0 +1,117 @@
+"""Rules that span several values of a lab file."""
+
+from collections.abc import Iterator, Sequence
+from ipaddress import IPv4Network
+
+from bulkhead.spec import addresses, flows, regions
+from bulkhead.spec.model import Lab
+from bulkhead.spec.problems import Finding, KeyPath
+from bulkhead.spec.values import suggestion
+
+_DOCKER_BRIDGE = IPv4Network("172.17.0.0/16")
+
+
+def check(lab: Lab) -> Iterator[Finding]:
+    for rule in (_duplicates, _ranges, _zones, _flows, _accounts, _certificates):
+        yield from rule(lab)
+
+
+def _repeats(path: KeyPath, kind: str, items: Sequence[str], *key: str) -> Iterator[Finding]:
+    seen = set()
+    for index, item in enumerate(items):
+        if item in seen:
+            yield Finding((*path, index, *key), f"duplicate {kind} {item!r}; rename or remove one")
+        seen.add(item)
+
+
+def _duplicates(lab: Lab) -> Iterator[Finding]:
+    tenant_names = [tenant.name for tenant in lab.tenants]
+    yield from _repeats(("tenants",), "tenant", tenant_names, "name")
+    if len(set(tenant_names)) == len(tenant_names):
+        yield from _repeats(("tenants",), "ExternalId", list(map(lab.external_id, lab.tenants)), "external_id")
+    yield from _repeats(("zones",), "zone", lab.zones)
+    yield from _repeats(("platform", "repositories"), "repository", lab.platform.repositories)
+    yield from _repeats(("platform", "shared_services"), "service", lab.platform.shared_services)
+    lab_tags = {key.lower(): key for key in lab.tags}
+    for index, tenant in enumerate(lab.tenants):
+        yield from _repeats(("tenants", index, "secrets"), "secret", tenant.secrets)
+        for key in tenant.tags:
+            if (twin := lab_tags.get(key.lower(), key)) != key:
+                message = f"IAM takes the tag {key!r} for the lab's {twin!r}; spell them alike"
+                yield Finding(("tenants", index, "tags", key), message)
+
+
+def _ranges(lab: Lab) -> Iterator[Finding]:
+    owners: list[tuple[KeyPath, str, IPv4Network]] = [
+        (("service_cidr",), "service_cidr", lab.service_cidr),
+        (("platform", "cidr"), "the platform", lab.platform.cidr),
+        *((("tenants", index, "cidr"), tenant.name, tenant.cidr) for index, tenant in enumerate(lab.tenants)),
+    ]
+    free = addresses.next_free_range(network for _, _, network in owners)
+    fix = f"the next free range is {free}" if free else "use smaller ranges"
+    for position, (path, owner, network) in enumerate(owners):
+        for _, other, taken in owners[:position]:
+            if network.overlaps(taken):
+                yield Finding(path, f"{owner}'s {network} overlaps {other}'s {taken}; {fix}")
+                break
+        if network.overlaps(_DOCKER_BRIDGE):
+            message = f"{owner}'s {network} overlaps Docker's default bridge, {_DOCKER_BRIDGE}; {fix}"
+            yield Finding(path, message, warning=True)
+
+
+def _zones(lab: Lab) -> Iterator[Finding]:
+    usable = regions.ZONES[lab.region]
+    for index, zone in enumerate(lab.zones):
+        if zone not in usable:
+            message = f"{zone!r} is not the ID of a zone with EKS in {lab.region}; use {', '.join(usable)}"
+            yield Finding(("zones", index), message)
+    if len(lab.zones) == 1:
+        yield Finding(("zones",), f"EKS, RDS and ALBs need two zones; choose from {', '.join(usable)}")
+    for index, tenant in enumerate(lab.tenants):
+        for zone in tenant.gpu_hosts.zones:
+            if zone not in lab.zone_ids:
+                message = f"the lab has no zone {zone!r}; use {', '.join(lab.zone_ids)}, or add it to `zones`"
+                yield Finding(("tenants", index, "gpu_hosts", "zones"), message)
+
+
+def _flows(lab: Lab) -> Iterator[Finding]:
+    for index, flow in enumerate(lab.flows):
+        allowed = flows.DESTINATIONS[flow.source]
+        if flow.to not in allowed:
+            message = f"a flow from the {flow.source} cannot go to {flow.to}; use {', '.join(allowed)}"
+            yield Finding(("flows", index, "to"), message)
+            continue
+        for position, name in enumerate(flow.tenants or ()):
+            path: KeyPath = ("flows", index, "tenants", position)
+            tenant = lab.tenant(name)
+            if tenant is None:
+                fix = suggestion(name, (each.name for each in lab.tenants), "add it, or take it off the list")
+                yield Finding(path, f"the lab has no tenant {name!r}; {fix}")
+            elif flow.source == "platform" and not flows.has(tenant, flow.to):
+                yield Finding(path, f"{name} has its {flow.to} switched off; take it off the list")
+
+
+def _accounts(lab: Lab) -> Iterator[Finding]:
+    longest = max(map(lab.email, lab.member_accounts), key=len)
+    if len(longest) > 64:
+        message = f"{longest} is over AWS's 64 characters; shorten organization.email or the names"
+        yield Finding(("organization", "email"), message)
+    if lab.target == "aws" and "email" not in lab.organization.model_fields_set:
+        message = "on AWS each account needs a root address that you can read; set organization.email"
+        yield Finding(("target",), f"{message}, like aws+{{account}}@example.org")
+    if lab.target == "aws" and lab.platform.domain is None:
+        yield Finding(("target",), "on AWS the public zone needs a domain that you own; set platform.domain")
+
+
+def _certificates(lab: Lab) -> Iterator[Finding]:
+    for index, tenant in enumerate(lab.tenants):
+        if tenant.load_balancer is None:
+            continue
+        arn = tenant.load_balancer.certificate_arn
+        if arn and arn.split(":")[3] != lab.region:
+            message = f"an ALB takes only a certificate of its own region; request one in {lab.region}"
+            yield Finding(("tenants", index, "load_balancer", "certificate_arn"), message)
+        hostname = f"{tenant.name}.{lab.domain}"
+        if not arn and lab.platform.domain_delegated and len(hostname) > 64:
+            message = f"{hostname} is over the 64 characters of a certificate's name; shorten it"
+            yield Finding(("tenants", index, "name"), message)

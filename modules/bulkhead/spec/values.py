@@ -1,0 +1,213 @@
+"""The kinds of value in a lab file. Each refuses what AWS would, and says what to write instead."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from ipaddress import IPv4Network
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
+
+from bulkhead.spec import addresses, instances, names, regions
+
+MAX_TAGS = 20  # of AWS's 50: the lab's and a tenant's tags are added together, beside Bulkhead's own
+
+
+def suggestion(word: str, choices: Iterable[str], otherwise: str) -> str:
+    near = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0.65)
+    return f"did you mean {near[0]!r}?" if near else otherwise
+
+
+def _matching(pattern: str, kind: str, fix: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(f"{text!r} is not {kind}; {fix}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _name(limit: int) -> AfterValidator:
+    return _matching(
+        rf"(?=.{{1,{limit}}}$)[a-z][a-z0-9]*(-[a-z0-9]+)*",
+        "a name that AWS takes everywhere it is used",
+        f"use up to {limit} lower-case letters, digits and single hyphens, from a letter to a letter or digit",
+    )
+
+
+def _lab_name(name: str) -> str:
+    # ELB, EC2 and S3 keep these beginnings for themselves.
+    for prefix in ("internal-", "sg-", "sthree-", "amzn-s3-demo-"):
+        if f"{name}-".startswith(prefix):
+            raise ValueError(f"AWS refuses names that begin with {prefix!r}; choose another name")
+    return name
+
+
+def _tenant_name(name: str) -> str:
+    if name in names.RESERVED:
+        raise ValueError(f"{name!r} names a part of the lab itself; choose another name for the tenant")
+    return name
+
+
+def _region(region: str) -> str:
+    if region not in regions.ZONES:
+        raise ValueError(
+            f"{region!r} is not a region that new accounts have switched on; use one of {', '.join(regions.ZONES)}"
+        )
+    return region
+
+
+def _private_range(text: object) -> IPv4Network:
+    if not re.fullmatch(r"[\d.]+/\d+", str(text)):
+        raise ValueError(f"{text!r} is not an IPv4 range; write it like 10.10.0.0/16")
+    try:
+        network = IPv4Network(str(text), strict=False)
+    except ValueError as error:
+        raise ValueError(f"{text!r} is not an IPv4 range ({error}); write it like 10.10.0.0/16") from None
+    if str(network) != str(text):
+        raise ValueError(f"{text} has host bits set; write {network}")
+    if not any(map(network.subnet_of, addresses.PRIVATE_RANGES)):
+        within = ", ".join(map(str, addresses.PRIVATE_RANGES))
+        raise ValueError(f"{network} is not private, and network ACLs would not deny it; stay within {within}")
+    return network
+
+
+def _sized(prefixes: range) -> AfterValidator:
+    def check(network: IPv4Network) -> IPv4Network:
+        if network.prefixlen not in prefixes:
+            size = "large" if network.prefixlen < prefixes[0] else "small"
+            raise ValueError(f"{network} is too {size}; use a /{prefixes[0]} to a /{prefixes[-1]}")
+        return network
+
+    return AfterValidator(check)
+
+
+def _instance_type(name: str) -> str:
+    if name not in instances.instance_types():
+        fix = suggestion(name, instances.instance_types(), "name one such as p5.48xlarge or m7i.large")
+        raise ValueError(f"EC2 has no instance type {name!r}; {fix}")
+    return name
+
+
+def _gpu_instance_type(name: str) -> str:
+    if not instances.has_nvidia_gpu(name):
+        raise ValueError(f"{name} has no NVIDIA GPU; use a P or G type such as p5.48xlarge or g6.xlarge")
+    return name
+
+
+def _tags(tags: dict[str, str]) -> dict[str, str]:
+    if len(tags) > MAX_TAGS:
+        raise ValueError(f"{len(tags)} tags would not fit within AWS's 50 a resource; keep to {MAX_TAGS}")
+    seen = {"name": "Bulkhead's own Name"}
+    for key in tags:
+        if key.lower() in seen:
+            raise ValueError(f"IAM takes the tag {key!r} for {seen[key.lower()]}; rename it")
+        seen[key.lower()] = repr(key)
+    return tags
+
+
+def _tag_text(shortest: int, longest: int) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(rf"[\w .:/=+@-]{{{shortest},{longest}}}", text):
+            raise ValueError(
+                f"AWS refuses {text!r} in a tag; use up to {longest} letters, digits, spaces and _ . : / = + - @"
+            )
+        return text
+
+    return AfterValidator(check)
+
+
+def _tag_key(key: str) -> str:
+    if key.lower().startswith(("aws:", "bulkhead:", "rds:")):
+        raise ValueError(f"tags that begin with {key.partition(':')[0]}: are reserved; rename {key!r}")
+    return key
+
+
+@dataclass(frozen=True, order=True)
+class Ports:
+    first: int
+    last: int
+
+    def __str__(self) -> str:
+        return str(self.first) if self.first == self.last else f"{self.first}-{self.last}"
+
+
+def _ports(text: object) -> Ports:
+    match = re.fullmatch(r"(\d{1,5})(?: ?- ?(\d{1,5}))?", str(text))
+    ports = Ports(int(match[1]), int(match[2] or match[1])) if match else None
+    if ports is None or not 1 <= ports.first <= ports.last <= 65535:
+        raise ValueError(f"{text!r} is not a port or a range of ports; write it like 9400 or 8000-8100")
+    return ports
+
+
+def _json(*types: str, **more: Any) -> WithJsonSchema:
+    return WithJsonSchema({"type": list(types) if len(types) > 1 else types[0], **more})
+
+
+# With the longest of each, an account's name reaches AWS's 50 characters and a bucket's stays within 63.
+LabName = Annotated[str, _name(20), AfterValidator(_lab_name)]
+TenantName = Annotated[str, _name(29), AfterValidator(_tenant_name)]
+Name = Annotated[str, _name(40)]
+Region = Annotated[str, AfterValidator(_region), _json("string", enum=list(regions.ZONES))]
+
+_Range = Annotated[IPv4Network, PlainValidator(_private_range), _json("string", pattern=r"^[\d.]+/\d+$")]
+VpcRange = Annotated[_Range, _sized(addresses.VPC_PREFIXES)]
+ServiceRange = Annotated[_Range, _sized(range(12, 25))]
+PortRange = Annotated[Ports, PlainValidator(_ports), _json("integer", "string")]
+
+InstanceType = Annotated[str, AfterValidator(_instance_type)]
+GpuInstanceType = Annotated[InstanceType, AfterValidator(_gpu_instance_type)]
+DiskSize = Annotated[int, Field(ge=20, le=16384)]
+
+_TagKey = Annotated[str, _tag_text(1, 128), AfterValidator(_tag_key)]
+_TagValue = Annotated[str, _tag_text(0, 256), _json("string", "number", "boolean")]
+Tags = Annotated[dict[_TagKey, _TagValue], AfterValidator(_tags)]
+
+KubernetesVersion = Annotated[
+    str, _matching(r"1\.[3-9]\d", "a version of EKS", "write it like 1.35"), _json("string", "number")
+]
+PostgresVersion = Annotated[
+    str, _matching(r"\d\d(\.\d+)?", "a version of PostgreSQL", "write it like 17"), _json("string", "number")
+]
+DatabaseClass = Annotated[
+    str, _matching(r"db\.[a-z0-9-]+\.[a-z0-9.-]+", "an RDS instance class", "write it like db.t4g.medium")
+]
+Image = Annotated[
+    str, _matching(r"ami-([0-9a-f]{8}|[0-9a-f]{17})", "an image ID", "write it like ami-0123456789abcdef0")
+]
+Domain = Annotated[
+    str,
+    _matching(
+        r"(?=.{1,220}$)([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\.)+[a-z][a-z0-9-]{1,62}",
+        "a domain name",
+        "write it in lower case with no final dot, like gpu.example.org",
+    ),
+]
+EmailTemplate = Annotated[
+    str,
+    _matching(
+        r"(?!\.)[\w.+=-]*\{account\}[\w.+=-]*@([a-zA-Z0-9-]+\.)+[a-zA-Z]{2,}",
+        "an address with {account} before the @",
+        "each account needs its own, so write it like aws+{account}@example.org",
+    ),
+]
+ExternalId = Annotated[
+    str, _matching(r"[\w+=,.@:/-]{2,256}", "an ExternalId", "use 2 to 256 letters, digits and _ + = , . @ : / -")
+]
+CertificateArn = Annotated[
+    str,
+    _matching(
+        r"arn:aws:acm:[a-z0-9-]+:\d{12}:certificate/[\w-]+",
+        "the ARN of an ACM certificate",
+        "write it like arn:aws:acm:REGION:ACCOUNT:certificate/ID",
+    ),
+]
+Reason = Annotated[
+    str,
+    _matching(
+        r"[\w .:/()#,@\[\]+=&;{}!$*-]{1,255}",
+        "a text that EC2 takes as a rule's description",
+        "use up to 255 plain letters, digits, spaces and . _ - : / ( ) # , @ [ ] + = & ; { } ! $ *",
+    ),
+]

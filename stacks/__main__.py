@@ -1,0 +1,37 @@
+"""The Pulumi program. The stack's name picks the layer, and BULKHEAD_LAB names the lab file."""
+
+import os
+from pathlib import Path
+
+import pulumi
+
+from bulkhead.errors import BulkheadError
+from bulkhead.spec import load, names
+
+
+def main() -> None:
+    lab = load.load(Path(os.environ.get(load.LAB_VARIABLE) or load.default_path())).lab
+    stack = pulumi.get_stack()
+    tenant = lab.tenant(names.stack_owner(stack))
+
+    # Each layer imports only the parts of pulumi_aws that it needs: all of them cost seconds.
+    if stack == names.organization_stack(lab.name):
+        import organization_layer
+
+        organization_layer.build(lab)
+    elif stack == names.platform_stack(lab.name, lab.region):
+        import platform_layer
+
+        platform_layer.build(lab)
+    elif tenant and stack == names.tenant_stack(lab.name, lab.region, tenant.name):
+        import tenant_layer
+
+        tenant_layer.build(lab, tenant)
+    else:
+        raise BulkheadError(f"the lab {lab.name!r} has no stack {stack}; set {load.LAB_VARIABLE} to its lab file")
+
+
+try:
+    main()
+except BulkheadError as error:
+    raise pulumi.RunError(str(error)) from None

@@ -1,0 +1,36 @@
+"""The organisation, its accounts and guardrails, and the audit trail."""
+
+import pulumi
+from pulumi import ResourceOptions
+
+from bulkhead.aws import permissions
+from bulkhead.aws.audit import AuditTrail
+from bulkhead.aws.component import Scope
+from bulkhead.aws.organization import Organization
+from bulkhead.aws.providers import provider
+from bulkhead.spec import names
+from bulkhead.spec.model import Lab
+from shared import baseline
+
+
+def build(lab: Lab) -> None:
+    management = provider(names.MANAGEMENT, Scope.of(lab, names.MANAGEMENT, account_id=""))
+    organization = Organization(lab.name, lab, opts=ResourceOptions(providers=[management]))
+
+    scope = Scope.of(lab, names.AUDIT, organization.account_ids[names.AUDIT])
+    account = baseline(scope, organization.management_account_id, permissions.AUDIT_SERVICES)
+    audit = AuditTrail(
+        "audit",
+        scope,
+        organization_id=organization.organization_id,
+        management_account_id=organization.management_account_id,
+        management=management,
+        opts=ResourceOptions(providers=[account.provider]),
+    )
+
+    pulumi.export("organization_id", organization.organization_id)
+    pulumi.export("tenants_path", organization.tenants_path)
+    pulumi.export("accounts", {names.MANAGEMENT: organization.management_account_id, **organization.account_ids})
+    pulumi.export("audit_bucket", audit.bucket_name)
+    pulumi.export("trail_arn", audit.trail_arn)
+    pulumi.export("verifier_role_arn", account.verifier_role_arn)

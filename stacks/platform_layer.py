@@ -1,0 +1,103 @@
+"""The platform: what deploys to the tenants and what it shares with them. It names no tenant."""
+
+import pulumi
+import pulumi_aws as aws
+
+from bulkhead.aws import identity, permissions
+from bulkhead.aws.cluster import Cluster
+from bulkhead.aws.component import Scope
+from bulkhead.aws.endpoints import S3Gateway, SharedEndpoints
+from bulkhead.aws.hosts import Runner
+from bulkhead.aws.key import Key, for_logs_and_nodes
+from bulkhead.aws.network import FlowLogs, Network
+from bulkhead.aws.registry import Registry, tenants_decrypt_releases
+from bulkhead.spec import acls, flows, names
+from bulkhead.spec.model import Lab
+from shared import Earlier, baseline
+
+ARGO_CD = ("argocd-application-controller", "argocd-server")
+
+
+def build(lab: Lab) -> None:
+    organization = Earlier(names.organization_stack(lab.name))
+    management_id = organization.get("accounts", names.MANAGEMENT)
+    tenants_path = organization.get("tenants_path")
+
+    scope = Scope.of(lab, names.PLATFORM, organization.get("accounts", names.PLATFORM))
+    account = baseline(scope, management_id, permissions.PLATFORM_SERVICES)
+    here = pulumi.ResourceOptions(provider=account.provider)
+
+    key_users = [*for_logs_and_nodes(scope), tenants_decrypt_releases(scope, tenants_path)]
+    key = Key("key", scope, statements=key_users, opts=here)
+    registry = Registry(
+        "registry", scope, repositories=lab.platform.repositories, key_arn=key.arn, tenants_path=tenants_path, opts=here
+    )
+
+    network = Network(
+        "network",
+        scope,
+        cidr=lab.platform.cidr,
+        zones=lab.zone_ids,
+        acls=acls.for_platform(lab),
+        nat_per_zone=lab.nat == "per-zone",
+        opts=here,
+    )
+    FlowLogs("flow-logs", scope, network, key_arn=key.arn, opts=here)
+    S3Gateway("s3", scope, network, bucket_accounts=[scope.account_id], opts=here)
+    endpoints = SharedEndpoints(
+        "endpoints",
+        scope,
+        network,
+        services=lab.platform.shared_services,
+        organization_id=organization.get("organization_id"),
+        opts=here,
+    )
+    public_zone = aws.route53.Zone("public", name=lab.domain, comment=scope.name("public"), opts=here)
+
+    runner = Runner(
+        "runner",
+        scope,
+        network,
+        instance_type=lab.platform.runner_instance_type,
+        zone=lab.zone_ids[0],
+        key_arn=key.arn,
+        opts=here,
+    )
+    deployer = identity.deployer(scope, runner_role_arn=runner.role.arn, tenants_path=tenants_path, opts=here)
+    cluster = Cluster(
+        "cluster", scope, network, lab.platform.cluster, key_arn=key.arn, service_cidr=str(lab.service_cidr), opts=here
+    )
+    cluster.run_pods_as(deployer, "argocd", ARGO_CD)
+    cluster.grant(runner.role, namespaces=None)
+    runner.group.reach(cluster.api, acls.HTTPS, "kubectl")
+
+    servers = {"endpoints": endpoints.group, "cluster": cluster.api, "runner": runner.group}
+    for flow in flows.into_platform(lab):
+        servers[flow.to].admit(flow)
+    for flow in flows.out_of_platform(lab):
+        runner.group.let_out(flow)
+        cluster.nodes.let_out(flow)
+
+    link = identity.tenant_link(
+        scope,
+        network,
+        management_account_id=management_id,
+        shared_zone_ids=list(endpoints.zone_ids.values()),
+        public_zone_id=public_zone.zone_id,
+        key_arn=key.arn,
+        opts=here,
+    )
+
+    pulumi.export("account_id", scope.account_id)
+    pulumi.export("vpc_id", network.vpc.id)
+    pulumi.export("private_route_tables", network.private_route_table_ids)
+    pulumi.export("shared_zones", endpoints.zone_ids)
+    pulumi.export("public_zone_id", public_zone.zone_id)
+    pulumi.export("name_servers", public_zone.name_servers)
+    pulumi.export("key_arn", key.arn)
+    pulumi.export("artifact_stores", registry.stores)
+    pulumi.export("cluster", {"name": cluster.cluster_name, "endpoint": cluster.endpoint})
+    pulumi.export("runner_id", runner.instance_id)
+    pulumi.export("deployer_role_arn", deployer.arn)
+    pulumi.export("tenant_link_role_arn", link.arn)
+    pulumi.export("verifier_role_arn", account.verifier_role_arn)

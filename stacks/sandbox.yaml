@@ -1,0 +1,21 @@
+# The lab that `bulkhead up` deploys when the current folder has no bulkhead.yaml.
+version: 1
+name: sandbox
+target: sandbox # or aws
+region: us-east-1
+
+tags:
+  environment: lab
+
+platform:
+  cidr: 10.0.0.0/16
+
+# Each tenant also gets an EKS cluster, a database and a load balancer,
+# unless it says `cluster: false`, `database: false` or `load_balancer: false`.
+tenants:
+  - name: tenant-a
+    cidr: 10.10.0.0/16
+    gpu_hosts: {count: 4, instance_type: p5.48xlarge}
+  - name: tenant-b
+    cidr: 10.20.0.0/16
+    gpu_hosts: {count: 4, instance_type: g6e.12xlarge}

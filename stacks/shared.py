@@ -1,0 +1,37 @@
+"""What the layers have in common: the outputs of earlier stacks, and the way into an account."""
+
+import os
+
+import pulumi
+from pulumi import Input, Output
+
+from bulkhead.aws.baseline import IAM_SETTLE_SECONDS, Baseline
+from bulkhead.aws.component import Scope
+
+
+class Earlier:
+    """The outputs of a stack that is deployed before this one."""
+
+    def __init__(self, stack: str) -> None:
+        self._stack = stack
+        self._reference = pulumi.StackReference(f"{pulumi.get_organization()}/{pulumi.get_project()}/{stack}")
+
+    def get(self, output: str, key: str | None = None) -> Output[str]:
+        def pick(value: object) -> str:
+            found = value.get(key) if isinstance(value, dict) else value
+            if found is None:
+                wanted = f"{output}[{key}]" if key else output
+                raise pulumi.RunError(f"{self._stack} has no {wanted} yet; deploy that stack first")
+            return str(found)
+
+        return self._reference.get_output(output).apply(pick)
+
+
+def baseline(scope: Scope, management_account_id: Input[str], services: tuple[str, ...]) -> Baseline:
+    return Baseline(
+        scope.owner,
+        scope,
+        management_account_id=management_account_id,
+        services=services,
+        settle_seconds=int(os.environ.get("BULKHEAD_IAM_SETTLE_SECONDS", IAM_SETTLE_SECONDS)),
+    )

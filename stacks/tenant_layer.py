@@ -1,0 +1,150 @@
+"""One tenant, with both ends of its link to the platform. No other stack changes when it comes or goes."""
+
+import pulumi
+from pulumi import ResourceOptions
+
+from bulkhead.aws import identity, permissions
+from bulkhead.aws.bucket import Bucket
+from bulkhead.aws.cluster import Cluster
+from bulkhead.aws.component import Scope
+from bulkhead.aws.database import POSTGRES, Database
+from bulkhead.aws.dns import PrivateZone, ZoneShare
+from bulkhead.aws.endpoints import S3Gateway
+from bulkhead.aws.hosts import GpuHosts
+from bulkhead.aws.key import Key, for_logs_and_nodes
+from bulkhead.aws.load_balancer import LoadBalancer, PublicName
+from bulkhead.aws.network import FlowLogs, Network
+from bulkhead.aws.peering import Peering, PeeringEnd
+from bulkhead.aws.providers import provider
+from bulkhead.aws.registry import TenantReleases, pull_releases
+from bulkhead.aws.secrets import Secrets
+from bulkhead.spec import acls, flows, names
+from bulkhead.spec.model import Lab, Tenant
+from shared import Earlier, baseline
+
+
+def build(lab: Lab, tenant: Tenant) -> None:
+    organization = Earlier(names.organization_stack(lab.name))
+    platform = Earlier(names.platform_stack(lab.name, lab.region))
+    platform_scope = Scope.of(lab, names.PLATFORM, platform.get("account_id"))
+
+    scope = Scope.of(lab, tenant.name, organization.get("accounts", tenant.name))
+    account = baseline(scope, organization.get("accounts", names.MANAGEMENT), permissions.TENANT_SERVICES)
+    link = provider("platform-link", scope, platform.get("tenant_link_role_arn"))
+    here = ResourceOptions(provider=account.provider)
+
+    # Data, and the role through which the platform deploys
+    key = Key("key", scope, statements=for_logs_and_nodes(scope), opts=here)
+    data = Bucket("data", scope, key_arn=key.arn, opts=here)
+    secrets = Secrets("secrets", scope, secrets=tenant.secrets, key_arn=key.arn, opts=here)
+    TenantReleases(
+        "releases",
+        platform_scope,
+        scope,
+        repositories=lab.platform.repositories,
+        key_arn=platform.get("key_arn"),
+        opts=ResourceOptions(provider=link),
+    )
+    releases = pull_releases(platform_scope, tenant.name, platform.get("key_arn"))
+    deploy = identity.deploy_role(
+        scope,
+        deployer_arn=platform.get("deployer_role_arn"),
+        external_id=lab.external_id(tenant),
+        statements=secrets.read(),
+        opts=here,
+    )
+
+    # The network, its one peering, and DNS both ways
+    network = Network(
+        "network",
+        scope,
+        cidr=tenant.cidr,
+        zones=lab.zone_ids,
+        acls=acls.for_tenant(lab, tenant),
+        nat_per_zone=lab.nat == "per-zone",
+        opts=here,
+    )
+    FlowLogs("flow-logs", scope, network, key_arn=key.arn, opts=here)
+    S3Gateway("s3", scope, network, bucket_accounts=[scope.account_id, platform_scope.account_id], opts=here)
+    platform_tables = {zone: platform.get("private_route_tables", zone) for zone in lab.zone_ids}
+    far = PeeringEnd(platform.get("vpc_id"), lab.platform.cidr, platform_tables, link)
+    near = PeeringEnd(network.vpc.id, tenant.cidr, network.private_route_table_ids, account.provider)
+    peering = Peering("peering", scope, platform=far, tenant=near)
+
+    zone = PrivateZone("zone", scope, network, domain=names.private_zone(lab.name, tenant.name), opts=here)
+    ZoneShare("zone-to-platform", zone.id, owner=near, guest=far)
+    routed = ResourceOptions(depends_on=[peering])  # or the names would point where no route goes
+    for service in lab.platform.shared_services:
+        ZoneShare(f"shared-{service}", platform.get("shared_zones", service), owner=far, guest=near, opts=routed)
+
+    # What runs in it
+    hosts = GpuHosts(
+        "gpu-hosts",
+        scope,
+        network,
+        tenant.gpu_hosts,
+        zones=lab.host_zones(tenant),
+        key_arn=key.arn,
+        statements=[*data.read_and_write(), *secrets.read(), *releases],
+        opts=here,
+    )
+    for host, instance in hosts.instances.items():
+        zone.add_host(host, instance.private_ip)
+    workloads, servers = [hosts.group], {"gpu_hosts": hosts.group}
+
+    if tenant.cluster:
+        cluster = Cluster(
+            "cluster",
+            scope,
+            network,
+            tenant.cluster,
+            key_arn=key.arn,
+            service_cidr=str(lab.service_cidr),
+            node_statements=releases,
+            opts=here,
+        )
+        cluster.grant(deploy, namespaces=[tenant.name, f"{tenant.name}-*"])
+        hosts.group.reach(cluster.api, acls.HTTPS, "Kubernetes API")
+        workloads.append(cluster.nodes)
+        servers["cluster"] = cluster.api
+        pulumi.export("cluster", {"name": cluster.cluster_name, "endpoint": cluster.endpoint})
+
+    if tenant.database:
+        database = Database("database", scope, network, tenant.database, key_arn=key.arn, opts=here)
+        for workload in workloads:
+            workload.reach(database.group, POSTGRES, "PostgreSQL")
+        servers["database"] = database.group
+        pulumi.export("database", {"address": database.address})
+
+    if tenant.load_balancer:
+        public_name = PublicName(f"{tenant.name}.{lab.domain}", platform.get("public_zone_id"), link)
+        balancer = LoadBalancer(
+            "load-balancer",
+            scope,
+            network,
+            tenant.load_balancer,
+            public_name=public_name if lab.platform.domain_delegated else None,
+            opts=here,
+        )
+        for workload in workloads:
+            balancer.group.reach(workload, balancer.target_ports, "Requests from the load balancer")
+        pulumi.export("load_balancer", {"dns_name": balancer.dns_name, "target_group": balancer.target_group_arn})
+
+    # The approved flows, and no others, cross the peering
+    for flow in flows.between(lab, "platform", tenant):
+        servers[flow.to].admit(flow)
+    for flow in flows.between(lab, "tenant", tenant):
+        for workload in workloads:
+            workload.let_out(flow)
+
+    pulumi.export("account_id", scope.account_id)
+    pulumi.export("vpc_id", network.vpc.id)
+    pulumi.export("peering_id", peering.id)
+    pulumi.export("private_zone", {"id": zone.id, "domain": zone.domain})
+    pulumi.export("key_arn", key.arn)
+    pulumi.export("data_bucket", data.bucket_name)
+    pulumi.export("secrets", secrets.arns)
+    pulumi.export("gpu_hosts", {host: {"id": it.id, "address": it.private_ip} for host, it in hosts.instances.items()})
+    pulumi.export("deploy_role_arn", deploy.arn)
+    pulumi.export("external_id", lab.external_id(tenant))
+    pulumi.export("verifier_role_arn", account.verifier_role_arn)
