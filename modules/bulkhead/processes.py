@@ -42,6 +42,13 @@ def find(pid: int, argument: str) -> psutil.Process | None:
     return None
 
 
+def is_named(pid: int, name: str) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(pid)
+        return process.name() == name and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 def end(process: psutil.Process, *, patience: float = 30) -> None:
     """Ask a process to end, and kill it if it has not after `patience` seconds."""
     with suppress(psutil.NoSuchProcess):

@@ -2,9 +2,9 @@
 
 from pulumi import Input, Output
 
-from bulkhead.aws.identity import DEPLOY
 from bulkhead.aws.permissions import BASELINE_ROLES, BOUNDARIES, PROVISIONER, VERIFIER
 from bulkhead.aws.policy import Conditions, Statement, deny, deny_all_but
+from bulkhead.aws.role import DEPLOY
 from bulkhead.spec.names import BOOTSTRAP_ROLE
 
 # These have one endpoint for all regions, so aws:RequestedRegion says nothing about where they act.

@@ -8,11 +8,10 @@ import pulumi_aws as aws
 from pulumi import Input, Output
 
 from bulkhead.aws.component import Component, Scope
-from bulkhead.aws.identity import DEPLOYER
 from bulkhead.aws.key import log_group
 from bulkhead.aws.network import Network
 from bulkhead.aws.policy import Statement, allow
-from bulkhead.aws.role import Role, trusting
+from bulkhead.aws.role import DEPLOYER, Role, trusting
 from bulkhead.aws.security_group import SecurityGroup
 from bulkhead.spec import instances, model
 from bulkhead.spec.addresses import Tier

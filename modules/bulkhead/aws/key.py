@@ -75,7 +75,7 @@ def use_through(scope: Scope, service: str, key_arn: Input[str], actions: str = 
     return allow(f"KeyThrough{service.capitalize()}", actions, key_arn, when=via)
 
 
-def log_group(parent: Component, path: str, key_arn: Input[str]) -> aws.cloudwatch.LogGroup:
+def log_group(parent: Component, path: str, key_arn: Input[str]) -> "aws.cloudwatch.LogGroup":
     return aws.cloudwatch.LogGroup(
         parent.name, name=path, kms_key_id=key_arn, retention_in_days=_LOG_DAYS, opts=parent.child()
     )

@@ -1,0 +1,56 @@
+"""The commands, and the one place where an error becomes a message and an exit status."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from bulkhead.cli import destroy, doctor, down, env, init, outputs, reset, schema, status, up, validate
+from bulkhead.errors import BulkheadError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+for command in (init.init, validate.validate, schema.schema, doctor.doctor):
+    app.command(rich_help_panel="Prepare")(command)
+for command in (up.up, reset.reset, destroy.destroy, down.down):
+    app.command(rich_help_panel="Deploy")(command)
+for command in (status.status, outputs.outputs, env.env):
+    app.command(rich_help_panel="Explore")(command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"bulkhead {version('bulkhead-lab')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    """Build a multi-tenant GPU platform on AWS, or in a sandbox on this machine."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="bulkhead")
+    except BulkheadError as error:
+        _fail(error)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        _fail(BulkheadError(f"{where}{error.strerror or error}; check the path, its permissions and the free space"))
+    except SystemExit as stop:
+        if stop.code != 130:  # how Typer reports Ctrl-C
+            raise
+        _fail(BulkheadError("interrupted. Nothing was lost; run the command again to go on"))
+
+
+def _fail(error: BulkheadError) -> None:
+    from bulkhead.report import terminal
+
+    terminal.note(str(error), "error", "bold red")
+    if "--json" in sys.argv:
+        terminal.document({"error": str(error), **error.details()})
+    sys.exit(error.exit_status)

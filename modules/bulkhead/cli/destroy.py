@@ -1,0 +1,50 @@
+from typing import Annotated
+
+import typer
+
+from bulkhead.cli import options
+from bulkhead.errors import InputError
+
+
+def destroy(
+    lab: options.Lab = None,
+    tenant: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this tenant's stack. Can be repeated.")
+    ] = None,
+    memory: options.Memory = None,
+    yes: options.Yes = False,
+    as_json: options.Json = False,
+) -> None:
+    """Destroy the stacks with the engine, in reverse order. A sandbox keeps running."""
+    lab_file = options.read_lab(lab)
+
+    from bulkhead.cli.target import Target
+    from bulkhead.deploy import order
+    from bulkhead.spec import names
+    from bulkhead.spec.values import suggestion
+
+    target = Target(lab_file)
+    sandbox, refresh = target.sandbox, False
+    what = ", ".join(tenant) if tenant else f"every stack of {target.lab.name}"
+    options.confirm(f"destroys {what} {'in the sandbox' if sandbox else 'on real AWS'}", yes=yes)
+    with target.project.exclusively("destroy"):
+        if sandbox:
+            sandbox.start()
+            refresh = sandbox.changed_since_checkpoint()
+        engine = target.engine()
+        stacks = list(engine.deployed())
+        if tenant:
+            tenants = [owner for owner in map(names.stack_owner, stacks) if owner not in names.RESERVED]
+            for name in set(tenant) - set(tenants):
+                raise InputError(
+                    f"no tenant {name!r} is deployed; {suggestion(name, tenants, 'see `bulkhead status`')}"
+                )
+            stacks = [stack for stack in stacks if names.stack_owner(stack) in tenant]
+        layers = order.layers(stacks)[::-1]
+        results = target.run(
+            engine, layers, lambda stack, watcher: engine.destroy(stack, watcher, refresh=refresh), memory
+        )
+        if sandbox:  # `reset` still brings it all back, until the next `up`
+            sandbox.settle(finished=False, changed=any(result.changes for result in results))
+    if not target.report("destroy", results, as_json=as_json):
+        raise typer.Exit(1)

@@ -1,0 +1,39 @@
+import json
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bulkhead.cli import options
+from bulkhead.errors import InputError
+
+_SCHEMA = "bulkhead.schema.json"
+
+
+def init(
+    lab: Annotated[Path, typer.Option("--lab", metavar="FILE", help="Where to write it.")] = Path("bulkhead.yaml"),
+    name: Annotated[str, typer.Option(help="The lab's name.")] = "demo",
+    aws: Annotated[bool, typer.Option("--aws", help="Start from the example for real AWS.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write a lab file to start from, and its JSON Schema beside it."""
+    from bulkhead import folders
+    from bulkhead.files import write_atomically
+    from bulkhead.report import terminal
+    from bulkhead.spec import load
+
+    if lab.exists() or lab.is_symlink():
+        raise InputError(f"{lab} exists already; edit it, or name another file with --lab")
+    example = (folders.bundled() / "stacks" / ("aws.example.yaml" if aws else "sandbox.yaml")).read_text()
+    body = example if aws else example.partition("\n")[2]  # its first line is about being the bundled lab
+    written = name if re.fullmatch(r"(?!null$)[a-z][\w-]*", name) else json.dumps(name)
+    text = f"# yaml-language-server: $schema={_SCHEMA}\n" + re.sub(r"(?m)^name: .*", lambda _: f"name: {written}", body)
+    load.loads(text, lab)
+    write_atomically(lab.with_name(_SCHEMA), json.dumps(load.json_schema(), indent=2) + "\n", mode=0o644)
+    write_atomically(lab, text, mode=0o644)
+    if as_json:
+        terminal.document({"file": str(lab), "schema": str(lab.with_name(_SCHEMA)), "lab": name})
+    else:
+        deploy = options.again("up", None if lab == Path(load.DEFAULT_NAME) else lab)
+        terminal.say(f"Wrote {lab}. Edit it, and then run: {deploy}")

@@ -1,0 +1,50 @@
+"""The options that commands share, and what each of them does."""
+
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bulkhead.errors import BulkheadError, InputError
+
+if TYPE_CHECKING:
+    from bulkhead.spec.load import LabFile
+
+Lab = Annotated[
+    Path | None,
+    typer.Option("--lab", metavar="FILE", help="The lab file. Default: ./bulkhead.yaml, else the bundled lab."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Memory = Annotated[
+    float | None,
+    typer.Option(min=2, metavar="GIB", help="Run as many tenants at once as fit in this. Default: 7, or what is free."),
+]
+
+
+def read_lab(path: Path | None, *, warn: bool = False) -> "LabFile":
+    from bulkhead.report import terminal
+    from bulkhead.spec import load
+
+    lab_file = load.load(path or load.default_path())
+    for warning in lab_file.warnings if warn else ():
+        terminal.note(str(warning), "warning", "yellow")
+    return lab_file
+
+
+def confirm(consequence: str, *, yes: bool) -> None:
+    if yes:
+        return
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise InputError(f"this {consequence}, and there is no terminal to ask on; pass --yes to go ahead")
+    if not typer.confirm(f"This {consequence}. Go ahead?", err=True):
+        raise BulkheadError("nothing was changed")
+
+
+def again(command: str, lab: Path | None) -> str:
+    """Another command on the same lab, as the user can type it."""
+    program = "bulkhead" if shutil.which("bulkhead") or not sys.argv[0].endswith("bulkhead") else sys.argv[0]
+    return shlex.join([program, command, *(["--lab", str(lab)] if lab else [])])

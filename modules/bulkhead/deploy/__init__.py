@@ -1,0 +1,1 @@
+"""Apply the stacks with the Pulumi engine, in order and side by side."""

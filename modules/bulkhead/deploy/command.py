@@ -1,0 +1,72 @@
+"""Run the engine for the Automation API, with an environment and signals of our choosing."""
+
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+
+from pulumi import automation
+from pulumi.automation.errors import create_command_error
+from semver import VersionInfo
+
+from bulkhead import processes
+from bulkhead.programs import manifest
+
+
+class Command(automation.PulumiCommand):
+    """The stock command inherits all of our environment, and shares our terminal's Ctrl-C."""
+
+    def __init__(self, executable: Path, environment: Mapping[str, str]) -> None:
+        self.command = str(executable)
+        self.version = VersionInfo.parse(manifest.programs()[manifest.PULUMI].version)
+        self._environment = environment
+        self._lock = threading.Lock()
+        self._changing: set[subprocess.Popen[bytes]] = set()
+        self.interrupted = False
+
+    def run(
+        self,
+        args: list[str],
+        cwd: str,
+        additional_env: Mapping[str, str],
+        on_output: automation.OnOutput | None = None,
+        on_error: automation.OnOutput | None = None,
+    ) -> automation.CommandResult:
+        changes = args[0] in ("up", "refresh", "destroy")
+        with tempfile.TemporaryFile() as errors:
+            with self._lock:
+                if changes and self.interrupted:
+                    raise create_command_error(automation.CommandResult("", "interrupted", 1))
+                process = processes.start(
+                    [self.command, "--non-interactive", *args],
+                    environment={**self._environment, **additional_env, "PULUMI_AUTOMATION_API": "true"},
+                    cwd=cwd,
+                    stdout=subprocess.PIPE,
+                    stderr=errors,
+                )
+                if changes:
+                    self._changing.add(process)
+            lines = []
+            with process:
+                for raw in process.stdout or ():
+                    lines.append(raw.decode(errors="replace").rstrip())
+                    if on_output:
+                        on_output(lines[-1])
+            with self._lock:
+                self._changing.discard(process)
+            errors.seek(0)
+            result = automation.CommandResult(
+                "\n".join(lines), errors.read().decode(errors="replace"), process.returncode
+            )
+        if result.code != 0:
+            raise create_command_error(result)
+        return result
+
+    def interrupt(self) -> None:
+        """The first time, each engine finishes the calls under way and records them. The second, it just stops."""
+        with self._lock:
+            self.interrupted = True
+            for process in self._changing:
+                process.send_signal(signal.SIGINT)

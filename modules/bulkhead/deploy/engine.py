@@ -1,0 +1,111 @@
+"""One lab's stacks, through Pulumi's Automation API."""
+
+import re
+import socket
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pulumi import automation
+
+from bulkhead import processes
+from bulkhead.deploy.command import Command
+from bulkhead.deploy.events import Tally
+from bulkhead.deploy.project import Project
+from bulkhead.deploy.results import Outcome, StackResult, Watcher
+from bulkhead.errors import BulkheadError
+
+_RESOURCES_AT_ONCE = 64  # most of them only wait, and a slow one must not keep the next from starting
+
+
+@dataclass(frozen=True)
+class Deployed:
+    resources: int
+    updated: str | None
+
+
+class Engine:
+    def __init__(self, project: Project, executable: Path, environment: Mapping[str, str]) -> None:
+        self._project = project
+        self.command = Command(executable, environment)
+
+    @cached_property
+    def _workspace(self) -> automation.LocalWorkspace:
+        return automation.LocalWorkspace(work_dir=str(self._project.work_dir), pulumi_command=self.command)
+
+    def deployed(self) -> dict[str, Deployed]:
+        """The lab's stacks that hold resources."""
+        if not self._project.lab_file.exists():
+            return {}
+        with _explained():
+            found = self._workspace.list_stacks()
+        return {
+            each.name: Deployed(each.resource_count, each.last_update.isoformat() if each.last_update else None)
+            for each in found
+            if each.resource_count and each.name.startswith(f"{self._project.home.name}.")
+        }
+
+    def outputs(self, name: str) -> dict[str, Any]:
+        with _explained():
+            found = self._workspace.stack_outputs(name)
+        return {key: "[secret]" if output.secret else output.value for key, output in found.items()}
+
+    def up(self, name: str, watcher: Watcher, *, refresh: bool) -> StackResult:
+        return self._run(name, watcher, lambda stack, **options: stack.up(refresh=refresh or None, **options))
+
+    def destroy(self, name: str, watcher: Watcher, *, refresh: bool) -> StackResult:
+        return self._run(name, watcher, lambda stack, **options: stack.destroy(refresh=refresh or None, **options))
+
+    def _run(self, name: str, watcher: Watcher, operation: Callable[..., object]) -> StackResult:
+        started, tally, outcome = time.monotonic(), Tally(name, watcher), Outcome.DONE
+        watcher.working(name, 0, "starting")
+        path = self._project.log(name)
+        path.parent.mkdir(exist_ok=True)
+        with path.open("w", buffering=1) as log:
+            options = {
+                "on_event": tally,
+                "on_output": lambda line: print(line, file=log),
+                "parallel": _RESOURCES_AT_ONCE,
+                "color": "never",
+                "show_secrets": False,
+            }
+            try:
+                stack = automation.Stack.create_or_select(name, self._workspace)
+                try:
+                    operation(stack, **options)
+                except automation.CommandError as error:
+                    if not _holders_are_dead(str(error)):
+                        raise
+                    watcher.notice(f"{name} was locked by a command that has since died; unlocking it")
+                    stack.cancel()
+                    operation(stack, **options)
+            except automation.CommandError as error:
+                outcome = Outcome.INTERRUPTED if self.command.interrupted else Outcome.FAILED
+                print(_cause(error), file=log)
+                if outcome is Outcome.FAILED and not tally.errors:
+                    tally.errors.append(_cause(error))
+        seconds = round(time.monotonic() - started, 1)
+        return StackResult(name, outcome, tally.changes, seconds, tuple(tally.errors), tuple(tally.steps))
+
+
+def _holders_are_dead(message: str) -> bool:
+    holders = re.findall(r"created by \S*@(\S+) \(pid (\d+)\)", message)
+    return bool(holders) and all(
+        host == socket.gethostname() and not processes.is_named(int(pid), "pulumi") for host, pid in holders
+    )
+
+
+def _cause(error: automation.CommandError) -> str:
+    return str(error).rpartition("stderr:")[2].strip().removeprefix("error: ")
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except automation.CommandError as error:
+        raise BulkheadError(f"Pulumi failed: {_cause(error)}") from None

@@ -1,0 +1,47 @@
+"""Which stacks a lab has, in what order, and how many may run at once."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from bulkhead.spec import names
+from bulkhead.spec.model import Lab
+
+GIB = 2**30
+DEFAULT_MEMORY = 7 * GIB  # with room to spare on a machine of 8 GB
+
+# From benchmarks/up.py: Bulkhead with the sandbox, and a tenant's engine, program and three providers.
+_BASE_MEMORY = 0.7 * GIB
+_STACK_MEMORY = 0.78 * GIB
+LEAST_MEMORY = 2 * GIB
+
+
+def stacks(lab: Lab) -> list[str]:
+    return [
+        names.organization_stack(lab.name),
+        names.platform_stack(lab.name, lab.region),
+        *(names.tenant_stack(lab.name, lab.region, tenant.name) for tenant in lab.tenants),
+    ]
+
+
+def layers(stack_names: Iterable[str]) -> list[list[str]]:
+    """The organisation, the platform, the tenants. Each reads the outputs of the layers before it."""
+    found: dict[str, list[str]] = {"organization": [], names.PLATFORM: [], "tenants": []}
+    for stack in stack_names:
+        found.get(names.stack_owner(stack), found["tenants"]).append(stack)
+    return [layer for layer in found.values() if layer]
+
+
+def stacks_at_once(memory: float) -> int:
+    return max(1, int((memory - _BASE_MEMORY) / _STACK_MEMORY))
+
+
+def available_memory() -> int:
+    """What the machine has free, or a container's limit if that is less."""
+    limits = [psutil.virtual_memory().available]
+    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            limits.append(int(Path(path).read_text()))
+    return int(min(limits))

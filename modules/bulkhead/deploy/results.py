@@ -1,0 +1,56 @@
+"""What a run of the stacks reports, as it goes and at its end."""
+
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, field
+from enum import StrEnum
+from typing import Protocol, Self
+
+
+class Outcome(StrEnum):
+    DONE = "done"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class Changes:
+    create: int = 0
+    update: int = 0
+    replace: int = 0
+    delete: int = 0
+
+    def __bool__(self) -> bool:
+        return any(astuple(self))
+
+    @classmethod
+    def total(cls, parts: Iterable[Self]) -> Self:
+        return cls(*map(sum, zip(*map(astuple, parts), strict=True)))
+
+
+@dataclass(frozen=True)
+class Step:
+    """One operation on one resource."""
+
+    op: str
+    type: str
+    name: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class StackResult:
+    name: str
+    outcome: Outcome
+    changes: Changes = field(default_factory=Changes)
+    seconds: float = 0
+    errors: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()
+
+
+class Watcher(Protocol):
+    """Told of a run's progress, from several threads."""
+
+    def working(self, stack: str, done: int, activity: str) -> None: ...
+    def finished(self, result: StackResult) -> None: ...
+    def notice(self, message: str) -> None: ...

@@ -1,0 +1,60 @@
+"""Work through layers of stacks: one layer after another, and the stacks of a layer side by side."""
+
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Protocol
+
+from bulkhead.deploy.results import Outcome, StackResult, Watcher
+
+
+class Interruptible(Protocol):
+    interrupted: bool
+
+    def interrupt(self) -> None: ...
+
+
+def run(
+    layers: Sequence[Sequence[str]],
+    operation: Callable[[str], StackResult],
+    *,
+    at_once: int,
+    engines: Interruptible,
+    watcher: Watcher,
+) -> list[StackResult]:
+    """A stack that fails stops the layers after it, but not the others in its own."""
+    results: list[StackResult] = []
+
+    def one(stack: str) -> StackResult:
+        held_back = engines.interrupted or any(result.outcome is not Outcome.DONE for result in results)
+        result = StackResult(stack, Outcome.SKIPPED) if held_back else operation(stack)
+        watcher.finished(result)
+        return result
+
+    with _stopping_gently(engines, watcher), ThreadPoolExecutor(at_once) as pool:
+        for layer in layers:
+            results += list(pool.map(one, layer))
+    return results
+
+
+@contextmanager
+def _stopping_gently(engines: Interruptible, watcher: Watcher) -> Iterator[None]:
+    def stop(*_: object) -> None:
+        first = not engines.interrupted
+        engines.interrupt()
+        if first:
+            watcher.notice(
+                "Stopping once the calls under way are recorded; a database takes the longest. "
+                "A second Ctrl-C stops now, and can leave resources that Pulumi does not know of."
+            )
+
+    before = {each: signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    for each, handler in before.items():
+        if each != signal.SIGHUP or handler != signal.SIG_IGN:  # nohup is to keep its meaning
+            signal.signal(each, stop)
+    try:
+        yield
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)

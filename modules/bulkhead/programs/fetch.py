@@ -1,0 +1,115 @@
+"""Fetch a program from conda-forge. It is in the cache whole and verified, or not there at all."""
+
+import asyncio
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from filelock import FileLock
+
+from bulkhead import folders
+from bulkhead.errors import BulkheadError
+from bulkhead.programs.manifest import Pin, Program
+
+CHANNEL_VARIABLE = "BULKHEAD_CONDA_CHANNEL"
+
+OnProgress = Callable[[Program, int, int], None]
+"""Called with the bytes received and the bytes expected."""
+
+_ATTEMPTS = 3
+_STALLED_SECONDS = 60
+
+
+def fetch(program: Program, on_progress: OnProgress) -> None:
+    if program.find():
+        return
+    program.folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{program.folder}.lock"):
+        if program.find():  # another command fetched it while we waited
+            return
+        draft = Path(f"{program.folder}.partial")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        try:
+            asyncio.run(_install(program, draft, on_progress))
+        except BulkheadError:
+            raise
+        except Exception as error:  # rattler's errors have no common base
+            cause = re.sub(r"//[^/\s]+@", "//", " ".join(str(error).split())) or type(error).__name__
+            raise BulkheadError(
+                f"could not fetch {program.package} {program.version}: {cause}. Nothing was changed. Check the "
+                f"network and the free disk space, or set {CHANNEL_VARIABLE} to a mirror, and run the command again"
+            ) from error
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+async def _install(program: Program, draft: Path, on_progress: OnProgress) -> None:
+    from rattler import Channel, Subdir
+    from rattler.package_streaming import extract, extract_tar_bz2
+
+    channel = Channel(os.environ.get(CHANNEL_VARIABLE) or "conda-forge").base_url
+    subdir = str(Subdir.current())
+    pin = program.pins.get(subdir) or await _look_up(program, channel, subdir)
+    archive = draft / pin.file
+    for attempt in range(1, _ATTEMPTS + 1):
+        try:
+            digest = await _download(f"{channel}{subdir}/{pin.file}", archive, pin, program, on_progress)
+            break
+        except Exception:
+            if attempt == _ATTEMPTS:
+                raise
+            await asyncio.sleep(attempt / 2)
+    if digest != pin.sha256:
+        raise BulkheadError(
+            f"{pin.file} has the SHA-256 checksum {digest}, not {pin.sha256}, so it was thrown away. "
+            "Run the command again; if it stays so, your mirror or proxy is changing the file"
+        )
+    (extract if pin.file.endswith(".conda") else extract_tar_bz2)(archive, draft / "content")
+    shutil.rmtree(program.folder, ignore_errors=True)
+    (draft / "content").rename(program.folder)
+
+
+async def _download(url: str, archive: Path, pin: Pin, program: Program, on_progress: OnProgress) -> str:
+    from rattler import Client
+    from rattler.package_streaming import download_to_writer
+
+    with archive.open("wb") as stream:
+        writer = _Writer(stream, lambda received: on_progress(program, received, pin.size))
+        download = asyncio.ensure_future(download_to_writer(Client(), url, writer))
+        while not download.done():
+            before = stream.tell()
+            await asyncio.wait([download], timeout=_STALLED_SECONDS)
+            if not download.done() and stream.tell() == before:
+                download.cancel()
+                raise TimeoutError(f"nothing arrived for {_STALLED_SECONDS} seconds")
+        download.result()
+    return writer.digest.hexdigest()
+
+
+async def _look_up(program: Program, channel: str, subdir: str) -> Pin:
+    from rattler import Gateway
+
+    gateway = Gateway(cache_dir=folders.cache() / "index")
+    found = await gateway.query([channel], [subdir], [f"{program.package} =={program.version}"], recursive=False)
+    for record in sorted((record for records in found for record in records), key=lambda each: -each.build_number):
+        if record.sha256:
+            return Pin(record.file_name, record.size or 0, record.sha256.hex())
+    raise BulkheadError(f"conda-forge has no {program.package} {program.version} for {subdir}; use Linux on x86-64")
+
+
+@dataclass
+class _Writer:
+    stream: IO[bytes]
+    on_received: Callable[[int], None]
+    digest: "hashlib._Hash" = field(default_factory=hashlib.sha256)
+
+    def write(self, chunk: bytes) -> None:
+        self.stream.write(chunk)
+        self.digest.update(chunk)
+        self.on_received(self.stream.tell())

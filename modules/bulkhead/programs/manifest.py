@@ -1,0 +1,51 @@
+"""The pinned programs, and where each lies once it is fetched."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from bulkhead import folders
+from bulkhead.errors import BulkheadError
+
+PULUMI = "pulumi"
+LANGUAGE_HOST = "pulumi-language-python"
+AWS_PROVIDER = "terraform-provider-aws"
+
+
+@dataclass(frozen=True)
+class Pin:
+    file: str
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    package: str
+    version: str
+    executable: str
+    pins: Mapping[str, Pin]
+
+    @property
+    def folder(self) -> Path:
+        return folders.cache() / "programs" / f"{self.package}-{self.version}"
+
+    def find(self) -> Path | None:
+        return next(self.folder.glob(self.executable), None)
+
+    def path(self) -> Path:
+        if found := self.find():
+            return found
+        raise BulkheadError(f"{self.name} {self.version} is not in {self.folder}; `bulkhead up` fetches it")
+
+
+@cache
+def programs() -> dict[str, Program]:
+    entries = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
+    return {
+        name: Program(name, **entry | {"pins": {subdir: Pin(**pin) for subdir, pin in entry["pins"].items()}})
+        for name, entry in entries.items()
+    }

@@ -1,0 +1,88 @@
+"""Live progress: a display that redraws on a terminal, and plain lines in a log."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+
+from rich import progress
+from rich.table import Column
+from rich.text import Text
+
+from bulkhead.deploy.results import Changes, Outcome, StackResult
+from bulkhead.programs.fetch import OnProgress
+from bulkhead.programs.manifest import Program
+from bulkhead.report import terminal
+
+_LOG_EVERY_SECONDS = 15
+_STYLES = {Outcome.DONE: "green", Outcome.FAILED: "red", Outcome.INTERRUPTED: "yellow", Outcome.SKIPPED: "dim"}
+
+
+def _display(*columns: progress.ProgressColumn) -> progress.Progress:
+    console = terminal.err
+    return progress.Progress(
+        *columns, console=console, transient=True, refresh_per_second=4, disable=not console.is_terminal
+    )
+
+
+def _text(template: str) -> progress.TextColumn:
+    return progress.TextColumn(template, markup=False, table_column=Column(no_wrap=True, overflow="ellipsis"))
+
+
+@contextmanager
+def downloads() -> Iterator[OnProgress]:
+    tasks: dict[str, progress.TaskID] = {}
+    columns = (_text("{task.description}"), progress.BarColumn(), progress.DownloadColumn())
+    with _display(*columns, progress.TransferSpeedColumn()) as display:
+
+        def update(program: Program, received: int, size: int) -> None:
+            if program.name not in tasks:
+                terminal.note(f"Fetching {program.name} {program.version} ({size / 1e6:.0f} MB)")
+                tasks[program.name] = display.add_task(program.name, total=size)
+            display.update(tasks[program.name], completed=received)
+
+        yield update
+
+
+class StackProgress:
+    """One line for each stack that is running."""
+
+    def __init__(self) -> None:
+        self.display = _display(
+            progress.SpinnerColumn(),
+            _text("{task.description}"),
+            progress.TimeElapsedColumn(),
+            _text("{task.completed:>4} done"),
+            _text("{task.fields[activity]}"),
+        )
+        self._tasks: dict[str, progress.TaskID] = {}
+        self._logged: dict[str, float] = {}
+
+    def working(self, stack: str, done: int, activity: str) -> None:
+        if stack not in self._tasks:
+            self._tasks[stack] = self.display.add_task(stack, total=None, activity="")
+        self.display.update(self._tasks[stack], completed=done, activity=activity)
+        due = stack not in self._logged or time.monotonic() - self._logged[stack] > _LOG_EVERY_SECONDS
+        if self.display.disable and due and activity:
+            self._logged[stack] = time.monotonic()
+            terminal.note(f"{stack}: {done} done, {activity}" if done else f"{stack}: {activity}")
+
+    def finished(self, result: StackResult) -> None:
+        if result.name in self._tasks:
+            self.display.remove_task(self._tasks[result.name])
+            terminal.note(f"{result.name}: {result.outcome} after {terminal.duration(result.seconds)}")
+
+    def notice(self, message: str) -> None:
+        terminal.note(message)
+
+
+def summary(results: Sequence[StackResult], seconds: float) -> None:
+    def counts(changes: Changes) -> list[str]:
+        return [str(count or "-") for count in asdict(changes).values()]
+
+    rows: list[list[str | Text]] = [
+        [each.name, Text(each.outcome, _STYLES[each.outcome]), *counts(each.changes), terminal.duration(each.seconds)]
+        for each in results
+    ]
+    rows.append(["total", "", *counts(Changes.total(each.changes for each in results)), terminal.duration(seconds)])
+    terminal.table(["Stack", "Result", "Created", "Updated", "Replaced", "Deleted", "Time"], rows, numbers_from=2)

@@ -1,0 +1,39 @@
+"""Results go to stdout, and everything else to stderr. Text is never read as markup."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+def say(message: str) -> None:
+    out.print(message, soft_wrap=True)
+
+
+def note(message: str, label: str = "", style: str = "") -> None:
+    for line in message.splitlines():
+        err.print(Text.assemble((f"{label}: " if label else "", style), line), soft_wrap=True)
+
+
+def document(content: object) -> None:
+    print(json.dumps(content, indent=2))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]], *, numbers_from: int = 99) -> None:
+    grid = Table(box=None, pad_edge=False, show_header=any(headings))
+    for index, heading in enumerate(headings):
+        grid.add_column(heading, justify="right" if index >= numbers_from else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*row)
+    # In a pipe, a value must stay on one line.
+    (out if out.is_terminal else Console(markup=False, highlight=False, emoji=False, width=1000)).print(grid)
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"

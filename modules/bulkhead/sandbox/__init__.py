@@ -1,0 +1,1 @@
+"""The stand-in for AWS. Nothing outside this package knows that there is one."""

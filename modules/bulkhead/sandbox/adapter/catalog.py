@@ -1,0 +1,81 @@
+"""Schemas by Pulumi token, cached on disk.
+
+Asking the provider for its schema costs seconds and 250 MB, and importing one SDK module up to two seconds
+more. So each module is worked out once a machine, by whichever adapter needs it first.
+"""
+
+import hashlib
+import io
+import pickle
+import zipfile
+from importlib.metadata import version
+from pathlib import Path
+
+from filelock import FileLock
+
+from bulkhead import folders
+from bulkhead.files import write_atomically
+from bulkhead.sandbox.adapter import naming, shapes
+from bulkhead.sandbox.adapter.shapes import Schema
+from bulkhead.sandbox.adapter.terraform import ProviderError, Terraform
+
+
+class Catalog:
+    def __init__(self, terraform: Terraform) -> None:
+        self._terraform = terraform
+        self._modules: dict[str, dict[str, Schema]] = {}
+        recipe = hashlib.sha256(b"".join(Path(str(each.__file__)).read_bytes() for each in (naming, shapes)))
+        key = f"{terraform.program.name}-{version('pulumi-aws')}-{recipe.hexdigest()[:12]}"
+        self._folder = folders.cache() / "schemas" / key
+
+    def schema(self, token: str) -> Schema:
+        module = naming.module_of(token)
+        if module not in self._modules:
+            self._modules[module] = self._load(module)
+        if found := self._modules[module].get(token.rpartition(":")[2]):
+            return found
+        raise ProviderError(f"the sandbox's adapter knows no Terraform type for {token}; use `up --official-plugin`")
+
+    def _load(self, module: str) -> dict[str, Schema]:
+        path = self._folder / f"{module}.pickle"
+        if not path.exists():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(self._folder / "lock"):
+                if not path.exists():
+                    write_atomically(path, pickle.dumps(self._work_out(module)))
+        schemas: dict[str, Schema] = pickle.loads(path.read_bytes())
+        return schemas
+
+    def _work_out(self, module: str) -> dict[str, Schema]:
+        with zipfile.ZipFile(self._raw_schemas()) as raw:
+
+            def schema(folder: str, type_name: str, cls: type) -> Schema:
+                message = self._terraform.message("Schema").FromString(raw.read(f"{folder}/{type_name}"))
+                return Schema(type_name, message.version, naming.block_shape(message.block, cls))
+
+            known: dict[str, list[str]] = {}
+            for folder, _, type_name in (entry.partition("/") for entry in raw.namelist()):
+                known.setdefault(folder, []).append(type_name)
+            schemas = {"aws": schema("provider", "aws", naming.provider_class())} if module == "index" else {}
+            for name, is_function, cls in naming.sdk_classes(module):
+                folder = "data" if is_function else "resource"
+                if found := naming.terraform_name(module, name, known[folder]):
+                    schemas[name] = schema(folder, found, cls)
+            return schemas
+
+    def _raw_schemas(self) -> Path:
+        path = self._folder / "terraform.zip"
+        if not path.exists():
+            with Terraform(self._terraform.program) as spare:  # its memory goes when it ends
+                everything = spare.call("GetSchema")
+            content = io.BytesIO()
+            with zipfile.ZipFile(content, "w") as raw:
+                raw.writestr("provider/aws", everything.provider.SerializeToString())
+                for folder, found in (
+                    ("resource", everything.resource_schemas),
+                    ("data", everything.data_source_schemas),
+                ):
+                    for type_name, schema in found.items():
+                        raw.writestr(f"{folder}/{type_name}", schema.SerializeToString())
+            write_atomically(path, content.getvalue())
+        return path

@@ -1,0 +1,50 @@
+"""Serve one sandbox's folder until SIGTERM, or until that folder is deleted."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+from moto.moto_server.werkzeug_app import MotoRequestHandler
+from werkzeug.serving import make_server
+
+from bulkhead.errors import BulkheadError
+from bulkhead.sandbox.cloud import extensions
+from bulkhead.sandbox.cloud.server import Cloud
+from bulkhead.sandbox.control import HOST
+from bulkhead.sandbox.folder import SandboxFolder
+
+
+def main(folder: SandboxFolder) -> None:
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    ending = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: ending.set())
+
+    extensions.install()
+    record = folder.record()
+    cloud = Cloud(folder.cloud, record.token)
+    try:  # the same port as before, so that shells that ran `bulkhead env` still work
+        listener = socket.create_server((HOST, record.port), backlog=1024)
+    except OSError:
+        listener = socket.create_server((HOST, 0), backlog=1024)
+    server = make_server(HOST, 0, cloud, threaded=True, request_handler=MotoRequestHandler, fd=listener.fileno())
+    for task in (server.serve_forever, cloud.keep_saving):
+        threading.Thread(target=task, daemon=True).start()
+    folder.write_record(replace(record, port=listener.getsockname()[1], pid=os.getpid()))
+
+    while not ending.wait(1):
+        if not folder.exists():
+            os._exit(0)
+    cloud.save()
+    os._exit(0)
+
+
+try:
+    main(SandboxFolder(Path(sys.argv[1])))
+except BulkheadError as error:
+    sys.exit(str(error))

@@ -1,0 +1,123 @@
+"""moto behind one lock, on loopback, saved to disk shortly after every change."""
+
+import io
+import json
+import logging
+import re
+import secrets
+import threading
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+from xml.sax.saxutils import escape
+
+from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from moto.organizations.models import organizations_backends
+from werkzeug.wrappers import Response
+from werkzeug.wsgi import get_input_stream
+
+from bulkhead.files import write_atomically
+from bulkhead.sandbox.cloud import storage
+from bulkhead.sandbox.control import CONTROL_PATH, TOKEN_HEADER
+from bulkhead.sandbox.credentials import MANAGEMENT_ACCOUNT_ID
+from bulkhead.spec.names import MANAGEMENT
+
+_READS = re.compile("AssumeRole|BatchGet|Describe|Get|List|Lookup|Search")
+_SHORTEST_PAUSE = 0.25
+
+log = logging.getLogger(__name__)
+
+
+class Cloud:
+    """A WSGI application. moto is not safe under threads, and one lock costs it no speed."""
+
+    def __init__(self, saved: Path, token: str) -> None:
+        self._saved, self._token = saved, token
+        self._moto = DomainDispatcherApplication(create_backend_app)
+        self._lock, self._saving = threading.Lock(), threading.Lock()
+        self._changed = threading.Event()
+        self._writes = self._writes_saved = storage.load(saved) if saved.exists() else 0
+
+    def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        # Read outside the lock, so that a slow client holds up nobody else.
+        body = get_input_stream(environ).read()
+        environ |= {"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))}
+        response: Iterable[bytes] = self._answer(environ, body)(environ, start_response)
+        return response
+
+    def _answer(self, environ: dict[str, Any], body: bytes) -> Response:
+        path = environ["PATH_INFO"]
+        if path.startswith(CONTROL_PATH):
+            return self._control(environ)
+        if environ["REQUEST_METHOD"] == "CONNECT" or path.startswith("/moto-api"):
+            return _refusal(environ, "the sandbox is no proxy, and moto's own API is switched off")
+        with self._lock:
+            if _writes(environ, body):
+                self._writes += 1
+                self._changed.set()
+            try:
+                return Response.from_app(self._moto, environ, buffered=True)
+            except NotImplementedError as error:
+                return _refusal(environ, f"the sandbox lacks this call: {error}")
+            except Exception as error:
+                log.exception("moto failed on %s %s", environ["REQUEST_METHOD"], path)
+                return _refusal(environ, f"the sandbox failed on this call: {error!r}")
+
+    def _control(self, environ: dict[str, Any]) -> Response:
+        given = environ.get(f"HTTP_{TOKEN_HEADER.upper().replace('-', '_')}", "")
+        if not secrets.compare_digest(given.encode(), self._token.encode()):
+            return Response(status=403)
+        try:
+            writes = self.save() if environ["REQUEST_METHOD"] == "POST" else self._writes
+        except Exception as error:
+            return Response(f"could not save: {error}", status=500)
+        with self._lock:
+            members = organizations_backends[MANAGEMENT_ACCOUNT_ID]["aws"].accounts
+            accounts = {each.name: each.id for each in members if each.id != MANAGEMENT_ACCOUNT_ID}
+        answer = {"writes": writes, "accounts": accounts | {MANAGEMENT: MANAGEMENT_ACCOUNT_ID}}
+        return Response(json.dumps(answer), mimetype="application/json")
+
+    def save(self) -> int:
+        with self._saving:
+            if self._writes != self._writes_saved or not self._saved.exists():
+                with self._lock:
+                    writes, content = self._writes, storage.dump(self._writes)
+                write_atomically(self._saved, content)
+                self._writes_saved = writes
+            return self._writes_saved
+
+    def keep_saving(self) -> None:
+        """Save after each change, but spend at most a twentieth of the time on it."""
+        while self._changed.wait():
+            self._changed.clear()
+            started = time.thread_time()
+            try:
+                self.save()
+            except Exception:
+                log.exception("could not save")
+            time.sleep(max(_SHORTEST_PAUSE, 20 * (time.thread_time() - started)))
+
+
+def _writes(environ: dict[str, Any], body: bytes) -> bool:
+    if environ["REQUEST_METHOD"] in ("GET", "HEAD"):
+        return False
+    action = environ.get("HTTP_X_AMZ_TARGET", "").rpartition(".")[2]
+    if "x-www-form-urlencoded" in environ.get("CONTENT_TYPE", "") and (
+        query := re.search(rb"(?:^|&)Action=(\w+)", body)
+    ):
+        action = query[1].decode()
+    return not _READS.match(action)
+
+
+def _refusal(environ: dict[str, Any], message: str) -> Response:
+    """Status 501, which no SDK retries, in a form that the caller's protocol can read."""
+    code = "NotImplemented"
+    if "json" in environ.get("CONTENT_TYPE", ""):
+        return Response(json.dumps({"__type": code, "message": message}), 501, mimetype="application/json")
+    error = f"<Error><Code>{code}</Code><Message>{escape(message)}</Message></Error>"
+    if "/ec2/" in environ.get("HTTP_AUTHORIZATION", ""):
+        return Response(f"<Response><Errors>{error}</Errors></Response>", 501, mimetype="text/xml")
+    if "/s3/" in environ.get("HTTP_AUTHORIZATION", ""):
+        return Response(error, 501, mimetype="text/xml")
+    return Response(f"<ErrorResponse>{error}</ErrorResponse>", 501, mimetype="text/xml")

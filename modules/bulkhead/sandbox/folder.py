@@ -1,0 +1,102 @@
+"""What a sandbox keeps on disk."""
+
+import json
+import shutil
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from bulkhead.errors import BulkheadError
+from bulkhead.files import write_atomically
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Record:
+    token: str
+    """Guards the server's control calls, and is the passphrase of Pulumi's secrets."""
+    port: int = 0
+    pid: int | None = None
+    official_plugin: bool = False
+    unfinished: bool = False
+    """The stacks have changed since the checkpoint, in a run that did not finish."""
+    format: int = FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class SandboxFolder:
+    path: Path
+
+    @property
+    def cloud(self) -> Path:
+        return self.path / "cloud.state"
+
+    @property
+    def state(self) -> Path:
+        """Pulumi's backend."""
+        return self.path / "state"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "logs" / "cloud.log"
+
+    @property
+    def _record(self) -> Path:
+        return self.path / "sandbox.json"
+
+    @property
+    def _checkpoint(self) -> Path:
+        """A link to the copy of the cloud and of Pulumi's state that `reset` returns to."""
+        return self.path / "checkpoint"
+
+    @property
+    def _restoring(self) -> Path:
+        return self.path / "restoring"
+
+    def exists(self) -> bool:
+        return self._record.exists()
+
+    def record(self) -> Record:
+        try:
+            fields = json.loads(self._record.read_bytes())
+            if fields["format"] > FORMAT_VERSION:
+                raise BulkheadError(f"{self.path} was made by a newer Bulkhead; upgrade bulkhead-lab")
+            return Record(**fields)
+        except (ValueError, KeyError, TypeError) as error:
+            raise BulkheadError(f"{self._record} is damaged ({error}); start again with `bulkhead down`") from None
+
+    def write_record(self, record: Record) -> None:
+        write_atomically(self._record, json.dumps(asdict(record), indent=2))
+
+    def checkpoint_writes(self) -> int | None:
+        """How many calls had changed the cloud at the checkpoint, if there is one."""
+        if not self._checkpoint.exists():
+            return None
+        with (self._checkpoint / self.cloud.name).open("rb") as stream:
+            return int(json.loads(stream.readline())["writes"])
+
+    def take_checkpoint(self) -> None:
+        """Fill the spare of two folders and then turn the link, so that a crash leaves a whole checkpoint."""
+        current = self._checkpoint.resolve()
+        spare = self.path / ("checkpoint.b" if current.name == "checkpoint.a" else "checkpoint.a")
+        self._copy(self.path, spare)
+        link = self.path / "checkpoint.next"
+        link.unlink(missing_ok=True)
+        link.symlink_to(spare.name)
+        link.replace(self._checkpoint)
+        shutil.rmtree(current, ignore_errors=True)
+
+    def restore_checkpoint(self) -> None:
+        self._restoring.touch()
+        self.finish_restoring()
+
+    def finish_restoring(self) -> None:
+        """Complete a restore, which may be one that was cut short. The server must be stopped."""
+        if self._restoring.exists():
+            self._copy(self._checkpoint, self.path)
+            self._restoring.unlink()
+
+    def _copy(self, source: Path, target: Path) -> None:
+        shutil.rmtree(target / self.state.name, ignore_errors=True)
+        shutil.copytree(source / self.state.name, target / self.state.name, ignore=shutil.ignore_patterns("locks"))
+        write_atomically(target / self.cloud.name, (source / self.cloud.name).read_bytes())

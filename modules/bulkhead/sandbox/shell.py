@@ -1,0 +1,108 @@
+"""What points a program at the sandbox and keeps it from the user's own AWS settings."""
+
+import os
+import shlex
+import sys
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+
+from bulkhead import folders
+from bulkhead.deploy.project import Project, engine_executable
+from bulkhead.files import write_atomically
+from bulkhead.programs import manifest
+from bulkhead.sandbox import credentials
+from bulkhead.sandbox.control import HOST
+from bulkhead.sandbox.folder import Record, SandboxFolder
+from bulkhead.spec.load import LAB_VARIABLE
+from bulkhead.spec.names import MANAGEMENT
+
+MARKER = "BULKHEAD_SANDBOX"  # set in a shell that `bulkhead env` has pointed at a sandbox
+
+_LOOPBACK = f"{HOST},localhost"
+
+
+def endpoint(record: Record) -> str:
+    return f"http://{HOST}:{record.port}"
+
+
+def aws_variables(folder: SandboxFolder, record: Record, region: str, account: str, account_id: str) -> dict[str, str]:
+    """Every source of credentials that an SDK would try first is set, so none of the user's shows through."""
+    return {
+        "AWS_ENDPOINT_URL": endpoint(record),
+        "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS": "false",
+        "AWS_REGION": region,
+        "AWS_DEFAULT_REGION": region,
+        "AWS_ACCESS_KEY_ID": credentials.access_key(account_id),
+        "AWS_SECRET_ACCESS_KEY": credentials.SECRET_KEY,
+        "AWS_SESSION_TOKEN": credentials.SECRET_KEY,
+        "AWS_PROFILE": account,
+        "AWS_CONFIG_FILE": str(folder.path / "aws-config"),
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+
+
+def past_proxies(environment: Mapping[str, str]) -> dict[str, str]:
+    """A proxy of the user's must not be handed calls to the sandbox."""
+    if not any(name.lower() in ("http_proxy", "all_proxy") for name in environment):
+        return {}
+    exempt = (environment.get("no_proxy") or environment.get("NO_PROXY") or "").split(",")
+    hosts = ",".join(dict.fromkeys(filter(None, [*exempt, *_LOOPBACK.split(",")])))
+    return {"no_proxy": hosts, "NO_PROXY": hosts}
+
+
+def without_aws(environment: Mapping[str, str]) -> dict[str, str]:
+    foreign = ("AWS_", "BOTO_", "MOTO_", "OTEL_", "PULUMI_", "TF_")
+    return {name: value for name, value in environment.items() if not name.startswith(foreign)}
+
+
+def write_profiles(folder: SandboxFolder, region: str, accounts: Mapping[str, str]) -> None:
+    """One profile for each account, for `aws --profile tenant-a`."""
+    sections = (
+        f"[profile {name}]\nregion = {region}\naws_access_key_id = {credentials.access_key(account_id)}\n"
+        f"aws_secret_access_key = {credentials.SECRET_KEY}\n"
+        for name, account_id in accounts.items()
+    )
+    write_atomically(folder.path / "aws-config", "\n".join(sections))
+
+
+def write_launchers(folder: SandboxFolder, record: Record, project: Project, region: str) -> None:
+    """`bin/pulumi` is the pinned engine with all that it needs. Bulkhead and the user's shell both run it."""
+    pulumi_home = folder.path / "pulumi-home"
+    passphrase = folder.path / "passphrase"
+    write_atomically(passphrase, record.token)
+    variables = {
+        **aws_variables(folder, record, region, MANAGEMENT, credentials.MANAGEMENT_ACCOUNT_ID),
+        **project.engine_variables(),
+        # S3 Control's calls go to ACCOUNT.HOST, which cannot name loopback. As a proxy, the sandbox gets them.
+        "AWS_ENDPOINT_URL_S3_CONTROL": "http://s3-control.sandbox.invalid",
+        **dict.fromkeys(("HTTP_PROXY", "http_proxy"), endpoint(record)),
+        **dict.fromkeys(("NO_PROXY", "no_proxy"), _LOOPBACK),
+        "BULKHEAD_CACHE": str(folders.cache()),
+        "BULKHEAD_IAM_SETTLE_SECONDS": "0",
+        "PULUMI_BACKEND_URL": f"file://{folder.state}",
+        "PULUMI_CONFIG_PASSPHRASE_FILE": str(passphrase),
+        "PULUMI_DIY_BACKEND_DISABLE_CHECKPOINT_BACKUPS": "true",
+        "PULUMI_HOME": str(pulumi_home),
+    }
+    if not record.official_plugin:
+        adapter = pulumi_home / "plugins" / f"resource-aws-v{version('pulumi-aws')}" / "pulumi-resource-aws"
+        provider = manifest.programs()[manifest.AWS_PROVIDER].path()
+        _script(adapter, [f"exec {shlex.join([sys.executable, '-Pm', 'bulkhead.sandbox.adapter', str(provider)])}"])
+        variables["PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION"] = "true"
+        # The sandbox refuses to tunnel, so a call that missed its endpoint fails on loopback.
+        variables |= dict.fromkeys(("HTTPS_PROXY", "https_proxy"), endpoint(record))
+    _script(
+        folder.path / "bin" / "pulumi",
+        [
+            r"unset PULUMI_CONFIG_PASSPHRASE $(env | sed -n 's/^\(AWS_[A-Z0-9_]*\)=.*/\1/p')",
+            *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
+            f'[ -n "${LAB_VARIABLE}" ] || export {LAB_VARIABLE}={shlex.quote(str(project.lab_file))}',
+            f'exec {shlex.quote(str(engine_executable()))} "$@"',
+        ],
+    )
+
+
+def _script(path: Path, lines: list[str]) -> None:
+    write_atomically(path, "\n".join(["#!/bin/sh", *lines, ""]), mode=0o700)
