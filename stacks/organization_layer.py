@@ -10,12 +10,14 @@ from bulkhead.aws.organization import Organization
 from bulkhead.aws.providers import provider
 from bulkhead.spec import names
 from bulkhead.spec.model import Lab
-from shared import baseline
+from shared import baseline, settle_seconds
 
 
 def build(lab: Lab) -> None:
     management = provider(names.MANAGEMENT, Scope.of(lab, names.MANAGEMENT, account_id=""))
-    organization = Organization(lab.name, lab, opts=ResourceOptions(providers=[management]))
+    organization = Organization(
+        "organization", lab, settle_seconds=settle_seconds(), opts=ResourceOptions(provider=management)
+    )
 
     scope = Scope.of(lab, names.AUDIT, organization.account_ids[names.AUDIT])
     account = baseline(scope, organization.management_account_id, permissions.AUDIT_SERVICES)
@@ -25,7 +27,7 @@ def build(lab: Lab) -> None:
         organization_id=organization.organization_id,
         management_account_id=organization.management_account_id,
         management=management,
-        opts=ResourceOptions(providers=[account.provider]),
+        opts=ResourceOptions(provider=account.provider),
     )
 
     pulumi.export("organization_id", organization.organization_id)

@@ -21,7 +21,7 @@ ARGO_CD = ("argocd-application-controller", "argocd-server")
 def build(lab: Lab) -> None:
     organization = Earlier(names.organization_stack(lab.name))
     management_id = organization.get("accounts", names.MANAGEMENT)
-    tenants_path = organization.get("tenants_path")
+    organization_id, tenants_path = organization.get("organization_id"), organization.get("tenants_path")
 
     scope = Scope.of(lab, names.PLATFORM, organization.get("accounts", names.PLATFORM))
     account = baseline(scope, management_id, permissions.PLATFORM_SERVICES)
@@ -30,7 +30,13 @@ def build(lab: Lab) -> None:
     key_users = [*for_logs_and_nodes(scope), tenants_decrypt_releases(scope, tenants_path)]
     key = Key("key", scope, statements=key_users, opts=here)
     registry = Registry(
-        "registry", scope, repositories=lab.platform.repositories, key_arn=key.arn, tenants_path=tenants_path, opts=here
+        "registry",
+        scope,
+        repositories=lab.platform.repositories,
+        key_arn=key.arn,
+        organization_id=organization_id,
+        tenants_path=tenants_path,
+        opts=here,
     )
 
     network = Network(
@@ -43,13 +49,13 @@ def build(lab: Lab) -> None:
         opts=here,
     )
     FlowLogs("flow-logs", scope, network, key_arn=key.arn, opts=here)
-    S3Gateway("s3", scope, network, bucket_accounts=[scope.account_id], opts=here)
+    S3Gateway("s3", scope, network, bucket_accounts=[scope.account_id], organization_id=organization_id, opts=here)
     endpoints = SharedEndpoints(
         "endpoints",
         scope,
         network,
         services=lab.platform.shared_services,
-        organization_id=organization.get("organization_id"),
+        organization_id=organization_id,
         opts=here,
     )
     public_zone = aws.route53.Zone("public", name=lab.domain, comment=scope.name("public"), opts=here)

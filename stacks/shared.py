@@ -5,8 +5,8 @@ import os
 import pulumi
 from pulumi import Input, Output
 
-from bulkhead.aws.baseline import IAM_SETTLE_SECONDS, Baseline
-from bulkhead.aws.component import Scope
+from bulkhead.aws.baseline import Baseline
+from bulkhead.aws.component import SETTLE_SECONDS, Scope
 
 
 class Earlier:
@@ -27,11 +27,15 @@ class Earlier:
         return self._reference.get_output(output).apply(pick)
 
 
+def settle_seconds() -> int:
+    return int(os.environ.get("BULKHEAD_SETTLE_SECONDS", SETTLE_SECONDS))
+
+
 def baseline(scope: Scope, management_account_id: Input[str], services: tuple[str, ...]) -> Baseline:
     return Baseline(
         scope.owner,
         scope,
         management_account_id=management_account_id,
         services=services,
-        settle_seconds=int(os.environ.get("BULKHEAD_IAM_SETTLE_SECONDS", IAM_SETTLE_SECONDS)),
+        settle_seconds=settle_seconds(),
     )

@@ -65,7 +65,14 @@ def build(lab: Lab, tenant: Tenant) -> None:
         opts=here,
     )
     FlowLogs("flow-logs", scope, network, key_arn=key.arn, opts=here)
-    S3Gateway("s3", scope, network, bucket_accounts=[scope.account_id, platform_scope.account_id], opts=here)
+    S3Gateway(
+        "s3",
+        scope,
+        network,
+        bucket_accounts=[scope.account_id, platform_scope.account_id],
+        organization_id=organization.get("organization_id"),
+        opts=here,
+    )
     platform_tables = {zone: platform.get("private_route_tables", zone) for zone in lab.zone_ids}
     far = PeeringEnd(platform.get("vpc_id"), lab.platform.cidr, platform_tables, link)
     near = PeeringEnd(network.vpc.id, tenant.cidr, network.private_route_table_ids, account.provider)
@@ -104,6 +111,7 @@ def build(lab: Lab, tenant: Tenant) -> None:
             opts=here,
         )
         cluster.grant(deploy, namespaces=[tenant.name, f"{tenant.name}-*"])
+        cluster.grant(account.provisioner, namespaces=None)  # to create those, and install what is cluster-wide
         hosts.group.reach(cluster.api, acls.HTTPS, "Kubernetes API")
         workloads.append(cluster.nodes)
         servers["cluster"] = cluster.api

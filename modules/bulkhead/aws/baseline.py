@@ -1,19 +1,14 @@
 """An account's baseline: the only thing that the organisation's administrator role is used for."""
 
-import asyncio
-from datetime import UTC, datetime
-
 import pulumi
 import pulumi_aws as aws
-from pulumi import Input, Output
+from pulumi import Input
 
 from bulkhead.aws import permissions, policy
-from bulkhead.aws.component import Component, Scope, after
+from bulkhead.aws.component import SETTLE_SECONDS, Component, Scope, after, settled
 from bulkhead.aws.providers import provider
 from bulkhead.aws.role import DEPLOY_BOUNDARY, WORKLOAD_BOUNDARY, Role
 from bulkhead.spec import names
-
-IAM_SETTLE_SECONDS = 20
 
 
 class Baseline(Component):
@@ -29,7 +24,7 @@ class Baseline(Component):
         *,
         management_account_id: Input[str],
         services: tuple[str, ...],
-        settle_seconds: int = IAM_SETTLE_SECONDS,
+        settle_seconds: int = SETTLE_SECONDS,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         bootstrap = provider(
@@ -57,17 +52,8 @@ class Baseline(Component):
                 (permissions.VERIFIER, permissions.verifier()),
             )
         )
-        ready = Output.all(after(provisioner.arn, *boundaries), provisioner.created).apply(
-            lambda values: _settled(values[0], values[1], settle_seconds)
-        )
+        ready = settled(after(provisioner.arn, *boundaries), provisioner.created, settle_seconds)
+        self.provisioner = provisioner
         self.provider = provider(f"{name}-provisioner", scope, ready)
         self.verifier_role_arn = verifier.arn
         self.register_outputs({"verifier_role_arn": verifier.arn})
-
-
-async def _settled(role_arn: str, created: str | None, seconds: int) -> str:
-    """IAM is eventually consistent, and a provider does not retry a refused AssumeRole."""
-    if created and not pulumi.runtime.is_dry_run():
-        age = (datetime.now(UTC) - datetime.fromisoformat(created)).total_seconds()
-        await asyncio.sleep(min(seconds, seconds - age))
-    return role_arn

@@ -28,7 +28,8 @@ class Bucket(Component):
         statements: Sequence[Statement] = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__(name, opts)
+        # Its policy and encryption are protected with it: they would be deleted first.
+        super().__init__(name, pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(protect=scope.keep_data)))
         self.everything = [bucket_arn(scope, name), bucket_arn(scope, name, "/*")]
         self._use_key = use_through(scope, "s3", key_arn, "kms:Decrypt kms:GenerateDataKey")
         bucket = aws.s3.Bucket(

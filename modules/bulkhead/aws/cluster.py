@@ -21,7 +21,7 @@ _SYSTEM_DISK_GB = 50
 
 
 class Cluster(Component):
-    """Nobody has access until `grant` gives it, not even the role that creates the cluster.
+    """Nobody has access but through `grant`, not even the role that creates the cluster.
 
     `api` guards the endpoint and `nodes` the nodes. EKS adds a group of its own, which joins the two.
     """
@@ -70,7 +70,8 @@ class Cluster(Component):
             kubernetes_network_config={"service_ipv4_cidr": service_cidr},
             encryption_config={"provider": {"key_arn": key_arn}, "resources": ["secrets"]},
             enabled_cluster_log_types=["api", "audit", "authenticator"],
-            opts=self.child(depends_on=[logs]),
+            # A cluster keeps the zones that it was made with; its nodes can use more.
+            opts=self.child(depends_on=[logs], ignore_changes=["vpcConfig.subnetIds"], protect=scope.keep_data),
         )
         self.cluster_name = self._cluster.name
         self.endpoint = self._cluster.endpoint

@@ -1,7 +1,9 @@
 """What every component shares: the account that it is built in, and how it holds its resources."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Self
 
 import pulumi
@@ -9,6 +11,9 @@ from pulumi import Input, Output
 
 from bulkhead.spec import names
 from bulkhead.spec.model import Lab
+
+# A new account or role cannot be assumed at once, and a provider does not retry a refused AssumeRole.
+SETTLE_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,19 @@ class Component(pulumi.ComponentResource):
     def child(self, **options: Any) -> pulumi.ResourceOptions:
         """Names, routes and rule numbers are unique on AWS, so a replacement first makes room for itself."""
         return pulumi.ResourceOptions(parent=self, **{"delete_before_replace": True, **options})
+
+
+def settled(value: Input[str], created: Input[str], seconds: int) -> Output[str]:
+    """`value`, once the thing that it names is `seconds` old. Nothing waits in a preview, or on later runs."""
+
+    async def wait(values: list[Any]) -> str:
+        if values[1] and not pulumi.runtime.is_dry_run():
+            age = (datetime.now(UTC) - datetime.fromisoformat(values[1])).total_seconds()
+            await asyncio.sleep(min(seconds, seconds - age))
+        return str(values[0])
+
+    both: Output[list[Any]] = Output.all(value, created)
+    return both.apply(lambda values: Output.from_input(wait(values)))
 
 
 def after(value: Input[str], *resources: pulumi.CustomResource) -> Output[str]:

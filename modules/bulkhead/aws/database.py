@@ -49,13 +49,14 @@ class Database(Component):
             db_subnet_group_name=subnets.name,
             vpc_security_group_ids=[self.group.id],
             publicly_accessible=False,
+            apply_immediately=True,  # or a change would wait for the maintenance window, and show as drift
             backup_retention_period=7,
             copy_tags_to_snapshot=True,
             deletion_protection=scope.keep_data,
             skip_final_snapshot=not scope.keep_data,
             # Named after the VPC too, as RDS refuses to delete a database whose snapshot's name is taken.
             final_snapshot_identifier=Output.concat(scope.name("final-"), network.vpc.id),
-            opts=self.child(),
+            opts=self.child(protect=scope.keep_data),
         )
         self.address = instance.address
         self.register_outputs({"address": self.address})

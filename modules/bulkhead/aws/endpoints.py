@@ -85,7 +85,11 @@ def _endpoint_policy(service: str, scope: Scope, organization_id: Input[str]) ->
             allow("PlatformPushes", "ecr:*", who="*", when=platform),
         ]
     prefix = "cloudwatch" if service == "monitoring" else service
-    return [allow("Members", f"{prefix}:*", who="*", when=members)]
+    statements = [allow("Members", f"{prefix}:*", who="*", when=members)]
+    if service == "sts":  # a caller with an OIDC token is in no organisation yet
+        our_roles = {"StringEquals": {"aws:ResourceOrgID": organization_id}}
+        statements.append(allow("Federation", "sts:AssumeRoleWithWebIdentity", who="*", when=our_roles))
+    return statements
 
 
 class S3Gateway(Component):
@@ -98,15 +102,12 @@ class S3Gateway(Component):
         network: Network,
         *,
         bucket_accounts: Sequence[Input[str]],
+        organization_id: Input[str],
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, opts)
-        aws_buckets = (
-            f"prod-{scope.region}-starport-layer-bucket",  # ECR serves image layers from here
-            f"al2023-repos-{scope.region}-de612dc2",  # packages for EKS nodes
-            f"amazon-ssm-{scope.region}",
-            f"aws-ssm-{scope.region}",
-        )
+        layers = f"arn:aws:s3:::prod-{scope.region}-starport-layer-bucket/*"  # where ECR serves image layers
+        outside = {"StringNotEquals": {"aws:ResourceOrgID": organization_id}}
         aws.ec2.VpcEndpoint(
             name,
             vpc_id=network.vpc.id,
@@ -115,7 +116,9 @@ class S3Gateway(Component):
             route_table_ids=list(network.private_route_table_ids.values()),
             policy=policy.document(
                 allow("OwnBuckets", "s3:*", who="*", when={"StringEquals": {"aws:ResourceAccount": bucket_accounts}}),
-                allow("AwsBuckets", "s3:GetObject", [f"arn:aws:s3:::{each}/*" for each in aws_buckets], who="*"),
+                allow("ImageLayers", "s3:GetObject", layers, who="*"),
+                # Package mirrors and public registries serve from S3. Nothing can be written to them.
+                allow("Downloads", "s3:GetObject", who="*", when=outside),
             ),
             tags={"Name": scope.name(name)},
             opts=self.child(),

@@ -8,8 +8,9 @@ from bulkhead.aws.role import DEPLOY
 from bulkhead.spec.names import BOOTSTRAP_ROLE
 
 # These have one endpoint for all regions, so aws:RequestedRegion says nothing about where they act.
+# Route 53 checks ec2:DescribeVpcs from there when it associates a zone.
 _GLOBAL_SERVICES = """account:* budgets:* ce:* health:* iam:* organizations:* route53:* s3:GetAccountPublicAccessBlock
-    s3:GetBucketLocation s3:ListAllMyBuckets sts:* support:* trustedadvisor:*"""
+    s3:GetBucketLocation s3:ListAllMyBuckets sts:* support:* trustedadvisor:* ec2:DescribeVpcs"""
 _CHANGE_IAM = "iam:Attach* iam:Create* iam:Delete* iam:Detach* iam:Put* iam:Set* iam:Tag* iam:Untag* iam:Update*"
 
 
@@ -36,7 +37,8 @@ def for_tenants(lab: str, region: str, platform_account_id: Input[str]) -> list[
         deny(
             "RequestNoPeering",
             """ec2:CreateVpcPeeringConnection ec2:CreateTransitGateway ec2:CreateTransitGatewayVpcAttachment
-            ec2:CreateTransitGatewayPeeringAttachment ram:CreateResourceShare""",
+            ec2:CreateTransitGatewayPeeringAttachment ec2:CreateVpcEndpointServiceConfiguration
+            ec2:CreateVpnConnection ram:CreateResourceShare""",
         ),
         # The call is also checked against the accepter's VPC, which has no ec2:RequesterVpc: a deny on
         # every resource would refuse the platform too.

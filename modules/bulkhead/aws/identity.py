@@ -47,7 +47,7 @@ def deploy_role(
     statements: Sequence[Statement] = (),
     opts: pulumi.ResourceOptions,
 ) -> Role:
-    """What the platform is in a tenant's account: it finds the cluster and the hosts, and does no more."""
+    """What the platform is in a tenant's account: it finds the cluster and the hosts, and logs in to them."""
     platform = {"AWS": deployer_arn}
     return Role(
         DEPLOY,
@@ -62,6 +62,12 @@ def deploy_role(
         statements=[
             allow("FindCluster", "eks:DescribeCluster", scope.arn("eks", f"cluster/{scope.name()}")),
             allow("FindHosts", "ec2:DescribeInstances"),
+            allow(  # a key that lasts a minute, so the hosts hold none of the platform's
+                "EnterHosts",
+                "ec2-instance-connect:SendSSHPublicKey",
+                scope.arn("ec2", "instance/*"),
+                when={"StringEquals": {"aws:ResourceTag/bulkhead:role": "gpu-host"}},
+            ),
             *statements,
         ],
         boundary=DEPLOY_BOUNDARY,

@@ -33,7 +33,7 @@ class Key(Component):
             enable_key_rotation=True,
             deletion_window_in_days=30,
             policy=policy.document(own, *statements),
-            opts=self.child(),
+            opts=self.child(protect=scope.keep_data),
         )
         aws.kms.Alias(name, name=f"alias/{scope.name()}", target_key_id=key.key_id, opts=self.child())
         self.arn = key.arn
@@ -44,7 +44,7 @@ def for_logs_and_nodes(scope: Scope) -> list[Statement]:
     """CloudWatch Logs and Auto Scaling have no identity policy that could let them use a key."""
     # A condition names the role, because KMS refuses a principal that does not exist yet, and Auto Scaling
     # makes its role on first use.
-    auto_scaling = {
+    auto_scaling: policy.Conditions = {
         "StringEquals": {"kms:CallerAccount": scope.account_id},
         "ArnEquals": {
             "aws:PrincipalArn": scope.arn(

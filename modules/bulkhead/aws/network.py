@@ -177,7 +177,7 @@ class FlowLogs(Component):
             statements=[
                 policy.allow(
                     "Write",
-                    "logs:CreateLogGroup logs:CreateLogStream logs:DescribeLogStreams logs:PutLogEvents",
+                    "logs:CreateLogStream logs:DescribeLogStreams logs:PutLogEvents",
                     Output.concat(group.arn, ":*"),
                 ),
                 policy.allow("Find", "logs:DescribeLogGroups"),

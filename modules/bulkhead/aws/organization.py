@@ -7,7 +7,7 @@ import pulumi_aws as aws
 from pulumi import Output
 
 from bulkhead.aws import guardrails, policy
-from bulkhead.aws.component import Component
+from bulkhead.aws.component import SETTLE_SECONDS, Component, settled
 from bulkhead.spec import names
 from bulkhead.spec.model import Lab
 
@@ -17,7 +17,9 @@ _AT_ONCE = 4  # Organizations creates at most five accounts at a time
 class Organization(Component):
     """Makes the caller's account the management account, and one member account for each part of the lab."""
 
-    def __init__(self, name: str, lab: Lab, *, opts: pulumi.ResourceOptions | None = None) -> None:
+    def __init__(
+        self, name: str, lab: Lab, *, settle_seconds: int = SETTLE_SECONDS, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
         super().__init__(name, opts)
         self._lab = lab
         self._accounts: dict[str, aws.organizations.Account] = {}
@@ -26,7 +28,10 @@ class Organization(Component):
             feature_set="ALL",
             enabled_policy_types=["SERVICE_CONTROL_POLICY"],
             aws_service_access_principals=["cloudtrail.amazonaws.com"],  # before any organisation trail
-            opts=self.child(),
+            # Both lists are exhaustive: an update would switch off what others have enabled since, such as SSO.
+            opts=self.child(
+                ignore_changes=["awsServiceAccessPrincipals", "enabledPolicyTypes"], protect=lab.keeps_data
+            ),
         )
         root = organization.roots[0].id
         security, infrastructure, tenants, quarantine = units = [
@@ -45,7 +50,10 @@ class Organization(Component):
 
         self.organization_id = organization.id
         self.management_account_id = organization.master_account_id
-        self.account_ids = {owner: account.id for owner, account in self._accounts.items()}
+        self.account_ids = {
+            owner: settled(account.id, account.joined_timestamp, 2 * settle_seconds)
+            for owner, account in self._accounts.items()
+        }
         self.tenants_path = Output.concat(organization.id, "/", root, "/", tenants.id, "/")
         self.register_outputs({"account_ids": self.account_ids})
 
@@ -60,8 +68,11 @@ class Organization(Component):
             parent_id=unit.id,
             close_on_deletion=False,  # closing would destroy its snapshots and keys
             tags={**tags, "bulkhead:account": owner},
-            # Only an account's root user can change its address; replacing it would abandon the account.
-            opts=self.child(depends_on=earlier[-_AT_ONCE : 1 - _AT_ONCE], ignore_changes=["email"]),
+            opts=self.child(
+                depends_on=earlier[-_AT_ONCE : 1 - _AT_ONCE],
+                ignore_changes=["email"],  # a new address would replace the account
+                retain_on_delete=self._lab.keeps_data,  # outside the organisation, no guardrail would bind it
+            ),
         )
         return self._accounts[owner]
 

@@ -80,7 +80,8 @@ def deploy_boundary(scope: Scope) -> list[Statement]:
         allow("Inventory", "ec2:DescribeInstances"),
         allow(
             "OwnAccount",
-            "eks:DescribeCluster kms:Decrypt secretsmanager:DescribeSecret secretsmanager:GetSecretValue",
-            [scope.arn(service, "*") for service in ("eks", "kms", "secretsmanager")],
+            """ec2-instance-connect:SendSSHPublicKey eks:DescribeCluster kms:Decrypt secretsmanager:DescribeSecret
+            secretsmanager:GetSecretValue""",
+            [scope.arn(service, "*") for service in ("ec2", "eks", "kms", "secretsmanager")],
         ),
     ]

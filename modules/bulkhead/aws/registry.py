@@ -35,11 +35,13 @@ class Registry(Component):
         *,
         repositories: Sequence[str],
         key_arn: Input[str],
+        organization_id: Input[str],
         tenants_path: Input[str],
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, opts)
-        tenants = policy.within(tenants_path)
+        # S3 takes a policy for public unless a fixed value limits it, and the path ends in a wildcard.
+        tenants = {**policy.within(tenants_path), "StringEquals": {"aws:PrincipalOrgID": organization_id}}
         for repository in repositories:
             _repository(self, scope, f"{Stage.SNAPSHOT}/{repository}", key_arn)
             _repository(self, scope, f"{Stage.STAGING}/{repository}", key_arn)
@@ -91,11 +93,11 @@ class TenantReleases(Component):
 
 def tenants_decrypt_releases(platform: Scope, tenants_path: Input[str]) -> Statement:
     """For the platform key's policy. With a bucket key, the encryption context is the bucket."""
-    only_release = {
+    only_release: dict[str, Input[str]] = {
         "kms:ViaService": f"s3.{platform.region}.amazonaws.com",
         "kms:EncryptionContext:aws:s3:arn": bucket_arn(platform, Stage.RELEASE),
     }
-    when = {**policy.within(tenants_path), "StringEquals": only_release}
+    when: policy.Conditions = {**policy.within(tenants_path), "StringEquals": only_release}
     return allow("TenantsReadReleases", "kms:Decrypt", who={"AWS": "*"}, when=when)
 
 

@@ -25,6 +25,8 @@ def destroy(
 
     target = Target(lab_file)
     sandbox, refresh = target.sandbox, False
+    if target.lab.keeps_data:
+        raise InputError(f"{lab_file.path} keeps its data; set `keep_data: false`, run `bulkhead up`, and then this")
     what = ", ".join(tenant) if tenant else f"every stack of {target.lab.name}"
     options.confirm(f"destroys {what} {'in the sandbox' if sandbox else 'on real AWS'}", yes=yes)
     with target.project.exclusively("destroy"):

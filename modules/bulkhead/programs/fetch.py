@@ -93,10 +93,12 @@ async def _download(url: str, archive: Path, pin: Pin, program: Program, on_prog
 
 
 async def _look_up(program: Program, channel: str, subdir: str) -> Pin:
-    from rattler import Gateway
+    from rattler import Gateway, Subdir
 
     gateway = Gateway(cache_dir=folders.cache() / "index")
-    found = await gateway.query([channel], [subdir], [f"{program.package} =={program.version}"], recursive=False)
+    found = await gateway.query(
+        [channel], [Subdir.current()], [f"{program.package} =={program.version}"], recursive=False
+    )
     for record in sorted((record for records in found for record in records), key=lambda each: -each.build_number):
         if record.sha256:
             return Pin(record.file_name, record.size or 0, record.sha256.hex())

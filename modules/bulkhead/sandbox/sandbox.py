@@ -122,7 +122,7 @@ class Sandbox:
 
     def engine(self) -> Engine:
         self.require()
-        shell.write_launchers(self.folder, self.folder.record(), self.project, self._lab.region)
+        shell.write_launchers(self.folder, self.folder.record(), self.project, self._lab)
         environment = shell.without_aws(os.environ) | {LAB_VARIABLE: str(self.project.lab_file)}
         return Engine(self.project, self.folder.path / "bin" / "pulumi", environment)
 
@@ -132,7 +132,7 @@ class Sandbox:
         if account not in accounts:
             fix = suggestion(account, accounts, f"it has {', '.join(accounts)}")
             raise InputError(f"the sandbox has no account {account!r}; {fix}")
-        shell.write_launchers(self.folder, record, self.project, self._lab.region)
+        shell.write_launchers(self.folder, record, self.project, self._lab)
         launchers = str(self.folder.path / "bin")
         rest = (each for each in os.environ.get("PATH", os.defpath).split(os.pathsep) if each != launchers)
         return {

@@ -15,7 +15,8 @@ from bulkhead.sandbox import credentials
 from bulkhead.sandbox.control import HOST
 from bulkhead.sandbox.folder import Record, SandboxFolder
 from bulkhead.spec.load import LAB_VARIABLE
-from bulkhead.spec.names import MANAGEMENT
+from bulkhead.spec.model import Lab
+from bulkhead.spec.names import MANAGEMENT, platform_stack
 
 MARKER = "BULKHEAD_SANDBOX"  # set in a shell that `bulkhead env` has pointed at a sandbox
 
@@ -67,20 +68,20 @@ def write_profiles(folder: SandboxFolder, region: str, accounts: Mapping[str, st
     write_atomically(folder.path / "aws-config", "\n".join(sections))
 
 
-def write_launchers(folder: SandboxFolder, record: Record, project: Project, region: str) -> None:
+def write_launchers(folder: SandboxFolder, record: Record, project: Project, lab: Lab) -> None:
     """`bin/pulumi` is the pinned engine with all that it needs. Bulkhead and the user's shell both run it."""
     pulumi_home = folder.path / "pulumi-home"
     passphrase = folder.path / "passphrase"
     write_atomically(passphrase, record.token)
     variables = {
-        **aws_variables(folder, record, region, MANAGEMENT, credentials.MANAGEMENT_ACCOUNT_ID),
+        **aws_variables(folder, record, lab.region, MANAGEMENT, credentials.MANAGEMENT_ACCOUNT_ID),
         **project.engine_variables(),
         # S3 Control's calls go to ACCOUNT.HOST, which cannot name loopback. As a proxy, the sandbox gets them.
         "AWS_ENDPOINT_URL_S3_CONTROL": "http://s3-control.sandbox.invalid",
         **dict.fromkeys(("HTTP_PROXY", "http_proxy"), endpoint(record)),
         **dict.fromkeys(("NO_PROXY", "no_proxy"), _LOOPBACK),
         "BULKHEAD_CACHE": str(folders.cache()),
-        "BULKHEAD_IAM_SETTLE_SECONDS": "0",
+        "BULKHEAD_SETTLE_SECONDS": "0",
         "PULUMI_BACKEND_URL": f"file://{folder.state}",
         "PULUMI_CONFIG_PASSPHRASE_FILE": str(passphrase),
         "PULUMI_DIY_BACKEND_DISABLE_CHECKPOINT_BACKUPS": "true",
@@ -93,13 +94,17 @@ def write_launchers(folder: SandboxFolder, record: Record, project: Project, reg
         variables["PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION"] = "true"
         # The sandbox refuses to tunnel, so a call that missed its endpoint fails on loopback.
         variables |= dict.fromkeys(("HTTPS_PROXY", "https_proxy"), endpoint(record))
+    engine = shlex.quote(str(engine_executable()))
     _script(
         folder.path / "bin" / "pulumi",
         [
             r"unset PULUMI_CONFIG_PASSPHRASE $(env | sed -n 's/^\(AWS_[A-Z0-9_]*\)=.*/\1/p')",
             *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
             f'[ -n "${LAB_VARIABLE}" ] || export {LAB_VARIABLE}={shlex.quote(str(project.lab_file))}',
-            f'exec {shlex.quote(str(engine_executable()))} "$@"',
+            "# For a person who has not chosen a stack, choose the platform's.",
+            f'[ -n "$PULUMI_AUTOMATION_API" ] || {engine} --non-interactive stack --show-name >/dev/null 2>&1 ||',
+            f"  {engine} --non-interactive stack select {platform_stack(lab.name, lab.region)} >/dev/null 2>&1",
+            f'exec {engine} "$@"',
         ],
     )
 

@@ -114,7 +114,7 @@ def _message(error: ErrorDetails) -> str:
 def _shown(value: object) -> str:
     if isinstance(value, str):
         return repr(value if len(value) <= 60 else f"{value[:57]}...")
-    return {dict: "a mapping", list: "a list"}.get(type(value), "nothing")
+    return "a mapping" if isinstance(value, dict) else "a list" if isinstance(value, list) else "nothing"
 
 
 def _dotted(path: KeyPath) -> str:

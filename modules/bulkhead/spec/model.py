@@ -191,7 +191,7 @@ class Lab(Section):
     service_cidr: v.ServiceRange = IPv4Network("172.20.0.0/16")
     """The range of Kubernetes services in every cluster. No VPC may overlap it."""
     keep_data: bool | None = None
-    """Refuse to delete databases, and buckets and repositories with content. By default, true on AWS."""
+    """Protect accounts, keys, buckets, images, databases and clusters from deletion. By default, true on AWS."""
     tags: v.Tags = {}
     """Tags for every resource."""
     organization: Organization = Organization()

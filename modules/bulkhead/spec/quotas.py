@@ -30,8 +30,8 @@ class Quota:
 PEERINGS = Quota("peerings on the platform's VPC", 50, 125, "move some tenants to a second lab")
 ACCOUNTS = Quota("accounts in the organisation", 10, math.inf)
 ACL_RULES = Quota("rules in one direction of a network ACL", 20, 40, "join flows into port ranges")
-# Rules per group times groups per interface may not pass 1,000, and the default is five groups.
-GROUP_RULES = Quota("rules in one direction of a security group", 60, 200, "join flows into port ranges")
+# Rules per group times groups per interface may not pass 1,000, and a node has two groups.
+GROUP_RULES = Quota("rules in one direction of a security group", 60, 500, "join flows into port ranges")
 
 _OWN_GROUP_RULES = 5  # the most that a component adds to a group beside the flows
 
@@ -54,7 +54,8 @@ def check(lab: Lab) -> Iterator[Finding]:
 
 def _most_acl_rules(lab: Lab) -> int:
     plans = [acls.for_platform(lab), *(acls.for_tenant(lab, tenant) for tenant in lab.tenants)]
-    return max(len(rules) for plan in plans for acl in plan.values() for rules in (acl.ingress, acl.egress))
+    # The closing deny that AWS adds counts too.
+    return 1 + max(len(rules) for plan in plans for acl in plan.values() for rules in (acl.ingress, acl.egress))
 
 
 def _most_group_rules(lab: Lab) -> int:

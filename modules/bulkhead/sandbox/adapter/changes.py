@@ -87,7 +87,8 @@ def _carry_over(steps: list[str | int], source: Any, target: Any) -> None:
     if not isinstance(target, dict | list):
         return
     present: list[Any] = list(target if isinstance(target, dict) else range(len(target)))
-    for step in present if steps[0] == "*" else steps[:1]:
+    chosen: list[Any] = present if steps[0] == "*" else steps[:1]
+    for step in chosen:
         if steps[1:]:
             _carry_over(steps[1:], _child(source, step), _child(target, step))
         elif isinstance(target, dict) or step in present:

@@ -1,0 +1,63 @@
+"""EC2: instances, NAT gateways and launch templates that report what they were given, and clean up."""
+
+from typing import Any
+
+from moto.ec2.models.elastic_network_interfaces import NetworkInterface
+from moto.ec2.models.instances import Instance, InstanceBackend
+from moto.ec2.models.launch_templates import LaunchTemplateBackend
+from moto.ec2.models.nat_gateways import NatGateway, NatGatewayBackend
+
+from bulkhead.sandbox.cloud.patching import Method, around
+
+# Clients take an association, even an empty one, for a public address.
+_association = NetworkInterface.association.fget
+NetworkInterface.association = property(lambda interface: _association(interface) or None)
+
+
+@around(Instance)
+def prep_nics(original: Method, instance: Any, given: list[dict[str, Any]], **options: Any) -> None:
+    """An instance's groups are those of its first interface, and interfaces made for it end with it."""
+    original(instance, given, **options)
+    asked = {int(each["DeviceIndex"]): each for each in given}
+    for index, interface in instance.nics.items():
+        if "NetworkInterfaceId" not in asked.get(index, {}):
+            interface.delete_on_termination = asked.get(index, {}).get("DeleteOnTermination", True)
+    if 0 in instance.nics and not instance.security_groups:
+        instance.security_groups = list(instance.nics[0]._group_set)
+
+
+@around(InstanceBackend)
+def modify_instance_security_groups(original: Method, backend: Any, instance_id: str, group_ids: list[str]) -> Any:
+    instance = original(backend, instance_id, group_ids)
+    instance.nics[0]._group_set = list(instance.security_groups)
+    return instance
+
+
+@around(NatGateway, "__init__")
+def _within_its_subnet(original: Method, gateway: Any, *args: Any, **kwargs: Any) -> None:
+    original(gateway, *args, **kwargs)
+    interface = gateway._eni
+    gateway.private_ip = interface.private_ip_address = interface.subnet.get_available_subnet_ip(gateway)
+    interface.private_ip_addresses = [{"Primary": True, "PrivateIpAddress": gateway.private_ip}]
+    interface.interface_type, interface.status, interface.requester_managed = "nat_gateway", "in-use", True
+    interface._group_set = []
+
+
+@around(NatGatewayBackend)
+def delete_nat_gateway(original: Method, backend: Any, nat_gateway_id: str) -> Any:
+    gateway = original(backend, nat_gateway_id)
+    for address in backend.addresses:
+        if address.eni is gateway._eni:
+            backend.disassociate_address(association_id=address.association_id)
+    backend.enis.pop(gateway._eni.id, None)
+    return gateway
+
+
+@around(LaunchTemplateBackend)
+def create_launch_template(original: Method, backend: Any, name: str, description: str, data: Any, tags: Any) -> Any:
+    """The template's own tags are not among those that it gives to what it launches."""
+    if "TagSpecifications" in data:
+        data["TagSpecifications"] = [
+            each for each in data["TagSpecifications"] if each["ResourceType"] != "launch-template"
+        ]
+    return original(backend, name, description, data, tags)

@@ -1,0 +1,33 @@
+"""EC2: a rule that names another group keeps its description too."""
+
+from typing import Any
+
+from moto.ec2.models.security_groups import SecurityGroupBackend, SecurityGroupRule
+
+from bulkhead.sandbox.cloud.patching import Method, around
+
+SecurityGroupRule.description = property(lambda rule: (rule.ip_range or rule.source_group).get("Description"))
+
+
+@around(SecurityGroupRule, "__eq__")
+def _same_rule(original: Method, rule: Any, other: Any) -> Any:
+    """A description is no part of what a rule allows, so a rule can be revoked without it."""
+    if not (rule.source_group and other.source_group):
+        return original(rule, other)
+    return _allows(rule) == _allows(other)
+
+
+def _allows(rule: Any) -> tuple[object, ...]:
+    return rule.ip_protocol, rule.from_port, rule.to_port, rule.source_group.get("GroupId")
+
+
+@around(SecurityGroupBackend)
+def modify_security_group_rules(original: Method, backend: Any, group_id: str, changes: dict[str, Any]) -> None:
+    original(backend, group_id, {rule_id: {"FromPort": -1, "ToPort": -1, **new} for rule_id, new in changes.items()})
+    for rule_id, new in changes.items():
+        rule = backend.get_security_group_by_name_or_id(group_id).get_rule(rule_id)
+        if rule.ip_protocol == "-1":
+            rule.from_port = rule.to_port = None
+        if "ReferencedGroupId" in new:
+            rule.source_group |= {"GroupId": new["ReferencedGroupId"], **rule.ip_range}
+            rule.ip_range = {}
