@@ -23,6 +23,7 @@ setup: .venv/.ready ## Build .venv from the locked dependencies
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile --no-deps --require-hashes --requirement requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	$(BIN)/python -m compileall -qq -j0 .venv/lib || true # on every core; some packages ship files that do not compile
 	touch $@
 
 lock: ## Bring requirements.lock in line with pyproject.toml

@@ -56,6 +56,7 @@ def end(process: psutil.Process, *, patience: float = 30) -> None:
             signal()
             deadline = time.monotonic() + patience
             while time.monotonic() < deadline:
-                if not process.is_running() or process.status() == psutil.STATUS_ZOMBIE:
+                # A zombie's other threads hold its files and ports until they too have ended.
+                if not process.is_running() or (process.status() == psutil.STATUS_ZOMBIE and process.num_threads() < 2):
                     return
                 time.sleep(0.02)

@@ -72,6 +72,7 @@ class _Hosts(Component):
                 "kms_key_id": self._key_arn,
             },
             tags={"Name": self._scope.name(name), "bulkhead:role": kind},
+            volume_tags=self._scope.all_tags,  # the provider's default tags reach a disk only when it is made
             # A host boots once the routes exist, and Canonical's next image must not replace it.
             opts=self.child(depends_on=[self._network], ignore_changes=[] if self._pinned_image else ["ami"]),
         )

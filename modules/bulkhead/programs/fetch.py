@@ -70,7 +70,7 @@ async def _install(program: Program, draft: Path, on_progress: OnProgress) -> No
             f"{pin.file} has the SHA-256 checksum {digest}, not {pin.sha256}, so it was thrown away. "
             "Run the command again; if it stays so, your mirror or proxy is changing the file"
         )
-    (extract if pin.file.endswith(".conda") else extract_tar_bz2)(archive, draft / "content")
+    (extract if pin.file.endswith(".conda") else extract_tar_bz2)(archive, str(draft / "content"))  # type: ignore[arg-type]
     shutil.rmtree(program.folder, ignore_errors=True)
     (draft / "content").rename(program.folder)
 

@@ -25,6 +25,7 @@ from bulkhead.spec.names import MANAGEMENT
 
 _READS = re.compile("AssumeRole|BatchGet|Describe|Get|List|Lookup|Search")
 _SHORTEST_PAUSE = 0.25
+_ANSWERS_KEPT = 4096
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ class Cloud:
         self._moto = DomainDispatcherApplication(create_backend_app)
         self._lock, self._saving = threading.Lock(), threading.Lock()
         self._changed = threading.Event()
+        self._answered: dict[str | None, Response] = {}
         self._writes = self._writes_saved = storage.load(saved) if saved.exists() else 0
 
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
@@ -53,16 +55,31 @@ class Cloud:
         if environ["REQUEST_METHOD"] == "CONNECT" or path.startswith("/moto-api"):
             return _refusal(environ, "the sandbox is no proxy, and moto's own API is switched off")
         with self._lock:
-            if _writes(environ, body):
-                self._writes += 1
-                self._changed.set()
-            try:
-                return Response.from_app(self._moto, environ, buffered=True)
-            except NotImplementedError as error:
-                return _refusal(environ, f"the sandbox lacks this call: {error}")
-            except Exception as error:
-                log.exception("moto failed on %s %s", environ["REQUEST_METHOD"], path)
-                return _refusal(environ, f"the sandbox failed on this call: {error!r}")
+            return self._write_once(environ) if _writes(environ, body) else self._ask_moto(environ)
+
+    def _write_once(self, environ: dict[str, Any]) -> Response:
+        """On a busy machine, Go's SDK can drop an answer that comes very fast, and send the call again."""
+        call = environ.get("HTTP_AMZ_SDK_INVOCATION_ID")
+        if call in self._answered:
+            log.warning("answered a repeated call from memory: %s", environ.get("HTTP_AMZ_SDK_REQUEST"))
+            return self._answered[call]
+        self._writes += 1
+        self._changed.set()
+        response = self._ask_moto(environ)
+        if call and response.status_code < 400:
+            self._answered[call] = response
+            if len(self._answered) > _ANSWERS_KEPT:
+                del self._answered[next(iter(self._answered))]
+        return response
+
+    def _ask_moto(self, environ: dict[str, Any]) -> Response:
+        try:
+            return Response.from_app(self._moto, environ, buffered=True)
+        except NotImplementedError as error:
+            return _refusal(environ, f"the sandbox lacks this call: {error}")
+        except Exception as error:
+            log.exception("moto failed on %s %s", environ["REQUEST_METHOD"], environ["PATH_INFO"])
+            return _refusal(environ, f"the sandbox failed on this call: {error!r}")
 
     def _control(self, environ: dict[str, Any]) -> Response:
         given = environ.get(f"HTTP_{TOKEN_HEADER.upper().replace('-', '_')}", "")

@@ -1,17 +1,39 @@
-"""EC2: instances, NAT gateways and launch templates that report what they were given, and clean up."""
+"""EC2: instances, NAT gateways, ACLs and launch templates that report what they were given, and clean up."""
 
 from typing import Any
 
+from moto.core.exceptions import ServiceException
 from moto.ec2.models.elastic_network_interfaces import NetworkInterface
 from moto.ec2.models.instances import Instance, InstanceBackend
-from moto.ec2.models.launch_templates import LaunchTemplateBackend
+from moto.ec2.models.launch_templates import LaunchTemplate, LaunchTemplateBackend
 from moto.ec2.models.nat_gateways import NatGateway, NatGatewayBackend
+from moto.ec2.models.network_acls import NetworkAclBackend
 
 from bulkhead.sandbox.cloud.patching import Method, around
 
 # Clients take an association, even an empty one, for a public address.
 _association = NetworkInterface.association.fget
 NetworkInterface.association = property(lambda interface: _association(interface) or None)
+
+# moto keeps a copy of a template's first tags, and reports that for ever.
+LaunchTemplate.tags = property(lambda template: template.get_tags(), lambda *_: None)
+
+
+@around(NetworkAclBackend)
+def create_network_acl(original: Method, backend: Any, *args: Any, **kwargs: Any) -> Any:
+    """Every ACL ends in a rule that denies the rest."""
+    acl = original(backend, *args, **kwargs)
+    for egress in () if acl.network_acl_entries else (False, True):
+        backend.create_network_acl_entry(acl.id, 32767, "-1", "deny", egress, "0.0.0.0/0", *[None] * 5)
+    return acl
+
+
+@around(NetworkAclBackend)
+def delete_network_acl_entry(original: Method, backend: Any, acl_id: str, number: int, egress: bool) -> Any:
+    try:
+        return original(backend, acl_id, number, egress)
+    except StopIteration:
+        raise ServiceException("InvalidNetworkAclEntry.NotFound", f"{acl_id} has no rule {number}") from None
 
 
 @around(Instance)

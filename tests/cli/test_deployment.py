@@ -1,0 +1,184 @@
+"""A deployed sandbox's life, through the command line."""
+
+import json
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from support import installs
+from support.commands import REPOSITORY, User
+from support.estate import RANGES, TENANTS, in_vpc, instances, tags
+from support.labs import edited
+
+LAB = (REPOSITORY / "stacks" / "sandbox.yaml").read_text()
+NOTHING = {"create": 0, "update": 0, "replace": 0, "delete": 0}
+SMALL_TENANT = "  - {name: extra, cidr: 10.30.0.0/21, cluster: false, database: false, load_balancer: false}\n"
+
+
+def changed_stacks(result):
+    return {each["name"].rpartition(".")[2] for each in result["stacks"] if each["changes"] != NOTHING}
+
+
+def peering_routes(user, owner):
+    tables = in_vpc(user, owner, "describe_route_tables", "RouteTables")
+    return sorted(
+        (table["RouteTableId"], route["DestinationCidrBlock"])
+        for table in tables
+        for route in table["Routes"]
+        if "VpcPeeringConnectionId" in route
+    )
+
+
+def buckets(user, owner):
+    return {each["Name"] for each in user.aws(owner, "s3").list_buckets()["Buckets"]}
+
+
+def test_the_first_up_creates_every_stack_and_leaves_only_the_sandbox_running(deployed):
+    assert changed_stacks(deployed.first_up) == {"organization", "platform", *TENANTS}
+    assert deployed.first_up["changes"] | {"create": 0} == NOTHING
+    status = deployed.json("status")
+    assert [each["name"] for each in status["stacks"] if each["resources"]] == [
+        "sandbox.organization",
+        "sandbox.us-east-1.platform",
+        *(f"sandbox.us-east-1.tenant.{tenant}" for tenant in TENANTS),
+    ]
+    [server] = deployed.processes()
+    assert server.pid == status["pid"]
+    assert {each.laddr.ip for each in server.net_connections()} == {"127.0.0.1"}
+    assert list(deployed.cwd.iterdir()) == []
+
+
+def test_a_second_up_changes_nothing_even_when_installed_from_git(copy, tmp_path):
+    user = User(copy.folder, installs.from_git(tmp_path))
+    assert user.json("up")["changes"] == NOTHING
+
+
+def test_plain_pulumi_finds_nothing_to_refresh_or_to_change(copy):
+    stacks = [each["name"] for each in copy.json("status")["stacks"]]
+    copy.run("env")
+    with ThreadPoolExecutor(2) as pool:
+        refresh = "pulumi refresh --yes --skip-preview --expect-no-changes --stack"
+        list(pool.map(lambda stack: copy.shell(f"{refresh} {stack}", REPOSITORY), stacks))
+        preview = "pulumi preview --json --expect-no-changes"
+        scripts = [preview, *(f"{preview} --stack {stack}" for stack in stacks[::2])]
+        for found in pool.map(lambda script: json.loads(copy.shell(script, REPOSITORY)), scripts):
+            assert list(found["changeSummary"]) == ["same"]
+
+
+def test_env_points_boto3_at_any_account_past_the_users_own_settings(deployed):
+    code = "import boto3; print(boto3.{}.client('sts').get_caller_identity()['Account'])"
+    for session, account in (("Session()", "management"), ("Session(profile_name='tenant-b')", "tenant-b")):
+        assert deployed.shell(f'{deployed.python} -c "{code.format(session)}"').strip() == deployed.account_id(account)
+    assert deployed.json("env", "--account", "tenant-a")["AWS_ACCESS_KEY_ID"].endswith(deployed.account_id("tenant-a"))
+    assert "did you mean 'platform'?" in deployed.run("env", "--account", "platfrom", status=2).stderr
+
+
+def test_an_edit_to_a_tag_updates_in_place(copy):
+    hosts = {host["InstanceId"] for host in instances(copy, "tenant-a")}
+    copy.write_lab(edited(LAB, "environment: lab", "environment: rehearsal"))
+    changes = copy.json("up")["changes"]
+    assert changes["update"] > 0
+    assert changes | {"update": 0} == NOTHING
+    found = {host["InstanceId"]: tags(host)["environment"] for host in instances(copy, "tenant-a")}
+    assert found == dict.fromkeys(hosts, "rehearsal")
+
+
+def test_changes_survive_a_kill_and_reset_undoes_them(copy):
+    routes, data = peering_routes(copy, "tenant-a"), copy.outputs["tenant-a"]["data_bucket"]
+    copy.aws("tenant-a", "ec2").delete_route(RouteTableId=routes[0][0], DestinationCidrBlock=routes[0][1])
+    copy.aws("tenant-a", "s3").put_object(Bucket=data, Key="weights", Body=b"kept")
+    saved = copy.home / "sandbox" / "sandbox" / "cloud.state"
+    for _ in range(300):
+        if b"weights" in saved.read_bytes():
+            break
+        time.sleep(0.1)
+    [server] = copy.processes()
+    server.kill()
+    assert copy.json("status")["sandbox"] == "stopped"
+
+    assert copy.json("env")["AWS_ENDPOINT_URL"] == copy.endpoint
+    assert copy.aws("tenant-a", "s3").get_object(Bucket=data, Key="weights")["Body"].read() == b"kept"
+    assert peering_routes(copy, "tenant-a") == routes[1:]
+
+    copy.run("reset", "--yes")
+    assert peering_routes(copy, "tenant-a") == routes
+    assert copy.aws("tenant-a", "s3").list_objects_v2(Bucket=data)["KeyCount"] == 0
+
+    copy.run("down", "--yes")
+    assert copy.processes() == []
+    assert not saved.parent.exists()
+
+
+def test_a_tenant_is_added_across_a_ctrl_c_and_is_never_dropped_silently(copy):
+    before = peering_routes(copy, "platform")
+    copy.write_lab(LAB + SMALL_TENANT)
+    with copy.start("up", "--json") as first:
+        next(line for line in first.stderr if ".extra: " in line and " done, creating" in line)
+        assert "is already running" in copy.run("up", status=1).stderr
+        first.send_signal(signal.SIGINT)
+        stdout, stderr = first.communicate()
+    assert first.returncode == 1
+    assert "Run `bulkhead up` again" in stderr
+    assert json.loads(stdout)["stacks"][-1]["outcome"] == "interrupted"
+    assert len(copy.processes()) == 1
+
+    finished = copy.json("up")
+    assert changed_stacks(finished) == {"extra"}
+    assert finished["changes"] | {"create": 0} == NOTHING
+    del copy.outputs
+    assert [vpc["IsDefault"] for vpc in copy.aws("extra", "ec2").describe_vpcs()["Vpcs"]] == [True, False]
+    assert len(peering_routes(copy, "platform")) == len(before) + 2
+
+    copy.write_lab(LAB)
+    assert "bulkhead destroy --tenant extra" in copy.run("up", status=2).stderr
+    assert changed_stacks(copy.json("destroy", "--tenant", "extra", "--yes")) == {"extra"}
+    assert peering_routes(copy, "platform") == before
+
+
+def leftovers(user, owner):
+    """All that the lab makes, but for what AWS itself keeps: the default VPC, and records of what is deleted."""
+
+    def listed(service, call, key, **arguments):
+        return getattr(user.aws(owner, service), call)(**arguments)[key]
+
+    [default] = (vpc["VpcId"] for vpc in listed("ec2", "describe_vpcs", "Vpcs") if vpc["IsDefault"])
+    in_ec2 = ("Vpcs", "Subnets", "SecurityGroups", "RouteTables", "NetworkAcls", "NetworkInterfaces", "Addresses")
+    in_ec2 += ("Volumes", "FlowLogs", "LaunchTemplates", "NatGateways", "VpcEndpoints", "InternetGateways")
+    found = {
+        key: [
+            each
+            for each in listed("ec2", "describe" + "".join(f"_{c.lower()}" if c.isupper() else c for c in key), key)
+            if default not in str(each) and each.get("State") != "deleted"
+        ]
+        for key in in_ec2
+    }
+    keys = (
+        listed("kms", "describe_key", "KeyMetadata", KeyId=key["KeyId"]) for key in listed("kms", "list_keys", "Keys")
+    )
+    peerings = listed("ec2", "describe_vpc_peering_connections", "VpcPeeringConnections")
+    found |= {
+        "instances": instances(user, owner),
+        "peerings": [each for each in peerings if each["Status"]["Code"] != "deleted"],
+        "buckets": buckets(user, owner),
+        "keys": [key for key in keys if key["KeyState"] != "PendingDeletion"],
+        "roles": [each for each in listed("iam", "list_roles", "Roles") if each["RoleName"].startswith("sandbox")],
+        "policies": listed("iam", "list_policies", "Policies", Scope="Local"),
+        "clusters": listed("eks", "list_clusters", "clusters"),
+        "databases": listed("rds", "describe_db_instances", "DBInstances"),
+        "snapshots": listed("rds", "describe_db_snapshots", "DBSnapshots"),
+        "balancers": listed("elbv2", "describe_load_balancers", "LoadBalancers"),
+        "zones": listed("route53", "list_hosted_zones", "HostedZones"),
+        "repositories": listed("ecr", "describe_repositories", "repositories"),
+        "secrets": listed("secretsmanager", "list_secrets", "SecretList"),
+        "logs": listed("logs", "describe_log_groups", "logGroups"),
+        "trails": listed("cloudtrail", "describe_trails", "trailList"),
+    }
+    return {kind for kind, items in found.items() if items}
+
+
+def test_destroying_the_stacks_empties_the_accounts(copy):
+    assert leftovers(copy, "tenant-a") >= {"Vpcs", "Volumes", "instances", "buckets", "keys", "databases", "zones"}
+    assert copy.json("destroy", "--yes")["changes"] == NOTHING | {"delete": copy.first_up["changes"]["create"]}
+    owners = ["management", "audit", *RANGES]
+    assert {owner: leftovers(copy, owner) for owner in owners} == {owner: set() for owner in owners}
+    assert not any(stack["resources"] for stack in copy.json("status")["stacks"])

@@ -1,0 +1,118 @@
+"""Run `bulkhead` as a user would, in a home of its own, with AWS settings that must not be used."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+
+import boto3
+import botocore.config
+import botocore.session
+import psutil
+
+REPOSITORY = Path(__file__).parents[2]
+
+# A user's own settings. Anything that heeded them would fail, and would stay on loopback in doing so.
+USERS_AWS = {
+    "AWS_PROFILE": "production",
+    "AWS_ACCESS_KEY_ID": "USERSOWNKEY000000000",
+    "AWS_SECRET_ACCESS_KEY": "users-own-secret",
+    "AWS_ENDPOINT_URL_EC2": "http://127.0.0.1:1",
+    "AWS_ENDPOINT_URL_STS": "http://127.0.0.1:1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "PULUMI_BACKEND_URL": "http://127.0.0.1:1",
+}
+
+
+@dataclass
+class User:
+    folder: Path
+    python: Path = Path(sys.executable)
+    variables: dict = field(default_factory=dict)
+
+    def __post_init__(self):
+        self.home = self.folder / "home"
+        self.cwd = self.folder / "work"
+        self.cwd.mkdir(parents=True, exist_ok=True)
+
+    @property
+    def environment(self):
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "PULUMI_"))}
+        return inherited | USERS_AWS | {"BULKHEAD_HOME": str(self.home)} | self.variables
+
+    def start(self, *arguments):
+        return subprocess.Popen(
+            [self.python.with_name("bulkhead"), *map(str, arguments)],
+            cwd=self.cwd,
+            env=self.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def run(self, *arguments, status=0):
+        with self.start(*arguments) as process:
+            stdout, stderr = process.communicate()
+        assert process.returncode == status, stdout[-3000:] + stderr[-3000:]
+        assert "Traceback" not in stderr
+        return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+
+    def json(self, *arguments, status=0):
+        return json.loads(self.run(*arguments, "--json", status=status).stdout)
+
+    def shell(self, script, cwd=None):
+        """Run a script after `eval "$(bulkhead env)"`."""
+        prelude = f'set -e; eval "$({self.python.with_name("bulkhead")} env)"; cd "$1"'
+        command = ["sh", "-c", f"{prelude}; {script}", "sh", cwd or self.cwd]
+        done = subprocess.run(command, cwd=self.cwd, env=self.environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+        return done.stdout
+
+    def write_lab(self, text):
+        (self.cwd / "bulkhead.yaml").write_text(text)
+
+    def processes(self):
+        """Every live process that was started for this home."""
+        found = psutil.process_iter(["environ", "status"])
+        return [
+            each
+            for each in found
+            if (each.info["environ"] or {}).get("BULKHEAD_HOME") == str(self.home)
+            and each.info["status"] != psutil.STATUS_ZOMBIE
+        ]
+
+    @cached_property
+    def outputs(self):
+        return self.json("outputs")
+
+    @cached_property
+    def endpoint(self):
+        return self.json("env")["AWS_ENDPOINT_URL"]
+
+    def account_id(self, account):
+        return self.outputs["organization"]["accounts"][account]
+
+    def aws(self, account, service):
+        return client(self.endpoint, self.account_id(account), service)
+
+
+@cache
+def _session():
+    """Blind to the profiles of whoever runs the tests."""
+    unset = {"profile": (None, None, None, None)}
+    unset |= dict.fromkeys(("config_file", "credentials_file"), (None, None, os.devnull, None))
+    return boto3.Session(botocore_session=botocore.session.Session(unset), region_name="us-east-1")
+
+
+def client(endpoint, account_id, service):
+    return _session().client(
+        service,
+        endpoint_url=endpoint,
+        aws_access_key_id=f"SANDBOX0{account_id}",
+        aws_secret_access_key="sandbox",
+        config=botocore.config.Config(proxies={}),
+    )

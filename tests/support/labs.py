@@ -1,0 +1,31 @@
+"""Lab files for the tests."""
+
+SMALLEST = """\
+version: 1
+name: demo
+target: sandbox          # or aws
+region: us-east-1
+platform:
+  cidr: 10.0.0.0/16
+tenants:
+  - name: tenant-a
+    cidr: 10.10.0.0/16
+    gpu_hosts: {count: 4, instance_type: p5.48xlarge}
+  - name: tenant-b
+    cidr: 10.20.0.0/16
+"""
+
+ON_AWS = (
+    SMALLEST.replace("target: sandbox", "target: aws").replace("platform:\n", "platform:\n  domain: gpu.example.org\n")
+    + "organization: {email: 'aws+{account}@example.org'}\n"
+)
+
+
+def with_tenants(count):
+    tenants = (f"  - {{name: t{index}, cidr: 10.{index + 1}.0.0/16}}\n" for index in range(count))
+    return SMALLEST.partition("tenants:")[0] + "tenants:\n" + "".join(tenants)
+
+
+def edited(text, old, new):
+    assert old in text
+    return text.replace(old, new, 1)
