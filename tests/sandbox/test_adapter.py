@@ -28,8 +28,8 @@ repository = aws.ecr.Repository(
 parameter = aws.ssm.Parameter("where", name="where", type="String", value=repository.repository_url)
 adopted = aws.cloudwatch.LogGroup.get("found", "made-by-hand")
 if given.get("half"):
-    missing = ["arn:aws:iam::aws:policy/NoSuchPolicy"]
-    aws.iam.Role("half", name="half", managed_policy_arns=missing, assume_role_policy=given["half"])
+    rule = {"protocol": "tcp", "from_port": 1, "to_port": 1, "security_groups": ["sg-00000000"]}
+    aws.ec2.SecurityGroup("half", name="half", ingress=[rule])
 pulumi.export("name", repository.name)
 pulumi.export("scans", repository.image_scanning_configuration.scan_on_push)
 pulumi.export("value", parameter.value)
@@ -127,11 +127,11 @@ def test_create_update_replace_read_and_delete(stack):
 
 def test_bad_inputs_are_refused_and_a_half_made_resource_is_not_lost(stack):
     assert "image_tag_mutability" in stack.up(mutability="SOMETIMES", status=1)
-    trust = {"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"}
-    assert "NoSuchPolicy" in stack.up(half=json.dumps({"Version": "2012-10-17", "Statement": [trust]}), status=1)
-    assert [role["RoleName"] for role in stack.aws("iam").list_roles()["Roles"]] == ["half"]
+    ec2, half = stack.aws("ec2"), {"Filters": [{"Name": "group-name", "Values": ["half"]}]}
+    assert "sg-00000000" in stack.up(half=True, status=1)
+    assert ec2.describe_security_groups(**half)["SecurityGroups"]
     stack.pulumi("destroy", "--yes", "--skip-preview")
-    assert stack.aws("iam").list_roles()["Roles"] == []
+    assert not ec2.describe_security_groups(**half)["SecurityGroups"]
 
 
 def test_no_provider_outlives_an_engine_that_is_killed(stack):

@@ -51,7 +51,7 @@ def fetch(program: Program, on_progress: OnProgress) -> None:
 
 async def _install(program: Program, draft: Path, on_progress: OnProgress) -> None:
     from rattler import Channel, Subdir
-    from rattler.package_streaming import extract, extract_tar_bz2
+    from rattler.package_streaming import extract
 
     channel = Channel(os.environ.get(CHANNEL_VARIABLE) or "conda-forge").base_url
     subdir = str(Subdir.current())
@@ -70,7 +70,7 @@ async def _install(program: Program, draft: Path, on_progress: OnProgress) -> No
             f"{pin.file} has the SHA-256 checksum {digest}, not {pin.sha256}, so it was thrown away. "
             "Run the command again; if it stays so, your mirror or proxy is changing the file"
         )
-    (extract if pin.file.endswith(".conda") else extract_tar_bz2)(archive, str(draft / "content"))  # type: ignore[arg-type]
+    extract(archive, draft / "content")
     shutil.rmtree(program.folder, ignore_errors=True)
     (draft / "content").rename(program.folder)
 
