@@ -23,7 +23,7 @@ class Organization(Component):
         super().__init__(name, opts)
         self._lab = lab
         self._accounts: dict[str, aws.organizations.Account] = {}
-        organization = aws.organizations.Organization(
+        organization = self._organization = aws.organizations.Organization(
             name,
             feature_set="ALL",
             enabled_policy_types=["SERVICE_CONTROL_POLICY"],
@@ -88,7 +88,7 @@ class Organization(Component):
             description=f"Guardrails for {name}",
             type="SERVICE_CONTROL_POLICY",
             content=policy.document(*statements),
-            opts=self.child(),
+            opts=self.child(depends_on=[self._organization]),
         )
         for unit in units:
             aws.organizations.PolicyAttachment(

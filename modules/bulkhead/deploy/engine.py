@@ -80,7 +80,10 @@ class Engine:
                 except automation.CommandError as error:
                     if not _holders_are_dead(str(error)):
                         raise
-                    watcher.notice(f"{name} was locked by a command that has since died; unlocking it")
+                    watcher.notice(
+                        f"{name} was locked by a command that has since died, and is now unlocked. "
+                        "Pulumi may not know of what that command was in the middle of creating."
+                    )
                     stack.cancel()
                     operation(stack, **options)
             except automation.CommandError as error:
