@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 @dataclass(frozen=True)
 class Record:
     token: str
-    """Guards the server's control calls, and is the passphrase of Pulumi's secrets."""
+    """Guards the server's control calls."""
     port: int = 0
     pid: int | None = None
     official_plugin: bool = False

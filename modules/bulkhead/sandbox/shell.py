@@ -71,8 +71,6 @@ def write_profiles(folder: SandboxFolder, region: str, accounts: Mapping[str, st
 def write_launchers(folder: SandboxFolder, record: Record, project: Project, lab: Lab) -> None:
     """`bin/pulumi` is the pinned engine with all that it needs. Bulkhead and the user's shell both run it."""
     pulumi_home = folder.path / "pulumi-home"
-    passphrase = folder.path / "passphrase"
-    write_atomically(passphrase, record.token)
     variables = {
         **aws_variables(folder, record, lab.region, MANAGEMENT, credentials.MANAGEMENT_ACCOUNT_ID),
         **project.engine_variables(),
@@ -83,7 +81,8 @@ def write_launchers(folder: SandboxFolder, record: Record, project: Project, lab
         "BULKHEAD_CACHE": str(folders.cache()),
         "BULKHEAD_SETTLE_SECONDS": "0",
         "PULUMI_BACKEND_URL": f"file://{folder.state}",
-        "PULUMI_CONFIG_PASSPHRASE_FILE": str(passphrase),
+        # The same in every sandbox: plain `pulumi` leaves a file beside the project that would refuse another.
+        "PULUMI_CONFIG_PASSPHRASE": "sandbox",
         "PULUMI_DIY_BACKEND_DISABLE_CHECKPOINT_BACKUPS": "true",
         "PULUMI_HOME": str(pulumi_home),
     }
@@ -98,7 +97,7 @@ def write_launchers(folder: SandboxFolder, record: Record, project: Project, lab
     _script(
         folder.path / "bin" / "pulumi",
         [
-            r"unset PULUMI_CONFIG_PASSPHRASE $(env | sed -n 's/^\(AWS_[A-Z0-9_]*\)=.*/\1/p')",
+            r"unset PULUMI_CONFIG_PASSPHRASE_FILE $(env | sed -n 's/^\(AWS_[A-Z0-9_]*\)=.*/\1/p')",
             *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
             f'[ -n "${LAB_VARIABLE}" ] || export {LAB_VARIABLE}={shlex.quote(str(project.lab_file))}',
             "# For a person who has not chosen a stack, choose the platform's.",

@@ -8,6 +8,7 @@ from moto.ec2.models.instances import Instance, InstanceBackend
 from moto.ec2.models.launch_templates import LaunchTemplate, LaunchTemplateBackend
 from moto.ec2.models.nat_gateways import NatGateway, NatGatewayBackend
 from moto.ec2.models.network_acls import NetworkAclBackend
+from moto.ec2.models.vpcs import VPCBackend
 
 from bulkhead.sandbox.cloud.patching import Method, around
 
@@ -34,6 +35,16 @@ def delete_network_acl_entry(original: Method, backend: Any, acl_id: str, number
         return original(backend, acl_id, number, egress)
     except StopIteration:
         raise ServiceException("InvalidNetworkAclEntry.NotFound", f"{acl_id} has no rule {number}") from None
+
+
+@around(VPCBackend)
+def delete_vpc(original: Method, backend: Any, vpc_id: str) -> Any:
+    """A VPC takes its default ACL with it."""
+    vpc = original(backend, vpc_id)
+    for acl in list(backend.network_acls.values()):
+        if acl.vpc_id == vpc_id:
+            del backend.network_acls[acl.id]
+    return vpc
 
 
 @around(Instance)
