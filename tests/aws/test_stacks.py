@@ -99,7 +99,8 @@ def test_the_platform_has_no_inline_routes_or_rules():
 
 def test_on_aws_data_is_kept():
     kept, disposable = plan(ON_AWS, "tenant-a"), plan(SMALLEST, "tenant-a")
-    for resources, keeps in ((kept, True), (disposable, False)):
+    released = plan(edited(ON_AWS, "name: tenant-a", "name: tenant-a\n    keep_data: false"), "tenant-a")
+    for resources, keeps in ((kept, True), (disposable, False), (released, False)):
         assert resources["rds.Instance", "database"]["deletionProtection"] == keeps
         assert resources["rds.Instance", "database"]["skipFinalSnapshot"] != keeps
         assert resources["s3.Bucket", "data"]["forceDestroy"] != keeps

@@ -42,8 +42,9 @@ def test_init_overwrites_nothing_and_writes_no_bad_file(user):
 
 def test_with_no_sandbox_commands_say_how_to_get_one(user):
     assert user.json("status")["sandbox"] == "absent"
-    for command in ("env", "outputs", "reset"):
+    for command in ("outputs", "reset"):
         assert "deploy one with `bulkhead up`" in user.run(command, status=1).stderr
+    assert user.run("env", status=1).stdout == "false\n"  # so that its `eval` fails too
     assert user.json("down", "--yes")["sandbox"] == "absent"
 
 
@@ -56,7 +57,6 @@ def test_with_no_terminal_nothing_is_destroyed_or_billed_unasked(user, command, 
 def test_a_lab_for_aws_is_kept_apart_from_the_sandbox(user):
     user.write_lab(ON_AWS)
     assert "works on a sandbox" in user.run("env", status=2).stderr
-    assert "keeps its data" in user.run("destroy", "--yes", status=2).stderr
     user.variables["BULKHEAD_SANDBOX"] = "demo"
     assert "this shell points at a sandbox" in user.run("up", "--yes", status=2).stderr
 

@@ -118,7 +118,7 @@ def test_a_tenant_is_added_across_a_ctrl_c_and_is_never_dropped_silently(copy):
         first.send_signal(signal.SIGINT)
         stdout, stderr = first.communicate()
     assert first.returncode == 1
-    assert "Run `bulkhead up` again" in stderr
+    assert "Run the same command again" in stderr
     assert json.loads(stdout)["stacks"][-1]["outcome"] == "interrupted"
     assert len(copy.processes()) == 1
 

@@ -3,12 +3,15 @@
 import http.client
 import json
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from botocore.exceptions import ClientError
 
 from bulkhead.errors import BulkheadError
+from bulkhead.sandbox.credentials import account_of
 from bulkhead.sandbox.shell import endpoint
 from support.commands import client
 
@@ -98,6 +101,8 @@ def test_keys_and_certificates_survive_a_restart_on_another_port(aws, empty_sand
     signature = aws(ONE, "kms").sign(**message)["Signature"]
     certificate = aws(ONE, "acm").request_certificate(DomainName="a.test")["CertificateArn"]
     aws(ONE, "s3").create_bucket(Bucket="taken")
+    assumed = aws(ONE, "sts").assume_role(RoleArn=f"arn:aws:iam::{OTHER}:role/any", RoleSessionName="test")
+    assert account_of(assumed["Credentials"]["AccessKeyId"]) == OTHER
     port = empty_sandbox.start().port
     empty_sandbox.stop()
     with socket.create_server(("127.0.0.1", port)):
@@ -135,3 +140,28 @@ def test_a_write_that_an_sdk_sends_again_happens_once(aws):
     )
     first, again = (ec2.allocate_address()["AllocationId"] for _ in range(2))
     assert first == again
+
+
+def test_a_folder_has_one_server(empty_sandbox):
+    first = empty_sandbox.start()
+    second = subprocess.run([sys.executable, "-m", "bulkhead.sandbox.cloud", empty_sandbox.folder.path], timeout=30)
+    assert (second.returncode, empty_sandbox.start()) == (1, first)
+
+
+def test_the_checkpoint_moves_only_when_a_run_completes_a_change(aws, empty_sandbox):
+    def up(bucket, **outcome):
+        empty_sandbox.begin()
+        aws(ONE, "s3").create_bucket(Bucket=f"run-{bucket}")
+        if outcome:
+            empty_sandbox.settle(**outcome)
+
+    up(1, finished=True, changed=True)
+    assert not empty_sandbox.changed_since_checkpoint()
+    up(2)  # killed before it could settle, so the next run owes a checkpoint
+    up(3, finished=True, changed=False)
+    up(4, finished=True, changed=False)
+    up(5, finished=False, changed=True)
+    assert empty_sandbox.changed_since_checkpoint()
+    empty_sandbox.reset()
+    names = (each["Name"] for each in aws(ONE, "s3").list_buckets()["Buckets"])
+    assert sorted(name for name in names if name.startswith("run-")) == ["run-1", "run-2", "run-3"]

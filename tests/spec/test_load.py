@@ -66,6 +66,8 @@ def problems(text):
         ("  cidr: 10.0.0.0/16", "\tcidr: 10.0.0.0/16", 6, "use spaces"),
         ("p5.48xlarge}", "p5.48xlarge", 11, "from line 10"),
         ("name: demo", "name: !!python/object/apply:os.getcwd []", 2, "means nothing in a lab file"),
+        ("version: 1", "version:\xa01", 1, "no-break space"),
+        ("version: 1", "```yaml\nversion: 1", 1, "Markdown code fence"),
         ("name: demo", "name: *missing", 2, "refers to nothing"),
         ("name: demo", "name: de\x00mo", 2, "U+0000"),
         ("platform:\n", "---\nplatform:\n", 6, "a second YAML document"),

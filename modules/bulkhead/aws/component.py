@@ -31,7 +31,8 @@ class Scope:
     def of(cls, lab: Lab, owner: str, account_id: Input[str]) -> Self:
         tenant = lab.tenant(owner)
         tags = lab.tags | (tenant.tags if tenant else {})
-        return cls(lab.name, owner, lab.region, account_id, lab.keeps_data, tags)
+        keep_data = lab.keeps_data if tenant is None or tenant.keep_data is None else tenant.keep_data
+        return cls(lab.name, owner, lab.region, account_id, keep_data, tags)
 
     @property
     def all_tags(self) -> dict[str, str]:

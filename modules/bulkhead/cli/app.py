@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bulkhead.cli import destroy, doctor, down, env, init, outputs, reset, schema, status, up, validate
-from bulkhead.errors import BulkheadError
+from bulkhead.errors import BulkheadError, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -42,6 +42,8 @@ def main() -> None:
         where = f"{error.filename}: " if error.filename else ""
         _fail(BulkheadError(f"{where}{error.strerror or error}; check the path, its permissions and the free space"))
     except SystemExit as stop:
+        if stop.code == InputError.exit_status and "--json" in sys.argv:  # Typer has explained it on stderr
+            print('{"error": "bad usage; see --help"}')
         if stop.code != 130:  # how Typer reports Ctrl-C
             raise
         _fail(BulkheadError("interrupted. Nothing was lost; run the command again to go on"))

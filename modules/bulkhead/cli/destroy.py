@@ -25,8 +25,6 @@ def destroy(
 
     target = Target(lab_file)
     sandbox, refresh = target.sandbox, False
-    if target.lab.keeps_data:
-        raise InputError(f"{lab_file.path} keeps its data; set `keep_data: false`, run `bulkhead up`, and then this")
     what = ", ".join(tenant) if tenant else f"every stack of {target.lab.name}"
     options.confirm(f"destroys {what} {'in the sandbox' if sandbox else 'on real AWS'}", yes=yes)
     with target.project.exclusively("destroy"):
@@ -42,11 +40,19 @@ def destroy(
                     f"no tenant {name!r} is deployed; {suggestion(name, tenants, 'see `bulkhead status`')}"
                 )
             stacks = [stack for stack in stacks if names.stack_owner(stack) in tenant]
+        if kept := [names.stack_owner(stack) for stack in stacks if engine.protects_data(stack)]:
+            raise InputError(
+                f"{', '.join(kept)}: deployed with keep_data, so nothing was destroyed. Give the "
+                f"{'tenant' if tenant else 'lab'} `keep_data: false` in the lab file, run "
+                f"`{options.again('up', lab)}`, and then this"
+            )
+        if sandbox:
+            sandbox.begin()
         layers = order.layers(stacks)[::-1]
         results = target.run(
             engine, layers, lambda stack, watcher: engine.destroy(stack, watcher, refresh=refresh), memory
         )
-        if sandbox:  # `reset` still brings it all back, until the next `up`
-            sandbox.settle(finished=False, changed=any(result.changes for result in results))
-    if not target.report("destroy", results, as_json=as_json):
+        if sandbox:  # the checkpoint stays, so `reset` brings it all back
+            sandbox.save()
+    if not target.report(results, as_json=as_json):
         raise typer.Exit(1)

@@ -16,7 +16,7 @@ def down(
     """Stop the sandbox and delete it, with everything in it."""
     lab_file = options.read_lab(lab)
 
-    from bulkhead.cli.target import sandbox_of
+    from bulkhead.cli.target import mention_others, sandbox_of
     from bulkhead.report import terminal
 
     sandbox, name = sandbox_of(lab_file, "down"), lab_file.lab.name
@@ -26,6 +26,8 @@ def down(
     if found:
         with sandbox.project.exclusively("down"):
             sandbox.stop() if keep else sandbox.remove()
+    else:
+        mention_others(sandbox)
     if as_json:
         terminal.document({"lab": name, "sandbox": "stopped" if found and keep else "absent"})
     else:

@@ -1,5 +1,6 @@
 import os
 import shlex
+import sys
 from typing import Annotated
 
 import typer
@@ -15,12 +16,16 @@ def env(
     as_json: options.Json = False,
 ) -> None:
     """Point boto3, the AWS CLI and pulumi at the sandbox: eval "$(bulkhead env)"."""
-    lab_file = options.read_lab(lab)
 
     from bulkhead.cli.target import sandbox_of
     from bulkhead.report import terminal
 
-    variables = sandbox_of(lab_file, "env").variables(account)
+    try:
+        variables = sandbox_of(options.read_lab(lab), "env").variables(account)
+    except BaseException:
+        if not as_json and not sys.stdout.isatty():
+            print("false")  # an `eval` of nothing succeeds, and a script would go on with the user's real credentials
+        raise
     if as_json:
         terminal.document(variables)
         return

@@ -13,7 +13,7 @@ _SCHEMA = "bulkhead.schema.json"
 
 def init(
     lab: Annotated[Path, typer.Option("--lab", metavar="FILE", help="Where to write it.")] = Path("bulkhead.yaml"),
-    name: Annotated[str, typer.Option(help="The lab's name.")] = "demo",
+    name: Annotated[str, typer.Option(help="The lab's name. Labs of one name share one sandbox.")] = "demo",
     aws: Annotated[bool, typer.Option("--aws", help="Start from the example for real AWS.")] = False,
     as_json: options.Json = False,
 ) -> None:

@@ -13,6 +13,13 @@ from bulkhead.errors import BulkheadError, InputError
 if TYPE_CHECKING:
     from bulkhead.spec.load import LabFile
 
+
+def _gibibytes(value: float | None) -> float | None:
+    if value is not None and not 2 <= value <= 4096:
+        raise typer.BadParameter("give the memory in GiB, from 2 to 4096")
+    return value
+
+
 Lab = Annotated[
     Path | None,
     typer.Option("--lab", metavar="FILE", help="The lab file. Default: ./bulkhead.yaml, else the bundled lab."),
@@ -21,7 +28,11 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Memory = Annotated[
     float | None,
-    typer.Option(min=2, metavar="GIB", help="Run as many tenants at once as fit in this. Default: 7, or what is free."),
+    typer.Option(
+        callback=_gibibytes,
+        metavar="GIB",
+        help="Run as many tenants at once as fit in this. Default: 7, or what is free.",
+    ),
 ]
 
 

@@ -5,7 +5,7 @@ def status(lab: options.Lab = None, as_json: options.Json = False) -> None:
     """Show whether the sandbox is running, and which stacks are deployed."""
     lab_file = options.read_lab(lab)
 
-    from bulkhead.cli.target import Target
+    from bulkhead.cli.target import Target, mention_others
     from bulkhead.deploy import order
     from bulkhead.report import terminal
     from bulkhead.sandbox import shell
@@ -21,6 +21,7 @@ def status(lab: options.Lab = None, as_json: options.Json = False) -> None:
         state, headline = "stopped", f"The sandbox of {name} is stopped; `bulkhead env` or `up` starts it as it was."
     elif sandbox:
         state, headline = "absent", f"{name} has no sandbox; deploy one with `bulkhead up`."
+        mention_others(sandbox)
 
     deployed = {} if state == "absent" else target.engine().deployed()
     stacks = [
@@ -35,4 +36,4 @@ def status(lab: options.Lab = None, as_json: options.Json = False) -> None:
     terminal.say(headline)
     if deployed:
         rows = ([str(each["name"]), str(each["updated"] or "-"), str(each["resources"])] for each in stacks)
-        terminal.table(["Stack", "Updated (UTC)", "Resources"], rows, numbers_from=2)
+        terminal.table(["Stack", "Updated", "Resources"], rows, numbers_from=2)

@@ -1,6 +1,7 @@
 """Join a lab to where it deploys, for the commands that run the engine."""
 
 import os
+import shlex
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -70,7 +71,7 @@ class Target:
                 watcher=watcher,
             )
 
-    def report(self, command: str, results: Sequence[StackResult], *, as_json: bool, **more: object) -> bool:
+    def report(self, results: Sequence[StackResult], *, as_json: bool, **more: object) -> bool:
         """Print the closing summary, and say whether every stack is done."""
         seconds = round(time.monotonic() - self._started, 1)
         done = all(result.outcome is Outcome.DONE for result in results)
@@ -87,8 +88,14 @@ class Target:
                     terminal.note(f"{result.name}: {error}", "error", "bold red")
                 terminal.note(f"The whole log is {self.project.log(result.name)}")
         if not done:
-            terminal.note(f"What finished is recorded. Run `bulkhead {command}` again to go on from here.")
+            terminal.note("What finished is recorded. Run the same command again to go on from here.")
         return done
+
+
+def mention_others(sandbox: Sandbox) -> None:
+    """For a lab with no sandbox, which may have been renamed since it was deployed."""
+    for lab_file in sandbox.others():
+        terminal.note(f"There is a sandbox of another lab: --lab {shlex.quote(lab_file)}")
 
 
 def sandbox_of(lab_file: LabFile, command: str) -> Sandbox:

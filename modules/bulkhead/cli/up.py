@@ -41,11 +41,14 @@ def up(
         if sandbox:
             sandbox.create(official_plugin=official_plugin)
         deployed = target.engine().deployed()
-        _refuse_to_abandon(deployed.keys() - set(stacks), stacks)
-        target.project.stage(lab_file.text)
+        _refuse_to_abandon(deployed.keys() - set(stacks), stacks, options.again("destroy", lab))
         if sandbox:
+            if earlier := sandbox.claim():
+                terminal.note(f"the sandbox of {target.lab.name} was last deployed from {earlier}", "warning", "yellow")
             endpoint = shell.endpoint(sandbox.start())
             refresh = sandbox.changed_since_checkpoint() if refresh is None else refresh
+            sandbox.begin()
+        edited = target.project.stage(lab_file.text)
         engine = target.engine()  # again, now that the sandbox has its port
         results = target.run(
             engine,
@@ -56,25 +59,23 @@ def up(
         if sandbox:
             sandbox.settle(
                 finished=all(result.outcome is Outcome.DONE for result in results),
-                changed=any(result.changes for result in results),
+                changed=edited or any(result.changes for result in results),
             )
 
-    if not target.report("up", results, as_json=as_json, endpoint=endpoint):
+    if not target.report(results, as_json=as_json, endpoint=endpoint):
         raise typer.Exit(1)
     if endpoint and not as_json:
         terminal.say(f'\nThe sandbox is at {endpoint}. To explore it: eval "$({options.again("env", lab)})"')
 
 
-def _refuse_to_abandon(strays: Collection[str], wanted: list[str]) -> None:
+def _refuse_to_abandon(strays: Collection[str], wanted: list[str], destroy: str) -> None:
     from bulkhead.spec.names import stack_owner
 
     if moved := sorted(stack for stack in strays if stack_owner(stack) in map(stack_owner, wanted)):
-        raise InputError(
-            f"{moved[0]} is deployed in another region; put `region` back, or run `bulkhead destroy` first"
-        )
+        raise InputError(f"{moved[0]} is deployed in another region; put `region` back, or run `{destroy}` first")
     if strays:
         tenants = sorted(map(stack_owner, strays))
-        command = "bulkhead destroy" + "".join(f" --tenant {tenant}" for tenant in tenants)
+        command = destroy + "".join(f" --tenant {tenant}" for tenant in tenants)
         raise InputError(
             f"{', '.join(tenants)}: deployed, but not in the lab file; put it back, or run `{command}` first"
         )

@@ -44,7 +44,9 @@ class Engine:
         with _explained():
             found = self._workspace.list_stacks()
         return {
-            each.name: Deployed(each.resource_count, each.last_update.isoformat() if each.last_update else None)
+            each.name: Deployed(
+                each.resource_count, f"{each.last_update:%Y-%m-%dT%H:%M:%SZ}" if each.last_update else None
+            )
             for each in found
             if each.resource_count and each.name.startswith(f"{self._project.home.name}.")
         }
@@ -53,6 +55,12 @@ class Engine:
         with _explained():
             found = self._workspace.stack_outputs(name)
         return {key: "[secret]" if output.secret else output.value for key, output in found.items()}
+
+    def protects_data(self, name: str) -> bool:
+        """The engine would delete much else before it came to a protected resource and stopped."""
+        with _explained():
+            state = self._workspace.export_stack(name).deployment or {}
+        return any(resource.get("protect") for resource in state.get("resources", ()))
 
     def up(self, name: str, watcher: Watcher, *, refresh: bool) -> StackResult:
         return self._run(name, watcher, lambda stack, **options: stack.up(refresh=refresh or None, **options))

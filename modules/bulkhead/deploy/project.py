@@ -49,13 +49,16 @@ class Project:
     def log(self, stack: str) -> Path:
         return self.home / "logs" / f"{stack}.log"
 
-    def stage(self, lab_text: str) -> None:
+    def stage(self, lab_text: str) -> bool:
+        """Copy the program and the lab into place, and say whether the lab differs from the last one."""
+        edited = not self.lab_file.exists() or self.lab_file.read_bytes() != lab_text.encode()
         source = folders.bundled()
         write_atomically(self.work_dir / "Pulumi.yaml", (source / "Pulumi.yaml").read_bytes())
         write_atomically(self.lab_file, lab_text)
         shutil.rmtree(self.work_dir / "stacks", ignore_errors=True)
         for program in (source / "stacks").glob("*.py"):
             write_atomically(self.work_dir / "stacks" / program.name, program.read_bytes())
+        return edited
 
     def engine_variables(self) -> dict[str, str]:
         return {

@@ -1,5 +1,9 @@
 """The sandbox's access keys. Each spells out its account, so it outlasts a restart and a reset."""
 
+import base64
+import os
+import re
+
 MANAGEMENT_ACCOUNT_ID = "123456789012"  # moto's default
 SECRET_KEY = "sandbox"
 
@@ -10,5 +14,10 @@ def access_key(account_id: str) -> str:
     return _PREFIX + account_id
 
 
+def temporary_key(account_id: str) -> str:
+    return f"ASIA{account_id}{base64.b32encode(os.urandom(5)).decode()[:4]}"
+
+
 def account_of(key: str) -> str | None:
-    return key.removeprefix(_PREFIX) if key.startswith(_PREFIX) else None
+    match = re.fullmatch(rf"{_PREFIX}(\d{{12}})|ASIA(\d{{12}})\w{{4}}", key)
+    return (match[1] or match[2]) if match else None

@@ -17,9 +17,8 @@ class Record:
     """Guards the server's control calls."""
     port: int = 0
     pid: int | None = None
+    listening: bool = False
     official_plugin: bool = False
-    unfinished: bool = False
-    """The stacks have changed since the checkpoint, in a run that did not finish."""
     format: int = FORMAT_VERSION
 
 
@@ -39,6 +38,16 @@ class SandboxFolder:
     @property
     def log(self) -> Path:
         return self.path / "logs" / "cloud.log"
+
+    @property
+    def unfinished(self) -> Path:
+        """Present while the stacks may differ from the checkpoint's: a run is under way, or did not finish."""
+        return self.path / "unfinished"
+
+    @property
+    def origin(self) -> Path:
+        """Holds the path of the lab file that was last deployed."""
+        return self.path / "origin"
 
     @property
     def _record(self) -> Path:
@@ -94,6 +103,7 @@ class SandboxFolder:
         """Complete a restore, which may be one that was cut short. The server must be stopped."""
         if self._restoring.exists():
             self._copy(self._checkpoint, self.path)
+            self.unfinished.unlink(missing_ok=True)
             self._restoring.unlink()
 
     def _copy(self, source: Path, target: Path) -> None:

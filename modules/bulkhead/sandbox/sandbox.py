@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from dataclasses import replace
 
 import psutil
 from filelock import FileLock
@@ -16,6 +15,7 @@ from bulkhead import processes
 from bulkhead.deploy.engine import Engine
 from bulkhead.deploy.project import Project
 from bulkhead.errors import BulkheadError, InputError
+from bulkhead.files import write_atomically
 from bulkhead.sandbox import control, shell
 from bulkhead.sandbox.folder import Record, SandboxFolder
 from bulkhead.spec import names
@@ -41,6 +41,7 @@ class Sandbox:
         self.folder = SandboxFolder(self.project.home)
         # Held while the process starts or stops. `env` takes it, and so can run beside a long `up`.
         self._turning = FileLock(f"{self.folder.path}.server.lock")
+        self._owed = False  # a checkpoint, by an earlier run
 
     def create(self, *, official_plugin: bool) -> None:
         """Make the sandbox, unless there is one."""
@@ -60,7 +61,7 @@ class Sandbox:
         return None if pid is None else processes.find(pid, str(self.folder.path))
 
     def health(self) -> str:
-        if not self.process():
+        if not (self.process() and self.folder.record().listening):
             return "stopped" if self.folder.exists() else "not deployed yet"
         control.ask(self.folder.record())
         return f"answers at {shell.endpoint(self.folder.record())}"
@@ -69,9 +70,7 @@ class Sandbox:
         """Start the process from the saved cloud, unless it is running."""
         self.require()
         with self._turning:
-            if not self.process():
-                self.folder.finish_restoring()
-                self._launch()
+            self._launch()
             record = self.folder.record()
         self.accounts()
         return record
@@ -87,14 +86,16 @@ class Sandbox:
         with self._turning:
             self._end_process()
             self.folder.restore_checkpoint()
-            self.folder.write_record(replace(self.folder.record(), unfinished=False))
             self.start()
 
     def remove(self) -> None:
         with self._turning:
             with suppress(BulkheadError):  # with a damaged record, the server ends when its folder goes
                 self._end_process()
-            shutil.rmtree(self.folder.path)
+            # Out of the way first, so that a sandbox is never half there.
+            doomed = self.folder.path.with_name(f".{self.folder.path.name}.deleted")
+            shutil.rmtree(doomed, ignore_errors=True)
+            shutil.rmtree(self.folder.path.rename(doomed))
 
     def accounts(self) -> dict[str, str]:
         """Each account's ID by its owner. Asking also brings the AWS profiles up to date."""
@@ -104,24 +105,44 @@ class Sandbox:
         shell.write_profiles(self.folder, self._lab.region, accounts)
         return accounts
 
+    def claim(self) -> str | None:
+        """Note which file this lab is in. Returns the other file, if one of the same lab name came before."""
+        earlier = self.folder.origin.read_text() if self.folder.origin.exists() else None
+        write_atomically(self.folder.origin, mine := str(self._lab_file.path.resolve()))
+        return None if earlier == mine else earlier
+
+    def others(self) -> list[str]:
+        """The lab files of this home's other sandboxes, as they were deployed."""
+        found = (Project(record.parent) for record in sorted(self.folder.path.parent.glob("*/sandbox.json")))
+        return [str(project.lab_file) for project in found if project != self.project]
+
     def changed_since_checkpoint(self) -> bool:
-        return bool(control.ask(self.folder.record())["writes"] != self.folder.checkpoint_writes())
+        writes = control.ask(self.folder.record())["writes"]
+        return self.folder.unfinished.exists() or bool(writes != self.folder.checkpoint_writes())
+
+    def begin(self) -> None:
+        """Before the engine changes anything, so that the next `up` knows even if this command is killed."""
+        self._owed = self.folder.unfinished.exists() or self.folder.checkpoint_writes() is None
+        self.folder.unfinished.touch()
+
+    def save(self) -> None:
+        control.ask(self.start(), "POST")
 
     def settle(self, *, finished: bool, changed: bool) -> None:
-        """Save the cloud after the engine has run, and move the checkpoint if that completed a change.
+        """Save the cloud after an `up`, and move the checkpoint if that completed a change.
 
         A run that changed nothing keeps the checkpoint, so that `reset` still undoes what was added by hand.
         """
-        self.start()
-        control.ask(self.folder.record(), "POST")
-        pending = changed or self.folder.record().unfinished or self.folder.checkpoint_writes() is None
-        if pending and finished:
-            self.folder.take_checkpoint()
-        with self._turning:
-            self.folder.write_record(replace(self.folder.record(), unfinished=pending and not finished))
+        self.save()
+        if finished:
+            if changed or self._owed:
+                self.folder.take_checkpoint()
+            self.folder.unfinished.unlink()
 
     def engine(self) -> Engine:
         self.require()
+        with self._turning:
+            self.folder.finish_restoring()
         shell.write_launchers(self.folder, self.folder.record(), self.project, self._lab)
         environment = shell.without_aws(os.environ) | {LAB_VARIABLE: str(self.project.lab_file)}
         return Engine(self.project, self.folder.path / "bin" / "pulumi", environment)
@@ -144,26 +165,26 @@ class Sandbox:
         }
 
     def _launch(self) -> None:
-        self.folder.write_record(replace(self.folder.record(), pid=None))
-        self.folder.log.parent.mkdir(exist_ok=True)
-        with self.folder.log.open("wb") as log:
-            server = processes.start(
-                [sys.executable, "-Pm", _SERVER, self.folder.path],
-                environment=shell.without_aws(os.environ) | _MOTO_SETTINGS,
-                cwd="/",
-                stdout=log,
-                stderr=subprocess.STDOUT,
-            )
-        try:
-            deadline = time.monotonic() + _START_SECONDS
-            while self.folder.record().pid != server.pid:  # the server writes that once it listens
-                if server.poll() is not None or time.monotonic() > deadline:
-                    cause = self.folder.log.read_text().strip().rpartition("\n")[2] or "it gave no reason"
-                    raise BulkheadError(f"the sandbox did not start: {cause}")
-                time.sleep(0.05)
-        except BaseException:
-            server.kill()
-            raise
+        """Start a server, or wait for one that a killed command left starting."""
+        server = None
+        if not self.process():
+            self.folder.finish_restoring()
+            self.folder.log.parent.mkdir(exist_ok=True)
+            with self.folder.log.open("wb") as log:
+                server = processes.start(
+                    [sys.executable, "-Pm", _SERVER, self.folder.path],
+                    environment=shell.without_aws(os.environ) | _MOTO_SETTINGS,
+                    cwd="/",
+                    stdout=log,
+                    stderr=subprocess.STDOUT,
+                )
+        deadline = time.monotonic() + _START_SECONDS
+        while not (self.process() and self.folder.record().listening):
+            starting = (server and server.poll() is None) or self.process()
+            if not starting or time.monotonic() > deadline:
+                cause = self.folder.log.read_text().strip().rpartition("\n")[2] or "it gave no reason"
+                raise BulkheadError(f"the sandbox did not start: {cause}")
+            time.sleep(0.05)
 
     def _end_process(self) -> None:
         if process := self.process():

@@ -80,7 +80,7 @@ def write_launchers(folder: SandboxFolder, record: Record, project: Project, lab
         **dict.fromkeys(("NO_PROXY", "no_proxy"), _LOOPBACK),
         "BULKHEAD_CACHE": str(folders.cache()),
         "BULKHEAD_SETTLE_SECONDS": "0",
-        "PULUMI_BACKEND_URL": f"file://{folder.state}",
+        "PULUMI_BACKEND_URL": folder.state.as_uri(),
         # The same in every sandbox: plain `pulumi` leaves a file beside the project that would refuse another.
         "PULUMI_CONFIG_PASSPHRASE": "sandbox",
         "PULUMI_DIY_BACKEND_DISABLE_CHECKPOINT_BACKUPS": "true",

@@ -93,8 +93,11 @@ def _explain(error: MarkedYAMLError, text: str) -> tuple[int, str]:
         return line, "the file has a merge conflict; resolve it"
     if "\t" in source:
         return line, "YAML does not allow a tab here; use spaces"
-    if "\N{NO-BREAK SPACE}" in source:
-        return line, "the line has a no-break space, as text pasted from a web page can; use plain spaces"
+    if source.startswith("```"):
+        return line, "this is a Markdown code fence; remove it and its twin"
+    for number, earlier in enumerate(lines[:line], 1):  # YAML takes one for text, and stumbles later
+        if "\N{NO-BREAK SPACE}" in earlier.partition("#")[0]:
+            return number, "the line has a no-break space, as text pasted from a web page can; use plain spaces"
     opened = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
     return line, f"not valid YAML{opened}: {error.problem}; check the indentation, quotes and brackets"
 

@@ -158,6 +158,8 @@ class Tenant(Section):
     """Secrets to create under the tenant's key. Their values are put in outside Pulumi."""
     external_id: v.ExternalId | None = None
     """What the platform must present to assume the deploy role. By default, derived from the names."""
+    keep_data: bool | None = None
+    """The lab's keep_data, for this tenant alone."""
     tags: v.Tags = {}
 
 

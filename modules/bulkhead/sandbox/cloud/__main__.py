@@ -9,17 +9,27 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
-from moto.moto_server.werkzeug_app import MotoRequestHandler
-from werkzeug.serving import make_server
+from filelock import FileLock, Timeout
 
 from bulkhead.errors import BulkheadError
-from bulkhead.sandbox.cloud import extensions
-from bulkhead.sandbox.cloud.server import Cloud
 from bulkhead.sandbox.control import HOST
 from bulkhead.sandbox.folder import SandboxFolder
 
 
 def main(folder: SandboxFolder) -> None:
+    # One server a folder, and one that `down` can find from the start: moto takes seconds to import.
+    with FileLock(folder.path / "server.lock", timeout=0):
+        folder.write_record(replace(folder.record(), pid=os.getpid(), listening=False))
+        serve(folder)
+
+
+def serve(folder: SandboxFolder) -> None:
+    from moto.moto_server.werkzeug_app import MotoRequestHandler
+    from werkzeug.serving import make_server
+
+    from bulkhead.sandbox.cloud import extensions
+    from bulkhead.sandbox.cloud.server import Cloud
+
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     ending = threading.Event()
@@ -35,7 +45,7 @@ def main(folder: SandboxFolder) -> None:
     server = make_server(HOST, 0, cloud, threaded=True, request_handler=MotoRequestHandler, fd=listener.fileno())
     for task in (server.serve_forever, cloud.keep_saving):
         threading.Thread(target=task, daemon=True).start()
-    folder.write_record(replace(record, port=listener.getsockname()[1], pid=os.getpid()))
+    folder.write_record(replace(record, port=listener.getsockname()[1], listening=True))
 
     while not ending.wait(1):
         if not folder.exists():
@@ -46,5 +56,5 @@ def main(folder: SandboxFolder) -> None:
 
 try:
     main(SandboxFolder(Path(sys.argv[1])))
-except BulkheadError as error:
+except (BulkheadError, Timeout) as error:
     sys.exit(str(error))

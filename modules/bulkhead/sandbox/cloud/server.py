@@ -23,7 +23,7 @@ from bulkhead.sandbox.control import CONTROL_PATH, TOKEN_HEADER
 from bulkhead.sandbox.credentials import MANAGEMENT_ACCOUNT_ID
 from bulkhead.spec.names import MANAGEMENT
 
-_READS = re.compile("AssumeRole|BatchGet|Describe|Get|List|Lookup|Search")
+_READS = re.compile("AssumeRole|BatchGet|Decrypt|Describe|Encrypt|Filter|Get|List|Lookup|Query|Scan|Search|Simulate")
 _SHORTEST_PAUSE = 0.25
 _ANSWERS_KEPT = 4096
 
@@ -58,10 +58,9 @@ class Cloud:
             return self._write_once(environ) if _writes(environ, body) else self._ask_moto(environ)
 
     def _write_once(self, environ: dict[str, Any]) -> Response:
-        """On a busy machine, Go's SDK can drop an answer that comes very fast, and send the call again."""
+        """An SDK that loses an answer sends the call again, and most of moto's calls ignore client tokens."""
         call = environ.get("HTTP_AMZ_SDK_INVOCATION_ID")
         if call in self._answered:
-            log.warning("answered a repeated call from memory: %s", environ.get("HTTP_AMZ_SDK_REQUEST"))
             return self._answered[call]
         self._writes += 1
         self._changed.set()

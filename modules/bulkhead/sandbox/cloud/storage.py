@@ -83,7 +83,9 @@ def load(path: Path) -> int:
         try:
             header = json.loads(stream.readline())
             if header["format"] > FORMAT_VERSION or header["moto"] != moto.__version__:
-                raise BulkheadError(f"{path} was saved by another version of Bulkhead; use that version")
+                raise BulkheadError(
+                    f"{path} was saved by another version of Bulkhead; use that version, or `bulkhead down`"
+                )
             services = pickle.load(stream)
         except (ValueError, KeyError, TypeError, EOFError, pickle.UnpicklingError) as error:
             raise BulkheadError(f"{path} is damaged ({error}); `bulkhead reset` restores the last deployment") from None

@@ -16,6 +16,15 @@ def get_account_id_from(original: Method, access_key: str) -> Any:
     return credentials.account_of(access_key) or original(access_key)
 
 
+@around(models.IAMBackend)
+def create_temp_access_key(original: Method, backend: Any) -> Any:
+    """A key that the sandbox has forgotten since would otherwise fall to the management account."""
+    key = backend.access_keys.pop(original(backend).access_key_id)
+    key.access_key_id = credentials.temporary_key(backend.account_id)
+    backend.access_keys[key.access_key_id] = key
+    return key
+
+
 @functools.cache
 def _aws_policy(name: str) -> Any:
     return json.loads(aws_managed_policies_data).get(name)
