@@ -7,14 +7,14 @@ sandbox: setup ## Deploy the bundled lab into a local sandbox
 	$(BIN)/bulkhead up
 
 test: check ## Run everything, with one sandbox shared by the tests that need it
-	$(BIN)/pytest -m sandbox --durations=8
+	$(BIN)/pytest -m sandbox -n 3 --maxschedchunk=1 --durations=8 # they mostly sleep in the provider's waits
 
 check: setup ## Run the linters and the tests that need no sandbox
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -m "not sandbox"
+	$(BIN)/pytest -m "not sandbox" -n 2 --dist=loadfile
 
 setup: .venv/.ready ## Build .venv from the locked dependencies
 
@@ -23,7 +23,7 @@ setup: .venv/.ready ## Build .venv from the locked dependencies
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile --no-deps --require-hashes --requirement requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
-	$(BIN)/python -m compileall -qq -j0 .venv/lib || true # on every core; some packages ship files that do not compile
+	$(BIN)/python -m compileall -qq -j0 .venv/lib modules || true # on every core; some packages ship files that do not compile
 	touch $@
 
 lock: ## Bring requirements.lock in line with pyproject.toml

@@ -1,6 +1,8 @@
+import pickle
 import shutil
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from bulkhead.sandbox.sandbox import Sandbox
@@ -13,9 +15,10 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "deployed" in item.fixturenames:
+        if "deployment" in item.fixturenames:
             item.add_marker("sandbox")
 
 
@@ -26,25 +29,44 @@ def user(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def deployed(tmp_path_factory):
-    """The bundled lab, deployed once, from a wheel, in an empty folder. Tests only read it."""
-    folder = tmp_path_factory.mktemp("deployed")
-    user = User(folder, installs.from_wheel(folder))
-    try:
-        user.first_up = user.json("up")
-        yield user
-    finally:
-        user.run("down", "--yes")
+def deployment(tmp_path_factory, worker_id):
+    """The bundled lab, deployed once for all workers, from a wheel, in an empty folder, and then stopped."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "deployment"
+    saved = folder / "deployment.pickle"
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            folder.mkdir()
+            user = User(folder, installs.from_wheel(folder))
+            try:
+                user.first_up = user.json("up")
+                user.left_running = [each.cmdline()[2] for each in user.processes()]
+                assert user.outputs
+            finally:
+                user.run("down", "--keep")
+            saved.write_bytes(pickle.dumps(user))
+    assert saved.exists(), "the deployment failed in another worker"
+    return pickle.loads(saved.read_bytes())
+
+
+def _copy_of(deployment, folder):
+    user = User(folder)
+    shutil.copytree(deployment.home, user.home, symlinks=True)
+    user.outputs, user.first_up = deployment.outputs, deployment.first_up
+    yield user
+    user.run("down", "--yes")
+
+
+@pytest.fixture(scope="session")
+def deployed(deployment, tmp_path_factory):
+    """A copy of the deployment that tests only read."""
+    yield from _copy_of(deployment, tmp_path_factory.mktemp("deployed"))
 
 
 @pytest.fixture
-def copy(deployed, tmp_path):
-    """A stopped copy of the deployed sandbox, for a test to change."""
-    user = User(tmp_path)
-    shutil.copytree(deployed.home, user.home, symlinks=True)
-    user.outputs, user.first_up = deployed.outputs, deployed.first_up
-    yield user
-    user.run("down", "--yes")
+def copy(deployment, tmp_path):
+    """A copy of the deployment for one test to change."""
+    yield from _copy_of(deployment, tmp_path)
 
 
 @pytest.fixture(scope="module")

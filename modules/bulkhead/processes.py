@@ -42,6 +42,12 @@ def find(pid: int, argument: str) -> psutil.Process | None:
     return None
 
 
+def marked(variable: str, value: str) -> list[psutil.Process]:
+    """The processes that were started with this in their environment, and all that those started."""
+    found = psutil.process_iter(["environ"])
+    return [process for process in found if (process.info["environ"] or {}).get(variable) == value]
+
+
 def is_named(pid: int, name: str) -> bool:
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(pid)

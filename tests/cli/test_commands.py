@@ -1,13 +1,14 @@
 """The commands, as far as they go without a deployment."""
 
 import json
+import signal
 import subprocess
 import sys
 
 import pytest
 
 from bulkhead.deploy import aws
-from bulkhead.deploy.project import Project
+from bulkhead.deploy.project import ENGINE_MARK, Project
 from bulkhead.errors import InputError
 from support.labs import ON_AWS, SMALLEST, edited
 
@@ -72,6 +73,15 @@ def test_a_second_command_is_told_who_has_the_lab(user):
     with Project(user.home / "sandbox" / "sandbox").exclusively("up"):
         assert "`bulkhead up` (process" in user.run("up", status=1).stderr
     assert not (user.home / "sandbox" / "sandbox").exists()
+
+
+def test_what_a_killed_command_left_running_is_ended_by_the_next(tmp_path):
+    projects = [Project(tmp_path / name) for name in ("ours", "another")]
+    ours, another = (subprocess.Popen(["/bin/sleep", "60"], env={ENGINE_MARK: str(each.work_dir)}) for each in projects)
+    with projects[0].exclusively("down"):
+        assert (ours.poll(), another.poll()) == (-signal.SIGTERM, None)
+    another.kill()
+    another.wait()
 
 
 def test_doctor_names_what_is_missing_and_what_is_wrong(user):

@@ -33,9 +33,12 @@ def buckets(user, owner):
     return {each["Name"] for each in user.aws(owner, "s3").list_buckets()["Buckets"]}
 
 
-def test_the_first_up_creates_every_stack_and_leaves_only_the_sandbox_running(deployed):
+def test_the_first_up_creates_every_stack_and_leaves_only_the_sandbox_running(deployment, deployed):
     assert changed_stacks(deployed.first_up) == {"organization", "platform", *TENANTS}
     assert deployed.first_up["changes"] | {"create": 0} == NOTHING
+    assert deployment.left_running == ["bulkhead.sandbox.cloud"]
+    assert deployment.processes() == list(deployment.cwd.iterdir()) == []
+    deployed.run("env")
     status = deployed.json("status")
     assert [each["name"] for each in status["stacks"] if each["resources"]] == [
         "sandbox.organization",
@@ -45,7 +48,6 @@ def test_the_first_up_creates_every_stack_and_leaves_only_the_sandbox_running(de
     [server] = deployed.processes()
     assert server.pid == status["pid"]
     assert {each.laddr.ip for each in server.net_connections()} == {"127.0.0.1"}
-    assert list(deployed.cwd.iterdir()) == []
 
 
 def test_a_second_up_changes_nothing_even_when_installed_from_git(copy, tmp_path):

@@ -7,6 +7,7 @@ import subprocess
 import psutil
 import pytest
 
+from bulkhead.processes import marked
 from bulkhead.programs import manifest
 from bulkhead.programs.fetch import fetch
 from bulkhead.sandbox.credentials import MANAGEMENT_ACCOUNT_ID
@@ -68,8 +69,7 @@ class Stack:
         return {step["urn"].rpartition("::")[2]: step for step in steps if step["op"] not in ("same", "read")}
 
     def processes(self):
-        found = psutil.process_iter(["environ"])
-        return [each for each in found if (each.info["environ"] or {}).get("ADAPTER_TEST") == str(self.folder)]
+        return marked("ADAPTER_TEST", str(self.folder))
 
 
 @pytest.fixture
@@ -142,3 +142,5 @@ def test_no_provider_outlives_an_engine_that_is_killed(stack):
         engine.kill()
     _, alive = psutil.wait_procs(started, timeout=15)
     assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
+    for language_host in stack.processes():
+        language_host.kill()

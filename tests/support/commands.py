@@ -11,7 +11,8 @@ from pathlib import Path
 import boto3
 import botocore.config
 import botocore.session
-import psutil
+
+from bulkhead.processes import marked
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -77,13 +78,7 @@ class User:
 
     def processes(self):
         """Every live process that was started for this home."""
-        found = psutil.process_iter(["environ", "status"])
-        return [
-            each
-            for each in found
-            if (each.info["environ"] or {}).get("BULKHEAD_HOME") == str(self.home)
-            and each.info["status"] != psutil.STATUS_ZOMBIE
-        ]
+        return marked("BULKHEAD_HOME", str(self.home))
 
     @cached_property
     def outputs(self):

@@ -12,6 +12,7 @@ from pulumi.automation.errors import create_command_error
 from semver import VersionInfo
 
 from bulkhead import processes
+from bulkhead.deploy.project import ENGINE_MARK
 from bulkhead.programs import manifest
 
 
@@ -35,13 +36,14 @@ class Command(automation.PulumiCommand):
         on_error: automation.OnOutput | None = None,
     ) -> automation.CommandResult:
         changes = args[0] in ("up", "refresh", "destroy")
+        marks = {"PULUMI_AUTOMATION_API": "true"} | ({ENGINE_MARK: cwd} if changes else {})
         with tempfile.TemporaryFile() as errors:
             with self._lock:
                 if changes and self.interrupted:
                     raise create_command_error(automation.CommandResult("", "interrupted", 1))
                 process = processes.start(
                     [self.command, "--non-interactive", *args],
-                    environment={**self._environment, **additional_env, "PULUMI_AUTOMATION_API": "true"},
+                    environment={**self._environment, **additional_env, **marks},
                     cwd=cwd,
                     stdout=subprocess.PIPE,
                     stderr=errors,

@@ -11,11 +11,13 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from bulkhead import folders
+from bulkhead import folders, processes
 from bulkhead.errors import BulkheadError
 from bulkhead.files import write_atomically
 from bulkhead.programs import manifest
 from bulkhead.spec.model import Lab
+
+ENGINE_MARK = "BULKHEAD_ENGINE_OF"  # in the environment of an engine that changes a project, and of its plugins
 
 
 def engine_executable() -> Path:
@@ -82,6 +84,9 @@ class Project:
             ) from None
         try:
             write_atomically(holder, f"`bulkhead {command}` (process {os.getpid()})")
+            # An engine dies with a command that is killed, but its language host can stay behind.
+            for orphan in processes.marked(ENGINE_MARK, str(self.work_dir)):
+                processes.end(orphan, patience=5)
             yield
         finally:
             holder.unlink(missing_ok=True)
