@@ -33,5 +33,6 @@ lock: ## Bring requirements.lock in line with pyproject.toml
 schema: setup ## Write the lab file's JSON Schema
 	$(BIN)/bulkhead schema > docs/lab.schema.json
 
-benchmark: setup ## Time `bulkhead up` beside plain `pulumi up`
+benchmark: setup ## Time `can` and `up` beside their peers
+	$(BIN)/python benchmarks/can.py
 	$(BIN)/python benchmarks/up.py

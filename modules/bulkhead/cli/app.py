@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bulkhead.cli import destroy, doctor, down, env, init, outputs, reset, schema, status, up, validate
+from bulkhead.cli import can, destroy, doctor, down, env, init, outputs, reset, schema, status, up, validate
 from bulkhead.errors import BulkheadError, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -16,6 +16,7 @@ for command in (up.up, reset.reset, destroy.destroy, down.down):
     app.command(rich_help_panel="Deploy")(command)
 for command in (status.status, outputs.outputs, env.env):
     app.command(rich_help_panel="Explore")(command)
+app.command(rich_help_panel="Check")(can.can)
 
 
 def _version(asked: bool) -> None:

@@ -4,7 +4,6 @@ Every scalar stays text, and the model decides what it means. So `version: 1.30`
 of 0123 keeps its zero, and no YAML tag can build an object.
 """
 
-import codecs
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +14,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 from bulkhead.errors import InputError
+from bulkhead.files import encoding_of
 from bulkhead.spec.problems import BadLabError, KeyPath, Problem
 
 MAX_BYTES = 256 * 1024
@@ -23,12 +23,6 @@ MAX_VALUES = 50_000  # with aliases expanded
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _PLAIN_TAGS = ("str", "int", "float", "bool", "null", "map", "seq")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 @dataclass(frozen=True)
@@ -64,9 +58,8 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}; name a lab file that you can read") from None
     if len(content) > MAX_BYTES:
         _refuse(str(path), 1, f"the file is over the size limit of {MAX_BYTES // 1024} KiB; is it a lab file?")
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8-sig")
     try:
-        text = content.decode(encoding)
+        text = content.decode(encoding_of(content))
     except UnicodeDecodeError as error:
         line = content[: error.start].count(b"\n") + 1
         _refuse(str(path), line, "the file is neither UTF-8 nor UTF-16 text; save it as UTF-8")

@@ -1,0 +1,1 @@
+"""AWS's policy evaluation logic, as the IAM User Guide describes it."""

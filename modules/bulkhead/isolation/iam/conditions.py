@@ -1,0 +1,102 @@
+"""Condition operators."""
+
+import operator
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import lru_cache
+from ipaddress import ip_network
+from typing import Any
+
+from bulkhead.isolation.iam.patterns import Context, arn_like, expand, like, literal
+
+_Test = Callable[[str, str], bool]
+"""Whether a policy's value matches a request's."""
+
+
+class Undecidable(Exception):
+    """AWS does not say what this condition means."""
+
+
+def _moment(text: str) -> float:
+    with suppress(ValueError):
+        return float(text)  # seconds since the epoch
+    moment = datetime.fromisoformat(f"{text}-01" if len(text) == len("2026-01") else text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _ordered(read: Callable[[str], Any], compare: Callable[[Any, Any], bool]) -> _Test:
+    return lambda wanted, given: compare(read(given), read(wanted))
+
+
+@lru_cache(maxsize=4096)
+def _in_range(wanted: str, given: str) -> bool:
+    network, address = ip_network(wanted, strict=False), ip_network(given, strict=False)
+    return network.version == address.version and address.subnet_of(network)  # type: ignore[arg-type]
+
+
+_ORDERS = {
+    "Equals": operator.eq,
+    "LessThan": operator.lt,
+    "LessThanEquals": operator.le,
+    "GreaterThan": operator.gt,
+    "GreaterThanEquals": operator.ge,
+}
+_TESTS: dict[str, _Test] = {
+    "StringEquals": lambda wanted, given: literal(wanted) == given,
+    "StringEqualsIgnoreCase": lambda wanted, given: literal(wanted).lower() == given.lower(),
+    "StringLike": like,
+    "ArnEquals": arn_like,  # the same as ArnLike, wildcards included
+    "ArnLike": arn_like,
+    "Bool": lambda wanted, given: wanted.lower() == given.lower(),
+    "BinaryEquals": operator.eq,
+    "IpAddress": _in_range,
+    **{f"Numeric{name}": _ordered(Decimal, compare) for name, compare in _ORDERS.items()},
+    **{f"Date{name}": _ordered(_moment, compare) for name, compare in _ORDERS.items()},
+}
+_NEGATED = (
+    "StringNotEquals StringNotEqualsIgnoreCase StringNotLike ArnNotEquals ArnNotLike NumericNotEquals DateNotEquals "
+    "NotIpAddress"
+)
+_OPERATORS = {name.lower(): (test, False) for name, test in _TESTS.items()} | {
+    name.lower(): (_TESTS[name.replace("Not", "")], True) for name in _NEGATED.split()
+}
+
+
+@lru_cache(maxsize=256)
+def _read_operator(name: str) -> tuple[str, str, bool]:
+    quantifier, _, base = name.lower().rpartition(":")
+    plain = base.removesuffix("ifexists")
+    if quantifier not in ("", "foranyvalue", "forallvalues") or (plain not in _OPERATORS and base != "null"):
+        raise Undecidable(f"{name} is not a condition operator that Bulkhead knows")
+    return quantifier, plain, plain != base
+
+
+@dataclass(slots=True)
+class Condition:
+    operator: str
+    key: str
+    values: tuple[str, ...]
+
+    def holds(self, context: Context, *, variables: bool) -> bool:
+        quantifier, base, if_exists = _read_operator(self.operator)
+        given = context.get(self.key.lower())
+        if base == "null":
+            return ("true" if given in (None, ()) else "false") in map(str.lower, self.values)
+        test, negated = _OPERATORS[base]
+        if given is None or given == ():
+            return if_exists or quantifier == "forallvalues" or (negated and not quantifier)
+
+        wanted = [expand(value, context) for value in self.values] if variables else self.values
+        try:
+            results = [
+                any(value is not None and test(value, each) for value in wanted) != negated
+                for each in ((given,) if isinstance(given, str) else given)
+            ]
+        except (ValueError, ArithmeticError):
+            raise Undecidable(f"a value of {self.key} is not of the kind that {self.operator} compares") from None
+        if not quantifier and any(results) != all(results):
+            raise Undecidable(f"{self.key} has several values, and {self.operator} has no ForAnyValue or ForAllValues")
+        return all(results) if quantifier == "forallvalues" else any(results)

@@ -1,0 +1,57 @@
+"""Wildcards, ARNs and policy variables."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+Context = Mapping[str, str | tuple[str, ...]]
+"""A request's condition keys, in lower case. A tuple is a multivalued key."""
+
+_VARIABLE = re.compile(r"\$\{\s*([^,}]*?)\s*(?:,\s*'([^']*)'\s*)?\}")
+# What a variable brings in is text, so its wildcards travel as noncharacters until the pattern is compiled.
+_HIDE = str.maketrans("*?", "\ufdd0\ufdd1")
+_SHOW = str.maketrans("\ufdd0\ufdd1", "*?")
+
+
+def expand(text: str, context: Context) -> str | None:
+    """The text with its variables filled in, or None if one has no value. It then matches nothing."""
+    if "${" not in text:
+        return text
+    parts, position = [], 0
+    for variable in _VARIABLE.finditer(text):
+        name, default = variable.groups()
+        value = name if name in ("*", "?", "$") else context.get(name.lower(), default)
+        if not isinstance(value, str):  # missing, or multivalued
+            return None
+        parts += [text[position : variable.start()], value.translate(_HIDE)]
+        position = variable.end()
+    return "".join(parts) + text[position:]
+
+
+def literal(expanded: str) -> str:
+    return expanded if expanded.isascii() else expanded.translate(_SHOW)
+
+
+def like(pattern: str, text: str) -> bool:
+    """`*` is any run of characters and `?` is any one."""
+    if "?" not in pattern and pattern.isascii():
+        head, star, tail = pattern.partition("*")
+        if not tail:
+            return text.startswith(head) if star else text == pattern
+    return _compiled(pattern).fullmatch(text) is not None
+
+
+@lru_cache(maxsize=8192)
+def _compiled(pattern: str) -> re.Pattern[str]:
+    first, *rest = (".".join(re.escape(literal(run)) for run in piece.split("?")) for piece in pattern.split("*"))
+    # Each middle piece takes its first match and keeps it, so no pattern can take exponential time.
+    middle = "".join(f"(?>.*?{piece})" for piece in rest[:-1])
+    return re.compile(first + middle + (f".*{rest[-1]}" if rest else ""), re.DOTALL)
+
+
+def arn_like(pattern: str, arn: str) -> bool:
+    """Each of an ARN's six parts is matched on its own. IAM fills out a pattern that has fewer with `*`."""
+    if pattern == "*":
+        return True
+    parts = arn.split(":", 5)
+    return len(parts) == 6 and all(map(like, pattern.split(":", 5), parts))

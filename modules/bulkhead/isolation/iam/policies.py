@@ -1,0 +1,110 @@
+"""Policy documents, read from their JSON."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from bulkhead.isolation.iam.conditions import Condition
+
+_ELEMENTS = frozenset(
+    {"Sid", "Effect", "Principal", "NotPrincipal", "Action", "NotAction", "Resource", "NotResource", "Condition"}
+)
+
+
+@dataclass(slots=True)
+class Statement:
+    policy: str
+    """Where its policy came from, such as scps[1][0]."""
+    index: int
+    sid: str | None
+    allows: bool
+    actions: tuple[str, ...]
+    not_action: bool
+    resources: tuple[str, ...] | None
+    """None in a policy that is part of its resource, such as a trust policy."""
+    not_resource: bool
+    principals: Mapping[str, tuple[str, ...]] | None
+    not_principal: bool
+    conditions: list[Condition]
+    variables: bool
+    """Only version 2012-10-17 has policy variables."""
+
+
+def statements(document: Any, policy: str, *, names_principals: bool) -> list[Statement]:
+    """Raises ValueError for a document that AWS would refuse. It may be a string of JSON, as AWS returns it."""
+    if isinstance(document, str):
+        try:
+            document = json.loads(document)
+        except ValueError:
+            raise ValueError(f"{policy} is text, and not the JSON of a policy") from None
+    listed = document.get("Statement") if isinstance(document, dict) else None
+    if not isinstance(listed, list | dict):
+        raise ValueError(f"{policy} is not a policy: it has no Statement")
+    variables, found = document.get("Version") == "2012-10-17", []
+    for index, each in enumerate(listed if isinstance(listed, list) else [listed]):
+        try:
+            found.append(_statement(each, policy, index, variables, names_principals))
+        except ValueError as error:
+            raise ValueError(f"{policy}, statement {index}: {error}") from None
+    return found
+
+
+def _statement(given: Any, policy: str, index: int, variables: bool, names_principals: bool) -> Statement:
+    if not isinstance(given, dict) or given.get("Effect") not in ("Allow", "Deny"):
+        raise ValueError("it needs an Effect of Allow or Deny")
+    if not _ELEMENTS.issuperset(given):
+        raise ValueError(f"IAM has no element {min(given.keys() - _ELEMENTS)!r}")
+    actions, not_action = _either(given, "Action", required=True)
+    resources, not_resource = _either(given, "Resource", required=not names_principals)
+    principals, not_principal = _either(given, "Principal", required=names_principals)
+    if principals is not None:
+        kinds = {"AWS": "*"} if principals == "*" else _mapping(principals, "Principal")
+        principals = {kind: texts(entries) for kind, entries in kinds.items()}
+    conditions = [
+        Condition(operator, key, texts(values))
+        for operator, keys in _mapping(given.get("Condition", {}), "Condition").items()
+        for key, values in _mapping(keys, operator).items()
+    ]
+    return Statement(
+        policy,
+        index,
+        given.get("Sid"),
+        given["Effect"] == "Allow",
+        texts(actions),
+        not_action,
+        None if resources is None else texts(resources),
+        not_resource,
+        principals,
+        not_principal,
+        conditions,
+        variables,
+    )
+
+
+def _either(given: dict[str, Any], element: str, *, required: bool) -> tuple[Any, bool]:
+    plain, negated = given.get(element), given.get(f"Not{element}")
+    if (plain is None) == (negated is None) and (required or plain is not None):
+        raise ValueError(f"it needs one of {element} and Not{element}")
+    return (plain, False) if negated is None else (negated, True)
+
+
+def _mapping(value: Any, element: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError(f"{element} must be an object")
+    return value
+
+
+def texts(value: Any) -> tuple[str, ...]:
+    """One value or a list of them. IAM reads numbers and booleans as their text."""
+    if isinstance(value, str):
+        return (value,)
+    return tuple(
+        [each if isinstance(each, str) else _text(each) for each in (value if isinstance(value, list) else [value])]
+    )
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, int | float):
+        raise ValueError("a value must be text, a number or a boolean, or a list of those")
+    return json.dumps(value)

@@ -1,0 +1,137 @@
+"""Read a file of self-contained requests, one JSON object a line."""
+
+import difflib
+import functools
+import io
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from bulkhead.errors import InputError
+from bulkhead.files import encoding_of
+from bulkhead.isolation.iam.evaluation import Request
+from bulkhead.isolation.iam.policies import Statement, statements, texts
+from bulkhead.isolation.iam.principals import principal
+
+MAX_LINE = 1024 * 1024
+
+_KEYS = frozenset(
+    {
+        "principal",
+        "action",
+        "resource",
+        "resource_account",
+        "context",
+        "identity_policies",
+        "resource_policy",
+        "permissions_boundaries",
+        "scps",
+        "rcps",
+        "session_policy",
+        "endpoint_policies",
+    }
+)
+
+
+def read(path: Path) -> Iterator[tuple[int, Request]]:
+    """Each request with its line's number. The file is read as it goes, and may be a pipe."""
+    number = 0
+    try:
+        with path.open("rb") as raw, io.TextIOWrapper(raw, encoding_of(raw.peek(4))) as stream:
+            for number in itertools.count(1):
+                if not (line := stream.readline(MAX_LINE + 1)):
+                    return
+                if len(line) > MAX_LINE:
+                    raise ValueError(f"the line is over the limit of {MAX_LINE} characters")
+                if line.strip():
+                    yield number, request(json.loads(line))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; name a file of requests that you can read") from None
+    except UnicodeError:
+        raise InputError(f"{path}: the file is neither UTF-8 nor UTF-16 text; save it as UTF-8") from None
+    except json.JSONDecodeError as error:
+        cause = f"not JSON at column {error.pos + 1} ({error.msg})"
+        raise InputError(f"{path}:{number}: {cause}; write one whole object on each line") from None
+    except RecursionError:
+        raise InputError(f"{path}:{number}: the line is nested too deeply to be a request") from None
+    except ValueError as error:
+        raise InputError(f"{path}:{number}: {error}") from None
+
+
+def request(given: Any) -> Request:
+    if not isinstance(given, dict):
+        raise ValueError("a request is a JSON object; write one on each line")
+    for key in given.keys() - _KEYS:  # a note of the user's is fine, but a misspelt policy would be left out
+        if near := _near(key):
+            raise ValueError(f"unknown key {key!r}; did you mean {near!r}?")
+    who, action, resource = principal(_text(given, "principal")), _text(given, "action"), _text(given, "resource")
+    if not re.fullmatch(r"[\w-]+:[\w-]+", action):
+        raise ValueError(f"{action!r} is not one action; write it like s3:GetObject")
+    parts = resource.split(":", 5)
+    if resource != "*" and (len(parts) < 6 or parts[0] != "arn"):
+        raise ValueError(f"{resource!r} is not a resource; give its whole ARN, or * for an action that has none")
+    in_arn = parts[4] if len(parts) == 6 and parts[4].isdigit() else None
+    account = _text(given, "resource_account") if given.get("resource_account") else in_arn or who.account
+
+    context: dict[str, str | tuple[str, ...]] = dict(who.context())
+    if account:
+        context["aws:resourceaccount"] = account
+    for key, value in _of_kind(given.get("context"), dict, "context").items():
+        if value is None:
+            context.pop(key.lower(), None)
+        else:
+            context[key.lower()] = texts(value) if isinstance(value, list) else texts(value)[0]
+
+    return Request(
+        who,
+        action,
+        resource,
+        account,
+        context,
+        identity=_many(given.get("identity_policies"), "identity_policies") or (),
+        on_resource=_one(given, "resource_policy", names_principals=True) or (),
+        boundary=_many(given.get("permissions_boundaries"), "permissions_boundaries"),
+        session=_one(given, "session_policy"),
+        endpoint=_many(given.get("endpoint_policies"), "endpoint_policies", names_principals=True),
+        scps=_levels(given, "scps"),
+        rcps=[each for level in _levels(given, "rcps", names_principals=True) for each in level],
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _near(key: str) -> str | None:
+    return next(iter(difflib.get_close_matches(key.lower(), _KEYS, n=1, cutoff=0.8)), None)
+
+
+def _text(given: dict[str, Any], key: str) -> str:
+    if not isinstance(value := given.get(key), str):
+        raise ValueError(f"the request needs {key!r}, as text in quotes")
+    return value
+
+
+def _of_kind(value: Any, kind: type, where: str) -> Any:
+    if value is not None and not isinstance(value, kind):
+        raise ValueError(f"{where} must be {'a list' if kind is list else 'an object'}")
+    return value or kind()
+
+
+def _one(given: dict[str, Any], key: str, *, names_principals: bool = False) -> list[Statement] | None:
+    return statements(given[key], key, names_principals=names_principals) if given.get(key) else None
+
+
+def _many(documents: Any, where: str, *, names_principals: bool = False) -> list[Statement] | None:
+    if not _of_kind(documents, list, where):
+        return None
+    return [
+        statement
+        for index, document in enumerate(documents)
+        for statement in statements(document, f"{where}[{index}]", names_principals=names_principals)
+    ]
+
+
+def _levels(given: dict[str, Any], key: str, *, names_principals: bool = False) -> list[list[Statement]]:
+    levels = enumerate(_of_kind(given.get(key), list, key))
+    return [_many(level, f"{key}[{depth}]", names_principals=names_principals) or [] for depth, level in levels]

@@ -1,0 +1,59 @@
+import json
+
+import pytest
+
+from bulkhead.errors import InputError
+from bulkhead.isolation.iam.requests import MAX_LINE, read
+
+STATEMENT = {"Sid": "Read", "Effect": "Allow", "Action": "s3:Get*", "Resource": "*"}
+ASK = {"principal": "arn:aws:iam::111111111111:user/ci", "action": "s3:GetObject", "resource": "arn:aws:s3:::a/b"}
+
+
+def line(statement=STATEMENT, **changes):
+    return json.dumps(ASK | {"identity_policies": [{"Statement": [statement]}]} | changes)
+
+
+def test_results_come_in_order_with_their_statements(user):
+    (user.cwd / "asks.jsonl").write_text(f"{line()}\n\n{line(action='s3:PutObject', note='mine')}\n")
+    allowed, refused = user.json("can", "--requests", "asks.jsonl")["results"]
+    assert allowed["decision"] == "allowed"
+    assert allowed["statements"] == [{"policy": "identity_policies[0]", "index": 0, "sid": "Read"}]
+    assert (refused["line"], refused["decision"]) == (3, "implicit_deny")
+
+
+def test_an_unknown_fails(user):
+    (user.cwd / "asks.jsonl").write_text(line(STATEMENT | {"Condition": {"Novel": {"k": "v"}}}))
+    assert "asks.jsonl:1: unknown: Novel is not" in user.run("can", "--requests", "asks.jsonl", status=1).stdout
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_powershell_saves_it(encoding, tmp_path):
+    (path := tmp_path / "asks.jsonl").write_bytes(f"{line()}\r\n{line()}\r\n".encode(encoding))
+    assert [number for number, _ in read(path)] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        (line()[:-9], "not JSON at column"),
+        ("[]", "a request is a JSON object"),
+        ("[" * 100_000, "nested too deeply"),
+        (" " * MAX_LINE, "over the limit"),
+        (line(principal="ci"), "'ci' is not a principal"),
+        (line(action="s3:*"), "is not one action"),
+        (line(resource="a/b"), "is not a resource"),
+        (line(resource=None), "needs 'resource'"),
+        (line(identity_policy=[]), "did you mean 'identity_policies'?"),
+        (line(scps=[{"Statement": []}]), r"scps\[0\] must be a list"),
+        (line(context={"k": {}}), "a value must be text"),
+        (line(STATEMENT | {"Effect": "allow"}), r"identity_policies\[0\], statement 0: it needs an Effect"),
+        (line(STATEMENT | {"Conditions": {}}), "IAM has no element 'Conditions'"),
+        (line(STATEMENT | {"NotAction": "*"}), "one of Action and NotAction"),
+        (line(resource_policy={"Statement": STATEMENT}), "one of Principal and NotPrincipal"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_bad_request_gets_its_line_and_its_cause(bad, message, tmp_path):
+    (path := tmp_path / "asks.jsonl").write_text(f"{line()}\n{bad}\n")
+    with pytest.raises(InputError, match=f"asks.jsonl:2: .*{message}"):
+        list(read(path))
