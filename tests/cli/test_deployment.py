@@ -125,7 +125,8 @@ def test_a_tenant_is_added_across_a_ctrl_c_and_is_never_dropped_silently(copy):
     assert len(copy.processes()) == 1
 
     finished = copy.json("up")
-    assert changed_stacks(finished) == {"extra"}
+    assert changed_stacks(finished) | changed_stacks(json.loads(stdout)) == {"organization", "extra"}
+    assert "organization" not in changed_stacks(finished)
     assert finished["changes"] | {"create": 0} == NOTHING
     del copy.outputs
     assert [vpc["IsDefault"] for vpc in copy.aws("extra", "ec2").describe_vpcs()["Vpcs"]] == [True, False]

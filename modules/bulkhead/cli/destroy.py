@@ -35,7 +35,7 @@ def destroy(
         stacks = list(engine.deployed())
         if tenant:
             tenants = [owner for owner in map(names.stack_owner, stacks) if owner not in names.RESERVED]
-            for name in set(tenant) - set(tenants):
+            if (name := next((each for each in tenant if each not in tenants), None)) is not None:
                 raise InputError(
                     f"no tenant {name!r} is deployed; {suggestion(name, tenants, 'see `bulkhead status`')}"
                 )

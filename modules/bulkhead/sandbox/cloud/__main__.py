@@ -18,7 +18,7 @@ from bulkhead.sandbox.folder import SandboxFolder
 
 def main(folder: SandboxFolder) -> None:
     # One server a folder, and one that `down` can find from the start: moto takes seconds to import.
-    with FileLock(folder.path / "server.lock", timeout=0):
+    with FileLock(folder.path / "server.lock", timeout=2):  # time for one that was just killed to let go
         folder.write_record(replace(folder.record(), pid=os.getpid(), listening=False))
         serve(folder)
 
