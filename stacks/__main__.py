@@ -1,5 +1,6 @@
 """The Pulumi program. The stack's name picks the layer, and BULKHEAD_LAB names the lab file."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from bulkhead.spec import load, names
 
 
 def main() -> None:
+    gc.disable()  # the SDK's imports make many objects that all stay, and this process is short-lived
     lab = load.load(Path(os.environ.get(load.LAB_VARIABLE) or load.default_path())).lab
     stack = pulumi.get_stack()
     tenant = lab.tenant(names.stack_owner(stack))

@@ -62,7 +62,7 @@ class Target:
     ) -> list[StackResult]:
         memory = memory_gib * order.GIB if memory_gib else min(order.DEFAULT_MEMORY, order.available_memory())
         watcher = progress.StackProgress()
-        with watcher.display:
+        with watcher.display, engine.opening(stack for layer in layers for stack in layer):
             return run.run(
                 layers,
                 lambda stack: operation(stack, watcher),

@@ -3,7 +3,8 @@
 import re
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pulumi import automation
+from pulumi.automation._stack import StackInitMode
 
 from bulkhead import processes
 from bulkhead.deploy.command import Command
@@ -28,10 +30,29 @@ class Deployed:
     updated: str | None
 
 
+class _Stack(automation.Stack):
+    """After each update, the stock class runs the engine three more times for a summary that we do not read."""
+
+    tally: Tally
+
+    def _run_pulumi_cmd_sync(self, *args: Any, **kwargs: Any) -> automation.CommandResult:
+        try:
+            return super()._run_pulumi_cmd_sync(*args, **kwargs)
+        finally:
+            self.tally.ended.wait(2)  # the stock class stops reading events as soon as we return
+
+    def outputs(self) -> automation.OutputMap:
+        return {}
+
+    def info(self, show_secrets: bool = True) -> Any:
+        return ()
+
+
 class Engine:
     def __init__(self, project: Project, executable: Path, environment: Mapping[str, str]) -> None:
         self._project = project
         self.command = Command(executable, environment)
+        self._stacks: dict[str, Future[_Stack]] = {}
 
     @cached_property
     def _workspace(self) -> automation.LocalWorkspace:
@@ -62,6 +83,18 @@ class Engine:
             state = self._workspace.export_stack(name).deployment or {}
         return any(resource.get("protect") for resource in state.get("resources", ()))
 
+    @contextmanager
+    def opening(self, names: Iterable[str]) -> Iterator[None]:
+        """Create or select these stacks in the background, so that each is ready when its turn comes."""
+        pool = ThreadPoolExecutor(1)
+        self._stacks = {
+            name: pool.submit(_Stack, name, self._workspace, StackInitMode.CREATE_OR_SELECT) for name in names
+        }
+        try:
+            yield
+        finally:
+            pool.shutdown(cancel_futures=True)
+
     def up(self, name: str, watcher: Watcher, *, refresh: bool) -> StackResult:
         return self._run(name, watcher, lambda stack, **options: stack.up(refresh=refresh or None, **options))
 
@@ -82,7 +115,8 @@ class Engine:
                 "show_secrets": False,
             }
             try:
-                stack = automation.Stack.create_or_select(name, self._workspace)
+                stack = self._stacks[name].result()
+                stack.tally = tally
                 try:
                     operation(stack, **options)
                 except automation.CommandError as error:

@@ -1,5 +1,6 @@
 """Turn the engine's events for one stack into progress, counts and error messages."""
 
+import threading
 import time
 from collections import Counter
 
@@ -16,6 +17,7 @@ class Tally:
         self._under_way: dict[tuple[str, str], tuple[float, str]] = {}
         self._counts: Counter[str] = Counter()
         self._done = 0
+        self.ended = threading.Event()
         self.steps: list[Step] = []
         self.errors: list[str] = []
 
@@ -24,7 +26,9 @@ class Tally:
         return Changes(*(self._counts[op] for op in ("create", "update", "replace", "delete")))
 
     def __call__(self, event: events.EngineEvent) -> None:
-        if event.resource_pre_event:
+        if event.cancel_event:  # the last event of every run, cancelled or not
+            self.ended.set()
+        elif event.resource_pre_event:
             self._begin(event.resource_pre_event.metadata)
         elif event.res_outputs_event:
             self._end(event.res_outputs_event.metadata, succeeded=True)
