@@ -60,8 +60,6 @@ class Engine:
 
     def deployed(self) -> dict[str, Deployed]:
         """The lab's stacks that hold resources."""
-        if not self._project.lab_file.exists():
-            return {}
         with _explained():
             found = self._workspace.list_stacks()
         return {

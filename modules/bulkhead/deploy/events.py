@@ -16,7 +16,6 @@ class Tally:
         self._stack, self._watcher = stack, watcher
         self._under_way: dict[tuple[str, str], tuple[float, str]] = {}
         self._counts: Counter[str] = Counter()
-        self._done = 0
         self.ended = threading.Event()
         self.steps: list[Step] = []
         self.errors: list[str] = []
@@ -55,13 +54,12 @@ class Tally:
         if begun := self._under_way.pop((step.urn, op), None):
             if succeeded and op != "refresh":
                 self._counts[op] += 1
-                self._done += 1
                 self.steps.append(Step(op, step.type, _name(step.urn), round(time.monotonic() - begun[0], 1)))
             self._report()
 
     def _report(self) -> None:
         oldest = next((activity for _, activity in self._under_way.values()), "")
-        self._watcher.working(self._stack, self._done, oldest)
+        self._watcher.working(self._stack, len(self.steps), oldest)
 
 
 def _name(urn: str) -> str:

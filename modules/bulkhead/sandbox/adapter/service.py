@@ -71,9 +71,9 @@ class AwsProvider(provider_pb2_grpc.ResourceProviderServicer):
             settings[field.key] = (
                 json.loads(value) if isinstance(value, str) and field.shape.kind != "string" else value
             )
-        prepared = self._terraform.call("PrepareProviderConfig", config=encode(to_terraform(settings, shape)))
-        config = prepared.prepared_config if prepared.prepared_config.msgpack else encode(to_terraform(settings, shape))
-        self._terraform.call("Configure", terraform_version="1.11.0", config=config)
+        config = encode(to_terraform(settings, shape))
+        prepared = self._terraform.call("PrepareProviderConfig", config=config).prepared_config
+        self._terraform.call("Configure", terraform_version="1.11.0", config=prepared if prepared.msgpack else config)
         return provider_pb2.ConfigureResponse(acceptSecrets=True, supportsPreview=True)
 
     def Check(self, request: Any, context: Any) -> Any:
