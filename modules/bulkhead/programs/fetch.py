@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -14,7 +14,8 @@ from filelock import FileLock
 
 from bulkhead import folders
 from bulkhead.errors import BulkheadError
-from bulkhead.programs.manifest import Pin, Program
+from bulkhead.programs.manifest import Pin, Program, programs
+from bulkhead.progress import Progress
 
 CHANNEL_VARIABLE = "BULKHEAD_CONDA_CHANNEL"
 
@@ -23,6 +24,20 @@ OnProgress = Callable[[Program, int, int], None]
 
 _ATTEMPTS = 3
 _STALLED_SECONDS = 60
+
+
+def fetch_missing(names: Iterable[str], progress: Progress) -> None:
+    """Fetch each of the named programs that is not in the cache yet."""
+    for program in (programs()[name] for name in names):
+        if not program.find():
+            _fetch_with_progress(program, progress)
+
+
+def _fetch_with_progress(program: Program, progress: Progress) -> None:
+    size = next(iter(program.pins.values())).size
+    progress.note(f"Fetching {program.name} {program.version} ({size / 1e6:.0f} MB)")
+    with progress.transfer(program.name, size) as advance:
+        fetch(program, lambda _, received, __: advance(received))
 
 
 def fetch(program: Program, on_progress: OnProgress) -> None:

@@ -1,0 +1,1 @@
+"""The options, fixtures and hooks that pytest loads."""
