@@ -1,24 +1,45 @@
-"""The one way to write a file, and to tell how a user's file is encoded."""
+"""The one way to open a user's text file, and the one way to write a file atomically."""
 
 import codecs
 import fcntl
+import io
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+# The mark of UTF-32 LE begins with that of UTF-16 LE, so it comes first.
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (codecs.BOM_UTF8, "utf-8"),
 )
 
 
+def open_text(
+    source: Path | bytes | io.BufferedIOBase, *, errors: str = "strict", newline: str | None = None
+) -> io.TextIOWrapper:
+    """Open a user's file as text, in the encoding that its byte-order mark names, and otherwise as UTF-8.
+
+    `source` is a path, the file's content, or a binary stream, which may be a pipe. The mark is skipped. `errors` and
+    `newline` mean what they do for `open`, so by default reading raises `UnicodeDecodeError` at an invalid byte.
+    """
+    if isinstance(source, Path):
+        source = source.open("rb")
+    buffer = io.BufferedReader(io.BytesIO(source) if isinstance(source, bytes) else source)
+    start = buffer.peek(4)
+    mark, encoding = next((entry for entry in _BYTE_ORDER_MARKS if start.startswith(entry[0])), (b"", "utf-8"))
+    buffer.read(len(mark))
+    return io.TextIOWrapper(buffer, encoding, errors, newline)
+
+
 def encoding_of(start: bytes) -> str:
-    """By its byte order mark, which the encoding then skips. With none, UTF-8."""
-    return next((name for mark, name in _MARKS if start.startswith(mark)), "utf-8-sig")
+    """Return the codec that skips the byte-order mark at `start`."""
+    encoding = open_text(start).encoding
+    return "utf-8-sig" if encoding == "utf-8" else encoding[:6]
 
 
 @contextmanager
@@ -36,7 +57,7 @@ def writing(path: Path, *, overriding: bool = False) -> Iterator[None]:
 
 
 def write_atomically(path: Path, content: str | bytes, *, mode: int = 0o600) -> None:
-    """A reader sees the old content or the new, even after a crash."""
+    """Write a file so that a reader sees the old content or the new, even after a crash."""
     with _drafted(path, content, mode) as draft:
         draft.replace(path)
 
@@ -54,6 +75,7 @@ def replace_if_unchanged(path: Path, expected: bytes | None, content: bytes, *, 
 
 
 def read_if_present(path: Path) -> bytes | None:
+    """Return the file's content, or None if there is no such file."""
     try:
         return path.read_bytes()
     except FileNotFoundError:
