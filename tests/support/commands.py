@@ -17,6 +17,7 @@ import psutil
 from bulkhead.processes import marked
 from bulkhead.sandbox.control import SERVER_MODULE
 from bulkhead.sandbox.folder import SandboxFolder
+from support import json_fields
 
 REPOSITORY = Path(__file__).parents[2]
 NOTHING = {"create": 0, "update": 0, "replace": 0, "delete": 0}
@@ -65,6 +66,8 @@ class User:
             stdout, stderr = process.communicate()
         assert process.returncode == status, stdout[:1500] + stdout[-1500:] + stderr[-3000:]
         assert "Traceback" not in stderr, stderr[-3000:]
+        if "--json" in arguments:
+            json_fields.check(arguments, json.loads(stdout))
         return subprocess.CompletedProcess(arguments, status, stdout, stderr)
 
     def json(self, *arguments, status=0):

@@ -1,0 +1,133 @@
+# The fields that each released command prints with --json. Scripts read them, so add fields but never remove one.
+# `support.json_fields` checks every document that a test receives against this file.
+#
+# In a shape, {a, b} is an object, [shape] is a list, and "*" stands for every key of an object. An object may be null.
+# A key under `commands` is a command, optionally followed by `if` and `unless` with flags or fields. A field counts
+# when it is present and is neither null nor false. A document with `error` is held only to the keys that name `error`.
+
+shapes:
+  - &step {layer, id, detail, reply}
+  - &finding {rule, subject, summary, evidence: [*step], source, target, fix, unknown}
+  - &findings {verdict, findings: [*finding], waived: [{<<: *finding, reason, expires}], notes}
+  - &grant {source, target, area, what, approved}
+  - &verify {<<: *findings, access: [*grant], trusted, checked: {tenants, subnets, interfaces, resources, zones}}
+  - &changes {create, update, replace, delete}
+  - &resource {stack, type, name, op, urn, properties: [{path, before, after, replaces}], protected, retained, certain,
+               lifted_denials, loses_data, interrupts}
+  - &preview {<<: *findings, lab, base, ok, changes: *changes, resources: [*resource],
+              access: {gained: [*grant], lost: [*grant]}}
+  - &run {lab, ok, changes: *changes, seconds, rerun,
+          stacks: [{name, outcome, changes: *changes, seconds, errors, steps: [{op, type, name, seconds}]}]}
+  - &lab-problem {file, line, message}
+  - &decision {decision, reason, statements: [{policy, index, sid}]}
+  - &gpu-problem {code, severity, summary, device}
+  - &rank {rank, host, pid, gpu, bus_id}
+  - &log-line {file, line, host, rank, gpu, pid, time, message}
+  - &host {name, tenant, zone, kind, driver_version, verdict, problems, configured, drained, held_by, runbook}
+  - &rollout-host {name, tenant, zone, kind, status, driver_before, driver_wanted}
+  - &wave {hosts, canary, rollback}
+  - &rollout {id, outcome, reason, revision, journal, waves: [*wave],
+              hosts: [{<<: *rollout-host, failure, not_restored}]}
+  - &node {name, pool, zone, instance, ready, message, closed, cordoned, gpus, gpus_in_use, gpus_withdrawn, problem}
+  - &lease {id, host, devices, owner, holder, token, state, since, expires, reason}
+  - &version {name, version, commit, digest, repository, complete, variants: [{name, digest, file, reference}]}
+  - &promotion {stage, repository, by, at, tests: [{digest, report, report_digest, passed, skipped}]}
+  - &drill {name, passed, seconds, seconds_to_recover, variant, tenant, host, seed, failures: [{phase, reason, output}]}
+
+commands:
+  init: {file, schema, lab, project}
+  validate: {valid, file, lab, target, tenants, warnings: [*lab-problem]}
+  validate if error problems: {valid, problems: [*lab-problem]}
+  doctor: {ok, checks: [{name, status, detail}]}
+  backend: {url, bucket, secrets_provider, created}
+
+  preview: *preview
+  up: {<<: *run, endpoint}
+  up if ok unless --no-verify: *verify
+  up if error stacks: {<<: *run, resources: [*resource]}
+  up if error findings: {<<: *findings, base}
+  drift unless stacks: *preview
+  drift if --fix: {kept: [*resource]}
+  drift if stacks: {<<: [*run, *verify], resources: [*resource]}
+  unlock: {unlocked: [{stack, holder}]}
+  tenant add: {<<: *preview, tenant, cidr, file}
+  tenant remove: {<<: *run, tenant, account}
+  tenant remove if ok: {<<: *verify, traces}
+  reset: {lab, sandbox, seconds, leases: [*lease]}
+  destroy: *run
+  down unless stacks: {lab, sandbox}
+  down if stacks: {<<: *run, kept}
+
+  status: {lab, target, sandbox, endpoint, pid, folder,
+           stacks: [{name, resources, updated, locks: [{holder, alive}], pending: [{operation, type, name}]}]}
+  outputs if organization.accounts:
+    organization: {accounts, audit_bucket, organization_id, tenants_path, trail_arn, verifier_role_arn}
+  outputs if platform.runner_id:
+    platform: {account_id, artifact_roles: {builder, inspector, promoter}, artifact_stores: {release, snapshot, staging},
+               cluster: {endpoint, name}, deployer_role_arn, key_arn, name_servers, operator_role_arn,
+               private_route_tables, public_zone_id, shared_zones, tenant_link_role_arn, verifier_role_arn, vpc_id}
+  outputs if tenant-a.database:
+    tenant-a: {account_id, cluster: {endpoint, name}, data_bucket, database: {address}, deploy_role_arn, external_id,
+               gpu_hosts: {"*": {id, address}}, key_arn, load_balancer: {dns_name, target_group}, peering_id,
+               private_zone: {id, domain}, secrets, verifier_role_arn, vpc_id}
+  env: {AWS_ENDPOINT_URL, AWS_REGION, AWS_DEFAULT_REGION, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_SESSION_TOKEN,
+        AWS_CONFIG_FILE, AWS_SHARED_CREDENTIALS_FILE, BULKHEAD_LAB, KUBECONFIG, PATH}
+
+  verify: *verify
+  verify if --live: {live: {"*": {tried, got_through, disagreed}}}
+  report: {<<: *verify, file}
+  reach: {verdict, blocked_by, path: [*step], notes}
+  snapshot: {folder, files, accounts, gaps: [{account, what, reason, bears_on_the_network}]}
+  can unless --requests: {results: [{<<: *decision, evidence: [*step]}]}
+  can if results.0.resources unless --requests: {results: [{resources: [{matching, excepting, example}]}]}
+  can if --requests: {results: [{<<: *decision, line}]}
+
+  gpu-health: {verdict, driver_version, expected_gpus, problems: [*gpu-problem], notes: [*gpu-problem],
+               gpus: [{uuid, name, device, verdict, problems: [*gpu-problem]}],
+               xids: [{kind, code, device, uuid, severity, meaning, line}]}
+  nccl: {verdict, first_error: *log-line, causes: [{id, summary, next_check, confidence, evidence}],
+         other_errors: [*log-line], set_aside: [*log-line], harmless: [*log-line], silent: [*rank], ranks: [*rank],
+         limits, nccl_versions, files}
+
+  fleet up if --check: {ok, obstacle}
+  fleet up unless --check: {inventory, ssh_config,
+                            hosts: [{id, name, tenant, zone, type, address, model, gpus, cpus, memory_mib}]}
+  fleet list: {hosts: [*host]}
+  fleet list if inventory: {ssh_config}
+  fleet drift: {drifted, hosts: [{<<: *host, changes: [{task, diff}], error}]}
+  fleet rollout unless --plan: *rollout
+  fleet rollout if --plan: {outcome, waves: [*wave],
+                            hosts: [{<<: *rollout-host, configured, settings: {"*": {before, after}}, roles_changed,
+                                     tasks, check_error, irreversible}]}
+  fleet resume: *rollout
+  fleet rollback: *rollout
+  fleet down: {hosts}
+
+  cluster up: {tenant, server, kubeconfig, contexts, kubectl, nodes: [*node]}
+  cluster status: {clusters: [{tenant, state, nodes: [*node]}]}
+  cluster down: {deleted}
+  cluster manifests: {folder, written, removed, edited, conflicts}
+
+  lease list: {leases: [*lease], hosts: [{name, tenant, gpus, free}]}
+  lease acquire: *lease
+  lease renew: *lease
+  lease release: {freed}
+  lease reclaim: {freed, quarantined: [*lease]}
+  lease move: {host, owner, lease: *lease}
+
+  artifact publish: {<<: *version, lacking}
+  artifact promote: {<<: *version, changed, promotion: *promotion}
+  artifact verify: *version
+  artifact list: {versions: [{<<: *version, stage, tenant, pushed}]}
+  artifact trace: {notes, versions: [{<<: *version, builds: {"*": {commit, source, run, by, at}},
+                                      promotions: [*promotion], repositories, hosts: [{name, place}], problems}]}
+  artifact replica: {ok, mended, versions: [{<<: *version, in_release, in_replica}]}
+  artifact prune: {deleted, repositories: [{repository, versions, digests, bytes}]}
+
+  runbook list: {runbooks: [{name, title, needs, root, variants, file}]}
+  runbook show: {name, title, file, alert, text, steps: [{section, line, commands, rehearsed}]}
+  rehearse unless --practice --hint --check --abandon: {ok, timeline, junit, skipped: [{name, reason}], drills: [*drill]}
+  rehearse if --practice: {alert, variables, seed, shell}
+  rehearse if --hint: {alert, hints, more, runbook}
+  rehearse if --check: {ok, over, drills: [{<<: *drill, hints, checks}]}
+  rehearse if --abandon: {abandoned: {name, variant, seed}}
