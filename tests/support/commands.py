@@ -17,7 +17,7 @@ import psutil
 from bulkhead.processes import marked
 from bulkhead.sandbox.control import SERVER_MODULE
 from bulkhead.sandbox.folder import SandboxFolder
-from support import json_fields
+from support import fork_server, json_fields
 
 REPOSITORY = Path(__file__).parents[2]
 NOTHING = {"create": 0, "update": 0, "replace": 0, "delete": 0}
@@ -50,9 +50,13 @@ class User:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "PULUMI_"))}
         return inherited | USERS_AWS | {"BULKHEAD_HOME": str(self.home)} | self.variables
 
+    def _command(self, arguments):
+        return [self.python.with_name("bulkhead"), *map(str, arguments)]
+
     def start(self, *arguments):
+        """Start the real program, for a test that signals it or works beside it."""
         return subprocess.Popen(
-            [self.python.with_name("bulkhead"), *map(str, arguments)],
+            self._command(arguments),
             cwd=self.cwd,
             env=self.environment,
             stdin=subprocess.DEVNULL,
@@ -62,13 +66,18 @@ class User:
         )
 
     def run(self, *arguments, status=0):
-        with self.start(*arguments) as process:
-            stdout, stderr = process.communicate()
-        assert process.returncode == status, stdout[:1500] + stdout[-1500:] + stderr[-3000:]
-        assert "Traceback" not in stderr, stderr[-3000:]
+        """Run a command to its end, and check its exit status (unless that is None) and its JSON."""
+        if self.python == Path(sys.executable) and fork_server.can_run(self.environment):
+            done = fork_server.run(self._command(arguments), cwd=self.cwd, environment=self.environment)
+        else:
+            with self.start(*arguments) as process:
+                streams = process.communicate()
+            done = subprocess.CompletedProcess(process.args, process.returncode, *streams)
+        assert status in (None, done.returncode), done.stdout[:1500] + done.stdout[-1500:] + done.stderr[-3000:]
+        assert "Traceback" not in done.stderr, done.stderr[-3000:]
         if "--json" in arguments:
-            json_fields.check(arguments, json.loads(stdout))
-        return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+            json_fields.check(arguments, json.loads(done.stdout))
+        return done
 
     def json(self, *arguments, status=0):
         return json.loads(self.run(*arguments, "--json", status=status).stdout)
