@@ -1,8 +1,8 @@
 """The callbacks through which long work tells its caller what is happening."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 _log = logging.getLogger("bulkhead")
 
@@ -18,7 +18,6 @@ class Progress:
         """Report something that the user should look at, though the work goes on."""
         _log.warning(message)
 
-    @contextmanager
-    def transfer(self, label: str, size: int) -> Iterator[Callable[[int], None]]:
-        """Report a download or an upload of `size` bytes. The yielded function takes the bytes done so far."""
-        yield lambda done: None
+    def transfer(self, label: str, size: int) -> AbstractContextManager[Callable[[int], None]]:
+        """Surround a download or an upload. The block gets a function to call with the bytes done so far."""
+        return nullcontext(lambda done: None)

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bulkhead import folders
+from bulkhead import app, folders, report
 from bulkhead.errors import BulkheadError, InputError
 
 if TYPE_CHECKING:
+    from bulkhead.app.callbacks import Callbacks
+    from bulkhead.app.context import LabContext
     from bulkhead.spec.load import LabFile
 
 
@@ -59,6 +61,15 @@ Memory = Annotated[
         help="Run as many tenants at once as fit in this. Default: 7, or what is free.",
     ),
 ]
+
+
+def callbacks() -> "Callbacks":
+    return report.callbacks.TerminalCallbacks()
+
+
+def open_lab(path: Path | None, *, warn: bool = False) -> "LabContext":
+    """Open the lab that `--lab` names, or the nearest one, for a user at a terminal."""
+    return app.context.LabContext.open(path, callbacks(), warn=warn)
 
 
 def read_lab(path: Path | None, *, warn: bool = False) -> "LabFile":

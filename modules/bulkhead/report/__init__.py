@@ -1,1 +1,24 @@
-"""What a person sees in the terminal."""
+"""Render the results of use cases: for a terminal, and as JSON, Markdown, SARIF and HTML."""
+
+from typing import TYPE_CHECKING
+
+from bulkhead.lazy import submodule_getter
+
+if TYPE_CHECKING:
+    from bulkhead.report import artifacts as artifacts
+    from bulkhead.report import callbacks as callbacks
+    from bulkhead.report import drills as drills
+    from bulkhead.report import fleet as fleet
+    from bulkhead.report import leases as leases
+    from bulkhead.report import markdown as markdown
+    from bulkhead.report import nccl as nccl
+    from bulkhead.report import page as page
+    from bulkhead.report import progress as progress
+    from bulkhead.report import review as review
+    from bulkhead.report import rollout as rollout
+    from bulkhead.report import rollout_plan as rollout_plan
+    from bulkhead.report import sarif as sarif
+    from bulkhead.report import terminal as terminal
+    from bulkhead.report import verdict as verdict
+else:
+    __getattr__ = submodule_getter(__name__)

@@ -1,0 +1,1 @@
+"""Where a lab is deployed: on AWS, or in a sandbox. This is the only package that imports `bulkhead.sandbox`."""

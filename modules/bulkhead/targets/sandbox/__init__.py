@@ -1,0 +1,1 @@
+"""The target for a lab with `target: sandbox`."""

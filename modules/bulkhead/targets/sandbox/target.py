@@ -1,0 +1,172 @@
+"""A lab in a sandbox on this machine."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING
+
+from bulkhead.deploy.machine import Check, attempt
+from bulkhead.deploy.program import Program
+from bulkhead.deploy.project import Project
+from bulkhead.programs import manifest
+from bulkhead.programs.fetch import fetch_missing
+from bulkhead.progress import Progress
+from bulkhead.sandbox import credentials, needs, origin, shell
+from bulkhead.sandbox.sandbox import Sandbox
+from bulkhead.spec import names
+from bulkhead.spec.load import LabFile
+from bulkhead.targets.protocol import SandboxStatus
+from bulkhead.targets.sandbox import drill_lock
+
+if TYPE_CHECKING:
+    from bulkhead.deploy.engine import Engine
+    from bulkhead.estate.live.caller import Caller
+    from bulkhead.estate.model import Estate
+    from bulkhead.isolation.findings import Report
+    from bulkhead.preview.operations import Operation
+
+
+class SandboxTarget:
+    """The `Target` for a sandbox. It can also do what AWS cannot: be stopped, reset, deleted and probed."""
+
+    is_real = False
+    location = "in the sandbox"
+
+    def __init__(self, lab_file: LabFile, progress: Progress) -> None:
+        self._lab_file, self._lab, self._progress = lab_file, lab_file.lab, progress
+        self._sandbox = Sandbox(lab_file)
+        self.project = self._sandbox.project
+        self.description = f"the sandbox of {self._lab.name}"
+
+    @property
+    def management_account(self) -> str:
+        return self._lab.organization.management_account or credentials.MANAGEMENT_ACCOUNT_ID
+
+    @property
+    def caller(self) -> "Caller":
+        return self._sandbox.caller()
+
+    def programs(self) -> list[str]:
+        folder = self._sandbox.folder
+        has_official_plugin = folder.exists() and folder.record().official_plugin
+        return [manifest.PULUMI, manifest.LANGUAGE_HOST, *(() if has_official_plugin else [manifest.AWS_PROVIDER])]
+
+    def engine(self, project: Project | None = None) -> "Engine":
+        project = project or self.project
+        self._sandbox.require()
+        fetch_missing(self.programs(), self._progress)
+        if not (project.work_dir / "Pulumi.yaml").exists():
+            project.stage_program(Program.of(self._lab_file.path))
+        return self._sandbox.engine(project)
+
+    def check_credentials(self) -> None:
+        """Accept any, as a sandbox has credentials of its own and never reads the user's."""
+
+    def checks(self, *, request_quotas: bool) -> Iterator[Check]:
+        yield attempt("sandbox", self._sandbox.health)
+        obstacle = needs.obstacle()  # It is only a note, since the cloud works without hosts.
+        yield Check("hosts", "note", f"cannot run: {obstacle}") if obstacle else Check("hosts", "ok", "can run")
+
+    def preflight(self, operations: Sequence["Operation"]) -> None:
+        """Accept any operations, as a failure part of the way through costs nothing here."""
+
+    def sandbox_status(self) -> SandboxStatus:
+        if process := self._sandbox.process():
+            return SandboxStatus("running", shell.endpoint(self._sandbox.folder.record()), process.pid)
+        if self._sandbox.folder.exists():
+            return SandboxStatus("stopped")
+        self._mention_other_sandboxes()
+        return SandboxStatus("absent")
+
+    def create(self, *, official_plugin: bool) -> str:
+        self._sandbox.create(official_plugin=official_plugin)
+        return shell.endpoint(self._sandbox.start())
+
+    def start(self) -> None:
+        self._sandbox.start()
+
+    def outside_drills(self, command: str) -> AbstractContextManager[None]:
+        return drill_lock.outside_drills(self.project.home, command, self._progress)
+
+    @contextmanager
+    def exclusively(self, command: str, *, changes: bool = True) -> Iterator[None]:
+        with self.outside_drills(command) if changes else nullcontext(), self.locked(command):
+            if self._sandbox.folder.exists():
+                if changes:
+                    self.require_own()
+                self._sandbox.start()
+            yield
+
+    def is_known_to_have_drifted(self) -> bool:
+        return self._sandbox.changed_since_checkpoint()
+
+    def claim(self) -> None:
+        origin.record(self._sandbox.folder, self._lab_file)
+
+    @contextmanager
+    def changing(self) -> Iterator[bool]:
+        was_killed = self._sandbox.folder.unfinished.exists()
+        self._sandbox.begin()
+        try:
+            yield was_killed
+        finally:
+            self._sandbox.save()
+
+    def finish_change(self, *, finished: bool, changed: bool) -> None:
+        self._sandbox.settle(finished=finished, changed=changed)
+
+    # What follows is not in the protocol. A use case gets at it through `require_sandbox`.
+
+    def locked(self, command: str) -> AbstractContextManager[None]:
+        """Hold the lab's lock and nothing more, for the commands that must work on a broken sandbox or in a drill."""
+        return self.project.exclusively(command, self._progress.note)
+
+    def require_deployed(self) -> None:
+        self._sandbox.require()
+
+    def require_own(self) -> None:
+        """Refuse if the sandbox was deployed from another lab file of the same name."""
+        origin.require_own(self._sandbox.folder, self._lab_file)
+
+    def variables(self, account: str = names.MANAGEMENT, role: str | None = None) -> dict[str, str]:
+        """Return the environment that points a program at the sandbox, as an account's administrator or a role."""
+        variables = self._sandbox.variables(account, role)
+        if drill_lock.would_be_undone(self.project.home):
+            self._progress.warn("a drill is under way, and its end undoes whatever changes meanwhile")
+        return variables
+
+    def reset(self) -> None:
+        """Return the cloud and the stacks' state to the last `up`. The caller holds the lock."""
+        self._sandbox.reset()
+
+    def shut_down(self, *, keep: bool) -> bool:
+        """Stop the clusters, the hosts and the cloud, and delete them unless `keep`. Return whether there were any."""
+        # Only this command needs these two, which are slow to import.
+        from bulkhead.sandbox.cluster.cluster import Clusters
+        from bulkhead.sandbox.hosts.hosts import Hosts
+
+        home = self.project.home
+        if not home.exists():
+            self._mention_other_sandboxes()
+            return False
+        with self.locked("down"):
+            for cluster in Clusters(home).all():
+                cluster.stop()
+            if keep:
+                Hosts(home).stop()
+                self._sandbox.stop()
+            else:
+                Hosts(home).down()
+                self._sandbox.remove()
+        return True
+
+    def verify_live(self, estate: "Estate", computed: "Report") -> "Report":
+        """Try the estate with real packets and calls, and add what disagrees to the computed verdict."""
+        from bulkhead.targets.sandbox import live_verify  # It imports boto3 and the whole of the sandbox's network.
+
+        return live_verify.compare(self._sandbox, self._lab.region, estate, computed)
+
+    def _mention_other_sandboxes(self) -> None:
+        """Point out this home's other sandboxes, as the lab may have been renamed since it was deployed."""
+        for lab_file in self._sandbox.others():
+            self._progress.note(f"There is a sandbox of another lab: --lab {shlex.quote(lab_file)}")
