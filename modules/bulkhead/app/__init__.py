@@ -10,7 +10,17 @@ from bulkhead.lazy import submodule_getter
 
 if TYPE_CHECKING:
     from bulkhead.app import context as context
+    from bulkhead.app import drift as drift
     from bulkhead.app import estates as estates
     from bulkhead.app import iam_requests as iam_requests
+    from bulkhead.app import offboarding as offboarding
+    from bulkhead.app import onboarding as onboarding
+    from bulkhead.app import preparation as preparation
+    from bulkhead.app import preview as preview
+    from bulkhead.app import shells as shells
+    from bulkhead.app import stacks as stacks
+    from bulkhead.app import teardown as teardown
+    from bulkhead.app import up as up
+
 else:
     __getattr__ = submodule_getter(__name__)

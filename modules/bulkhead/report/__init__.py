@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 from bulkhead.lazy import submodule_getter
 
 if TYPE_CHECKING:
+    from bulkhead.report import access as access
     from bulkhead.report import artifacts as artifacts
     from bulkhead.report import callbacks as callbacks
     from bulkhead.report import drills as drills
+    from bulkhead.report import errors as errors
     from bulkhead.report import fleet as fleet
     from bulkhead.report import leases as leases
     from bulkhead.report import markdown as markdown
@@ -17,7 +19,9 @@ if TYPE_CHECKING:
     from bulkhead.report import review as review
     from bulkhead.report import rollout as rollout
     from bulkhead.report import rollout_plan as rollout_plan
+    from bulkhead.report import runs as runs
     from bulkhead.report import sarif as sarif
+    from bulkhead.report import stacks as stacks
     from bulkhead.report import terminal as terminal
     from bulkhead.report import verdict as verdict
 else:
