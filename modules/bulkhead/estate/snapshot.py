@@ -13,7 +13,7 @@ from bulkhead.estate import unrelated
 from bulkhead.estate.model import Gap
 from bulkhead.estate.responses import GLOBAL, KEYS, Response, Responses, bears_on_the_network
 from bulkhead.estate.unrelated import Bearing
-from bulkhead.files import encoding_of, writing
+from bulkhead.files import open_text, writing
 
 FORMAT_VERSION = 1
 MAX_BYTES = 256 * 2**20
@@ -95,8 +95,8 @@ def _load(path: Path) -> Any:
     try:
         if not path.is_file() or path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: this is not a plain file of at most {MAX_BYTES >> 20} MiB; split or remove it")
-        raw = path.read_bytes()
-        content = json.loads(raw.decode(encoding_of(raw)))
+        with open_text(path) as stream:
+            return json.load(stream)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; make it readable") from None
     except UnicodeError:
@@ -106,7 +106,6 @@ def _load(path: Path) -> Any:
         raise InputError(f"{path}:{error.lineno}: {cause}; save it again with --output json") from None
     except (RecursionError, ValueError):
         raise InputError(f"{path}: it has nesting or a number far past any of AWS's responses; remove it") from None
-    return content
 
 
 def _manifest_gaps(path: Path, manifest: Any) -> list[Gap]:

@@ -28,6 +28,16 @@ class Finding:
     target: str = ""
     """The owners that it lies between, as far as it has any."""
 
+    @property
+    def fix(self) -> str:
+        """What to do about the finding."""
+        return self.rule.fix
+
+    @property
+    def unknown(self) -> bool:
+        """Whether the finding says that something could not be decided, and not that something is wrong."""
+        return self.rule.is_unknown
+
 
 @dataclass(frozen=True, order=True)
 class Grant:

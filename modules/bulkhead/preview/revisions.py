@@ -13,6 +13,7 @@ from bulkhead import folders, processes
 from bulkhead.deploy import pins
 from bulkhead.deploy.program import Program
 from bulkhead.errors import BulkheadError, InputError
+from bulkhead.files import open_text
 from bulkhead.spec import document, load
 from bulkhead.spec.load import LabFile
 
@@ -148,7 +149,8 @@ def _install_former_bulkhead(base: _Commit, earlier_lab: str, lab: str, target: 
     """If the change pins another Bulkhead, install the base's into `target`, and say so."""
 
     def in_working_tree(name: str) -> str:
-        return (base.root / name).read_text(errors="replace") if (base.root / name).is_file() else ""
+        path = base.root / name
+        return open_text(path.read_bytes(), errors="replace").read() if path.is_file() else ""
 
     (old_folder, old), (new_folder, new) = _pins(earlier_lab, base.text), _pins(lab, in_working_tree)
     paths = [_path(old_folder, place) for place in map(pins.source, old) if place and not pins.is_url(place)]

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from bulkhead import folders
 from bulkhead.errors import InputError
-from bulkhead.files import encoding_of
+from bulkhead.files import open_text
 
 DEFAULT_NAME = "bulkhead.yaml"
 BUNDLED_NAME = "bundled"  # as in `--lab bundled`
 
 _BUNDLED_FILE = "stacks/sandbox.yaml"
 _EXAMPLE_FILE = "stacks/aws.example.yaml"
-_BYTES_TO_READ = 64 * 1024
+_CHARACTERS_TO_READ = 64 * 1024
 _CANDIDATES_TO_NAME = 5
 _KEY = re.compile(r"""(?m)(?:^|[{,])\s*["']?(name|target|region|platform|tenants)["']?\s*:""")
 _TARGET = re.compile(r"""target["']?\s*:\s*["']?(sandbox|aws)\b""")
@@ -115,9 +115,8 @@ def _looks_like_a_lab(path: Path) -> bool:
         return True
     with suppress(OSError):
         if path.is_file():
-            with path.open("rb") as stream:
-                start = stream.read(_BYTES_TO_READ)
-            text = start.decode(encoding_of(start), errors="replace")
+            with open_text(path, errors="replace") as stream:
+                text = stream.read(_CHARACTERS_TO_READ)
             keys = set(_KEY.findall(text))
             return "platform" in keys and (bool(_TARGET.search(text)) or {"name", "region", "tenants"} <= keys)
     return False

@@ -14,7 +14,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 from bulkhead.errors import InputError
-from bulkhead.files import encoding_of
+from bulkhead.files import open_text
 from bulkhead.spec.problems import BadLabError, KeyPath, Problem
 
 MAX_BYTES = 256 * 1024
@@ -59,11 +59,10 @@ def read_text(path: Path) -> str:
     if len(content) > MAX_BYTES:
         _refuse(str(path), 1, f"the file is over the size limit of {MAX_BYTES // 1024} KiB; is it a lab file?")
     try:
-        text = content.decode(encoding_of(content))
+        return open_text(content).read()
     except UnicodeDecodeError as error:
-        line = content[: error.start].count(b"\n") + 1
+        line = error.object[: error.start].count(b"\n") + 1
         _refuse(str(path), line, "the file is neither UTF-8 nor UTF-16 text; save it as UTF-8")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse(text: str, file: str) -> Node:

@@ -3,7 +3,6 @@
 A YAML library's round trip would not do: it indents anew, moves comments, and writes 1E3 or True its own way.
 """
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -15,13 +14,14 @@ from typing import Any
 from ruamel.yaml import YAML, events
 
 from bulkhead.errors import InputError
-from bulkhead.files import encoding_of, read_if_present, replace_if_unchanged
+from bulkhead.files import open_text, read_if_present, replace_if_unchanged
 from bulkhead.spec import document, load
 from bulkhead.spec.load import LabFile
 
 Item = dict[str, str | bool] | str
 
 _PLAIN = re.compile(r"(?!(?i:null|true|false|yes|no|on|off|y|n)$)\w[\w./-]*")  # or some YAML reader sees no text
+_BYTE_ORDER_MARK = "\ufeff"
 _DASH = re.compile(r"(?m)^( *)-(?=\s) *")
 _COMMA = re.compile(r"\s*, *")
 
@@ -76,16 +76,15 @@ def save(lab_file: LabFile, path: Path) -> None:
     """
     target = path.resolve()
     before = read_if_present(target)
-    encoding = encoding_of(before or b"").removesuffix("-sig")
-    if before and encoding != "utf-8":
-        encoding += "-le" if before.startswith(codecs.BOM_LE) else "-be"
-    old = (before or b"").decode(encoding, errors="replace")
+    with open_text(before or b"", errors="replace", newline="") as stream:
+        old, encoding = stream.read(), stream.encoding
     if before is None:
         is_as_read, mode = target != lab_file.path.resolve(), 0o644
     else:
-        is_as_read = re.sub(r"\r\n?", "\n", old.removeprefix("\ufeff")) == lab_file.edited_from
+        is_as_read = re.sub(r"\r\n?", "\n", old) == lab_file.edited_from
         mode = target.stat().st_mode & 0o777
-    text = "\ufeff" * old.startswith("\ufeff") + lab_file.text.replace("\n", "\r\n" if "\r\n" in old else "\n")
+    mark = _BYTE_ORDER_MARK if before and before.startswith(_BYTE_ORDER_MARK.encode(encoding)) else ""
+    text = mark + lab_file.text.replace("\n", "\r\n" if "\r\n" in old else "\n")
     if not (is_as_read and replace_if_unchanged(target, before, text.encode(encoding), mode=mode)):
         raise InputError(
             f"{path} was changed by something else while this command ran, so this edit was not saved; "

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from bulkhead.estate.live import access, network, organization
-from bulkhead.estate.live.caller import Caller, CallError, Listing
+from bulkhead.estate.live.caller import Caller, CallError
+from bulkhead.estate.live.listing import Listing
 from bulkhead.estate.model import Gap
 from bulkhead.estate.responses import GLOBAL, Response, Responses
 

@@ -1,6 +1,7 @@
 """The calls that list identities, and resources with their policies."""
 
-from bulkhead.estate.live.caller import IN_PAGES, Caller, Listed
+from bulkhead.estate.live.caller import Caller
+from bulkhead.estate.live.listing import IN_PAGES, Listed
 from bulkhead.estate.responses import Item
 
 

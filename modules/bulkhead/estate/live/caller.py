@@ -1,7 +1,11 @@
-"""One account's clients: paged, retried when throttled, and safe to make from several threads."""
+"""Calls to AWS's API as one set of credentials: paged, retried when throttled, and safe to make from several threads.
+
+A call is named by its boto3 service and method, as in `caller.one("s3 get_bucket_policy", Bucket=name)`. Every failure
+becomes a `CallError`, which names the call.
+"""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,15 +14,16 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.responses import Item
 
 # Adaptive mode also slows a client down after it is throttled.
-_PATIENCE = Config(retries={"mode": "adaptive", "total_max_attempts": 8}, connect_timeout=10)
-IN_PAGES: Item = {"PaginationConfig": {"PageSize": 1000}}  # for calls that otherwise stop short, or fail, when large
-_MAKING = threading.Lock()  # a session is not safe under threads, though its clients are
+_RETRIES = Config(retries={"mode": "adaptive", "total_max_attempts": 8}, connect_timeout=10)
+# A boto3 session is not thread-safe, though the clients that it creates are.
+_SESSION_LOCK = threading.Lock()
 
 
 class CallError(BulkheadError):
+    """A call to AWS failed. `code` is AWS's error code, or None if AWS never answered."""
+
     def __init__(self, call: str, cause: Exception) -> None:
         super().__init__(f"the call {call} failed: {cause}")
         self.call = call
@@ -26,7 +31,7 @@ class CallError(BulkheadError):
 
 
 @contextmanager
-def _explained(call: str) -> Iterator[None]:
+def _as_call_error(call: str) -> Iterator[None]:
     try:
         yield
     except (BotoCoreError, ClientError) as error:
@@ -35,65 +40,62 @@ def _explained(call: str) -> Iterator[None]:
 
 @dataclass
 class Caller:
+    """The boto3 clients for one set of credentials in one region. Each client is created when it is first used."""
+
     session: Any
     region: str
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """For each client: an endpoint, credentials."""
+    """These arguments, such as an endpoint or credentials, are passed to every client."""
     config: Config = field(default_factory=Config)
     _clients: dict[str, Any] = field(default_factory=dict, init=False)
 
-    def one(self, call: str, *, absent: str = "", **arguments: Any) -> Item:
-        """`call` is like "s3 get_bucket_policy". The error code `absent` means that there is no such thing."""
+    def one(self, call: str, *, absent: str = "", **arguments: Any) -> dict[str, Any]:
+        """Make one request and return its response.
+
+        If AWS answers with the error code `absent`, which means that there is no such thing, return an empty response.
+        """
         service, operation = call.split()
         try:
-            with _explained(call):
-                answer: Item = getattr(self._client(service), operation)(**arguments)
+            with _as_call_error(call):
+                response: dict[str, Any] = getattr(self._client(service), operation)(**arguments)
         except CallError as error:
             if error.code != absent:
                 raise
             return {}
-        answer.pop("ResponseMetadata", None)
-        return answer
+        response.pop("ResponseMetadata", None)
+        return response
 
-    def pages(self, call: str, **arguments: Any) -> Item:
-        """All the pages of an answer, joined."""
+    def pages(self, call: str, **arguments: Any) -> dict[str, Any]:
+        """Request every page of a response, and return them joined into one."""
         service, operation = call.split()
-        with _explained(call):
+        with _as_call_error(call):
             if not (client := self._client(service)).can_paginate(operation):
                 return self.one(call, **arguments)
-            answer: Item = client.get_paginator(operation).paginate(**arguments).build_full_result()
-        return answer
+            response: dict[str, Any] = client.get_paginator(operation).paginate(**arguments).build_full_result()
+        return response
 
     def listed(self, call: str, key: str, **arguments: Any) -> list[Any]:
+        """Return the list under `key`, gathered from every page of the response."""
         return list(self.pages(call, **arguments).get(key) or ())
 
     def assuming(self, role_arn: str, **more: str) -> "Caller":
-        given = self.one("sts assume_role", RoleArn=role_arn, **{"RoleSessionName": "bulkhead-verify"} | more)[
-            "Credentials"
-        ]
+        """Assume a role, and return a caller that acts as it. `more` has further arguments for sts:AssumeRole."""
+        arguments = {"RoleSessionName": "bulkhead-verify"} | more
+        credentials = self.one("sts assume_role", RoleArn=role_arn, **arguments)["Credentials"]
         keys = {
-            "aws_access_key_id": given["AccessKeyId"],
-            "aws_secret_access_key": given["SecretAccessKey"],
-            "aws_session_token": given["SessionToken"],
+            "aws_access_key_id": credentials["AccessKeyId"],
+            "aws_secret_access_key": credentials["SecretAccessKey"],
+            "aws_session_token": credentials["SessionToken"],
         }
         return replace(self, settings={**self.settings, **keys})
 
     def in_region(self, region: str) -> "Caller":
+        """Return a caller with the same credentials in another region."""
         return replace(self, region=region)
 
     def _client(self, service: str) -> Any:
         if service not in self._clients:
-            with _MAKING:
-                config = _PATIENCE.merge(self.config)
+            with _SESSION_LOCK:
+                config = _RETRIES.merge(self.config)
                 self._clients[service] = self.session.client(service, self.region, config=config, **self.settings)
         return self._clients[service]
-
-
-Listed = Iterator[tuple[str, list[Item]]]
-"""Items under the top-level key that a snapshot gives them."""
-
-Listing = Callable[[Caller], Listed]
-
-
-def plain(call: str, key: str, **arguments: Any) -> Listing:
-    return lambda caller: iter([(key, caller.listed(call, key, **arguments))])

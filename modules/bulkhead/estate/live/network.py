@@ -1,6 +1,7 @@
 """The calls that describe networks, what runs in them, and DNS."""
 
-from bulkhead.estate.live.caller import IN_PAGES, Caller, Listed, Listing, plain
+from bulkhead.estate.live.caller import Caller
+from bulkhead.estate.live.listing import IN_PAGES, Listed, Listing, single_call
 from bulkhead.estate.responses import Item
 
 _HIDDEN_TOO: Item = {"IncludeManagedResources": True}  # an account can hide what AWS's services run in it
@@ -41,7 +42,7 @@ def _transit(caller: Caller) -> Listed:
         return
     for kind in ("Vpc", "Peering"):
         call = f"ec2 describe_transit_gateway_{kind.lower()}_attachments"
-        yield from plain(call, f"TransitGateway{kind}Attachments")(caller)
+        yield from single_call(call, f"TransitGateway{kind}Attachments")(caller)
     routes, propagations = [], []
     for table in caller.listed("ec2 describe_transit_gateway_route_tables", "TransitGatewayRouteTables"):
         if table["State"] == "available":
@@ -97,7 +98,7 @@ def _resolver(caller: Caller) -> Listed:
     associations = caller.listed("route53resolver list_resolver_rule_associations", "ResolverRuleAssociations")
     yield "ResolverRuleAssociations", associations
     if associations:
-        yield from plain("route53resolver list_resolver_rules", "ResolverRules")(caller)
+        yield from single_call("route53resolver list_resolver_rules", "ResolverRules")(caller)
 
 
 def _zones(caller: Caller) -> Listed:
@@ -120,21 +121,21 @@ BY_SERVICE: dict[str, tuple[Listing, ...]] = {
     "ec2": (
         _vpcs,
         _routes_and_groups,
-        plain("ec2 describe_subnets", "Subnets"),
-        plain("ec2 describe_network_acls", "NetworkAcls"),
-        plain("ec2 describe_network_interfaces", "NetworkInterfaces", **_HIDDEN_TOO, **IN_PAGES),
-        plain("ec2 describe_instances", "Reservations", **_HIDDEN_TOO),
-        plain("ec2 describe_addresses", "Addresses"),
-        plain("ec2 describe_internet_gateways", "InternetGateways"),
-        plain("ec2 describe_egress_only_internet_gateways", "EgressOnlyInternetGateways"),
-        plain("ec2 describe_nat_gateways", "NatGateways"),
-        plain("ec2 describe_vpc_peering_connections", "VpcPeeringConnections"),
-        plain("ec2 describe_vpc_endpoints", "VpcEndpoints"),
-        plain("ec2 describe_vpc_endpoint_service_configurations", "ServiceConfigurations"),
-        plain("ec2 describe_dhcp_options", "DhcpOptions"),
+        single_call("ec2 describe_subnets", "Subnets"),
+        single_call("ec2 describe_network_acls", "NetworkAcls"),
+        single_call("ec2 describe_network_interfaces", "NetworkInterfaces", **_HIDDEN_TOO, **IN_PAGES),
+        single_call("ec2 describe_instances", "Reservations", **_HIDDEN_TOO),
+        single_call("ec2 describe_addresses", "Addresses"),
+        single_call("ec2 describe_internet_gateways", "InternetGateways"),
+        single_call("ec2 describe_egress_only_internet_gateways", "EgressOnlyInternetGateways"),
+        single_call("ec2 describe_nat_gateways", "NatGateways"),
+        single_call("ec2 describe_vpc_peering_connections", "VpcPeeringConnections"),
+        single_call("ec2 describe_vpc_endpoints", "VpcEndpoints"),
+        single_call("ec2 describe_vpc_endpoint_service_configurations", "ServiceConfigurations"),
+        single_call("ec2 describe_dhcp_options", "DhcpOptions"),
         _transit,
     ),
-    "rds": (plain("rds describe_db_instances", "DBInstances"),),
+    "rds": (single_call("rds describe_db_instances", "DBInstances"),),
     "elasticloadbalancing": (_balancers,),
     "eks": (_clusters,),
     "route53resolver": (_resolver,),

@@ -1,6 +1,7 @@
 """The organisation, as one tree."""
 
-from bulkhead.estate.live.caller import Caller, Listed
+from bulkhead.estate.live.caller import Caller
+from bulkhead.estate.live.listing import Listed
 
 _TYPES = ("SERVICE_CONTROL_POLICY", "RESOURCE_CONTROL_POLICY")
 

@@ -2,7 +2,6 @@
 
 import difflib
 import functools
-import io
 import itertools
 import json
 import re
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bulkhead.errors import InputError
-from bulkhead.files import encoding_of
+from bulkhead.files import open_text
 from bulkhead.isolation.iam import actions, wildcards
 from bulkhead.isolation.iam.context import Stated, completed
 from bulkhead.isolation.iam.evaluation import Request, Verdict, evaluate
@@ -68,7 +67,7 @@ def read(path: Path) -> Iterator[tuple[int, Question]]:
     """Each request with its line's number. The file is read as it goes, and may be a pipe."""
     number = 0
     try:
-        with path.open("rb") as raw, io.TextIOWrapper(raw, encoding_of(raw.peek(4))) as stream:
+        with open_text(path) as stream:
             for number in itertools.count(1):
                 if not (line := stream.readline(MAX_LINE + 1)):
                     return
