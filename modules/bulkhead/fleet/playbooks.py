@@ -56,6 +56,8 @@ class Ansible:
     """The journal's path. It marks the processes, so that a later command can find those of a killed one."""
     interrupt_jobs: bool = False
     """Whether the roles may go ahead on a host whose GPUs are in use."""
+    full_check: bool = False
+    """Whether to run the roles in check mode even on a host whose transcript shows that nothing has changed."""
     _scratch: Path = field(init=False)
 
     @contextmanager
