@@ -61,6 +61,7 @@ def inspect(
     *,
     check: bool = False,
     save_copies: bool = False,
+    replay: bool = False,
 ) -> Fleet:
     """With `check`, the roles then run in check mode, and the results hold what they would change.
 
