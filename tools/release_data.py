@@ -81,7 +81,8 @@ def release_an_artifact(release: Release) -> Any:
 
 
 def make(release: Release, packed: Path) -> None:
-    """`said.json` has what the release's own commands said of the data."""
+    """Fill `packed` with the data, and with `said.json`, which is what the release's own commands said of it."""
+    release.run("init", "--project", "--name=team", f"--lab={packed / 'repository' / 'bulkhead.yaml'}")
     (release.work / "bulkhead.yaml").write_text(LAB)
     (release.work / "planned.yaml").write_text(PLANNED_LAB)
     release.run("up")
@@ -110,16 +111,16 @@ def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
 
 
 def pack(folder: Path, archive: Path, hidden: list[Path]) -> None:
-    """Tracebacks and logs name the `hidden` paths. Each gives way to one of the same length, as a pickle needs."""
-    for file in (each for each in folder.rglob("*") if each.is_file()):
+    """Write the archive. Each `hidden` path is replaced by one of the same length, so that pickles still load."""
+    for file in filter(Path.is_file, folder.rglob("*")):
         content = original = file.read_bytes()
         for path in map(bytes, hidden):
             content = content.replace(path, b"/".ljust(len(path), b"x"))
         if content != original:
             file.write_bytes(content)
     with tarfile.open(archive, "w:xz", preset=9) as written:
-        for each in sorted(folder.iterdir()):
-            written.add(each, each.name, filter=_anonymous)
+        for member in sorted(folder.iterdir()):
+            written.add(member, member.name, filter=_anonymous)
 
 
 def main(checkout: Path, archive: Path) -> None:
@@ -137,4 +138,4 @@ def main(checkout: Path, archive: Path) -> None:
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    main(*(Path(each).resolve() for each in sys.argv[1:]))
+    main(*(Path(argument).resolve() for argument in sys.argv[1:]))

@@ -1,4 +1,4 @@
-"""What the first release stored opens whole. `tools/release_data.py` had that release make it."""
+"""All that the first release stored or wrote still works. `tools/release_data.py` had that release make it."""
 
 import json
 import re
@@ -13,8 +13,10 @@ from bulkhead.fleet import journal
 from bulkhead.report import rollout
 from bulkhead.sandbox import control
 from bulkhead.sandbox.folder import SandboxFolder
-from support.commands import User, client_with, record_at
+from support.commands import NOTHING, User, client_with, record_at
+from support.labs import edited
 from support.permissions import outcome
+from support.repositories import commit, git
 
 pytestmark = pytest.mark.sandbox
 
@@ -29,7 +31,7 @@ def stored(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def said(stored):
-    """What the release's own commands said of the data."""
+    """Return what the release's own commands said of the data."""
     return json.loads((stored / "said.json").read_text())
 
 
@@ -59,7 +61,7 @@ def practising(stored, said, tmp_path):
 
 
 def assert_has(found, earlier, where="the document"):
-    """Everything that the release said is said again. There may be more fields."""
+    """Check that a document has every value of an earlier one. It may have more fields."""
     if isinstance(earlier, dict):
         assert earlier.keys() <= found.keys(), where
         for name, value in earlier.items():
@@ -78,7 +80,7 @@ def without(fields, *names):
 
 def test_the_sandbox_gets_a_secret_and_ends_the_sessions_that_anyone_could_have_had(old, said):
     def tried(variables):
-        keys = [variables[f"AWS_{each}"] for each in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN")]
+        keys = [variables[f"AWS_{part}"] for part in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN")]
         return outcome(client_with(old.endpoint, keys, "sts").get_caller_identity)
 
     given = old.json("env")
@@ -102,8 +104,8 @@ def test_the_artifact_is_in_each_stage_and_verifies(old, said):
 
 def test_the_journals_say_what_the_rollouts_did(old, said):
     paths = sorted(journal.paths(old.home / "sandbox" / "old" / "hosts" / "rollouts"))
-    found = json.loads(json.dumps([rollout.fields(journal.Journal.read(each)) for each in paths]))
-    assert_has(found, [without(each, "journal") for each in said["rollouts"]])
+    found = json.loads(json.dumps([rollout.fields(journal.Journal.read(path)) for path in paths]))
+    assert_has(found, [without(fields, "journal") for fields in said["rollouts"]])
     first = said["rollouts"][0]["id"]
     assert f"{first} has nothing to put back" in old.run("fleet", "rollback", first, status=2).stderr
 
@@ -124,11 +126,41 @@ def test_the_saved_plan_is_refused_only_because_the_code_has_changed(old, said):
     assert "error: the code changed after the plan was saved" in " ".join(refusal.split())
 
 
+@pytest.fixture
+def team(stored, user):
+    """Return a user whose folder is a repository that the release's `init --project` wrote."""
+    shutil.copytree(stored / "repository", user.cwd, dirs_exist_ok=True)
+    git(user, "init")
+    commit(user)
+    yield user
+    user.run("down", "--yes")
+
+
+def test_the_releases_repository_previews_a_pull_request(team):
+    team.write_lab(edited((team.cwd / "bulkhead.yaml").read_text(), "environment: lab", "environment: staging"))
+    found = team.json("preview", "--lab=bulkhead.yaml", "--base=HEAD")
+    assert (found["ok"], found["verdict"], found["changes"] | {"update": 0}) == (True, "holds", NOTHING)
+    assert found["changes"]["update"] > 0
+
+
+@pytest.mark.exhaustive
+def test_the_releases_repository_deploys_from_nothing(team):
+    assert team.json("up")["verdict"] == "holds"
+    assert team.json("up", "--no-verify")["changes"] == NOTHING
+    assert git(team, "status", "--porcelain") == ""
+
+
 @pytest.mark.slow
-def test_up_replaces_nothing(upgrading):
+@pytest.mark.parametrize("stacks", ["bundled", "repository"])
+def test_up_replaces_nothing(upgrading, stored, stacks):
+    if stacks == "repository":
+        shutil.copytree(stored / "repository" / "stacks", upgrading.cwd / "stacks")
+        shutil.copy(stored / "repository" / "Pulumi.yaml", upgrading.cwd)
     result = upgrading.json("up")
     steps = [step for stack in result["stacks"] for step in stack["steps"] if step["op"] not in ("create", "update")]
     assert (result["changes"]["replace"], result["changes"]["delete"], result["verdict"]) == (0, 0, "holds"), steps
+    ran = (upgrading.home / "sandbox/old/project/stacks/platform_layer.py").read_text()
+    assert (ran == (stored / "repository/stacks/platform_layer.py").read_text()) == (stacks == "repository")
 
 
 def test_a_practice_goes_on_and_is_undone(practising, said, stored):
