@@ -1,29 +1,39 @@
 PYTHON ?= python3
-BIN := .venv/bin
+# Many tests wait for a host or a server, so two cores keep four workers busy.
+WORKERS ?= 4
 
-.PHONY: sandbox test test-full sandbox-tests check setup system-packages lock schema replacements benchmark
+BIN := .venv/bin
+TOGETHER = $(MAKE) --no-print-directory --keep-going --jobs=2
+# Half of the installed source is never imported: most of pulumi_aws, and Kubernetes' asynchronous client.
+USED_SERVICES = $(shell grep -rhoE --include='*.py' 'aws\.[a-z0-9]+\.[A-Z]' modules stacks | cut -d. -f2 | sort -u | paste -sd'|' -)
+UNUSED_SOURCE = /kubernetes/aio/|/pulumi_aws/(?!($(USED_SERVICES))/)\w+/
+
+.PHONY: sandbox test test-full check pytest lint setup system-packages lock schema replacements benchmark
 
 sandbox: system-packages ## Deploy the bundled lab into a local sandbox and, as root, configure its hosts and try its isolation
 	$(BIN)/bulkhead up
 	@if $(BIN)/bulkhead fleet up --check; then \
 		$(BIN)/bulkhead fleet up && $(BIN)/bulkhead fleet rollout && $(BIN)/bulkhead verify --live; fi
 
-test: system-packages ## Run the checks, and beside them the tests that need a sandbox
-	$(MAKE) --no-print-directory --keep-going --jobs=2 check sandbox-tests
+test: system-packages ## Run the linters, and beside them every test that is not too long for CI
+	$(TOGETHER) pytest lint TESTS="not exhaustive"
 
-sandbox-tests: setup ## Run the tests that share one deployed sandbox
-	$(BIN)/pytest -m "sandbox and not exhaustive" -n 4 --maxschedchunk=1 --durations=25
-
-test-full: test ## Run everything, and then the tests that are too long for CI
-	$(BIN)/pytest -m exhaustive -n 2
+test-full: system-packages ## Run the linters and every test
+	$(TOGETHER) pytest lint TESTS=
 
 check: setup ## Run the linters and the tests that need no sandbox
+	$(TOGETHER) pytest lint TESTS="not sandbox and not exhaustive"
+
+# One run, so that all the tests share one deployment. tests/conftest.py groups and orders them.
+pytest: setup
+	$(BIN)/pytest -m "$(TESTS)" -n $(WORKERS) --dist=loadgroup --no-loadscope-reorder --durations=25
+
+lint: setup ## Run the linters
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/mypy
 	PATH="$(CURDIR)/$(BIN):$$PATH" ANSIBLE_CONFIG=ansible/ansible.cfg ansible-lint -q ansible
-	$(BIN)/pytest -m "not sandbox and not exhaustive" -n 2 --dist=loadfile
 
 setup: .venv/.ready ## Build .venv from the locked dependencies
 
@@ -35,7 +45,7 @@ system-packages: setup ## Install what the sandbox's network and hosts need, if 
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile --no-deps --require-hashes --requirement requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
-	$(BIN)/python -m compileall -qq -j0 .venv/lib modules || true # on every core; some packages ship files that do not compile
+	$(BIN)/python -m compileall -qq -j0 -x '$(UNUSED_SOURCE)' .venv/lib modules || true # some packages ship files that do not compile
 	touch $@
 
 lock: ## Bring requirements.lock in line with pyproject.toml
@@ -53,6 +63,7 @@ benchmark: system-packages ## Time each command beside its baseline
 	$(BIN)/python benchmarks/can.py
 	$(BIN)/python benchmarks/verify.py
 	$(BIN)/python benchmarks/up.py
+	$(BIN)/python benchmarks/fixtures.py
 	$(BIN)/python benchmarks/preview.py
 	$(BIN)/python benchmarks/waves.py
 	$(BIN)/python benchmarks/fleet.py

@@ -1,4 +1,3 @@
-import itertools
 import pickle
 import shutil
 import signal
@@ -21,18 +20,34 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Mark the tests that need the deployment, and group and order all tests for xdist's `--dist=loadgroup`."""
     for item in items:
         if "deployment" in item.fixturenames:
             item.add_marker("sandbox")
-    # The slow tests go first. A worker takes two tests at a time, so a quick one follows each.
-    slow = [item for item in items if item.get_closest_marker("slow")]
-    # One that needs hosts leads, so that they are configured before the others come to wait for them.
-    leader = next((item for item in slow if "configuration" in item.fixturenames), None)
-    slow.sort(key=lambda item: item is not leader)
-    rest = [item for item in items if item not in slow]
-    quick = [item for item in rest if "rehearsal" in item.fixturenames][: len(slow)]
-    first = [item for pair in itertools.zip_longest(slow, quick) for item in pair if item]
-    items[:] = [*first, *(item for item in rest if item not in quick)]
+        if _stays_with_its_module(item):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}/{item.path.stem}"))
+    # A test that needs hosts leads, so that they are configured before the others come to wait for them.
+    leader = next((item for item in items if _is_long(item) and "configuration" in item.fixturenames), None)
+    items.sort(key=lambda item: (item is not leader, _turn(item)))
+
+
+def _is_long(item):
+    return bool(item.get_closest_marker("slow") or item.get_closest_marker("exhaustive"))
+
+
+def _stays_with_its_module(item):
+    """Return whether a test shares work with its neighbours, which each worker would otherwise do again."""
+    scopes = {definitions[-1].scope for definitions in item._fixtureinfo.name2fixturedefs.values()}
+    return "module" in scopes or not (_is_long(item) or "deployment" in item.fixturenames)
+
+
+def _turn(item):
+    """Return a key that puts long tests first, so that short ones keep every worker busy at the end."""
+    if _is_long(item) and not _stays_with_its_module(item):
+        return 1 if "configuration" in item.fixturenames else 0
+    if "operator" in item.fixturenames and not _stays_with_its_module(item):
+        return 2
+    return 3 if _stays_with_its_module(item) else 4
 
 
 def pytest_sessionfinish(session):
