@@ -3,11 +3,13 @@
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import psutil
 import pytest
 import yaml
 from filelock import FileLock
+from kubernetes import client
 
 from bulkhead import processes
 from bulkhead.errors import BulkheadError
@@ -15,7 +17,8 @@ from bulkhead.fleet.instances import Instance
 from bulkhead.sandbox.cluster.cluster import Clusters
 from bulkhead.sandbox.cluster.folder import MARK, Node
 from bulkhead.scheduling.kubernetes import drain, marks, survey
-from bulkhead.scheduling.kubernetes.api import NODES, PODS, Api
+from bulkhead.scheduling.kubernetes.api import Api
+from bulkhead.scheduling.kubernetes.objects import is_ready
 from bulkhead.spec import load
 from support.clusters import (
     GPU,
@@ -24,8 +27,7 @@ from support.clusters import (
     eventually,
     fetch_programs,
     generated,
-    is_ready,
-    path,
+    is_serving,
     pod,
     refusal,
     spec,
@@ -65,7 +67,7 @@ def shared(tmp_path_factory, worker_id):
             fetch_programs()
             nodes = [
                 Node("system", "zone-0", "m7i.large"),
-                *(Node(it.name, it.zone, it.type, it.id, 8) for it in HOSTS),
+                *(Node(host.name, host.zone, host.type, host.id, 8) for host in HOSTS),
             ]
             cluster.up(LAB, LAB.tenants[0], nodes, OPEN)
     yield cluster, lock
@@ -76,22 +78,38 @@ def shared(tmp_path_factory, worker_id):
 
 
 @pytest.fixture
-def cluster(shared):
-    """For this test alone, and emptied after it."""
+def cluster(shared, monkeypatch):
+    """The cluster, for this test alone. It is emptied afterwards."""
     cluster, lock = shared
+    monkeypatch.setattr(drain, "_BINDING_SECONDS", 0)  # every test waits for its pods to be bound before it drains
+    monkeypatch.setattr(drain, "_POLL_SECONDS", 0.1)
     with lock:
         yield cluster
-        admin, now = cluster.api(), {"gracePeriodSeconds": 0}
+        admin = cluster.api()
         for namespace in (PLAIN, APPROVED):
-            for kind in ("deployments", "daemonsets", "jobs", "poddisruptionbudgets"):
-                admin.delete(path(kind, namespace), {"propagationPolicy": "Background"})
-        eventually(lambda: not any(admin.delete(path("pods", each), now)["items"] for each in (PLAIN, APPROVED)))
-        eventually(
-            lambda: admin.get(path("resourcequotas", APPROVED, "gpus"))["status"]["used"][f"requests.{GPU}"] == "0"
-        )
-        admin.patch(f"{NODES}/{HOST.name}", {"spec": {"unschedulable": False}})
+            empty(admin, namespace)
+        quota = partial(admin.core.read_namespaced_resource_quota, "gpus", APPROVED)
+        eventually(lambda: quota().status.used[f"requests.{GPU}"] == "0")
+        admin.core.patch_node(HOST.name, {"spec": {"unschedulable": False}})
         for name in OPEN:
             drain.set_closed(admin, name, closed=False)
+
+
+def empty(api, namespace):
+    for delete_all in (
+        client.AppsV1Api(api).delete_collection_namespaced_deployment,
+        client.AppsV1Api(api).delete_collection_namespaced_daemon_set,
+        client.BatchV1Api(api).delete_collection_namespaced_job,
+        client.PolicyV1Api(api).delete_collection_namespaced_pod_disruption_budget,
+    ):
+        delete_all(namespace, propagation_policy="Background")
+
+    def has_no_pods():
+        api.core.delete_collection_namespaced_pod(namespace, grace_period_seconds=0)
+        return not pods_in(api, namespace)
+
+    eventually(lambda: not client.AppsV1Api(api).list_namespaced_replica_set(namespace).items)
+    eventually(has_no_pods)
 
 
 @pytest.fixture
@@ -109,20 +127,30 @@ def kubernetes(deploy):
     return drain.Kubernetes(lambda: deploy)
 
 
+def pods_in(api, namespace, **selectors):
+    return api.core.list_namespaced_pod(namespace, **selectors).items
+
+
 def running(api, namespace, count, app=None):
-    """Their nodes, once there are just so many and all are ready."""
+    """Wait until there are exactly `count` pods and all are ready, and return their nodes."""
 
     def look():
-        found = api.items(path("pods", namespace), labelSelector=f"app={app}" if app else "")
-        return len(found) == count and all(map(is_ready, found)) and sorted(it["spec"]["nodeName"] for it in found)
+        found = pods_in(api, namespace, label_selector=f"app={app}" if app else "")
+        return len(found) == count and all(map(is_ready, found)) and sorted(pod.spec.node_name for pod in found)
 
     return eventually(look)
 
 
 def why_pending(api, namespace, name):
-    [condition] = eventually(lambda: api.get(path("pods", namespace, name))["status"].get("conditions"))
-    assert (condition["type"], condition["reason"]) == ("PodScheduled", "Unschedulable")
-    return condition["message"]
+    [condition] = eventually(lambda: api.core.read_namespaced_pod(name, namespace).status.conditions)
+    assert (condition.type, condition.reason) == ("PodScheduled", "Unschedulable")
+    return condition.message
+
+
+def why_not_drained(kubernetes):
+    with pytest.raises(BulkheadError, match="did not drain in time") as failure:
+        kubernetes.drain(HOST, time.monotonic() + 0.5)
+    return str(failure.value)
 
 
 def on(name):
@@ -130,36 +158,36 @@ def on(name):
 
 
 def node(api, name):
-    return next(each for each in survey.nodes(api) if each.name == name)
+    return next(node for node in survey.nodes(api) if node.name == name)
 
 
 def test_only_the_api_server_listens_and_only_on_loopback_and_for_its_users(cluster, admin):
     found = processes.marked(MARK, str(cluster.folder.path))
-    sockets = [it for each in found for it in each.net_connections() if it.status == psutil.CONN_LISTEN]
-    assert [f"https://{it.laddr.ip}:{it.laddr.port}" for it in sockets] == [admin.server]
+    sockets = [sock for process in found for sock in process.net_connections() if sock.status == psutil.CONN_LISTEN]
+    assert [f"https://{sock.laddr.ip}:{sock.laddr.port}" for sock in sockets] == [admin.server]
     for token in ("", "guess"):
         stranger = Api(admin.server, cluster.folder.certificate.read_text(), lambda token=token: token)
-        assert "Unauthorized" in refusal(stranger.get, "/version")
-    assert admin.get("/version")["minor"] == "34"
+        assert "Unauthorized" in refusal(client.VersionApi(stranger).get_code)
+    assert client.VersionApi(admin).get_code().minor == "34"
 
 
 def test_cpu_pods_keep_off_gpu_nodes_even_when_the_system_pool_is_full(deploy):
     large = {"containers": [container() | {"resources": {"requests": {"cpu": "1500m"}}}]}
-    deploy.create(path("pods", APPROVED), pod("first", large))
+    deploy.core.create_namespaced_pod(APPROVED, pod("first", large))
     assert running(deploy, APPROVED, 1) == ["system"]
-    deploy.create(path("pods", APPROVED), pod("second", large))
+    deploy.core.create_namespaced_pod(APPROVED, pod("second", large))
     assert "1 Insufficient cpu" in (why := why_pending(deploy, APPROVED, "second"))
     assert "untolerated taint" in why
 
 
 def test_a_gpu_pod_is_placed_only_with_the_toleration_and_only_on_an_open_node(deploy):
-    deploy.create(path("pods", APPROVED), pod("proper", spec(4)))
+    deploy.core.create_namespaced_pod(APPROVED, pod("proper", spec(4)))
     assert running(deploy, APPROVED, 1)[0] in OPEN
-    deploy.create(path("pods", APPROVED), pod("intolerant", spec(1, tolerations=[])))
-    deploy.create(path("pods", APPROVED), pod("early", spec(1, **on(ANOTHERS.name))))
+    deploy.core.create_namespaced_pod(APPROVED, pod("intolerant", spec(1, tolerations=[])))
+    deploy.core.create_namespaced_pod(APPROVED, pod("early", spec(1, **on(ANOTHERS.name))))
     for name in ("intolerant", "early"):
         assert "untolerated taint" in why_pending(deploy, APPROVED, name)
-    assert sum(each.gpus_in_use for each in survey.nodes(deploy)) == 4
+    assert sum(node.gpus_in_use for node in survey.nodes(deploy)) == 4
 
 
 def tolerating(**toleration):
@@ -225,8 +253,8 @@ REQUESTS = {
 
 def test_an_approved_namespace_is_refused_each_way_round_the_cap_and_the_taints(deploy):
     for name, (refused, allowed, reason) in REQUESTS.items():
-        assert reason in refusal(deploy.create, path("pods", APPROVED), pod("it", refused), dryRun="All"), name
-        assert refusal(deploy.create, path("pods", APPROVED), pod("it", allowed), dryRun="All") == "", name
+        assert reason in refusal(deploy.core.create_namespaced_pod, APPROVED, pod("it", refused), dry_run="All"), name
+        assert refusal(deploy.core.create_namespaced_pod, APPROVED, pod("it", allowed), dry_run="All") == "", name
 
 
 def test_an_unapproved_namespace_may_neither_ask_for_a_gpu_nor_tolerate_one(deploy):
@@ -236,36 +264,38 @@ def test_an_unapproved_namespace_may_neither_ask_for_a_gpu_nor_tolerate_one(depl
         spec(initContainers=[container(1, "init")]),
         spec(containers=[container(1, resource="nvidia.com/mig-1g.10gb")]),
     ):
-        assert "not approved" in refusal(deploy.create, path("pods", PLAIN), pod("it", asked), dryRun="All")
-        assert refusal(deploy.create, path("pods", APPROVED), pod("it", asked), dryRun="All") == ""
-    deploy.create(path("pods", PLAIN), pod("it", spec()))
-    own = deploy.get(it := path("pods", PLAIN, "it"))["spec"]["tolerations"]
-    assert "not approved" in refusal(deploy.patch, it, {"spec": {"tolerations": [*own, TOLERATION]}})
+        assert "not approved" in refusal(deploy.core.create_namespaced_pod, PLAIN, pod("it", asked), dry_run="All")
+        assert refusal(deploy.core.create_namespaced_pod, APPROVED, pod("it", asked), dry_run="All") == ""
+    deploy.core.create_namespaced_pod(PLAIN, pod("it", spec()))
+    own = deploy.core.read_namespaced_pod("it", PLAIN).spec.tolerations
+    patch = partial(deploy.core.patch_namespaced_pod, "it", PLAIN)
+    assert "not approved" in refusal(patch, {"spec": {"tolerations": [*own, TOLERATION]}})
     running(deploy, PLAIN, 1)
-    assert refusal(deploy.patch, it, {"spec": {"tolerations": [*own, {"key": "team", "value": "x"}]}}) == ""
+    assert refusal(patch, {"spec": {"tolerations": [*own, {"key": "team", "value": "x"}]}}) == ""
 
 
 def test_the_quota_holds_over_a_namespaces_pods(deploy):
     for name in "abc":
-        deploy.create(path("pods", APPROVED), pod(name, spec(4)))
-    assert "exceeded quota" in refusal(deploy.create, path("pods", APPROVED), pod("d", spec(1)))
+        deploy.core.create_namespaced_pod(APPROVED, pod(name, spec(4)))
+    assert "exceeded quota" in refusal(deploy.core.create_namespaced_pod, APPROVED, pod("d", spec(1)))
 
 
 def test_the_deploy_role_is_refused_outside_its_namespaces_and_cannot_loosen_them(deploy, admin):
     settings = {"metadata": {"name": "settings"}}
-    assert refusal(deploy.create, path("configmaps", PLAIN), settings, dryRun="All") == ""
-    assert len(deploy.items(f"/apis/networking.k8s.io/v1/namespaces/{APPROVED}/networkpolicies")) >= 2
-    for verb, *arguments in (
-        ("create", path("configmaps", "default"), settings),
-        ("get", path("secrets", "kube-system")),
-        ("create", "/api/v1/namespaces", {"metadata": {"name": "a-more"}}),
-        ("patch", f"/api/v1/namespaces/{PLAIN}", {"metadata": {"labels": {"team": "x"}}}),
-        ("patch", path("resourcequotas", APPROVED, "gpus"), {"metadata": {"labels": {"team": "x"}}}),
-        ("patch", "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/bulkhead-gpus", {}),
-        ("patch", f"{NODES}/{HOST.name}/status", {}),
+    assert refusal(deploy.core.create_namespaced_config_map, PLAIN, settings, dry_run="All") == ""
+    assert len(client.NetworkingV1Api(deploy).list_namespaced_network_policy(APPROVED).items) >= 2
+    label = {"metadata": {"labels": {"team": "x"}}}
+    for api_class, method, *arguments in (
+        (client.CoreV1Api, "create_namespaced_config_map", "default", settings),
+        (client.CoreV1Api, "list_namespaced_secret", "kube-system"),
+        (client.CoreV1Api, "create_namespace", {"metadata": {"name": "a-more"}}),
+        (client.CoreV1Api, "patch_namespace", PLAIN, label),
+        (client.CoreV1Api, "patch_namespaced_resource_quota", "gpus", APPROVED, label),
+        (client.AdmissionregistrationV1Api, "patch_validating_admission_policy_binding", "bulkhead-gpus", {}),
+        (client.CoreV1Api, "patch_node_status", HOST.name, {}),
     ):
-        assert "is forbidden" in refusal(getattr(deploy, verb), *arguments), arguments
-        assert refusal(getattr(admin, verb), *arguments) == "", arguments
+        assert "is forbidden" in refusal(getattr(api_class(deploy), method), *arguments), method
+        assert refusal(getattr(api_class(admin), method), *arguments) == "", method
 
 
 def test_the_deploy_role_changes_nothing_of_a_node_but_whether_it_is_closed(deploy):
@@ -278,15 +308,18 @@ def test_the_deploy_role_changes_nothing_of_a_node_but_whether_it_is_closed(depl
         {"metadata": {"labels": {marks.INSTANCE: ANOTHERS.id}}},
         {"metadata": {"annotations": {"note": "x"}}},
     ):
-        assert "nothing of a node" in refusal(deploy.patch, f"{NODES}/{HOST.name}", change), change
+        assert "nothing of a node" in refusal(deploy.core.patch_node, HOST.name, change), change
     assert "only the nodes of the GPU hosts" in refusal(drain.set_closed, deploy, "system", closed=True)
 
 
 def test_daemons_run_on_closed_nodes_and_take_no_gpu(admin, deploy):
-    assert running(admin, "kube-system", 4) == [each.name for each in HOSTS]
-    deploy.create(path("daemonsets", APPROVED), workload("logs", spec(tolerations=[TOLERATION], **on(HOST.name))))
-    deploy.create(path("daemonsets", APPROVED), workload("miner", spec(1, **on(HOST.name))))
-    eventually(lambda: any("may not ask for a GPU" in it["message"] for it in admin.items(path("events", APPROVED))))
+    assert running(admin, "kube-system", 4) == [host.name for host in HOSTS]
+    client.AppsV1Api(deploy).create_namespaced_daemon_set(
+        APPROVED, workload("logs", spec(tolerations=[TOLERATION], **on(HOST.name)))
+    )
+    client.AppsV1Api(deploy).create_namespaced_daemon_set(APPROVED, workload("miner", spec(1, **on(HOST.name))))
+    events = partial(admin.core.list_namespaced_event, APPROVED)
+    eventually(lambda: any("may not ask for a GPU" in event.message for event in events().items))
     assert running(deploy, APPROVED, 1, "logs") == [HOST.name]
     drain.Kubernetes(lambda: deploy).drain(HOST, time.monotonic() + 30)
     assert running(deploy, APPROVED, 1) == [HOST.name]
@@ -304,37 +337,37 @@ def test_the_inference_example_spreads_and_keeps_a_replica_when_both_its_hosts_d
     cluster.kubectl("create", "-f", cluster.folder.manifests / "tenants/a/examples/inference.yaml", user="deploy")
     before = running(deploy, APPROVED, 2)
     assert before in (["gpu-0", "gpu-1"], ["gpu-1", "gpu-2"])
-    listed = deploy.get(pods := path("pods", APPROVED))
+    listed = deploy.core.list_namespaced_pod(APPROVED)
     for name in before:
         drain.set_closed(deploy, name, closed=True)
     with ThreadPoolExecutor() as pool:
-        list(
-            pool.map(lambda it: kubernetes.drain(it, time.monotonic() + 60), [it for it in HOSTS if it.name in before])
-        )
+        hosts = [host for host in HOSTS if host.name in before]
+        list(pool.map(lambda host: kubernetes.drain(host, time.monotonic() + 60), hosts))
 
-    # Every change that the API server recorded meanwhile, in order.
-    serving, old = ({each["metadata"]["name"] for each in listed["items"]} for _ in range(2))
-    for kind, it in admin.watch(pods, listed["metadata"]["resourceVersion"]):
-        name = it["metadata"]["name"]
-        serving.add(name) if is_ready(it) and "deletionTimestamp" not in it["metadata"] else serving.discard(name)
+    # Replay every change that the API server recorded meanwhile, in order.
+    serving, old = ({replica.metadata.name for replica in listed.items} for _ in range(2))
+    for kind, replica in admin.watch(admin.core.list_namespaced_pod, APPROVED, since=listed.metadata.resource_version):
+        name = replica.metadata.name
+        serving.add(name) if is_serving(replica) else serving.discard(name)
         assert serving
         if not (old := old - {name} if kind == "DELETED" else old):
             break
+    assert not old
 
 
 def test_a_budget_holds_up_a_drain_and_is_named(deploy, kubernetes):
-    deploy.create(path("deployments", APPROVED), workload("web", spec(1, **on(HOST.name))))
+    client.AppsV1Api(deploy).create_namespaced_deployment(APPROVED, workload("web", spec(1, **on(HOST.name))))
     budget = {
         "metadata": {"name": "keep-web"},
         "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "web"}}},
     }
-    deploy.create(path("poddisruptionbudgets", APPROVED), budget)
+    client.PolicyV1Api(deploy).create_namespaced_pod_disruption_budget(APPROVED, budget)
     running(deploy, APPROVED, 1)
-    [before] = deploy.items(path("pods", APPROVED))
-    with pytest.raises(BulkheadError, match=rf"still runs a-gpu/{before['metadata']['name']} \(.*budget keep-web"):
-        kubernetes.drain(HOST, time.monotonic() + 4)
-    assert deploy.items(path("pods", APPROVED)) == [before]
-    deploy.delete(path("poddisruptionbudgets", APPROVED, "keep-web"))
+    [before] = pods_in(deploy, APPROVED)
+    named = rf"still runs a-gpu/{before.metadata.name} \(.*budget keep-web"
+    eventually(lambda: re.search(named, why_not_drained(kubernetes)))
+    assert pods_in(deploy, APPROVED) == [before]
+    client.PolicyV1Api(deploy).delete_namespaced_pod_disruption_budget("keep-web", APPROVED)
     kubernetes.drain(HOST, time.monotonic() + 60)
     assert node(deploy, HOST.name).gpus_in_use == 0
     kubernetes.open(HOST)
@@ -345,37 +378,38 @@ def test_a_drain_waits_for_jobs_and_bare_pods_and_disturbs_nothing_meanwhile(dep
     def lasting(seconds):
         return spec(1, containers=[container(1, command=["sleep", seconds])], restartPolicy="Never", **on(HOST.name))
 
-    deploy.create(path("deployments", APPROVED), workload("web", spec(1, **on(HOST.name))))
-    deploy.create(path("pods", APPROVED), pod("notebook", lasting("infinity")))
-    deploy.create(
-        path("jobs", APPROVED), {"metadata": {"name": "long"}, "spec": {"template": {"spec": lasting("9999")}}}
+    client.AppsV1Api(deploy).create_namespaced_deployment(APPROVED, workload("web", spec(1, **on(HOST.name))))
+    deploy.core.create_namespaced_pod(APPROVED, pod("notebook", lasting("infinity")))
+    client.BatchV1Api(deploy).create_namespaced_job(
+        APPROVED, {"metadata": {"name": "long"}, "spec": {"template": {"spec": lasting("9999")}}}
     )
     running(deploy, APPROVED, 3)
-    before = deploy.items(path("pods", APPROVED))
-    with pytest.raises(BulkheadError, match=r"a-gpu/long-\w+ \(of a Job.*a-gpu/notebook \(has no controller"):
-        kubernetes.drain(HOST, time.monotonic() + 2)
-    assert deploy.items(path("pods", APPROVED)) == before
+    before = pods_in(deploy, APPROVED)
+    assert re.search(r"a-gpu/long-\w+ \(of a Job.*a-gpu/notebook \(has no controller", why_not_drained(kubernetes))
+    assert pods_in(deploy, APPROVED) == before
 
     kubernetes.open(HOST)
-    deploy.delete(path("pods", APPROVED, "notebook"))
-    deploy.delete(path("jobs", APPROVED, "long"), {"propagationPolicy": "Background"})
-    deploy.create(path("jobs", APPROVED), {"metadata": {"name": "short"}, "spec": {"template": {"spec": lasting("4")}}})
-    eventually(lambda: deploy.items(PODS, labelSelector="job-name=short", fieldSelector=f"spec.nodeName={HOST.name}"))
+    deploy.core.delete_namespaced_pod("notebook", APPROVED)
+    client.BatchV1Api(deploy).delete_namespaced_job("long", APPROVED, propagation_policy="Background")
+    client.BatchV1Api(deploy).create_namespaced_job(
+        APPROVED, {"metadata": {"name": "short"}, "spec": {"template": {"spec": lasting("2")}}}
+    )
+    eventually(lambda: any(pod.spec.node_name for pod in pods_in(deploy, APPROVED, label_selector="job-name=short")))
     kubernetes.drain(HOST, time.monotonic() + 60)
-    status = eventually(lambda: (it := deploy.get(path("jobs", APPROVED, "short"))["status"]).get("succeeded") and it)
-    assert "failed" not in status
+    short = partial(client.BatchV1Api(deploy).read_namespaced_job, "short", APPROVED)
+    eventually(lambda: short().status.succeeded)
+    assert not short().status.failed
 
 
 def test_a_drain_waits_for_a_pod_with_local_data_until_it_says_that_it_may_go(deploy, kubernetes):
     notebook = spec(1, volumes=[{"name": "work", "emptyDir": {}}], **on(HOST.name))
-    deploy.create(path("deployments", APPROVED), workload("notebook", notebook))
+    client.AppsV1Api(deploy).create_namespaced_deployment(APPROVED, workload("notebook", notebook))
     running(deploy, APPROVED, 1)
-    [before] = deploy.items(path("pods", APPROVED))
-    with pytest.raises(BulkheadError, match=r"a-gpu/notebook-\S+ \(would lose the data in work"):
-        kubernetes.drain(HOST, time.monotonic() + 2)
-    assert deploy.items(path("pods", APPROVED)) == [before]
+    [before] = pods_in(deploy, APPROVED)
+    assert re.search(r"a-gpu/notebook-\S+ \(would lose the data in work", why_not_drained(kubernetes))
+    assert pods_in(deploy, APPROVED) == [before]
     may_go = {"metadata": {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}}
-    deploy.patch(path("pods", APPROVED, before["metadata"]["name"]), may_go)
+    deploy.core.patch_namespaced_pod(before.metadata.name, APPROVED, may_go)
     kubernetes.drain(HOST, time.monotonic() + 60)
     assert node(deploy, HOST.name).gpus_in_use == 0
 
@@ -389,27 +423,29 @@ def test_the_documented_command_closes_the_default_project_that_argo_cd_made(clu
         "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema}],
     }
     about = {"name": "appprojects.argoproj.io"}
-    admin.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", {"metadata": about, "spec": definition})
-    projects, files = "/apis/argoproj.io/v1alpha1/namespaces/default/appprojects", generated()
+    client.ApiextensionsV1Api(admin).create_custom_resource_definition({"metadata": about, "spec": definition})
+    custom, projects = client.CustomObjectsApi(admin), ("argoproj.io", "v1alpha1", "default", "appprojects")
+    files = generated()
     closed = yaml.safe_load(text := files["platform/default-project.yaml"])
     wide_open = closed | {"spec": {"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}]}}
-    eventually(lambda: not refusal(admin.create, projects, wide_open, fieldManager="argocd-server"))
+    create = partial(custom.create_namespaced_custom_object, *projects, wide_open, field_manager="argocd-server")
+    eventually(lambda: not refusal(create))
 
     (tmp_path / "project.yaml").write_text(text)
     command = re.search(r"&& kubectl (.*) -k platform", files["argocd/kustomization.yaml"])[1]
     assert f"`kubectl {command} -k FOLDER`" in (REPOSITORY / "docs/kubernetes.md").read_text()
     cluster.kubectl(*command.split(), "--validate=false", "--namespace=default", "-f", tmp_path / "project.yaml")
-    assert admin.get(f"{projects}/default")["spec"] == closed["spec"]
+    assert custom.get_namespaced_custom_object(*projects, "default")["spec"] == closed["spec"]
 
 
 def test_opening_keeps_a_persons_cordon_and_a_stranger_is_drained_already(admin, deploy, kubernetes):
     for _ in range(2):
         kubernetes.drain(HOST, time.monotonic() + 30)
     assert node(deploy, HOST.name).closed
-    admin.patch(f"{NODES}/{HOST.name}", {"spec": {"unschedulable": True}})
+    admin.core.patch_node(HOST.name, {"spec": {"unschedulable": True}})
     for _ in range(2):
         kubernetes.open(HOST)
-    assert ((it := node(deploy, HOST.name)).closed, it.cordoned) == (False, True)
+    assert ((shown := node(deploy, HOST.name)).closed, shown.cordoned) == (False, True)
 
     stranger = Instance("i-9", "gpu-9", "a", "zone-0", "p5.48xlarge", "", "H100", 8)
     kubernetes.drain(stranger, time.monotonic())

@@ -1,9 +1,11 @@
 """What the device plugin offers and what a drain may evict, with no cluster."""
 
 import io
+from datetime import UTC, datetime
 
 import pytest
 import yaml
+from kubernetes import client
 
 from bulkhead.errors import BulkheadError
 from bulkhead.fleet.health import catalog
@@ -13,8 +15,7 @@ from bulkhead.fleet.instances import Instance
 from bulkhead.sandbox.cluster import hosts, nodes
 from bulkhead.sandbox.cluster.device_plugin import DevicePlugin
 from bulkhead.sandbox.cluster.folder import Node
-from bulkhead.scheduling.kubernetes import drain, marks, survey
-from bulkhead.scheduling.kubernetes.api import NODES
+from bulkhead.scheduling.kubernetes import drain, objects, survey
 from support.clusters import GITOPS, GPU, generated
 
 WITH_MIG = GITOPS.replace("{name: a,", "{name: a, gpu_hosts: {count: 1, settings: {nvidia_mig_profiles: [7g.80gb]}},")
@@ -27,7 +28,7 @@ SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
 def plugin_pod(lab=GITOPS):
     template = yaml.safe_load(generated(lab)["tenants/a/cluster/device-plugin.yaml"])["spec"]["template"]
-    return template | {"metadata": template["metadata"] | {"namespace": "kube-system"}}
+    return client.V1Pod.from_dict(template | {"metadata": template["metadata"] | {"namespace": "kube-system"}})
 
 
 def after_xid(code=None):
@@ -52,30 +53,32 @@ def test_the_plugin_can_read_mig_slices():
 
 @pytest.mark.parametrize("lab", [GITOPS, WITH_MIG], ids=["whole", "mig"])
 def test_the_plugin_hands_out_gpus_by_mounts_and_not_by_the_variable_that_images_set(lab):
-    [container] = plugin_pod(lab)["spec"]["containers"]
-    assert {"name": "DEVICE_LIST_STRATEGY", "value": "volume-mounts"} in container["env"]
-    assert container["securityContext"] == {"privileged": True}
+    [container] = plugin_pod(lab).spec.containers
+    assert client.V1EnvVar(name="DEVICE_LIST_STRATEGY", value="volume-mounts") in container.env
+    assert container.security_context == client.V1SecurityContext(privileged=True)
 
 
 class OneNode:
     """An API server with one closed node, as the stand-in kubelet posts it."""
 
     def __init__(self, state):
-        self.node = nodes.registration(NODE) | {"status": nodes.status(NODE, state, {}, "now")}
-        self.node["metadata"]["resourceVersion"] = "1"
+        self.core, self.node = self, nodes.registration(NODE, state, datetime.now(UTC))
 
-    def items(self, path, **_):
-        return [self.node] if path == NODES else []
+    def list_node(self, **_):
+        return client.V1NodeList(items=[self.node])
 
-    def get(self, _):
+    def list_pod_for_all_namespaces(self, **_):
+        return client.V1PodList(items=[])
+
+    def read_node(self, _):
         return self.node
 
-    def patch(self, _, change):
-        self.node["spec"] = change["spec"]
+    def patch_node(self, _, patch):
+        self.node.spec = patch.spec
 
 
 def sampled(health, listing):
-    return nodes.State(devices=hosts.usable(health, listing), capacity=hosts.capacity(health, listing, NODE.gpus))
+    return nodes.NodeState(devices=hosts.usable(health, listing), capacity=hosts.capacity(health, listing, NODE.gpus))
 
 
 @pytest.mark.parametrize(
@@ -83,10 +86,10 @@ def sampled(health, listing):
     [
         (sampled(after_xid(), ""), None),
         (sampled(after_xid(), LISTING), None),
-        (nodes.State("its host is not running"), None),
+        (nodes.NodeState("its host is not running"), None),
         (sampled(after_xid(94), ""), "withdrawn 1 of the 2 GPUs"),
         (sampled(after_xid(94), LISTING), "withdrawn 1 of the 2 GPUs"),
-        (nodes.State(capacity={GPU: 0}), "offers no GPU"),
+        (nodes.NodeState(capacity={GPU: 0}), "offers no GPU"),
     ],
 )
 def test_a_node_that_lacks_gpus_is_named_when_it_is_shown_or_opened(state, problem):
@@ -99,7 +102,7 @@ def test_a_node_that_lacks_gpus_is_named_when_it_is_shown_or_opened(state, probl
     else:
         assert shown.problem is None
         scheduler.open(HOST)
-    assert not marks.is_closed(api.node)
+    assert not objects.is_closed(api.node)
 
 
 def test_where_hosts_must_join_a_node_must_also_be_ready():
@@ -108,9 +111,9 @@ def test_where_hosts_must_join_a_node_must_also_be_ready():
         drain.Kubernetes(lambda: api, joining_seconds=0, offering_seconds=0).open(HOST)
         return api.node
 
-    assert not marks.is_closed(open_node(nodes.State.nominal(NODE)))
+    assert not objects.is_closed(open_node(nodes.NodeState.nominal(NODE)))
     with pytest.raises(BulkheadError, match="not Ready"):
-        open_node(nodes.State("its host is not running"))
+        open_node(nodes.NodeState("its host is not running"))
 
 
 @pytest.mark.parametrize(
@@ -128,6 +131,9 @@ def test_where_hosts_must_join_a_node_must_also_be_ready():
     ],
 )
 def test_which_pods_a_drain_waits_for(controller, volumes, annotations, reason):
-    about = {"ownerReferences": [{"kind": controller, "controller": True}], "annotations": annotations}
-    why = drain.why_never_evicted({"metadata": about, "spec": {"volumes": [{"name": v, v: {}} for v in volumes]}})
+    owner = {"apiVersion": "v1", "kind": controller, "name": "owner", "uid": "1", "controller": True}
+    sources = {"persistentVolumeClaim": {"claimName": "data"}}
+    spec = {"containers": [], "volumes": [{"name": kind, kind: sources.get(kind, {})} for kind in volumes]}
+    pod = client.V1Pod.from_dict({"metadata": {"ownerReferences": [owner], "annotations": annotations}, "spec": spec})
+    why = drain.why_never_evicted(pod)
     assert reason in why if reason else why is None

@@ -3,6 +3,7 @@
 import base64
 import json
 import subprocess
+from datetime import UTC, datetime
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -101,7 +102,10 @@ def test_a_damaged_ledger_changes_nothing(tmp_path, ledger):
 
 def test_the_stand_in_registers_a_node_as_the_role_does():
     templates = REPOSITORY / "ansible/roles/eks_node/templates"
-    registered = nodes.registration(Node("gpu-0", "zone", "p5.48xlarge", "${INSTANCE_ID}", 8))
+    node = Node("gpu-0", "zone", "p5.48xlarge", "${INSTANCE_ID}", 8)
+    registered = nodes.registration(node, nodes.UNSAMPLED, datetime.now(UTC)).model_dump(
+        by_alias=True, exclude_none=True
+    )
     taints = (templates / "kubelet.yaml.j2").read_text().partition("registerWithTaints:")[2]
     assert yaml.safe_load(taints) == registered["spec"]["taints"]
     labels = (templates / "kubelet.service.j2").read_text().partition("--node-labels=")[2].split()[0].split(",")

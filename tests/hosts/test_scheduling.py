@@ -3,33 +3,31 @@
 import json
 import signal
 import threading
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from bulkhead.sandbox.cluster.cluster import Clusters
+from bulkhead.scheduling.kubernetes import survey
 from bulkhead.scheduling.kubernetes.api import ApiError
+from bulkhead.waiting import wait_until
+from support.clusters import is_serving
 from support.labs import edited
 
 A, B = ([f"tenant-{tenant}-gpu-{number}" for number in range(4)] for tenant in "ab")
 NEW = "580.105.08"
-PODS = "/api/v1/namespaces/tenant-a-gpu/pods"
+NAMESPACE = "tenant-a-gpu"
 # It holds a GPU until its node is being drained, and then a while longer. Only then does it leave its mark.
 JOB = """#!/bin/sh
 sandbox-gpu work 86400 &
-until sinfo --noheader --nodes=$SLURMD_NODENAME --format=%T 2>/dev/null | grep -q draining; do sleep 2; done
-sleep 4
+until sinfo --noheader --nodes=$SLURMD_NODENAME --format=%T 2>/dev/null | grep -q draining; do sleep 1; done
+sleep 3
 kill $! && date +%s > /var/tmp/finished"""
 
 
 def until(look):
-    deadline = time.monotonic() + 120
-    while not (found := look()):
-        assert time.monotonic() < deadline
-        time.sleep(0.5)
-    return found
+    assert wait_until(look, timeout=120, interval=0.5)
 
 
 def states(operator):
@@ -41,22 +39,13 @@ def submit(operator, host, script):
     until(lambda: operator.on(host, "nvidia-smi --query-compute-apps=pid --format=csv,noheader"))
 
 
-def is_serving(pod):
-    conditions = pod["status"].get("conditions", ())
-    ready = any((each["type"], each["status"]) == ("Ready", "True") for each in conditions)
-    return ready and "deletionTimestamp" not in pod["metadata"]
-
-
 def cluster_of(operator, tenant):
     operator.json("cluster", "up", f"--tenant={tenant}")
     return Clusters(operator.home / "sandbox" / "sandbox").of(tenant)
 
 
-def nodes(operator, tenant):
-    with operator.start("cluster", "status", f"--tenant={tenant}", "--json") as status:
-        [found] = json.loads(status.communicate()[0])["clusters"]
-    assert status.returncode == any(each["problem"] for each in found["nodes"])
-    return [(each["ready"], each["closed"], each["gpus"]) for each in found["nodes"] if each["pool"] == "hosts"]
+def nodes(api):
+    return [(node.ready, node.closed, node.gpus) for node in survey.nodes(api) if node.pool == "hosts"]
 
 
 @pytest.mark.slow
@@ -68,7 +57,8 @@ def test_a_driver_rollout_crosses_running_pods_and_a_slurm_job_and_harms_neither
     )
     cluster.kubectl("create", "-f", service, user="deploy")
     api = cluster.api()
-    until(lambda: sum(map(is_serving, api.items(PODS))) == 2)
+    list_pods = api.core.list_namespaced_pod
+    until(lambda: sum(map(is_serving, list_pods(NAMESPACE).items)) == 2)
     until(lambda: states(operator) == ["idle"] * 4)
     assert operator.on(B[3], "srun --gres=gpu:3 --nodes=2 sandbox-gpu work 0") == "\n".join(
         ["working on GPU 0 1 2"] * 2
@@ -76,36 +66,39 @@ def test_a_driver_rollout_crosses_running_pods_and_a_slurm_job_and_harms_neither
     assert "not available" in operator.ssh(B[3], "srun --gres=gpu:5 true").stderr
     submit(operator, B[1], JOB)
 
-    listed, fewest = api.get(PODS), [2]
-    first = {each["metadata"]["name"] for each in listed["items"]}
+    listed, fewest = list_pods(NAMESPACE), [2]
+    first = {pod.metadata.name for pod in listed.items}
 
     def watch(serving, since):  # every change that the API server records, in order
         with suppress(ApiError):  # the cluster ends with the test
             while True:
-                for _, pod in api.watch(PODS, since):
-                    name, since = pod["metadata"]["name"], pod["metadata"]["resourceVersion"]
+                for _, pod in api.watch(list_pods, NAMESPACE, since=since):
+                    name, since = pod.metadata.name, pod.metadata.resource_version
                     serving = serving | {name} if is_serving(pod) else serving - {name}
                     fewest.append(len(serving))
 
-    watcher = threading.Thread(target=watch, args=(first, listed["metadata"]["resourceVersion"]), daemon=True)
+    watcher = threading.Thread(target=watch, args=(first, listed.metadata.resource_version), daemon=True)
     watcher.start()
+    # These are the hosts that have something to lose: the two with a replica, Slurm's controller, and the job's.
+    busy = [*sorted(pod.spec.node_name for pod in listed.items), B[0], B[1]]
     with operator.observing([*A, *B], per_tenant=2, per_zone=2) as seen_out:
-        result = operator.json("fleet", "rollout", f"--driver={NEW}", "--soak-seconds=0")
+        result = operator.json("fleet", "rollout", f"--limit={','.join(busy)}", f"--driver={NEW}", "--soak-seconds=0")
     until(lambda: fewest[-1] == 2)
     assert watcher.is_alive()
 
-    assert (result["outcome"], seen_out, operator.drivers([A[3], B[3]])) == ("succeeded", {*A, *B}, [NEW] * 2)
+    assert (result["outcome"], seen_out, operator.drivers(busy)) == ("succeeded", {*busy}, [NEW] * 4)
     assert min(fewest) == 1  # the budget's one replica
-    assert not first & {each["metadata"]["name"] for each in api.items(PODS)}
+    assert not first & {pod.metadata.name for pod in list_pods(NAMESPACE).items}
     steps = [json.loads(line) for line in Path(result["journal"]).read_text().splitlines()]
-    [drained] = (each["time"] for each in steps if (each.get("step"), each.get("host")) == ("drain", B[1]))
+    [drained] = (step["time"] for step in steps if (step.get("step"), step.get("host")) == ("drain", B[1]))
     assert operator.on(B[1], "date -u -Iseconds -d @$(cat /var/tmp/finished)")[:19] <= drained[:19]
 
-    assert [each["owner"] for each in operator.json("lease", "list")["leases"]] == ["kubernetes"] * 4 + ["slurm"] * 4
+    assert [lease["owner"] for lease in operator.json("lease", "list")["leases"]] == ["kubernetes"] * 4 + ["slurm"] * 4
     assert states(operator) == ["idle"] * 4
-    until(lambda: nodes(operator, "tenant-a") == [(True, False, 16)] * 4)
+    until(lambda: nodes(api) == [(True, False, 16)] * 4)
     operator.on(A[2], "sandbox-gpu fault lost-gpu --gpu 5")
-    until(lambda: nodes(operator, "tenant-a")[2][2] == 14)
+    until(lambda: nodes(api)[2][2] == 14)
+    assert "withdrawn 2 of the 16 GPUs" in operator.run("cluster", "status", "--tenant=tenant-a", status=1).stdout
 
 
 @pytest.mark.exhaustive
@@ -121,10 +114,10 @@ def test_a_drain_that_times_out_skips_the_host_and_kills_no_job(operator):
 
 @pytest.mark.exhaustive
 def test_a_host_moves_between_schedulers_and_the_one_that_lost_it_cannot_take_it_back(operator):
-    cluster_of(operator, "tenant-b")
+    api = cluster_of(operator, "tenant-b").api()
     assert operator.json("lease", "move", B[2], "--to=kubernetes")["owner"] == "kubernetes"
-    until(lambda: nodes(operator, "tenant-b")[2] == (True, False, 4))
-    assert [closed for _, closed, _ in nodes(operator, "tenant-b")] == [True, True, False, True]
+    until(lambda: nodes(api)[2] == (True, False, 4))
+    assert [closed for _, closed, _ in nodes(api)] == [True, True, False, True]
     assert states(operator)[2].startswith("drained")
     assert operator.on(B[2], "systemctl start slurmd; systemctl is-active slurmd kubelet").split() == [
         "inactive",
@@ -136,7 +129,7 @@ def test_a_host_moves_between_schedulers_and_the_one_that_lost_it_cannot_take_it
     assert "fails the health gate" in operator.run("lease", "move", B[2], "--to=slurm", status=1).stderr
     operator.json("lease", "move", B[2], "--to=maintenance")
     planned = operator.json("fleet", "rollout", "--tenant=tenant-b", f"--driver={NEW}", "--plan")
-    assert [each["status"] for each in planned["hosts"]] == ["pending", "pending", "excluded", "pending"]
+    assert [host["status"] for host in planned["hosts"]] == ["pending", "pending", "excluded", "pending"]
 
     operator.on(B[0], f"scontrol update NodeName={B[1]} State=DRAIN Reason='a bad cable'")
     for owner in ("free", "slurm"):
@@ -153,7 +146,7 @@ def test_a_holder_that_wakes_up_late_has_lost_its_slice_and_its_neighbour_has_no
         operator.start("lease", "exec", f"--lease={neighbour['id']}", "--", *work) as next_door,
         operator.start("lease", "run", f"--device={A[1]}/gpu2/mig1", "--ttl=4", "--", *work) as sleeper,
     ):
-        assert [each.stdout.readline() for each in (next_door, sleeper)] == ["working on GPU 2\n"] * 2
+        assert [job.stdout.readline() for job in (next_door, sleeper)] == ["working on GPU 2\n"] * 2
         sleeper.send_signal(signal.SIGSTOP)
         told = operator.run("lease", "run", f"--device={A[1]}/gpu2/mig1", "--wait=60", "--", "printenv").stdout
         sleeper.send_signal(signal.SIGCONT)

@@ -1,13 +1,13 @@
 """Pods and workloads to try on a cluster, and waiting for what becomes of them."""
 
-import time
-
 from bulkhead.programs import manifest
 from bulkhead.programs.fetch import fetch
 from bulkhead.scheduling.kubernetes import manifests
 from bulkhead.scheduling.kubernetes.api import ApiError
 from bulkhead.scheduling.kubernetes.enrolment import Entry
+from bulkhead.scheduling.kubernetes.objects import is_ready
 from bulkhead.spec import load
+from bulkhead.waiting import wait_until
 
 GPU = "nvidia.com/gpu"
 TOLERATION = {"key": GPU, "operator": "Exists", "effect": "NoSchedule"}
@@ -19,11 +19,11 @@ def fetch_programs(*names):
 
 
 def container(gpus=0, name="main", resource=GPU, **more):
-    return {"name": name, "image": "app:1", "resources": {"limits": {resource: gpus} if gpus else {}}, **more}
+    return {"name": name, "image": "app:1", "resources": {"limits": {resource: str(gpus)} if gpus else {}}, **more}
 
 
 def spec(gpus=0, **more):
-    """With GPUs, it tolerates their nodes."""
+    """Return a pod's spec. If it asks for GPUs, it tolerates their nodes."""
     return {"containers": [container(gpus)], "tolerations": [TOLERATION] if gpus else [], **more}
 
 
@@ -37,18 +37,12 @@ def workload(name, pod_spec, **more):
     return {"metadata": {"name": name}, "spec": {"selector": {"matchLabels": labels}, "template": template, **more}}
 
 
-def path(kind, namespace, name=""):
-    groups = {"deployments": "apps", "daemonsets": "apps", "jobs": "batch", "poddisruptionbudgets": "policy"}
-    root = f"/apis/{groups[kind]}/v1" if kind in groups else "/api/v1"
-    return f"{root}/namespaces/{namespace}/{kind}/{name}".rstrip("/")
-
-
-def is_ready(it):
-    return any((each["type"], each["status"]) == ("Ready", "True") for each in it["status"].get("conditions", ()))
+def is_serving(pod):
+    return is_ready(pod) and not pod.metadata.deletion_timestamp
 
 
 def refusal(call, *arguments, **query):
-    """What the cluster said, or nothing if it agreed."""
+    """Return the cluster's reason for refusing a call, or an empty string if it agreed."""
     try:
         call(*arguments, **query)
     except ApiError as error:
@@ -57,10 +51,8 @@ def refusal(call, *arguments, **query):
 
 
 def eventually(look, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (found := look()):
-        assert time.monotonic() < deadline, "it did not come about"
-        time.sleep(0.1)
+    found = wait_until(look, timeout=seconds, interval=0.1)
+    assert found, f"the condition did not hold within {seconds} s"
     return found
 
 
@@ -79,9 +71,9 @@ tenants:
 def generated(text=GITOPS):
     lab = load.loads(text).lab
     entries = {
-        it.name: Entry(
-            f"demo-{it.name}", f"https://{it.name}.eks.example", "QUJD", f"arn:aws:iam::{n}:role/demo-deploy"
+        tenant.name: Entry(
+            f"demo-{tenant.name}", f"https://{tenant.name}.eks.example", "QUJD", f"arn:aws:iam::{n}:role/demo-deploy"
         )
-        for n, it in enumerate(lab.tenants)
+        for n, tenant in enumerate(lab.tenants)
     }
     return manifests.of_lab(lab, entries)

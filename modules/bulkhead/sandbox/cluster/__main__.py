@@ -1,4 +1,4 @@
-"""The stand-in kubelet's process. When the cluster's folder goes, it ends the control plane too."""
+"""The stand-in kubelet's process. If the cluster's folder is deleted, it ends the control plane too."""
 
 import os
 import sys
@@ -14,35 +14,36 @@ from bulkhead import processes
 from bulkhead.sandbox.cluster import logins
 from bulkhead.sandbox.cluster.device_plugin import DevicePlugin
 from bulkhead.sandbox.cluster.folder import MARK, ClusterFolder
-from bulkhead.sandbox.cluster.hosts import Watcher
+from bulkhead.sandbox.cluster.hosts import HostWatcher
 from bulkhead.sandbox.cluster.kubelet import Kubelet
-from bulkhead.sandbox.cluster.nodes import UNSAMPLED, State
+from bulkhead.sandbox.cluster.nodes import UNSAMPLED, NodeState
 
-_TURN_SECONDS = 1
+_SYNC_SECONDS = 1
 
 
 def serve(folder: ClusterFolder) -> None:
-    kubelet, watcher = Kubelet(logins.api(folder, logins.KUBELET)), Watcher(folder.sandbox)
-    states: dict[str, State] = {}
+    """Keep the cluster's nodes and pods up to date for as long as its record exists."""
+    kubelet, watcher = Kubelet(logins.api(folder, logins.KUBELET)), HostWatcher(folder.sandbox)
+    sampled: dict[str, NodeState] = {}
     plugins: dict[str, DevicePlugin] = {}
 
-    def follow_hosts() -> None:
-        """Apart, since a sample of a broken host can take a minute."""
+    def watch_hosts() -> None:
+        """Sample the hosts for ever. This has its own thread, because a broken host can take a minute to answer."""
         while True:
             with suppress(FileNotFoundError):
                 for name, state in watcher.states(folder.record().nodes, plugins):
-                    states[name] = state
-            time.sleep(_TURN_SECONDS)
+                    sampled[name] = state
+            time.sleep(_SYNC_SECONDS)
 
-    threads = [_in_background(each) for each in (kubelet.follow_pods, follow_hosts)]
+    threads = [_in_background(kubelet.watch_pods), _in_background(watch_hosts)]
     with suppress(FileNotFoundError):
-        while all(each.is_alive() for each in threads):
-            kubelet.wait(_TURN_SECONDS)
+        while all(thread.is_alive() for thread in threads):
+            kubelet.receive_events(_SYNC_SECONDS)
             plugins.update(kubelet.device_plugins())
-            now = {each: states.get(each.name, UNSAMPLED) for each in folder.record().nodes}
-            kubelet.post_nodes(now)
+            states = {node: sampled.get(node.name, UNSAMPLED) for node in folder.record().nodes}
+            kubelet.sync_nodes(states)
             crashing = set(folder.crashing.read_text().split()) if folder.crashing.exists() else set()
-            kubelet.tend_pods({node.name for node, state in now.items() if not state.down}, crashing)
+            kubelet.sync_pods({node.name for node, state in states.items() if not state.down}, crashing)
     if not folder.record_file.exists():
         for process in processes.marked(MARK, str(folder.path)):
             if process.pid != os.getpid():

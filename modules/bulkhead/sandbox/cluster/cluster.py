@@ -1,9 +1,8 @@
-"""A sandbox's clusters, from the outside: start them, reach them, and remove every trace of them."""
+"""Starting, reaching, stopping and deleting the clusters of a sandbox."""
 
 import os
 import shutil
 import socket
-import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,13 +10,14 @@ from pathlib import Path
 
 import psutil
 from filelock import FileLock
+from kubernetes import client
 
 from bulkhead import folders, processes
 from bulkhead.errors import BulkheadError
 from bulkhead.files import write_atomically
 from bulkhead.programs.manifest import API_SERVER, ETCD
 from bulkhead.sandbox.cluster import commands, logins
-from bulkhead.sandbox.cluster.folder import MARK, ClusterFolder, Node, Record
+from bulkhead.sandbox.cluster.folder import MARK, ClusterFolder, ClusterRecord, Node
 from bulkhead.sandbox.cluster.logins import CONTROLLERS, KUBELET, SCHEDULER
 from bulkhead.sandbox.cluster.nodes import UNSAMPLED
 from bulkhead.sandbox.folder import SandboxFolder
@@ -25,27 +25,31 @@ from bulkhead.scheduling.kubernetes import drain, kubectl, manifests, survey
 from bulkhead.scheduling.kubernetes.api import Api, ApiError
 from bulkhead.spec.model import Lab, Tenant
 from bulkhead.spec.names import DEPLOY, PROVISIONER
+from bulkhead.waiting import wait_until
 
 _PROGRAM = "BULKHEAD_CLUSTER_PROGRAM"
 _START_SECONDS = 180
-_FRUGAL = {"GOGC": "200", "GOMAXPROCS": "1"}  # with more threads, Go spins when it is idle
+_GO_SETTINGS = {"GOGC": "200", "GOMAXPROCS": "1"}  # with more threads, Go spins when it is idle
 
 
 class Clusters:
+    """All the clusters of one sandbox, which share a kubeconfig and a lock."""
+
     def __init__(self, sandbox: Path) -> None:
         self.kubeconfig = SandboxFolder(sandbox).kubeconfig
         self.path = self.kubeconfig.parent
-        self.turning = FileLock(f"{sandbox}.clusters.lock")
+        self.lock = FileLock(f"{sandbox}.clusters.lock")
 
     def of(self, tenant: str) -> "Cluster":
         return Cluster(self, tenant)
 
     def all(self) -> list["Cluster"]:
-        return [self.of(each.name) for each in sorted(self.path.glob("*")) if "." not in each.name]
+        return [self.of(path.name) for path in sorted(self.path.glob("*")) if "." not in path.name]
 
     def write_kubeconfig(self, current: str = "") -> None:
-        contexts: dict[str, tuple[ClusterFolder, Record, str]] = {}
-        for cluster in sorted(self.all(), key=lambda each: each.tenant != current):
+        """Write the shared kubeconfig for the clusters that run. The context of the tenant `current` is its default."""
+        contexts: dict[str, tuple[ClusterFolder, ClusterRecord, str]] = {}
+        for cluster in sorted(self.all(), key=lambda cluster: cluster.tenant != current):
             if cluster.running():
                 with suppress(BulkheadError, OSError):  # one that is damaged must not keep the others from use
                     record = cluster.folder.record()
@@ -54,16 +58,19 @@ class Clusters:
 
 
 class Cluster:
+    """One tenant's cluster in the sandbox, whether or not it exists yet."""
+
     def __init__(self, clusters: Clusters, tenant: str) -> None:
         self._clusters, self.tenant = clusters, tenant
         self.folder = ClusterFolder(clusters.path / tenant)
         self.contexts = {PROVISIONER: tenant, DEPLOY: f"{tenant}/{DEPLOY}"}
 
     def running(self) -> set[str]:
-        """The programs that do."""
+        """Return the names of the cluster's programs that are running."""
         return set(self._processes())
 
     def state(self) -> str:
+        """Return `running`, `crashed` (only some of its programs run), `stopped` or `absent`."""
         if running := self.running():
             return "running" if running == set(commands.PROGRAMS) else "crashed"
         return "stopped" if self.folder.path.exists() else "absent"
@@ -75,58 +82,63 @@ class Cluster:
         return kubectl.run(*arguments, f"--context={self.contexts[user]}", kubeconfig=self._clusters.kubeconfig)
 
     def up(self, lab: Lab, tenant: Tenant, nodes: Sequence[Node], opened: Collection[str]) -> None:
-        """With these nodes and the lab's manifests. Of the hosts' nodes, those named in `opened` get pods."""
-        with self._clusters.turning:
+        """Run the cluster with these nodes and the lab's manifests. Of the GPU nodes, only those `opened` get pods."""
+        with self._clusters.lock:
             if fresh := self.state() != "running":
-                self._end()
+                self._kill()
             record = self._prepare(tenant.namespaces[0].name, tuple(nodes), fresh=fresh)
-            lines = commands.of(self.folder, record.port, str(lab.service_cidr)) if fresh else {}
+            command_lines = commands.command_lines(self.folder, record.port, str(lab.service_cidr)) if fresh else {}
             try:
                 api = self.api()
-                self._start(lines, ETCD, API_SERVER)
+                self._start(command_lines, ETCD, API_SERVER)
                 self._await("the API server", api.is_ready, (ETCD, API_SERVER))
-                self._start(lines, KUBELET)
-                self._await("the nodes", lambda: _has(api, nodes), (ETCD, API_SERVER, KUBELET))
-                # Before the scheduler runs: a host may have changed hands while the cluster was stopped.
-                for node in (each for each in nodes if each.instance):
+                self._start(command_lines, KUBELET)
+                self._await("the nodes", lambda: _has_nodes(api, nodes), (ETCD, API_SERVER, KUBELET))
+                # This comes before the scheduler starts, as a host's owner may have changed since the last stop.
+                for node in (node for node in nodes if node.instance):
                     drain.set_closed(api, node.name, closed=node.name not in opened)
-                self._start(lines, CONTROLLERS, SCHEDULER)
+                self._start(command_lines, CONTROLLERS, SCHEDULER)
                 self._clusters.write_kubeconfig(self.tenant)
-                self._apply(api, manifests.of_tenant(lab, tenant), [each.name for each in tenant.namespaces])
+                self._apply(manifests.of_tenant(lab, tenant), [namespace.name for namespace in tenant.namespaces])
             except BaseException:
                 if fresh:
-                    self._end()
+                    self._kill()
                 raise
 
     def stop(self) -> None:
-        """What is stored stays."""
-        with self._clusters.turning:
-            self._end()
+        """Stop the cluster's programs, and keep its data."""
+        with self._clusters.lock:
+            self._kill()
             self._clusters.write_kubeconfig()
 
     def down(self) -> None:
-        with self._clusters.turning:
-            self._end()
+        """Stop the cluster's programs, and delete its data."""
+        with self._clusters.lock:
+            self._kill()
             shutil.rmtree(self.folder.path, ignore_errors=True)
             self._clusters.write_kubeconfig()
 
-    def _prepare(self, namespace: str, nodes: tuple[Node, ...], *, fresh: bool) -> Record:
+    def _prepare(self, namespace: str, nodes: tuple[Node, ...], *, fresh: bool) -> ClusterRecord:
         self.folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        record = self.folder.record() if self.folder.record_file.exists() else Record(0, "", (), logins.new_tokens())
-        record = replace(record, namespace=namespace, nodes=nodes, port=_free(record.port) if fresh else record.port)
+        is_new = not self.folder.record_file.exists()
+        record = ClusterRecord(0, "", (), logins.new_tokens()) if is_new else self.folder.record()
+        port = _free_port(record.port) if fresh else record.port
+        record = replace(record, namespace=namespace, nodes=nodes, port=port)
         self.folder.write_record(record)
         logins.write(self.folder, record)
         return record
 
-    def _start(self, lines: Mapping[str, Sequence[str | Path]], *programs: str) -> None:
+    def _start(self, command_lines: Mapping[str, Sequence[str | Path]], *programs: str) -> None:
         shared = {"PATH": os.environ.get("PATH", os.defpath), "BULKHEAD_HOME": str(folders.home())}
-        for program in (each for each in programs if each in lines):
-            environment = shared | _FRUGAL | {MARK: str(self.folder.path), _PROGRAM: program}
+        for program in (program for program in programs if program in command_lines):
+            environment = shared | _GO_SETTINGS | {MARK: str(self.folder.path), _PROGRAM: program}
             with self.folder.log(program).open("wb") as log:
-                processes.start(lines[program], environment=environment, cwd=self.folder.path, stdout=log, stderr=log)
+                processes.start(
+                    command_lines[program], environment=environment, cwd=self.folder.path, stdout=log, stderr=log
+                )
 
-    def _apply(self, api: Api, files: Mapping[str, str], namespaces: Sequence[str]) -> None:
-        """Each part as the role that applies it on AWS."""
+    def _apply(self, files: Mapping[str, str], namespaces: Sequence[str]) -> None:
+        """Write the manifests, and apply each part as the role that applies it on AWS."""
         shutil.rmtree(self.folder.manifests, ignore_errors=True)
         for name, text in files.items():
             write_atomically(self.folder.manifests / name, text)
@@ -134,37 +146,49 @@ class Cluster:
         apply = (*manifests.APPLY, "--validate=false", "--kustomize")
         self.kubectl(*apply, own / "cluster")
         deploy = self.api(DEPLOY)
-        self._await("the GPU policy", lambda: all(_is_policed(deploy, each) for each in namespaces), commands.PROGRAMS)
+        self._await(
+            "the GPU policy",
+            lambda: all(_enforces_gpu_policy(deploy, namespace) for namespace in namespaces),
+            commands.PROGRAMS,
+        )
         self.kubectl(*apply, own, user=DEPLOY)
 
     def _await(self, what: str, done: Callable[[], bool], needed: Collection[str]) -> None:
-        deadline = time.monotonic() + _START_SECONDS
-        while True:
-            for _ in range(5):
-                with suppress(ApiError):
-                    if done():
-                        return
-                time.sleep(0.2)
+        """Wait until `done` returns true. Fail early if one of the `needed` programs ends."""
+
+        def is_done() -> bool:
+            with suppress(ApiError):
+                return done()
+            return False
+
+        def check() -> bool:
+            # Listing the processes costs more than a request, so it is done only once a second.
+            if wait_until(is_done, timeout=1, interval=0.2):
+                return True
             running = self.running()
-            if ended := next((each for each in needed if each not in running), None):
-                said = self.folder.log(ended).read_text(errors="replace").strip().rpartition("\n")[2][:300]
-                raise BulkheadError(f"{ended} ended. {self.folder.log(ended)} ends: {said or 'it gave no reason'}")
-            if time.monotonic() > deadline:
-                raise BulkheadError(f"{what} did not come up in {_START_SECONDS} s; see the logs in {self.folder.path}")
+            if ended := next((program for program in needed if program not in running), None):
+                line = self.folder.log(ended).read_text(errors="replace").strip().rpartition("\n")[2][:300]
+                raise BulkheadError(f"{ended} ended. {self.folder.log(ended)} ends: {line or 'it gave no reason'}")
+            return False
+
+        if not wait_until(check, timeout=_START_SECONDS):
+            raise BulkheadError(f"{what} did not come up in {_START_SECONDS} s; see the logs in {self.folder.path}")
 
     def _processes(self) -> dict[str, psutil.Process]:
         if not self.folder.path.exists():
             return {}
-        return {each.info["environ"].get(_PROGRAM): each for each in processes.marked(MARK, str(self.folder.path))}
+        marked = processes.marked(MARK, str(self.folder.path))
+        return {process.info["environ"].get(_PROGRAM): process for process in marked}
 
-    def _end(self) -> None:
-        """As at a power cut, which etcd is made for. Asked nicely, an API server lingers for its watches."""
+    def _kill(self) -> None:
+        """Kill the programs. etcd is made to survive that, and after SIGTERM an API server waits for its watches."""
         processes.kill_marked(MARK, str(self.folder.path))
         for stale in filter(Path.is_socket, self.folder.path.glob("*")):
             stale.unlink()
 
 
-def _free(preferred: int) -> int:
+def _free_port(preferred: int) -> int:
+    """Return the preferred port if it is free, and otherwise any that is."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
@@ -174,16 +198,18 @@ def _free(preferred: int) -> int:
         return int(probe.getsockname()[1])
 
 
-def _has(api: Api, nodes: Sequence[Node]) -> bool:
-    known = {(each.name, each.instance) for each in survey.nodes(api) if each.message != UNSAMPLED.down}
-    return known >= {(each.name, each.instance) for each in nodes}
+def _has_nodes(api: Api, nodes: Sequence[Node]) -> bool:
+    """Return whether the kubelet has registered these nodes, and has sampled the host of each."""
+    known = {(node.name, node.instance) for node in survey.nodes(api) if node.message != UNSAMPLED.down}
+    return known >= {(node.name, node.instance) for node in nodes}
 
 
-def _is_policed(api: Api, namespace: str) -> bool:
-    """A pod gets as far as this refusal only once RBAC, the service account and the policy are all in force."""
-    pod = {"metadata": {"name": "probe"}, "spec": {"nodeName": "any", "containers": [{"name": "it", "image": "it"}]}}
+def _enforces_gpu_policy(api: Api, namespace: str) -> bool:
+    """Submit a pod that the policy must refuse. It gets that far only once RBAC and the service account exist."""
+    spec = client.V1PodSpec(node_name="any", containers=[client.V1Container(name="probe", image="probe")])
+    pod = client.V1Pod(metadata=client.V1ObjectMeta(name="probe"), spec=spec)
     try:
-        api.create(f"/api/v1/namespaces/{namespace}/pods", pod, dryRun="All")
+        api.core.create_namespaced_pod(namespace, pod, dry_run="All")
     except ApiError as error:
         return "bulkhead-gpus" in str(error)
     return False

@@ -1,4 +1,4 @@
-"""The command line of each of a cluster's programs. They run in its folder, and only the API server has a port."""
+"""The command lines of a cluster's programs, which run in its folder. Only the API server listens on a port."""
 
 import sys
 from pathlib import Path
@@ -10,20 +10,29 @@ from bulkhead.sandbox.cluster.logins import CONTROLLERS, KUBELET, SCHEDULER
 
 PROGRAMS = (ETCD, API_SERVER, KUBELET, CONTROLLERS, SCHEDULER)
 
-# Sockets in the folder, which only its owner can enter. etcd wants their names to look like a host and a port.
+# These sockets are in the folder, which only its owner can enter. etcd wants names that look like a host and a port.
 _CLIENTS, _PEERS = "unix://etcd-clients:0", "unix://etcd-peers:0"
 # With no real kubelet, disk or metrics, these have nothing to do, and still cost CPU.
-_IDLE = """certificatesigningrequest-approving-controller certificatesigningrequest-cleaner-controller
-certificatesigningrequest-signing-controller endpointslice-mirroring-controller horizontal-pod-autoscaler-controller
-legacy-serviceaccount-token-cleaner-controller persistentvolume-attach-detach-controller
-persistentvolume-expander-controller resourceclaim-controller ttl-controller
-validatingadmissionpolicy-status-controller""".split()
+_IDLE_CONTROLLERS = (
+    "certificatesigningrequest-approving-controller",
+    "certificatesigningrequest-cleaner-controller",
+    "certificatesigningrequest-signing-controller",
+    "endpointslice-mirroring-controller",
+    "horizontal-pod-autoscaler-controller",
+    "legacy-serviceaccount-token-cleaner-controller",
+    "persistentvolume-attach-detach-controller",
+    "persistentvolume-expander-controller",
+    "resourceclaim-controller",
+    "ttl-controller",
+    "validatingadmissionpolicy-status-controller",
+)
 
 
-def of(folder: ClusterFolder, port: int, service_cidr: str) -> dict[str, list[str | Path]]:
+def command_lines(folder: ClusterFolder, port: int, service_cidr: str) -> dict[str, list[str | Path]]:
+    """Return the command line of each program in `PROGRAMS`."""
     server = manifest.programs()[API_SERVER].path()
 
-    def beside(name: str) -> list[str | Path]:
+    def component(name: str) -> list[str | Path]:
         login = f"--kubeconfig={folder.kubeconfig(name).name}"
         return [server.with_name(name), login, "--secure-port=0", "--leader-elect=false"]
 
@@ -58,14 +67,14 @@ def of(folder: ClusterFolder, port: int, service_cidr: str) -> dict[str, list[st
         ],
         KUBELET: [sys.executable, "-Pm", __package__, folder.path],
         CONTROLLERS: [
-            *beside(CONTROLLERS),
+            *component(CONTROLLERS),
             "--use-service-account-credentials",  # as on EKS, and so the GPU policy knows a DaemonSet's pods
             f"--root-ca-file={folder.certificate.name}",
             "--flex-volume-plugin-dir=volume-plugins",  # or it makes one under /usr
             "--pvclaimbinder-sync-period=2s",
-            f"--controllers=*,-{',-'.join(_IDLE)}",
+            f"--controllers=*,-{',-'.join(_IDLE_CONTROLLERS)}",
             "--kube-api-qps=200",
             "--kube-api-burst=400",
         ],
-        SCHEDULER: beside(SCHEDULER),
+        SCHEDULER: component(SCHEDULER),
     }

@@ -9,27 +9,31 @@ from bulkhead.files import write_atomically
 
 FORMAT_VERSION = 1
 MARK = "BULKHEAD_CLUSTER"
-"""In the environment of each of a cluster's processes, with its folder."""
+"""Each of a cluster's processes has this variable in its environment, set to the cluster's folder."""
 
 
 @dataclass(frozen=True)
 class Node:
+    """A node that the stand-in kubelet is to register."""
+
     name: str
     zone: str
     type: str
     instance: str | None = None
-    """Its host's. A node of the system pool has none."""
+    """The ID of the node's GPU host. A node of the system pool has none."""
     gpus: int = 0
 
 
 @dataclass(frozen=True)
-class Record:
+class ClusterRecord:
+    """The content of `cluster.json`, from which a cluster is started and reached."""
+
     port: int
     namespace: str
-    """Where kubectl starts."""
+    """The default namespace of kubectl's contexts."""
     nodes: tuple[Node, ...]
     tokens: dict[str, str]
-    """By user."""
+    """The bearer token of each user."""
     format: int = FORMAT_VERSION
 
     @property
@@ -39,6 +43,8 @@ class Record:
 
 @dataclass(frozen=True)
 class ClusterFolder:
+    """The files of one cluster."""
+
     path: Path
 
     @property
@@ -59,7 +65,7 @@ class ClusterFolder:
 
     @property
     def signing_key(self) -> Path:
-        """For service accounts' tokens."""
+        """The key that signs the tokens of service accounts."""
         return self.path / "service-accounts.key"
 
     @property
@@ -72,7 +78,7 @@ class ClusterFolder:
 
     @property
     def crashing(self) -> Path:
-        """The images whose containers crash, one a line. Drills write it."""
+        """The file that lists, one on each line, the images whose containers crash. Drills write it."""
         return self.path / "crashing-images"
 
     def kubeconfig(self, user: str) -> Path:
@@ -81,14 +87,15 @@ class ClusterFolder:
     def log(self, program: str) -> Path:
         return self.path / f"{program}.log"
 
-    def record(self) -> Record:
+    def record(self) -> ClusterRecord:
+        """Read the cluster's record. Refuse one that is damaged or that a newer Bulkhead wrote."""
         try:
             fields = json.loads(self.record_file.read_bytes())
             if fields["format"] > FORMAT_VERSION:
                 raise BulkheadError(f"{self.path} was made by a newer Bulkhead; upgrade bulkhead-lab")
-            return Record(**fields | {"nodes": tuple(Node(**each) for each in fields["nodes"])})
+            return ClusterRecord(**fields | {"nodes": tuple(Node(**node) for node in fields["nodes"])})
         except (ValueError, KeyError, TypeError) as error:
             raise BulkheadError(f"{self.record_file} is damaged ({error}); run `bulkhead cluster down`") from None
 
-    def write_record(self, record: Record) -> None:
+    def write_record(self, record: ClusterRecord) -> None:
         write_atomically(self.record_file, json.dumps(asdict(record), indent=2))

@@ -1,4 +1,7 @@
-"""Each node's state, from its host. A look at a few of the host's files says when a full sample is worth its cost."""
+"""Each node's state, read from its sandbox host.
+
+A full health sample is costly, so one is taken only when a few of the host's files have changed, or the last is old.
+"""
 
 import json
 import re
@@ -15,28 +18,28 @@ from bulkhead.fleet.survey import asking_program
 from bulkhead.sandbox import needs
 from bulkhead.sandbox.cluster.device_plugin import DevicePlugin
 from bulkhead.sandbox.cluster.folder import Node
-from bulkhead.sandbox.cluster.nodes import State
+from bulkhead.sandbox.cluster.nodes import NodeState
 from bulkhead.sandbox.gpu.guest import host as simulated
 from bulkhead.sandbox.hosts import cgroups
 from bulkhead.sandbox.hosts.hosts import Hosts
 from bulkhead.scheduling.kubernetes import marks
 
 _RESAMPLE_SECONDS = 120
-_PATIENCE = "100"  # the agent itself gives up on a hung nvidia-smi well before
+_SAMPLE_TIMEOUT = "100"  # the agent itself gives up on a hung nvidia-smi much sooner
 _UNITS = "run/systemd/units"  # has a link for each unit that runs
 # With one of these, CUDA starts on no GPU of the host.
-_OF_EVERY_GPU = ("fabric-manager", "library-mismatch", "cuda")
+_HOST_WIDE_PROBLEMS = ("fabric-manager", "library-mismatch", "cuda")
 _SLICE = re.compile(r"MIG (\S+) +Device")
 _UNCONFIGURED = DevicePlugin()
 
 
 def usable(health: Health, listing: str, plugin: DevicePlugin = _UNCONFIGURED) -> dict[str, int]:
-    """The GPUs that are on offer, or their MIG slices. `listing` is that of `nvidia-smi -L`.
+    """Count the GPUs, or their MIG slices, that the node offers. `listing` is the output of `nvidia-smi -L`.
 
     A GPU is left out if the plugin would have withdrawn it, or if it fails the health checks.
     """
     devices = Counter({marks.GPU: 0})
-    if any(each.code in _OF_EVERY_GPU for each in health.problems) or (
+    if any(problem.code in _HOST_WIDE_PROBLEMS for problem in health.problems) or (
         _SLICE.search(listing) and not plugin.privileged
     ):
         return dict(devices)
@@ -48,7 +51,7 @@ def usable(health: Health, listing: str, plugin: DevicePlugin = _UNCONFIGURED) -
 
 
 def capacity(health: Health, listing: str, gpus: int) -> dict[str, int]:
-    """All that the host should offer. A GPU that is cut into slices is there only as those."""
+    """Count all that the host should offer. A GPU that is partitioned counts only as its slices."""
     sliced = [slices for gpu in health.gpus if (slices := _slices(gpu, listing))]
     return {marks.GPU: gpus - len(sliced), **Counter(name for slices in sliced for name in slices)}
 
@@ -58,33 +61,36 @@ def _slices(gpu: Gpu, listing: str) -> list[str]:
     return list(map(marks.mig_resource, _SLICE.findall(own)))
 
 
-class Watcher:
+class HostWatcher:
+    """Follows the sandbox's hosts, and keeps the last sample of each."""
+
     def __init__(self, sandbox: Path) -> None:
         self._hosts = Hosts(sandbox)
-        self._sampled: dict[str, tuple[object, float, State]] = {}
+        self._sampled: dict[str, tuple[object, float, NodeState]] = {}
 
-    def states(self, nodes: tuple[Node, ...], plugins: Mapping[str, DevicePlugin]) -> Iterator[tuple[str, State]]:
+    def states(self, nodes: tuple[Node, ...], plugins: Mapping[str, DevicePlugin]) -> Iterator[tuple[str, NodeState]]:
+        """Yield each node's name and state. While the sandbox runs no hosts, every node is nominal."""
         running = self._hosts.running()
         for node in nodes:
             plugin = plugins.get(node.name, _UNCONFIGURED)
-            yield node.name, self._state(node, plugin) if running and node.instance else State.nominal(node)
+            yield node.name, self._state(node, plugin) if running and node.instance else NodeState.nominal(node)
 
-    def _state(self, node: Node, plugin: DevicePlugin) -> State:
+    def _state(self, node: Node, plugin: DevicePlugin) -> NodeState:
         if not (init := cgroups.init_of(f"{self._hosts.folder.tag}/{node.instance}")):
-            return State("its host is not running")
+            return NodeState("its host is not running")
         root = Path(f"/proc/{init}/root")
         if not (root / _UNITS / "invocation:kubelet.service").is_symlink():
-            return State("kubelet.service is not running on its host")
-        signs = (init, plugin, _signs(root))
-        earlier, when, state = self._sampled.get(node.name, (None, 0, State()))
-        if signs != earlier or time.monotonic() - when > _RESAMPLE_SECONDS or state.down:
+            return NodeState("kubelet.service is not running on its host")
+        fingerprint = (init, plugin, _fingerprint(root))
+        earlier, when, state = self._sampled.get(node.name, (None, 0, NodeState()))
+        if fingerprint != earlier or time.monotonic() - when > _RESAMPLE_SECONDS or state.down:
             state = _sample(init, node, plugin)
-            self._sampled[node.name] = signs, time.monotonic(), state
+            self._sampled[node.name] = fingerprint, time.monotonic(), state
         return state
 
 
-def _signs(root: Path) -> list[object]:
-    """They change with the simulated GPU's state, the installed driver and NVIDIA's services."""
+def _fingerprint(root: Path) -> list[object]:
+    """Return values that change with the simulated GPUs' state, the installed driver and NVIDIA's services."""
     found: list[object] = []
     with suppress(OSError):  # the host may be going down
         state = [*(root / simulated.RUN).glob("*.json"), *(root / simulated.HARDWARE).parent.glob("*.json")]
@@ -94,16 +100,19 @@ def _signs(root: Path) -> list[object]:
     return found
 
 
-def _sample(init: int, node: Node, plugin: DevicePlugin) -> State:
-    """With the rollout's own agent, but not over SSH: a kubelet knows its GPUs whatever the network does."""
+def _sample(init: int, node: Node, plugin: DevicePlugin) -> NodeState:
+    """Sample a host with the rollout's agent. It does not use SSH, as a kubelet knows its GPUs without a network."""
     done = processes.run(
-        ["timeout", _PATIENCE, "nsenter", f"--target={init}", "--all", "/usr/bin/python3", "-IS", "-"],
+        ["timeout", _SAMPLE_TIMEOUT, "nsenter", f"--target={init}", "--all", "/usr/bin/python3", "-IS", "-"],
         environment={"PATH": needs.search_path()},
         given=asking_program(),
     )
     if done.returncode:
-        return State(f"its host gave no sample: {processes.last_words(done)}")
+        return NodeState(f"its host gave no sample: {processes.last_words(done)}")
     fields = json.loads(done.stdout)["sample"]
-    sample = gate.Sample(**fields | {"services": {name: gate.Service(**it) for name, it in fields["services"].items()}})
+    services = {name: gate.Service(**service) for name, service in fields["services"].items()}
+    sample = gate.Sample(**fields | {"services": services})
     health = gate.judge(sample, gate.Expected(gpus=node.gpus))
-    return State(devices=usable(health, sample.listing, plugin), capacity=capacity(health, sample.listing, node.gpus))
+    return NodeState(
+        devices=usable(health, sample.listing, plugin), capacity=capacity(health, sample.listing, node.gpus)
+    )

@@ -1,99 +1,111 @@
 """One stand-in kubelet for all of a cluster's nodes."""
 
+from __future__ import annotations
+
 import logging
 import queue
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+from kubernetes import client
 
 from bulkhead.sandbox.cluster import nodes, pods
 from bulkhead.sandbox.cluster.device_plugin import DevicePlugin
 from bulkhead.sandbox.cluster.folder import Node
-from bulkhead.sandbox.cluster.nodes import State
+from bulkhead.sandbox.cluster.nodes import NodeState
 from bulkhead.scheduling.kubernetes import marks
-from bulkhead.scheduling.kubernetes.api import NODES, PODS, Api, ApiError, Object, path_of
+from bulkhead.scheduling.kubernetes.api import Api, ApiError
 
 _HEARTBEAT_SECONDS = 15  # the controller manager waits 50 for one
+_RELIST_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def _until_next_time() -> Iterator[None]:
-    """Everything here is tried again at the next turn."""
+def _retried_later() -> Iterator[None]:
+    """Swallow a failed request, which the next pass repeats. Log it, unless it only lost a race with another writer."""
     try:
         yield
     except ApiError as error:
-        if error.code not in (404, 409):
+        if error.code not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.GONE):
             log.warning("%s", error)
 
 
 class Kubelet:
+    """Registers the nodes and reports the status of nodes and pods, without running any container."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._events: queue.SimpleQueue[tuple[str, Object]] = queue.SimpleQueue()
-        self._pods: dict[str, Object] = {}
-        self._posted: tuple[object, float] = (None, 0)
+        self._events: queue.SimpleQueue[tuple[str, client.V1Pod | client.V1PodList]] = queue.SimpleQueue()
+        self._pods: dict[str, client.V1Pod] = {}
+        self._posted_states: Mapping[Node, NodeState] | None = None
+        self._posted_at = 0.0
 
-    def follow_pods(self) -> None:
-        """For a thread of its own."""
+    def watch_pods(self) -> None:
+        """List and watch the pods for ever, and queue each change for `receive_events`. Run it in its own thread."""
+        list_pods = self._api.core.list_pod_for_all_namespaces
         while True:
-            with _until_next_time():
-                listed = self._api.get(PODS)
+            with _retried_later():
+                listed = list_pods()
                 self._events.put(("LISTED", listed))
-                for event in self._api.watch(PODS, listed["metadata"]["resourceVersion"]):
+                for event in self._api.watch(list_pods, since=listed.metadata.resource_version):
                     self._events.put(event)
-            time.sleep(1)
+            time.sleep(_RELIST_SECONDS)
 
-    def wait(self, seconds: float) -> None:
-        """Until a pod changes, and no longer than this."""
+    def receive_events(self, timeout: float) -> None:
+        """Wait up to `timeout` seconds for a pod to change, and then apply all the changes that are queued."""
         try:
             while True:
-                kind, it = self._events.get(timeout=seconds)
+                kind, subject = self._events.get(timeout=timeout)
                 if kind == "LISTED":
-                    self._pods = {each["metadata"]["uid"]: each for each in it["items"] or ()}
+                    self._pods = {pod.metadata.uid: pod for pod in subject.items}
                 elif kind == "DELETED":
-                    self._pods.pop(it["metadata"]["uid"], None)
+                    self._pods.pop(subject.metadata.uid, None)
                 else:
-                    self._pods[it["metadata"]["uid"]] = it
-                seconds = 0
+                    self._pods[subject.metadata.uid] = subject
+                timeout = 0
         except queue.Empty:
             return
 
     def device_plugins(self) -> dict[str, DevicePlugin]:
         """Return the device plugin of each node that has one."""
-        plugins = ((pod["spec"].get("nodeName"), DevicePlugin.of_pod(pod)) for pod in self._pods.values())
+        plugins = ((pod.spec.node_name, DevicePlugin.of_pod(pod)) for pod in self._pods.values())
         return {node: plugin for node, plugin in plugins if node and plugin}
 
-    def post_nodes(self, states: Mapping[Node, State]) -> None:
-        posted, when = self._posted
-        if states == posted and time.monotonic() - when < _HEARTBEAT_SECONDS:
+    def sync_nodes(self, states: Mapping[Node, NodeState]) -> None:
+        """Make the cluster's nodes match `states`, if those have changed or a heartbeat is due."""
+        if states == self._posted_states and time.monotonic() - self._posted_at < _HEARTBEAT_SECONDS:
             return
-        with _until_next_time():
-            known = {each["metadata"]["name"]: each for each in self._api.items(NODES, labelSelector=marks.POOL)}
-            wanted = {each.name: each.instance for each in states}
-            for name, it in list(known.items()):
-                if wanted.get(name, "") != it["metadata"]["labels"].get(marks.INSTANCE):  # removed or replaced
-                    self._api.delete(f"{NODES}/{name}")
-                    del known[name]
+        core = self._api.core
+        with _retried_later():
+            registered = {node.metadata.name: node for node in core.list_node(label_selector=marks.POOL).items}
+            instances = {node.name: node.instance for node in states}
+            for name, known in list(registered.items()):
+                if instances.get(name, "") != known.metadata.labels.get(marks.INSTANCE):  # removed or replaced
+                    core.delete_node(name)
+                    del registered[name]
             for node, state in states.items():
-                earlier = known[node.name]["status"] if node.name in known else {}
-                status = {"status": nodes.status(node, state, earlier, pods.stamp(time.time()))}
-                if earlier:
-                    self._api.patch(f"{NODES}/{node.name}/status", status)
+                if known := registered.get(node.name):
+                    core.patch_node_status(node.name, nodes.status_patch(node, state, known.status, datetime.now(UTC)))
                 else:
-                    self._api.create(NODES, nodes.registration(node) | status)
-            self._posted = states, time.monotonic()
+                    core.create_node(nodes.registration(node, state, datetime.now(UTC)))
+            self._posted_states, self._posted_at = states, time.monotonic()
 
-    def tend_pods(self, ready: set[str], crashing: set[str]) -> None:
-        """On a node that is down, they stay as they were."""
+    def sync_pods(self, ready_nodes: set[str], crashing_images: set[str]) -> None:
+        """Report each pod's next status, and finish deleting pods. Those on a node that is down stay as they were."""
         for uid, pod in list(self._pods.items()):
-            if pod["spec"].get("nodeName") not in ready:
+            if pod.spec.node_name not in ready_nodes:
                 continue
-            about = pod["metadata"]
-            with _until_next_time():
-                if status := pods.next_status(pod, time.time(), crashing):
-                    change = {"metadata": {"resourceVersion": about["resourceVersion"]}, "status": status}
-                    self._pods[uid] = self._api.patch(f"{path_of(pod)}/status", change)
-                elif about.get("deletionGracePeriodSeconds"):
-                    self._api.delete(path_of(pod), {"gracePeriodSeconds": 0, "preconditions": {"uid": uid}})
+            name, namespace = pod.metadata.name, pod.metadata.namespace
+            with _retried_later():
+                if status := pods.next_status(pod, datetime.now(UTC), crashing_images):
+                    version = client.V1ObjectMeta(resource_version=pod.metadata.resource_version)
+                    patch = client.V1Pod(metadata=version, status=status)
+                    self._pods[uid] = self._api.core.patch_namespaced_pod_status(name, namespace, patch)
+                elif pod.metadata.deletion_grace_period_seconds:
+                    now = client.V1DeleteOptions(grace_period_seconds=0, preconditions=client.V1Preconditions(uid=uid))
+                    self._api.core.delete_namespaced_pod(name, namespace, body=now)

@@ -1,4 +1,4 @@
-"""Who may log in to a cluster, and how each knows that it has reached it."""
+"""A cluster's users, their tokens and kubeconfigs, and the API server's certificate."""
 
 import base64
 import json
@@ -6,16 +6,17 @@ import secrets
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from ipaddress import IPv4Address
+from typing import Any
 
 from bulkhead.files import write_atomically
-from bulkhead.sandbox.cluster.folder import ClusterFolder, Record
+from bulkhead.sandbox.cluster.folder import ClusterFolder, ClusterRecord
 from bulkhead.scheduling.kubernetes import marks
-from bulkhead.scheduling.kubernetes.api import Api, Object
+from bulkhead.scheduling.kubernetes.api import Api
 from bulkhead.spec.names import DEPLOY, PROVISIONER
 
 SCHEDULER, CONTROLLERS, KUBELET = "kube-scheduler", "kube-controller-manager", "kubelet"
 
-# Each user's name and group. The first two have what their access entries give them on EKS.
+# This gives each user's name and group. The first two have what their access entries give them on EKS.
 _USERS = {
     PROVISIONER: (PROVISIONER, "system:masters"),
     DEPLOY: (DEPLOY, marks.DEPLOY_GROUP),
@@ -30,11 +31,13 @@ def new_tokens() -> dict[str, str]:
 
 
 def api(folder: ClusterFolder, user: str) -> Api:
+    """Return a client that logs in to the cluster as `user`."""
     record = folder.record()
     return Api(record.server, folder.certificate.read_text(), lambda: record.tokens[user])
 
 
-def write(folder: ClusterFolder, record: Record) -> None:
+def write(folder: ClusterFolder, record: ClusterRecord) -> None:
+    """Write the files that the control plane needs to check logins, and to log in to itself."""
     if not folder.certificate.exists():
         _write_keys(folder)
     lines = (f"{record.tokens[user]},{name},{name},{group}\n" for user, (name, group) in _USERS.items())
@@ -43,9 +46,9 @@ def write(folder: ClusterFolder, record: Record) -> None:
         write_atomically(folder.kubeconfig(user), kubeconfig({user: (folder, record, user)}))
 
 
-def kubeconfig(contexts: Mapping[str, tuple[ClusterFolder, Record, str]]) -> str:
-    """The first context is the current one."""
-    config: Object = {"apiVersion": "v1", "kind": "Config", "current-context": next(iter(contexts), "")}
+def kubeconfig(contexts: Mapping[str, tuple[ClusterFolder, ClusterRecord, str]]) -> str:
+    """Return a kubeconfig with these contexts, each for one cluster and user. The first is the current one."""
+    config: dict[str, Any] = {"apiVersion": "v1", "kind": "Config", "current-context": next(iter(contexts), "")}
     for name, (folder, record, user) in contexts.items():
         authority = base64.b64encode(folder.certificate.read_bytes()).decode()
         for kind, entry in (
@@ -58,14 +61,15 @@ def kubeconfig(contexts: Mapping[str, tuple[ClusterFolder, Record, str]]) -> str
 
 
 def _write_keys(folder: ClusterFolder) -> None:
+    # Only a new cluster needs these, and importing them would slow every command that reaches a cluster.
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec
 
     key, signing_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
-    for path, each in ((folder.key, key), (folder.signing_key, signing_key)):
-        write_atomically(path, each.private_bytes(pem, serialization.PrivateFormat.TraditionalOpenSSL, plain))
+    for path, secret in ((folder.key, key), (folder.signing_key, signing_key)):
+        write_atomically(path, secret.private_bytes(pem, serialization.PrivateFormat.TraditionalOpenSSL, plain))
     name, start = x509.Name.from_rfc4514_string("CN=Bulkhead sandbox"), datetime.now(UTC) - timedelta(days=1)
     certificate = (
         x509.CertificateBuilder(

@@ -1,32 +1,39 @@
-"""What the stand-in kubelet says of a node."""
+"""What the stand-in kubelet reports about a node."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
+
+from kubernetes import client
 
 from bulkhead.sandbox.cluster.folder import Node
 from bulkhead.scheduling.kubernetes import marks
-from bulkhead.scheduling.kubernetes.api import Object
 
 
 @dataclass(frozen=True)
-class State:
+class NodeState:
+    """Whether a node is Ready, and which GPUs it has."""
+
     down: str = ""
-    """Why it is not Ready."""
+    """The reason why the node is not Ready. It is empty for one that is."""
     devices: Mapping[str, int] = field(default_factory=dict)
-    """How many of each resource may be given out."""
+    """How many of each GPU resource may be given to pods."""
     capacity: Mapping[str, int] = field(default_factory=dict)
-    """How many of each there are, where that is not just the node's whole GPUs."""
+    """How many of each GPU resource there are, where that differs from the node's count of whole GPUs."""
 
     @classmethod
-    def nominal(cls, node: Node) -> "State":
+    def nominal(cls, node: Node) -> NodeState:
+        """Return the state of a Ready node that offers all the GPUs of its instance type."""
         return cls(devices={marks.GPU: node.gpus} if node.gpus else {})
 
 
-UNSAMPLED = State("its host has not been looked at yet")
+UNSAMPLED = NodeState("its host has not been looked at yet")
 
 
-def registration(node: Node) -> Object:
-    """A host's is as the role eks_node has it."""
+def registration(node: Node, state: NodeState, now: datetime) -> client.V1Node:
+    """Return a new node. A GPU host's has the labels and taints that the role eks_node gives it."""
     labels = {
         "kubernetes.io/hostname": node.name,
         "kubernetes.io/os": "linux",
@@ -34,32 +41,53 @@ def registration(node: Node) -> Object:
         marks.ZONE: node.zone,
         marks.POOL: marks.HOSTS if node.instance else marks.SYSTEM,
     }
-    if not node.instance:
-        return {"metadata": {"name": node.name, "labels": labels}}
-    labels |= {marks.GPU_PRESENT: "true", marks.INSTANCE: node.instance}
-    return {
-        "metadata": {"name": node.name, "labels": labels},
-        "spec": {"taints": [marks.GPU_TAINT, marks.CLOSED_TAINT]},
-    }
+    taints = []
+    if node.instance:
+        labels |= {marks.GPU_PRESENT: "true", marks.INSTANCE: node.instance}
+        taints = [client.V1Taint(**marks.GPU_TAINT), client.V1Taint(**marks.CLOSED_TAINT)]
+    return client.V1Node(
+        metadata=client.V1ObjectMeta(name=node.name, labels=labels),
+        spec=client.V1NodeSpec(taints=taints),
+        status=_status(node, state, client.V1NodeStatus(), now),
+    )
 
 
-def status(node: Node, state: State, earlier: Object, now: str) -> Object:
-    """A merge patch. As with the device plugin, a GPU that fails stays in the capacity."""
+def status_patch(node: Node, state: NodeState, earlier: client.V1NodeStatus, now: datetime) -> client.V1Node:
+    """Return the patch that takes a registered node's status from `earlier` to `state`."""
+    return client.V1Node(status=_status(node, state, earlier, now))
+
+
+def _status(node: Node, state: NodeState, earlier: client.V1NodeStatus, now: datetime) -> client.V1NodeStatus:
+    """Build a node's status. As with the real device plugin, a GPU that fails stays in the capacity."""
     size = {"cpu": str(12 * node.gpus or 2), "memory": f"{96 * node.gpus or 8}Gi", "pods": "110"}
-    gone = {name: "0" for name in earlier.get("allocatable", ()) if name.startswith("nvidia.com/")}
+    gone = {name: "0" for name in earlier.allocatable or () if name.startswith("nvidia.com/")}
     allocatable = size | gone | {name: str(count) for name, count in state.devices.items()}
     capacity = {name: str(count) for name, count in state.capacity.items()}
-    ready = {
-        "type": "Ready",
-        "status": str(not state.down),
-        "reason": "KubeletNotReady" if state.down else "KubeletReady",
-        "message": state.down or "the stand-in kubelet is posting ready status",
-    }
-    same = (each for each in earlier.get("conditions", ()) if ready.items() <= each.items())
-    since = next((each["lastTransitionTime"] for each in same), now)
-    return {
-        "capacity": allocatable | ({marks.GPU: str(node.gpus)} if node.gpus else {}) | capacity,
-        "allocatable": allocatable,
-        "conditions": [ready | {"lastHeartbeatTime": now, "lastTransitionTime": since}],
-        "nodeInfo": {"kubeletVersion": "stand-in", "operatingSystem": "linux"},
-    }
+    ready = client.V1NodeCondition(
+        type="Ready",
+        status=str(not state.down),
+        reason="KubeletNotReady" if state.down else "KubeletReady",
+        message=state.down or "the stand-in kubelet is posting ready status",
+        last_heartbeat_time=now,
+        last_transition_time=now,
+    )
+    for condition in earlier.conditions or ():
+        if (condition.type, condition.status, condition.message) == (ready.type, ready.status, ready.message):
+            ready.last_transition_time = condition.last_transition_time
+    return client.V1NodeStatus(
+        capacity=allocatable | ({marks.GPU: str(node.gpus)} if node.gpus else {}) | capacity,
+        allocatable=allocatable,
+        conditions=[ready],
+        node_info=client.V1NodeSystemInfo(
+            kubelet_version="stand-in",
+            operating_system="linux",
+            architecture="",
+            boot_id="",
+            container_runtime_version="",
+            kernel_version="",
+            kube_proxy_version="",
+            machine_id="",
+            os_image="",
+            system_uuid="",
+        ),
+    )

@@ -1,63 +1,82 @@
-"""What becomes of a pod. Nothing is pulled or run: a container lasts for ever, or for as long as its `sleep` says."""
+"""What the stand-in kubelet reports about a pod.
+
+Nothing is pulled or run. A container lasts for ever, unless its command is `sleep` with a number of seconds.
+"""
+
+from __future__ import annotations
 
 import math
 import re
 from collections.abc import Collection
-from datetime import UTC, datetime
+from datetime import datetime
 
-from bulkhead.scheduling.kubernetes.api import Object
+from kubernetes import client
 
-ENDED = ("Succeeded", "Failed")
-_TERMINATED = 143
-_OURS = ("Initialized", "ContainersReady", "Ready")
+from bulkhead.scheduling.kubernetes import objects
 
-
-def stamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+_SIGTERM_STATUS = 143
 
 
-def next_status(pod: Object, now: float, crashing: Collection[str]) -> Object | None:
-    """A merge patch, or None if the status stands."""
-    spec, earlier = pod["spec"], pod["status"]
-    if earlier["phase"] in ENDED:
+def next_status(pod: client.V1Pod, now: datetime, crashing_images: Collection[str]) -> client.V1PodStatus | None:
+    """Return the pod's new status, to be merged into the one that it has, or None if nothing has changed."""
+    if pod.status.phase in ("Succeeded", "Failed"):
         return None
-    started = earlier.get("startTime") or stamp(now)
-    age = now - datetime.fromisoformat(started).timestamp()
-    broken = any(each["image"] in crashing for each in spec["containers"])
+    started = pod.status.start_time or now
+    phase, state = _phase_and_state(pod, started, now, crashing_images)
+    probes = filter(None, (container.readiness_probe for container in pod.spec.containers))
+    delay = max((probe.initial_delay_seconds or 0 for probe in probes), default=0)
+    ready = state.running is not None and (now - started).total_seconds() >= delay
 
-    if "deletionTimestamp" in pod["metadata"]:
-        phase, state = "Failed", _terminated(_TERMINATED, started, now)
-    elif broken and spec["restartPolicy"] == "Never":
-        phase, state = "Failed", _terminated(1, started, now)
-    elif broken:
-        phase, state = "Running", {"waiting": {"reason": "CrashLoopBackOff"}}
-    elif spec["restartPolicy"] != "Always" and age >= max(map(_lifetime, spec["containers"])):
-        phase, state = "Succeeded", _terminated(0, started, now)
-    else:
-        phase, state = "Running", {"running": {"startedAt": started}}
-    delay = max(each.get("readinessProbe", {}).get("initialDelaySeconds", 0) for each in spec["containers"])
-    ready = "running" in state and age >= delay
-
-    conditions = {each["type"]: each for each in earlier.get("conditions", ())}
-    was = [each["state"].keys() for each in earlier.get("containerStatuses", ())[:1]]
-    if (earlier["phase"], conditions.get("Ready", {}).get("status"), was) == (phase, str(ready), [state.keys()]):
+    earlier_states = [_kind(status.state) for status in (pod.status.container_statuses or ())[:1]]
+    if (pod.status.phase, objects.is_ready(pod), earlier_states) == (phase, ready, [_kind(state)]):
         return None
-    for kind in _OURS:
-        conditions[kind] = {"type": kind, "status": str(ready or kind == _OURS[0]), "lastTransitionTime": stamp(now)}
-    shared = {"imageID": "", "ready": ready, "restartCount": int("waiting" in state), "state": state}
-    return {
-        "phase": phase,
-        "startTime": started,
-        "conditions": list(conditions.values()),
-        "containerStatuses": [shared | {"name": it["name"], "image": it["image"]} for it in spec["containers"]],
-    }
+    return client.V1PodStatus(
+        phase=phase,
+        start_time=started,
+        conditions=[
+            client.V1PodCondition(type=kind, status=str(holds), last_transition_time=now)
+            for kind, holds in (("Initialized", True), ("ContainersReady", ready), ("Ready", ready))
+        ],
+        container_statuses=[
+            client.V1ContainerStatus(
+                name=container.name,
+                image=container.image,
+                image_id="",
+                ready=ready,
+                restart_count=1 if state.waiting else 0,
+                state=state,
+            )
+            for container in pod.spec.containers
+        ],
+    )
 
 
-def _terminated(code: int, started: str, now: float) -> Object:
-    reason = "Error" if code else "Completed"
-    return {"terminated": {"exitCode": code, "reason": reason, "startedAt": started, "finishedAt": stamp(now)}}
+def _phase_and_state(
+    pod: client.V1Pod, started: datetime, now: datetime, crashing_images: Collection[str]
+) -> tuple[str, client.V1ContainerState]:
+    """Return the pod's phase, and the state that all its containers share."""
+
+    def terminated(code: int) -> client.V1ContainerState:
+        reason = "Error" if code else "Completed"
+        details = client.V1ContainerStateTerminated(exit_code=code, reason=reason, started_at=started, finished_at=now)
+        return client.V1ContainerState(terminated=details)
+
+    containers, restart_policy = pod.spec.containers, pod.spec.restart_policy
+    if pod.metadata.deletion_timestamp:
+        return "Failed", terminated(_SIGTERM_STATUS)
+    if any(container.image in crashing_images for container in containers):
+        if restart_policy == "Never":
+            return "Failed", terminated(1)
+        return "Running", client.V1ContainerState(waiting=client.V1ContainerStateWaiting(reason="CrashLoopBackOff"))
+    if restart_policy != "Always" and (now - started).total_seconds() >= max(map(_lifetime, containers)):
+        return "Succeeded", terminated(0)
+    return "Running", client.V1ContainerState(running=client.V1ContainerStateRunning(started_at=started))
 
 
-def _lifetime(container: Object) -> float:
-    line = " ".join([*container.get("command", ()), *container.get("args", ())])
+def _kind(state: client.V1ContainerState) -> str:
+    return "running" if state.running else "terminated" if state.terminated else "waiting"
+
+
+def _lifetime(container: client.V1Container) -> float:
+    line = " ".join([*(container.command or ()), *(container.args or ())])
     return float(found[1]) if (found := re.fullmatch(r"(?:sh -c )?sleep ([0-9]+(?:\.[0-9]+)?)", line)) else math.inf

@@ -1,105 +1,126 @@
-"""The few calls that Bulkhead makes to a Kubernetes API server."""
+"""A connection to one cluster through the official Kubernetes client.
+
+The client loads each API class and model on first use, which takes half a second for the core API. Modules therefore
+write `client.V1Pod` where they need it, and do not import such names.
+"""
+
+from __future__ import annotations
 
 import json
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
-from urllib.parse import urlencode
 
+import pydantic
 import urllib3
+from kubernetes import client, watch
 
 from bulkhead.errors import BulkheadError
 
-Object = dict[str, Any]
-
-NODES, PODS = "/api/v1/nodes", "/api/v1/pods"
-_SECONDS = 30
+_REQUEST_SECONDS = 30
 _WATCH_SECONDS = 300
+_CONNECTIONS = 16
 
 
 class ApiError(BulkheadError):
+    """A request to a cluster failed. `code` is the HTTP status of a refusal, and None for any other failure."""
+
     def __init__(self, message: str, code: int | None = None, causes: tuple[str, ...] = ()) -> None:
         super().__init__(message)
         self.code, self.causes = code, causes
-        """With no code, the server did not answer."""
 
 
-def path_of(pod: Object) -> str:
-    return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
+class Api(client.ApiClient):  # type: ignore[misc]
+    """The official client, bound to one cluster, with a timeout on every request and failures raised as `ApiError`.
 
-
-class Api:
-    """Safe under threads. It heeds no proxy and no kubeconfig."""
+    Use `core`, or hand it to another API class, as in `client.AppsV1Api(api)`. Threads may share it. It reads no
+    kubeconfig, in-cluster settings or proxy variables, and it trusts only `authority`, a PEM certificate. It calls
+    `token` for each request, because an EKS token expires after 15 minutes and a rollout can take longer.
+    """
 
     def __init__(self, server: str, authority: str, token: Callable[[], str]) -> None:
-        self.server, self._token = server.rstrip("/"), token
-        try:
-            trust = ssl.create_default_context(cadata=authority)
+        self.server = server.rstrip("/")
+        try:  # Given an empty authority, urllib3 would trust the system's.
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=authority)
         except (ssl.SSLError, TypeError, ValueError):
             raise BulkheadError(f"the certificate authority of {server} is not a certificate") from None
-        self._pool = urllib3.PoolManager(ssl_context=trust, retries=False, timeout=_SECONDS, maxsize=16)
+        configuration = client.Configuration(
+            host=self.server,
+            ca_cert_data=authority,
+            api_key={"BearerToken": ""},
+            proxy="",  # None would take one from the environment
+            retries=False,  # This also refuses redirects. Callers decide what is safe to repeat.
+            connection_pool_maxsize=_CONNECTIONS,
+        )
+        configuration.refresh_api_key_hook = lambda current: current.api_key.update(BearerToken=f"Bearer {token()}")
+        super().__init__(configuration)
+
+    @cached_property
+    def core(self) -> client.CoreV1Api:
+        """The API of nodes and pods."""
+        return client.CoreV1Api(self)
 
     def is_ready(self) -> bool:
-        """True, or an ApiError."""
-        with self._answer("GET", "/readyz", {}, None, timeout=_SECONDS) as answer:
-            return answer.read() == b"ok"
+        """Ask `/readyz`, for which the client has no API class. A server that is still starting raises `ApiError`."""
+        response = self.call_api(*self.param_serialize("GET", "/readyz", auth_settings=["BearerToken"]))
+        return bool(response.data == b"ok")
 
-    def get(self, path: str, **query: str) -> Object:
-        return self._json("GET", path, query)
+    def watch(self, list_method: Callable[..., Any], *arguments: str, since: str) -> Iterator[tuple[str, Any]]:
+        """Yield the type and the object of each change after the resource version `since`, for up to five minutes.
 
-    def items(self, path: str, **query: str) -> list[Object]:
-        return list(self.get(path, **query)["items"] or ())
-
-    def create(self, path: str, body: Object, **query: str) -> Object:
-        return self._json("POST", path, query, body)
-
-    def patch(self, path: str, body: Object) -> Object:
-        """A JSON merge patch. With a resourceVersion in it, the answer is 409 if the object has changed since."""
-        return self._json("PATCH", path, {}, body)
-
-    def delete(self, path: str, options: Object | None = None) -> Object:
-        return self._json("DELETE", path, {}, options)
-
-    def watch(self, path: str, since: str) -> Iterator[tuple[str, Object]]:
-        """Each change's type and object, for a few minutes or until the server can no longer tell them."""
-        query = {"watch": "true", "resourceVersion": since, "timeoutSeconds": str(_WATCH_SECONDS)}
-        with self._answer("GET", path, query, None, timeout=_WATCH_SECONDS + _SECONDS) as answer:
-            for event in map(json.loads, answer):
-                if event["type"] == "ERROR":
-                    return
+        `list_method` is one such as `core.list_namespaced_pod`. If the server has forgotten that version, the error's
+        code is 410, and the caller must list the objects again.
+        """
+        events = watch.Watch().stream(
+            list_method,
+            *arguments,
+            resource_version=since,
+            timeout_seconds=_WATCH_SECONDS,
+            _request_timeout=_WATCH_SECONDS + _REQUEST_SECONDS,
+        )
+        with self._translating_errors():
+            for event in filter(None, events):
                 yield event["type"], event["object"]
 
-    def _json(self, method: str, path: str, query: dict[str, str], body: Object | None = None) -> Object:
-        with self._answer(method, path, query, body, timeout=_SECONDS) as answer:
-            return dict(json.loads(answer.read()))
+    def call_api(self, method: str, url: str, *request: Any, _request_timeout: float | None = None) -> Any:
+        """Send a request. Every method of every API class comes through here, and by itself would wait for ever."""
+        with self._translating_errors():
+            response = super().call_api(method, url, *request, _request_timeout=_request_timeout or _REQUEST_SECONDS)
+            if response.status >= 300:
+                raise _refusal(response.status, response.read())
+            if "watch=true" not in url:
+                response.read()  # The response keeps its body, so a connection can break only inside this block.
+            return response
+
+    def response_deserialize(self, *arguments: Any, **options: Any) -> Any:
+        """Turn a response into its model."""
+        with self._translating_errors():
+            return super().response_deserialize(*arguments, **options)
 
     @contextmanager
-    def _answer(
-        self, method: str, path: str, query: dict[str, str], body: Object | None, timeout: float
-    ) -> Iterator[urllib3.BaseHTTPResponse]:
-        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+    def _translating_errors(self) -> Iterator[None]:
+        cluster = f"the cluster at {self.server}"
         try:
-            answer = self._pool.request(
-                method,
-                f"{self.server}{path}?{urlencode(query)}",
-                body=None if body is None else json.dumps(body),
-                headers={"Authorization": f"Bearer {self._token()}", "Content-Type": kind},
-                timeout=timeout,
-                preload_content=False,
-            )
-            with answer:
-                if answer.status >= 300:
-                    raise _refusal(answer.status, answer.read())
-                yield answer
-        except (urllib3.exceptions.HTTPError, ValueError) as error:
-            raise ApiError(f"the cluster at {self.server} does not answer: {error}") from None
+            yield
+        except urllib3.exceptions.HTTPError as error:
+            raise ApiError(f"{cluster} does not answer: {error}") from None
+        except client.ApiException as error:  # a TLS failure, with status 0, or an error event in a watch
+            reason = " ".join(str(error.reason).split())
+            raise ApiError(f"a request to {cluster} failed: {reason}", error.status or None) from None
+        except pydantic.ValidationError as error:  # Its own text quotes values, and a pod's can be secret.
+            field = ".".join(map(str, (error.title, *error.errors()[0]["loc"])))
+            raise ApiError(f"{cluster} sent a {field} that its client cannot read; upgrade `kubernetes`") from None
+        except ValueError:  # The text of one about an invalid header quotes the token.
+            raise ApiError(f"the token for {cluster} is malformed, or its answer is not JSON") from None
 
 
 def _refusal(code: int, body: bytes) -> ApiError:
+    """Make an error from the `Status` object that an API server sends. A load balancer may send anything."""
     try:
         status = json.loads(body)
-        causes = tuple(each.get("message", "") for each in status.get("details", {}).get("causes", ()))
+        causes = tuple(cause.get("message", "") for cause in status.get("details", {}).get("causes", ()))
         return ApiError(f"the cluster refused: {status['message']}", code, causes)
     except (ValueError, KeyError, AttributeError):
         return ApiError(f"the cluster answered with status {code}", code)

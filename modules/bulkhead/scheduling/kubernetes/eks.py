@@ -1,4 +1,4 @@
-"""A tenant's EKS cluster, as the role that a caller has assumed."""
+"""Logging in to a tenant's EKS cluster as the role that a caller has assumed."""
 
 import base64
 from collections.abc import Callable
@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
 
 def token(caller: "Caller", cluster: str) -> str:
-    """What `aws eks get-token` makes: a signed question to STS of who the caller is, good for this cluster only."""
-    keys = (caller.settings[f"aws_{part}"] for part in ("access_key_id", "secret_access_key", "session_token"))
+    """Return the token that `aws eks get-token` would: a presigned GetCallerIdentity request, for this cluster only."""
+    keys = (caller.settings[name] for name in ("aws_access_key_id", "aws_secret_access_key", "aws_session_token"))
     url = f"https://sts.{caller.region}.amazonaws.com/?Action=GetCallerIdentity&Version=2011-06-15"
     request = AWSRequest("GET", url, headers={"x-k8s-aws-id": cluster})
     SigV4QueryAuth(Credentials(*keys), "sts", caller.region, expires=60).add_auth(request)
@@ -26,6 +26,7 @@ def token(caller: "Caller", cluster: str) -> str:
 
 
 def connect(lab: "Lab", tenant: "Tenant", caller: Callable[[], "Caller"]) -> Api:
+    """Return a client for the tenant's cluster. `caller` is asked for each request, so it can renew its credentials."""
     cluster = enrolment.describe(lab, tenant.name, caller())
     authority = base64.b64decode(cluster["certificateAuthority"]["data"]).decode(errors="replace")
     return Api(cluster["endpoint"], authority, lambda: token(caller(), cluster["name"]))

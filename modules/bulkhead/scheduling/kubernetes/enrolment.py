@@ -1,4 +1,4 @@
-"""What a host must know of its tenant's EKS cluster to join it, and Argo CD to log in."""
+"""The details of an EKS cluster that a host needs to join it, and that Argo CD needs to log in to it."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -23,6 +23,7 @@ class Entry:
 
 
 def describe(lab: "Lab", owner: str, caller: "Caller") -> "Item":
+    """Return EKS's description of the cluster of a tenant or of the platform. Fail if it has no endpoint yet."""
     name = names.account(lab.name, owner)
     found: Item = caller.one("eks describe_cluster", absent="ResourceNotFoundException", name=name).get("cluster", {})
     if not found.get("endpoint"):
@@ -37,7 +38,7 @@ def entry(lab: "Lab", tenant: "Tenant", caller: "Caller") -> Entry:
 
 
 def variables(lab: "Lab", tenant: "Tenant", caller: "Caller") -> dict[str, str]:
-    """For the role eks_node. `caller` is the tenant's deploy role."""
+    """Return the variables of the Ansible role eks_node. `caller` is the tenant's deploy role."""
     if "kubernetes" not in tenant.gpu_hosts.schedulers:
         return {}
     cluster = describe(lab, tenant.name, caller)

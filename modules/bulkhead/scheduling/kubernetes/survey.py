@@ -1,15 +1,20 @@
-"""A cluster's nodes, as a person wants to see them."""
+"""A summary of each node of a cluster, for `bulkhead cluster status`."""
+
+from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
 
-from bulkhead.scheduling.kubernetes import marks
-from bulkhead.scheduling.kubernetes.api import NODES, PODS, Api, Object
-from bulkhead.scheduling.kubernetes.drain import ALIVE, gpus_of
+from kubernetes import client
+
+from bulkhead.scheduling.kubernetes import marks, objects
+from bulkhead.scheduling.kubernetes.api import Api
 
 
 @dataclass(frozen=True)
 class Node:
+    """A node's state and its GPUs. A MIG slice counts as one GPU."""
+
     name: str
     pool: str
     zone: str
@@ -17,9 +22,9 @@ class Node:
     ready: bool
     message: str
     closed: bool
-    """By Bulkhead."""
+    """Whether Bulkhead has closed the node to new pods."""
     cordoned: bool
-    """By someone else."""
+    """Whether someone else has cordoned the node."""
     gpus: int
     gpus_in_use: int
     gpus_withdrawn: int
@@ -28,26 +33,26 @@ class Node:
 
 
 def nodes(api: Api) -> list[Node]:
+    """Return a summary of every node."""
     in_use = Counter[str]()
-    for pod in api.items(PODS, fieldSelector=ALIVE):
-        in_use[pod["spec"].get("nodeName", "")] += gpus_of(pod)
-    return [_node(each, in_use[each["metadata"]["name"]]) for each in api.items(NODES)]
+    for pod in api.core.list_pod_for_all_namespaces(field_selector=objects.UNFINISHED_PODS).items:
+        in_use[pod.spec.node_name] += objects.requested_gpus(pod)
+    return [_summarise(node, in_use[node.metadata.name]) for node in api.core.list_node().items]
 
 
-def _node(node: Object, in_use: int) -> Node:
-    labels, status = node["metadata"].get("labels", {}), node["status"]
-    ready: Object = next((each for each in status.get("conditions", ()) if each["type"] == "Ready"), {})
+def _summarise(node: client.V1Node, gpus_in_use: int) -> Node:
+    labels, ready = node.metadata.labels or {}, objects.ready_condition(node)
     return Node(
-        name=node["metadata"]["name"],
+        name=node.metadata.name,
         pool=labels.get(marks.POOL, ""),
         zone=labels.get(marks.ZONE, ""),
         instance=labels.get(marks.INSTANCE),
-        ready=marks.is_ready(node),
-        message=ready.get("message", "it has not reported"),
-        closed=marks.is_closed(node),
-        cordoned=node["spec"].get("unschedulable", False),
-        gpus=marks.gpus_in(status.get("allocatable", {})),
-        gpus_in_use=in_use,
-        gpus_withdrawn=marks.withdrawn_gpus(node),
-        problem=marks.gpu_shortfall(node),
+        ready=objects.is_ready(node),
+        message=(ready and ready.message) or "it has not reported",
+        closed=objects.is_closed(node),
+        cordoned=bool(node.spec.unschedulable),
+        gpus=objects.count_gpus(node.status.allocatable),
+        gpus_in_use=gpus_in_use,
+        gpus_withdrawn=objects.withdrawn_gpus(node),
+        problem=objects.gpu_shortfall(node),
     )
