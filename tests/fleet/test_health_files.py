@@ -30,7 +30,7 @@ SAVED_AS = {
     "plain": str.encode,
     "marked": lambda text: text.encode("utf-8-sig"),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "unmarked-utf-16": lambda text: text.encode("utf-16-le"),
+    "marked-big-endian": lambda text: f"\ufeff{text}".encode("utf-16-be"),
     "gzip": lambda text: gzip.compress(text.encode("utf-16")),
     "terminal": lambda text: f"\x1b[32mme@gpu-1\x1b[0m:~$ run <it>\nwarning: a & b\n{text}me@gpu-1:~$ ".encode(),
     "invalid-bytes": lambda text: b"\xc3\x28\xff\n" + text.encode().replace(b"python", b"\xe9\xff"),
@@ -87,6 +87,7 @@ def test_a_fault_before_the_cut_still_fails(judge):
 REFUSED = {
     "it is empty": lambda: "\n",
     "not a report": lambda: bytes(range(256)),
+    "UTF-16 with a byte-order mark": lambda: XML.encode("utf-16-le"),
     "table": lambda: "| NVIDIA-SMI 580.95.05   Driver Version: 580.95.05 |",
     "more than one report": lambda: XML * 2,
     "save one run": lambda: TEXT * 2,

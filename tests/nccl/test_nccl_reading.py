@@ -32,7 +32,10 @@ PREFIXES = {
 SAVED_AS = {
     "marked": lambda text: text.encode("utf-8-sig"),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "unmarked-utf-16": lambda text: text.encode("utf-16-be"),
+    "marked-big-endian": lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    "after-a-crash": lambda text: text.replace(
+        "\ngpu-1:703:903 [1] init", "\n" + "\0" * 4000 + "gpu-1:703:903 [1] init"
+    ),
     "gzip": lambda text: gzip.compress(text[:99].encode()) + gzip.compress(text[99:].encode()),
     "gzip-utf-16": lambda text: gzip.compress(text.encode("utf-16")),
     "bzip2": lambda text: bz2.compress(text.encode(), 1),
@@ -82,6 +85,15 @@ def test_a_prefix_gives_the_rank_when_nccl_does_not(read, job, name):
 def test_encodings(read, job, save):
     text = "\n".join([*job.start(), job.warn(3, job.SHM), ""])
     assert found(read(save(text))) == (5, 3, "gpu-1", "shared-memory")
+
+
+def test_the_sieve_finds_every_keyword_that_a_plain_search_does():
+    keywords, chance = (*sieve.KEYWORDS, *sieve.TABLE_KEYWORDS), random.Random(1)
+    pieces = [*keywords, *(keyword[1:] for keyword in keywords), *[b"\n", b"0", b"a", b"e", b"7f", b" "] * 10]
+    for _ in range(50):
+        block = b"".join(chance.choices(pieces, k=200)) * 2
+        expected = [place for place in range(len(block)) for keyword in keywords if block.startswith(keyword, place)]
+        assert sorted(sieve._places(block, keywords)) == expected
 
 
 def test_lines_that_ran_together(read, job):
@@ -138,7 +150,7 @@ def test_secrets_stay_out(read, job, secret):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (gzip.compress(b"x" * 999)[:-9], "cut short"),
+        (gzip.compress(b"x" * 999)[:-9], "incomplete"),
         (b"PK\x03\x04", "zip archive"),
         (gzip.compress(bytes(257) + b"ustar"), "tar archive"),
         (random.Random(1).randbytes(4000), "not text"),

@@ -1,5 +1,5 @@
-"""Why a distributed job failed, told from the logs of its ranks.
+"""Finding out from the logs of its ranks why a distributed job failed.
 
-`sources` reads bytes, `sieve` keeps the few lines that may matter, `messages` says who wrote each and when, and `signs`
-what it means. `evidence` and `roster` remember that in bounded memory, and `triage` weighs it.
+`sources` reads the files, and `sieve` keeps the few lines that may matter. `messages` says who wrote each line and
+when, and `signs` says what it means. `evidence` and `roster` collect that in bounded memory, and `triage` weighs it.
 """

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-_MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _STAMP = re.compile(
     rf"""(?<![\w.:-])(?:
         (?: (?P<year>20\d\d)[-/](?P<month>\d\d)[-/](?P<day>\d\d)[T\ _]
@@ -20,23 +20,25 @@ _LEAP_YEAR = 2000
 
 
 class Stamp(NamedTuple):
+    """A time as a log wrote it, and what it means."""
+
     text: str
     moment: datetime  # a time with no zone is taken as UTC
     has_year: bool
     has_zone: bool
 
     def seconds(self, near: datetime) -> float:
-        """With no year of its own, it has the one that brings it closest to `near`."""
+        """Return the seconds since 1970. A time with no year is given the one that brings it closest to `near`."""
         if self.has_year:
             return self.moment.timestamp()
         day = self.moment.replace(day=min(self.moment.day, 28))  # so that 29 February fits any year
         rest = (self.moment - day).total_seconds()
         candidates = (day.replace(year=near.year + step).timestamp() + rest for step in (-1, 0, 1))
-        return min(candidates, key=lambda each: abs(each - near.timestamp()))
+        return min(candidates, key=lambda seconds: abs(seconds - near.timestamp()))
 
 
-def at(text: str, start: int) -> int | None:
-    """Where the time that starts here ends."""
+def end_of_stamp(text: str, start: int) -> int | None:
+    """Return the end of the time that begins at `start`, or None if none begins there."""
     return found.end() if (found := _STAMP.match(text, start)) else None
 
 
@@ -45,6 +47,7 @@ def first_in(text: str) -> Stamp | None:
 
 
 def last_in(lines: str) -> Stamp | None:
+    """Return the time of the last line that has one."""
     return next(filter(None, (first_in(line[:100]) for line in reversed(lines.splitlines()))), None)
 
 

@@ -1,4 +1,4 @@
-"""Read the logs, and remember the first time that each process showed each sign."""
+"""Reading the logs, and keeping the first time that each process showed each sign."""
 
 import re
 from collections import Counter, defaultdict
@@ -8,10 +8,10 @@ from pathlib import Path
 
 from bulkhead.errors import InputError
 from bulkhead.nccl import clock, quoting, sources
-from bulkhead.nccl.messages import Message, Speaker, messages, number
-from bulkhead.nccl.roster import Member, Roster
+from bulkhead.nccl.messages import Author, Message, messages, number
+from bulkhead.nccl.roster import JobProcess, Roster
 from bulkhead.nccl.sieve import Excerpt, Sieve
-from bulkhead.nccl.signs import RESULT_ROW, UNKNOWN_WARNING, Role, Sign, sign_of
+from bulkhead.nccl.signs import RESULT_ROW, UNKNOWN_WARNING, Sign, SignRole, sign_of
 
 MAX_EVENTS = 50_000
 _MAX_CHOICES = 16
@@ -39,130 +39,140 @@ _OWN_RANK = re.compile(r"(?:\[(?:PG [^\]]{1,80} )?Rank |Duplicate GPU detected ?
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class LogEvent:
+    """The first line in which one process showed one sign."""
+
     file: str
     line: int
-    speaker: Speaker
-    said_rank: int | None
+    author: Author
+    stated_rank: int | None
     sign: Sign
     text: str
     stamp: clock.Stamp | None
-    earlier_stamp: clock.Stamp | None  # on the nearest line above that has one
+    earlier_stamp: clock.Stamp | None  # the time of the nearest line above that has one
 
 
-class Evidence:
+class LogEvidence:
+    """All that is kept from a job's logs. Its size does not grow with theirs."""
+
     def __init__(self) -> None:
         self.roster = Roster()
         self.files: list[str] = []
         self.not_text: list[str] = []
-        self.versions: dict[str, str] = {}  # each with the place where it was first seen
+        self.versions: dict[str, str] = {}  # each NCCL version, and the place where it was first seen
         self.networks: dict[str, str] = {}
-        self.survived: dict[Sign, Event] = {}
-        self.empty, self.heard_nccl, self.dropped_repeats, self.full = True, False, False, False
+        self.survived: dict[Sign, LogEvent] = {}
+        self.empty, self.has_nccl_lines, self.dropped_repeats, self.full = True, False, False, False
         self.test_runs: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
-        """For each file of nccl-tests, how often each of a run's opening lines is still owed a summary."""
-        self._events: dict[tuple[str, Speaker, int | None, Sign], Event] = {}
+        """For each file of nccl-tests, this counts the opening lines of runs that no summary has closed yet."""
+        self._events: dict[tuple[str, Author, int | None, Sign], LogEvent] = {}
         self._signs: set[Sign] = set()
-        self._doubts: defaultdict[tuple[str | None, int | None], list[Event]] = defaultdict(list)
-        self._summary = Speaker()
-        self._quoting: Speaker | None = None
+        self._doubtful_events: defaultdict[tuple[str | None, int | None], list[LogEvent]] = defaultdict(list)
+        self._summary = Author()
+        self._expecting_quote_from: Author | None = None
 
     @property
-    def events(self) -> list[Event]:
-        """In the order read."""
+    def events(self) -> list[LogEvent]:
+        """The events, in the order in which they were read."""
         return list(self._events.values())
 
-    def read(self, source: sources.Source) -> None:
+    def read(self, source: sources.LogFile) -> None:
         sieve, name = Sieve(), source.name
         for excerpt in sieve.excerpts(source.chunks()):
-            news = [self._hear(name, excerpt, message) for message in messages(excerpt.text)]
-            sieve.told(excerpt, news=any(news))
+            is_new = [self._take_message(name, excerpt, message) for message in messages(excerpt.text)]
+            sieve.note_result(excerpt, is_new=any(is_new))
         self.files.append(name)
         self.empty &= sieve.empty
-        self.heard_nccl |= sieve.heard_nccl
+        self.has_nccl_lines |= sieve.has_nccl_lines
         self.dropped_repeats |= sieve.dropped_repeats
 
-    def _hear(self, file: str, excerpt: Excerpt, message: Message) -> bool:
-        """Whether it told anything new."""
-        self.heard_nccl |= message.by_nccl
-        news = self._note_member(file, message) | self._note_test_run(file, message.text)
+    def _take_message(self, file: str, excerpt: Excerpt, message: Message) -> bool:
+        """Record what a message says, and return whether any of it was new."""
+        self.has_nccl_lines |= message.by_nccl
+        is_new = self._note_member(file, message) | self._note_test_run(file, message.text)
         for pattern, seen in ((_VERSION, self.versions), (_NETWORK, self.networks)):
             if (found := pattern.search(message.text)) and len(seen) < _MAX_CHOICES:
                 seen.setdefault(found[1], f"{file}:{excerpt.number}")
-                self.heard_nccl = True
+                self.has_nccl_lines = True
         if not (sign := self._sign(message)):
-            return news
-        speaker = message.speaker if message.by_nccl else self._subject(message)
-        said = int(found[1]) if (found := _OWN_RANK.search(message.text)) else None
-        key = (file, Speaker(), None, sign) if sign.role is Role.HARMLESS else (file, speaker, said, sign)
+            return is_new
+        author = message.author if message.by_nccl else self._subject(message)
+        stated = int(found[1]) if (found := _OWN_RANK.search(message.text)) else None
+        key = (file, Author(), None, sign) if sign.role is SignRole.HARMLESS else (file, author, stated, sign)
         if key in self._events:
-            return news
+            return is_new
         if len(self._events) >= MAX_EVENTS and sign in self._signs:
             self.full = True
-            return news
+            return is_new
         stamp = clock.first_in(message.front)
         earlier = None if stamp else clock.last_in(quoting.uncoloured(excerpt.before().decode(errors="replace")))
-        event = Event(file, excerpt.number, speaker, said, sign, quoting.quote(message.text), stamp, earlier)
+        event = LogEvent(file, excerpt.number, author, stated, sign, quoting.quote(message.text), stamp, earlier)
         self._events[key] = event
         self._signs.add(sign)
-        if sign.role is Role.DOUBTFUL:
-            self._doubts[speaker.host, speaker.pid].append(event)
+        if sign.role is SignRole.DOUBTFUL:
+            self._doubtful_events[author.host, author.pid].append(event)
         return True
 
     def _note_test_run(self, file: str, text: str) -> bool:
-        """Whether the line is of nccl-tests' table. Its rows differ only in their numbers, and none may be skipped."""
+        """Return whether the line is part of nccl-tests' table, whose rows must never be dropped as repeats."""
         if ("#" in text or "minBytes" in text or "busbw" in text) and (start := _TESTS_START.search(text)):
             self.test_runs[file][start.lastgroup] += 1
         elif _TESTS_END.search(text):
             self.test_runs[file] -= Counter(self.test_runs[file].keys())
         else:
             return file in self.test_runs and bool(_TESTS_ROW.search(text))
-        self.heard_nccl = True
+        self.has_nccl_lines = True
         return True
 
     def _sign(self, message: Message) -> Sign | None:
-        """After `Last error:` PyTorch quotes NCCL's last warning, which without NCCL_DEBUG is shown nowhere else."""
-        quoted = message.speaker == self._quoting and not message.by_nccl
-        self._quoting = message.speaker if message.text.endswith("Last error:") else None
+        """Return a message's sign.
+
+        After `Last error:`, PyTorch quotes NCCL's last warning, which without NCCL_DEBUG is shown nowhere else.
+        """
+        quoted = message.author == self._expecting_quote_from and not message.by_nccl
+        self._expecting_quote_from = message.author if message.text.endswith("Last error:") else None
         if quoted and (sign := sign_of(message.text, "WARN", by_nccl=True)) is not UNKNOWN_WARNING:
             return sign
         return sign_of(message.text, message.level, by_nccl=message.by_nccl)
 
-    def _subject(self, message: Message) -> Speaker:
-        speaker, text = message.speaker, message.text
+    def _subject(self, message: Message) -> Author:
+        """Return the process that a message is about. For a launcher's report, that is not its author."""
+        author, text = message.author, message.text
         if text.startswith("exitcode :"):
-            speaker = speaker._replace(host=self._summary.host, rank=self._summary.rank)
+            author = author._replace(host=self._summary.host, rank=self._summary.rank)
         if found := _ABOUT_PID.search(text):
-            speaker = speaker._replace(pid=int(found[1]), task=None)
+            author = author._replace(pid=int(found[1]), task=None)
         if found := _ABOUT_HOST.search(text):
-            speaker = speaker._replace(host=found[1])
+            author = author._replace(host=found[1])
         if found := _ABOUT_TASK.search(text):
-            speaker = speaker._replace(task=int(found[1]))
-        return speaker
+            author = author._replace(task=int(found[1]))
+        return author
 
     def _note_member(self, file: str, message: Message) -> bool:
-        speaker, text = message.speaker, message.text
-        if message.by_nccl and speaker.pid is not None:
+        """Add what a message says about its process to the roster, and return whether that was new."""
+        author, text = message.author, message.text
+        if message.by_nccl and author.pid is not None:
             joined = _JOINED.search(text) if message.level == "INFO" else None
             if joined and joined["device"]:
-                speaker = speaker._replace(gpu=int(joined["device"]))
+                author = author._replace(gpu=int(joined["device"]))
             count = len(self.roster.members)
-            member = self.roster.member(file, speaker)
+            member = self.roster.member(file, author)
             return bool(joined and self._join(member, joined)) or len(self.roster.members) > count
         if found := _TESTS_BANNER.search(text):
-            member = self.roster.member(file, Speaker(speaker.label, found[3], int(found[2]), int(found[4])))
+            member = self.roster.member(file, Author(author.label, found[3], int(found[2]), int(found[4])))
             member.launched_as = int(found[1])
             return True
-        if found := _SUMMARY.match(text):  # torchrun's, which gives the host, the rank and the exit code a line each
+        if found := _SUMMARY.match(text):  # torchrun's summary has a line each for the host, rank and exit code
             host = found["host"].partition(".")[0] if found["host"] else self._summary.host
-            self._summary = Speaker(host=host, rank=number(found["rank"]))
+            self._summary = Author(host=host, rank=number(found["rank"]))
             return True
         if text.startswith("exitcode :") and (found := _ABOUT_PID.search(text)) and self._summary.rank is not None:
-            reported = Speaker(speaker.label, self._summary.host, int(found[1]))
+            reported = Author(author.label, self._summary.host, int(found[1]))
             self.roster.member(file, reported).launched_as = self._summary.rank
         return False
 
-    def _join(self, member: Member, joined: re.Match[str]) -> bool:
+    def _join(self, member: JobProcess, joined: re.Match[str]) -> bool:
+        """Note that a process has joined a communicator, and return whether that was new."""
         size, text = int(joined["size"]), joined.string
         larger, completes = size > member.size, "Init COMPLETE" in text and not member.completed
         if larger:
@@ -175,14 +185,15 @@ class Evidence:
         member.started |= "Init START" in text
         member.completed |= "COMPLETE" in text
         if completes:  # so whatever it warned of until now did not stop it
-            for event in self._doubts.pop((member.host, member.pid), ()):
-                del self._events[event.file, event.speaker, event.said_rank, event.sign]
+            for event in self._doubtful_events.pop((member.host, member.pid), ()):
+                del self._events[event.file, event.author, event.stated_rank, event.sign]
                 self.survived.setdefault(event.sign, event)
         return (larger or completes) and not self.roster.full
 
 
-def gather(paths: Iterable[Path]) -> Evidence:
-    evidence = Evidence()
+def gather(paths: Iterable[Path]) -> LogEvidence:
+    """Read the logs in these files and folders."""
+    evidence = LogEvidence()
     for source in sources.find(paths):
         try:
             evidence.read(source)

@@ -1,17 +1,19 @@
-"""What triage answers."""
+"""The result of a triage."""
 
 from dataclasses import dataclass
 from enum import StrEnum
 
 
 class Verdict(StrEnum):
+    """Whether the logs show that the job failed."""
+
     CLEAN = "clean"
     FAILED = "failed"
     UNKNOWN = "unknown"
 
 
 class Confidence(StrEnum):
-    """A log never proves its cause, so nothing is above likely."""
+    """How sure a cause is. A log never proves its cause, so nothing is above likely."""
 
     LIKELY = "likely"
     POSSIBLE = "possible"
@@ -19,7 +21,7 @@ class Confidence(StrEnum):
 
 @dataclass(frozen=True)
 class Rank:
-    """One process on one GPU. None is what the logs do not say."""
+    """One process on one GPU. A field is None where the logs do not say."""
 
     rank: int | None = None
     host: str | None = None
@@ -30,6 +32,8 @@ class Rank:
 
 @dataclass(frozen=True)
 class Line:
+    """A line of a log, with the process that it is about."""
+
     file: str
     line: int
     host: str | None
@@ -41,7 +45,9 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Cause:
+class SuspectedCause:
+    """A possible cause of the failure, with the check that would settle it."""
+
     id: str
     summary: str
     next_check: str
@@ -51,12 +57,14 @@ class Cause:
 
 @dataclass(frozen=True)
 class Triage:
+    """What the logs of one job show, and what they cannot."""
+
     verdict: Verdict
     first_error: Line | None
-    causes: tuple[Cause, ...]
-    other_errors: tuple[Line, ...]  # the first of each further kind
+    causes: tuple[SuspectedCause, ...]
+    other_errors: tuple[Line, ...]  # the first error of each other kind
     set_aside: tuple[Line, ...]  # one for each rank that only timed out or lost a peer
-    silent: tuple[Rank, ...]  # alive in the logs, and not among those who waited
+    silent: tuple[Rank, ...]  # the ranks that the logs show, but that did not report waiting
     harmless: tuple[Line, ...]
     limits: tuple[str, ...]
     ranks: tuple[Rank, ...]
@@ -65,12 +73,13 @@ class Triage:
 
 
 def spans(numbers: set[int], most: int = 12) -> str:
-    """Such as `0-2, 5`."""
-    firsts = sorted(each for each in numbers if each - 1 not in numbers)
-    lasts = sorted(each for each in numbers if each + 1 not in numbers)
+    """Write numbers as ranges, such as `0-2, 5`."""
+    firsts = sorted(number for number in numbers if number - 1 not in numbers)
+    lasts = sorted(number for number in numbers if number + 1 not in numbers)
     parts = [str(first) if first == last else f"{first}-{last}" for first, last in zip(firsts, lasts, strict=True)]
     return ", ".join(parts[:most]) + (", ..." if len(parts) > most else "")
 
 
 def named(ranks: set[int]) -> str:
+    """Name some ranks for a sentence, as in `ranks 0-2, 5`."""
     return f"rank{'' if len(ranks) == 1 else 's'} {spans(ranks)}"

@@ -1,4 +1,4 @@
-"""Make a piece of a log fit to show: no secrets, and nothing that a terminal would obey."""
+"""Making a piece of a log fit to show, with no secrets and nothing that a terminal would obey."""
 
 import re
 
@@ -19,7 +19,7 @@ _SECRETS = [
     re.compile(r"(://[^\s?]+\?)\S+"),  # a signed URL
     re.compile(r"()(?:\b(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[a-z]-|nvapi-)|AKIA|ASIA|AIza|eyJ)[\w.-]{12,}"),
     re.compile(r"(PRIVATE KEY-----).*"),
-    # Whatever else looks random.
+    # This hides whatever else looks random.
     re.compile(r"()\b[0-9a-f]{32,}|(?<![\w+/])(?=[\w+/]*\d)(?=[\w+/]*[a-z])(?=(?:[\w+/]*?[A-Z]){8})[A-Za-z0-9+/]{32,}"),
 ]
 
@@ -35,5 +35,6 @@ def without_secrets(text: str) -> str:
 
 
 def quote(text: str) -> str:
+    """Return a message as a report may show it: printable, without secrets, and not too long."""
     text = without_secrets("".join(filter(str.isprintable, text)))
     return text if len(text) <= MAX_QUOTE else text[: MAX_QUOTE - 3] + "..."

@@ -1,4 +1,4 @@
-"""What a message means. The first sign that matches wins, so the particular stand before the general."""
+"""What a message means. The first sign that matches wins, so particular signs come before general ones."""
 
 import re
 from dataclasses import dataclass
@@ -6,28 +6,32 @@ from enum import Enum, auto
 from functools import lru_cache
 
 
-class Role(Enum):
-    FAULT = auto()  # it went wrong here
+class SignRole(Enum):
+    """The part that a message plays in a failure."""
+
+    FAULT = auto()  # something went wrong in this process
     UNANSWERED = auto()  # the network gave up: a fault, unless the peer had died
     DEATH = auto()  # a process was killed. Whoever reports that does so late
-    EXCEPTION = auto()  # the application's own, which it may have caught
+    EXCEPTION = auto()  # the application raised an exception, and may have caught it
     DOUBTFUL = auto()  # a warning that NCCL may have got past
     VAGUE = auto()  # something failed, and the reason is elsewhere
-    WAITED = auto()  # timed out, or lost a peer
-    BYSTANDER = auto()  # was told to stop
+    WAITED = auto()  # the process timed out, or lost a peer
+    BYSTANDER = auto()  # the process was told to stop
     HARMLESS = auto()  # its causes are hints, should something else fail
 
 
 @dataclass(frozen=True, eq=False)
 class Sign:
-    role: Role
+    """A pattern of message, with what it suggests."""
+
+    role: SignRole
     pattern: re.Pattern[str]
     causes: tuple[str, ...]  # likeliest first
-    telling: bool  # the message by itself makes the first cause likely
+    is_specific: bool  # the message by itself makes the first cause likely
 
 
-def _signs(role: Role, *rows: tuple[str, str]) -> list[Sign]:
-    """An exclamation mark makes a sign telling."""
+def _signs(role: SignRole, *rows: tuple[str, str]) -> list[Sign]:
+    """Make signs from rows of a pattern and its causes' IDs. An exclamation mark makes a sign specific."""
     return [Sign(role, re.compile(text), tuple(ids.replace("!", "").split()), "!" in ids) for text, ids in rows]
 
 
@@ -53,7 +57,7 @@ def _signal(number: int, name: str) -> str:
 # Only NCCL's warnings are matched against these, before anything else.
 _WARNINGS = [
     *_signs(
-        Role.HARMLESS,
+        SignRole.HARMLESS,
         (r"Failed to open libibverbs|NET/IB ?: No device found", "rdma-device"),
         (r"NET/OFI .{0,40}(?:initialization failed|Only EFA provider|No eligible providers|optimal provider)", "efa"),
         (r"Could not find a path for pattern|Could not enable P2P between", "topology"),
@@ -63,7 +67,7 @@ _WARNINGS = [
         (r"[Rr]etrying|[Ff]alling back", ""),
     ),
     *_signs(
-        Role.FAULT,
+        SignRole.FAULT,
         (rf"nvls\.cc.*{_CUDA}out of memory", "gpu-memory! fabric-manager"),
         (r"nvls\.cc:\d+ .*(?:Cuda|CUDA) (?:failure|error)", "fabric-manager! driver-mismatch"),
         (
@@ -86,11 +90,11 @@ _WARNINGS = [
 
 _ANYWHERE = [
     *_signs(
-        Role.HARMLESS,
+        SignRole.HARMLESS,
         (r"Unable to resolve hostname to a \(local\) address|failed to connect, willRetry=1", "interface"),
     ),
     *_signs(
-        Role.FAULT,
+        SignRole.FAULT,
         # nccl-tests
         (r"Out of bounds values ?: (?:[1-9]|\d+ FAILED)", "wrong-results! acs-iommu gpu-fault nccl-bug"),
         (rf"{RESULT_ROW}(?:{_TIMING}\S+ )?{_TIMING}{_WRONG_COUNT}", "wrong-results! acs-iommu gpu-fault nccl-bug"),
@@ -166,7 +170,7 @@ _ANYWHERE = [
         (r"Could not find real path of|Attribute \w+ of node \w+ not found|XML (?:Parse|Import)", "topology!"),
     ),
     *_signs(
-        Role.UNANSWERED,
+        SignRole.UNANSWERED,
         # The releases that write `status=` add the GIDs on RoCE, so without them it is InfiniBand.
         (r"Got completion .{0,160}?status=(?:IBV_WC_\w+\()?12\b(?!.*Gid)", "ib-fabric dead-peer roce-gid acs-iommu"),
         (rf"{_COMPLETION}12\b", "roce-gid ib-fabric dead-peer acs-iommu"),
@@ -180,7 +184,7 @@ _ANYWHERE = [
         (r"(?:[Cc]onnect to \S+<\d+>|socket\w*Connect).*connection abort", "interface firewall dead-peer"),
     ),
     *_signs(
-        Role.DEATH,
+        SignRole.DEATH,
         (r"oom[-_]kill(?:er)?(?: event|:)|OOMKilled|task \d+: Out Of Memory|of memory: Kill", "host-memory! dead-peer"),
         (r"killed due to.{0,30}(?:low on memory|memory pressure)", "host-memory! dead-peer"),
         (r"CANCELLED AT \S+ DUE TO (?:TIME LIMIT|PREEMPTION|JOB REQUEUE)", "job-ended!"),
@@ -193,12 +197,12 @@ _ANYWHERE = [
         (rf"{_signal(11, 'SEGV')}|Segmentation fault", "dead-peer! process-limits nccl-bug"),
     ),
     *_signs(
-        Role.BYSTANDER,
+        SignRole.BYSTANDER,
         (r"dump signal|timeout signal from another", "stalled-rank dead-peer"),
         (rf"{_signal(15, 'TERM')}|closing signal SIG|death signal|got signal: |CANCELLED AT", "dead-peer job-ended"),
     ),
     *_signs(
-        Role.WAITED,
+        SignRole.WAITED,
         (
             r"collective operation timeout|Timeout at NCCL work|watchdog got stuck|Heartbeat monitor timed out"
             r"|(?:pass|timed out in) monitoredBarrier|monitoredBarrier, but received errors"
@@ -225,10 +229,12 @@ _ANYWHERE = [
 ]
 
 _OTHER_WARNINGS = [
-    *_signs(Role.HARMLESS, (r"(?i)deprecated|\bignor(?:ed|ing)\b|set by environment|using default", "")),
-    *_signs(Role.VAGUE, (r"Failed to execute operation|Error encountered progressing|[Pp]roxy.* failed", "unknown")),
+    *_signs(SignRole.HARMLESS, (r"(?i)deprecated|\bignor(?:ed|ing)\b|set by environment|using default", "")),
     *_signs(
-        Role.DOUBTFUL,
+        SignRole.VAGUE, (r"Failed to execute operation|Error encountered progressing|[Pp]roxy.* failed", "unknown")
+    ),
+    *_signs(
+        SignRole.DOUBTFUL,
         (r"NET/OFI", "efa"),
         (r"ibv_(?:open|get|query)_|Unable to (?:open|query) device", "rdma-device"),
         (r"NET/IB|ibv_", "ib-fabric rdma-device"),
@@ -240,11 +246,11 @@ _OTHER_WARNINGS = [
         (r"\b(?:argcheck|group|enqueue)\.(?:cc|cu|h):", "invalid-usage nccl-bug"),
     ),
 ]
-(UNKNOWN_WARNING,) = _signs(Role.DOUBTFUL, ("", "unknown"))
+(UNKNOWN_WARNING,) = _signs(SignRole.DOUBTFUL, ("", "unknown"))
 
 _OTHER_LINES = [
     *_signs(
-        Role.VAGUE,
+        SignRole.VAGUE,
         (r"unhandled system error|ncclSystemError", "unknown shared-memory interface locked-memory"),
         (r"unhandled cuda error|ncclUnhandledCudaError", "unknown gpu-memory driver-mismatch fabric-manager"),
         (r"(?:NCCL|nccl).*invalid (?:usage|argument)|ncclInvalid", "device-assignment invalid-usage version-mismatch"),
@@ -261,13 +267,13 @@ _OTHER_LINES = [
     ),
     # With a decimal after it, it is a metric.
     *_signs(
-        Role.EXCEPTION, (r"^(?:\w+\.)*(?:[A-Z]\w*)?(?:[a-zA-Z]Error|Exception)(?:: (?!\d+\.\d+\b)|$)", "dead-peer!")
+        SignRole.EXCEPTION, (r"^(?:\w+\.)*(?:[A-Z]\w*)?(?:[a-zA-Z]Error|Exception)(?:: (?!\d+\.\d+\b)|$)", "dead-peer!")
     ),
 ]
 
 # INFO is never an error, but it shows what NCCL chose.
 _CHOICES = _signs(
-    Role.HARMLESS,
+    SignRole.HARMLESS,
     (
         r"Using (?:interface )?(?:.*\[\d+\])?(?:docker|virbr|br-|veth|cni|flannel|cali|tun|tailscale|usb)\S*:",
         "interface",
@@ -282,10 +288,11 @@ _CHOICES = _signs(
 
 @lru_cache(maxsize=1024)
 def sign_of(text: str, level: str | None, *, by_nccl: bool) -> Sign | None:
+    """Return the first sign that matches a message, if any does."""
     if by_nccl:
         signs = _CHOICES if level == "INFO" else [*_WARNINGS, *_ANYWHERE, *_OTHER_WARNINGS, UNKNOWN_WARNING]
     elif level in ("DEBUG", "INFO", "WARNING"):  # a logger's own word that the program went on
-        signs = [each for each in _ANYWHERE if each.role in (Role.DEATH, Role.BYSTANDER)]
+        signs = [sign for sign in _ANYWHERE if sign.role in (SignRole.DEATH, SignRole.BYSTANDER)]
     else:
         signs = [*_ANYWHERE, *_OTHER_LINES]
-    return next((each for each in signs if each.pattern.search(text)), None)
+    return next((sign for sign in signs if sign.pattern.search(text)), None)

@@ -1,28 +1,30 @@
-"""Put the events of all files in one order, each with its rank."""
+"""Putting the events of all files in one order, each with its rank."""
 
 from dataclasses import dataclass
 from itertools import groupby
 from math import inf
 
-from bulkhead.nccl.evidence import Event
+from bulkhead.nccl.evidence import LogEvent
 from bulkhead.nccl.model import Line, Rank
-from bulkhead.nccl.roster import Directory
-from bulkhead.nccl.signs import Role
+from bulkhead.nccl.roster import RankResolver
+from bulkhead.nccl.signs import SignRole
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Entry:
-    event: Event
+class TimelineEntry:
+    """An event, with the process that it is about and its time."""
+
+    event: LogEvent
     who: Rank
     seconds: float  # infinite in a file with no times
 
     @property
-    def role(self) -> Role:
+    def role(self) -> SignRole:
         return self.event.sign.role
 
     @property
-    def names(self) -> set[object]:
-        """Two entries that share one of these are from the same process."""
+    def identities(self) -> set[object]:
+        """The ways to identify the process. Two entries that share one are from the same process."""
         ranks = [] if self.who.rank is None else [self.who.rank]
         return {*ranks, *([] if self.who.pid is None else [(self.who.host, self.who.pid, self.who.gpu)])}
 
@@ -37,17 +39,20 @@ class Entry:
         return Line(event.file, event.line, who.host, who.rank, who.gpu, who.pid, time, event.text)
 
 
-def timeline(events: list[Event], directory: Directory) -> list[Entry]:
-    """By time, and then as read. An event with no time has that of the line above it, or else of the next event."""
-    stamps = [stamp for each in events if (stamp := each.stamp or each.earlier_stamp)]
-    near = max(stamps, key=lambda each: each.has_year).moment if stamps else None
+def timeline(events: list[LogEvent], resolver: RankResolver) -> list[TimelineEntry]:
+    """Sort the events by time, and then as they were read.
+
+    An event with no time has that of the line above it, or else that of the next event.
+    """
+    stamps = [stamp for event in events if (stamp := event.stamp or event.earlier_stamp)]
+    near = max(stamps, key=lambda stamp: stamp.has_year).moment if stamps else None
     entries = []
-    for _, group in groupby(events, lambda each: each.file):
-        own = [(each, each.stamp or each.earlier_stamp) for each in group]
+    for _, group in groupby(events, lambda event: event.file):
+        own = [(event, event.stamp or event.earlier_stamp) for event in group]
         last = next((stamp.seconds(near) for _, stamp in own if stamp and near), inf)
         for event, stamp in own:
             seconds = stamp.seconds(near) if stamp and near else last
             # NCCL's own times are whole seconds, which must not jump the finer ones above them.
             last = last if seconds.is_integer() and 0 < last - seconds < 1 else seconds
-            entries.append(Entry(event, directory.identify(event.file, event.speaker, event.said_rank), last))
-    return sorted(entries, key=lambda each: each.seconds)
+            entries.append(TimelineEntry(event, resolver.identify(event.file, event.author, event.stated_rank), last))
+    return sorted(entries, key=lambda entry: entry.seconds)

@@ -33,7 +33,7 @@ _FLAGS = {
     "fabric/health/route_unhealthy": ("fabric-health", FAILED, "an NVLink route is unhealthy"),
     "fabric/health/route_recovery_in_progress": ("fabric-health", DEGRADED, "an NVLink route is being recovered"),
 }
-# For each: what it is called, then the severity of its known values, then that of any other.
+# Each has a problem's code, a name for the value, the severity of each known value, and the severity of any other.
 _STATES = {
     "gpu_recovery_action": ("reset-needed", "the driver's recovery action", {"none": HEALTHY}, FAILED),
     "fabric/state": ("fabric-state", "registration with Fabric Manager", {"completed": HEALTHY}, FAILED),
@@ -48,8 +48,8 @@ _STATES = {
 }
 
 
-class _Reading:
-    """A value that makes no sense reads as absent, and is remembered."""
+class _CardReader:
+    """Reads a card's values by type. One that makes no sense reads as absent, and is listed in `unreadable`."""
 
     def __init__(self, card: Card) -> None:
         self.unreadable = {path: value for path, value in card.values.items() if _ERROR.search(value)}
@@ -69,50 +69,54 @@ class _Reading:
 
 
 def device_of(card: Card) -> str | None:
+    """Return the card's PCI address, spelled as in an Xid."""
     return device_in(card.bus_id) or device_in(card.values.get("pci/pci_bus_id", ""))
 
 
 def check(card: Card, wanted: tuple[str, ...] | None, listed: list[str] | None) -> list[Problem]:
-    """`wanted` and `listed` are MIG profiles: those expected, and those that `nvidia-smi -L` names."""
-    reading = _Reading(card)
-    findings = [*_states(reading), *_memory(reading), *_modes(reading)]
+    """Check one GPU. `wanted` are the MIG profiles that it should have, and `listed` those of `nvidia-smi -L`."""
+    reader = _CardReader(card)
+    findings = [*_states(reader), *_memory(reader), *_modes(reader)]
     if wanted is not None:
-        findings += _mig_layout(reading.flag("mig_mode/current_mig"), card.mig_devices, wanted, listed)
-    findings += _unreadable(reading.unreadable)
+        findings += _mig_layout(reader.flag("mig_mode/current_mig"), card.mig_devices, wanted, listed)
+    findings += _unreadable(reader.unreadable)
     if not card.values:
         findings.append(("unreadable", UNKNOWN, "the report says nothing about this GPU"))
-    return [Problem(*each, device_of(card)) for each in dict.fromkeys(findings)]
+    return [Problem(*finding, device_of(card)) for finding in dict.fromkeys(findings)]
 
 
-def _states(reading: _Reading) -> Iterator[_Finding]:
-    yield from (finding for path, finding in _FLAGS.items() if reading.flag(path))
+def _states(reader: _CardReader) -> Iterator[_Finding]:
+    yield from (finding for path, finding in _FLAGS.items() if reader.flag(path))
     for path, (code, subject, known, otherwise) in _STATES.items():
-        if (value := reading.values.get(path)) and (severity := known.get(value.lower(), otherwise)) is not HEALTHY:
+        if (value := reader.values.get(path)) and (severity := known.get(value.lower(), otherwise)) is not HEALTHY:
             yield code, UNKNOWN if "permission" in value.lower() else severity, f'{subject} is "{value}"'
-    heat, limit = reading.number("temperature/gpu_temp"), reading.number("temperature/gpu_temp_slow_threshold")
+    heat, limit = reader.number("temperature/gpu_temp"), reader.number("temperature/gpu_temp_slow_threshold")
     if 0 < limit <= heat:
         yield "temperature", DEGRADED, f"it is at {heat} C and slows down from {limit} C; check the cooling"
 
 
-def _memory(reading: _Reading) -> Iterator[_Finding]:
-    recent, lifetime = _uncorrectable(reading, "volatile"), _uncorrectable(reading, "aggregate")
+def _memory(reader: _CardReader) -> Iterator[_Finding]:
+    recent, lifetime = _uncorrectable(reader, "volatile"), _uncorrectable(reader, "aggregate")
     if recent:
         yield "ecc-uncorrectable", FAILED, f"uncorrectable ECC errors since the driver loaded: {recent}; reset the GPU"
     elif lifetime:
         yield "ecc-history", HEALTHY, f"uncorrectable ECC errors in its life: {lifetime}, none since the driver loaded"
     causes = ("multiple_single_bit_retirement", "double_bit_retirement")
-    pages = sum(reading.number(f"retired_pages/{cause}/retired_count") for cause in causes)
+    pages = sum(reader.number(f"retired_pages/{cause}/retired_count") for cause in causes)
     if pages >= _RETIRED_PAGES_LIMIT:
         yield "retired-pages", FAILED, f"{pages} pages are retired, and spares are running out; replace the GPU"
     elif pages:
         yield "retired-pages", HEALTHY, f"retired pages: {pages}"
-    if rows := sum(reading.number(f"remapped_rows/remapped_row_{cause}") for cause in ("corr", "unc")):
+    if rows := sum(reader.number(f"remapped_rows/remapped_row_{cause}") for cause in ("corr", "unc")):
         yield "remapped-rows", HEALTHY, f"remapped rows: {rows}"
 
 
-def _uncorrectable(reading: _Reading, period: str) -> int:
-    """Up to Volta the counters are `double_bit`, with a total; later ones are `sram_` and `dram_uncorrectable`."""
-    counts = {path: reading.number(path) for path in reading.values if _is_counter(path, period)}
+def _uncorrectable(reader: _CardReader, period: str) -> int:
+    """Count the uncorrectable ECC errors of a period.
+
+    Up to Volta the counters are `double_bit`, with a total. Later ones are `sram_` and `dram_uncorrectable`.
+    """
+    counts = {path: reader.number(path) for path in reader.values if _is_counter(path, period)}
     total = counts.pop(f"ecc_errors/{period}/double_bit/total", 0)
     return max(total, sum(count for path, count in counts.items() if "uncorrectable" in path or "double_bit" in path))
 
@@ -121,9 +125,9 @@ def _is_counter(path: str, period: str) -> bool:
     return path.startswith(f"ecc_errors/{period}/") and ("correctable" in path or "_bit" in path)
 
 
-def _modes(reading: _Reading) -> Iterator[_Finding]:
+def _modes(reader: _CardReader) -> Iterator[_Finding]:
     for mode in ("ecc", "mig"):
-        now, later = (reading.flag(f"{mode}_mode/{when}_{mode}") for when in ("current", "pending"))
+        now, later = (reader.flag(f"{mode}_mode/{when}_{mode}") for when in ("current", "pending"))
         if None not in (now, later) and now != later:
             yield f"{mode}-pending", DEGRADED, f"{mode.upper()} turns {'on' if later else 'off'} at the next reset"
 
@@ -142,15 +146,15 @@ def _mig_layout(on: bool | None, count: int, wanted: tuple[str, ...], listed: li
 
 
 def _size(profile: str) -> str:
-    """A suffix such as `+me` adds engines to a profile, and a listing need not show it."""
+    """Return a MIG profile without a suffix such as `+me`, which adds engines and which a listing need not show."""
     return re.split(r"[+-]", profile.lower())[0]
 
 
 def _unreadable(values: dict[str, str]) -> Iterator[_Finding]:
-    said = " ".join(values.values()).lower()
-    if "gpu is lost" in said:
+    text = " ".join(values.values()).lower()
+    if "gpu is lost" in text:
         yield "gpu-lost", FAILED, "the GPU is lost; power-cycle the host"
-    elif "requires reset" in said:
+    elif "requires reset" in text:
         yield "reset-needed", FAILED, "the GPU must be reset"
     elif values:
         path, value = next(iter(values.items()))

@@ -79,6 +79,7 @@ _RECOVERY = re.compile(r" to 0x[0-9a-f]+ \(([^)]{1,60})\)", re.I)
 
 
 def xid(code: int, detail: str) -> tuple[Verdict, str]:
+    """Return the severity and the meaning of a GPU's Xid. `detail` is the rest of its line."""
     if code == 154 and (found := _RECOVERY.search(detail)):
         return Verdict.HEALTHY if found[1] == "None" else Verdict.FAILED, f'the recovery action became "{found[1]}"'
     if code == 154:
@@ -91,7 +92,7 @@ def xid(code: int, detail: str) -> tuple[Verdict, str]:
 
 
 def sxid(code: int, detail: str) -> tuple[Verdict, str]:
-    """The driver itself says which of these are fatal."""
+    """Return the severity and the meaning of an NVSwitch's SXid. The driver itself says which are fatal."""
     if _FATAL.search(detail):
         return Verdict.FAILED, "a fatal NVSwitch error"
     if code in _SXIDS:

@@ -7,16 +7,20 @@ from dataclasses import replace
 from bulkhead.fleet.health import cards, smi
 from bulkhead.fleet.health.kernel_log import KernelLog
 from bulkhead.fleet.health.model import WORST_FIRST, Expected, Gpu, Health, Problem, Verdict, worst
-from bulkhead.fleet.health.report import Report
+from bulkhead.fleet.health.report import SmiReport
 
 
 def assess(
     output: smi.Output, listing: str, log: KernelLog | None, expected: Expected, others: Iterable[Problem] = ()
 ) -> Health:
+    """Run every check that needs only nvidia-smi's output and the kernel log, and add the `others` to them."""
     devices = filter(None, map(cards.device_of, output.report.cards if output.report else ()))
     found = [*output.complaints, *others, *(log.problems_with(devices) if log else ())]
     if output.report:
-        found += [*_extent(output.report, expected.gpus), *_driver(output.driver_version, expected.driver_version)]
+        found += [
+            *_completeness(output.report, expected.gpus),
+            *_driver(output.driver_version, expected.driver_version),
+        ]
     by_device: defaultdict[str | None, list[Problem]] = defaultdict(list)
     for problem in found:
         by_device[problem.device].append(problem)
@@ -30,19 +34,21 @@ def assess(
         problems = _problems([*own, *(by_device[device] if device else ())])
         gpus.append(Gpu(uuid, card.values.get("product_name"), device, problems))
 
-    uuids: dict[str | None, str | None] = {each.device: each.uuid for each in gpus if each.device}
-    xids = tuple(replace(each, uuid=each.uuid or uuids.get(each.device)) for each in (log.xids if log else ()))
-    notes = tuple(each for each in found if each.severity is Verdict.HEALTHY)
-    verdict = worst(each.severity for each in found)
+    uuids: dict[str | None, str | None] = {gpu.device: gpu.uuid for gpu in gpus if gpu.device}
+    xids = tuple(replace(xid, uuid=xid.uuid or uuids.get(xid.device)) for xid in (log.xids if log else ()))
+    notes = tuple(problem for problem in found if problem.severity is Verdict.HEALTHY)
+    verdict = worst(problem.severity for problem in found)
     return Health(verdict, output.driver_version, tuple(gpus), xids, _problems(found), notes)
 
 
 def _problems(found: list[Problem]) -> tuple[Problem, ...]:
-    problems = (each for each in dict.fromkeys(found) if each.severity is not Verdict.HEALTHY)
-    return tuple(sorted(problems, key=lambda each: WORST_FIRST.index(each.severity)))
+    """Drop the notes and the repeats, and put the worst problem first."""
+    problems = (problem for problem in dict.fromkeys(found) if problem.severity is not Verdict.HEALTHY)
+    return tuple(sorted(problems, key=lambda problem: WORST_FIRST.index(problem.severity)))
 
 
-def _extent(report: Report, expected: int | None) -> Iterator[Problem]:
+def _completeness(report: SmiReport, expected: int | None) -> Iterator[Problem]:
+    """Check that the report is whole, and that it has as many GPUs as it should."""
     listed, stated = len(report.cards), report.header.get("attached_gpus", "")
     attached = int(stated) if stated.isdecimal() else None
     if report.damage:

@@ -22,11 +22,13 @@ _REJECTED = r": (?:disagrees about version|Unknown symbol|Unknown rela|version m
 
 @dataclass(frozen=True)
 class Meaning:
+    """The problem that a kind of message stands for."""
+
     code: str
     severity: Verdict
     summary: str
     ends_with_reload: bool = False
-    """It is about one load of the driver, and says nothing of a later one."""
+    """Whether the message is about one load of the driver, and so says nothing of a later one."""
 
 
 UNRECOGNISED = Meaning("driver-error", Verdict.UNKNOWN, "the driver logged an error that Bulkhead does not know")

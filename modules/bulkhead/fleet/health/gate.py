@@ -1,4 +1,4 @@
-"""The rollout's gate: judge one sample of a live host, and compare two."""
+"""The rollout's health gate, which judges one sample of a live host and compares two samples."""
 
 import io
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,6 +18,8 @@ _NO_OUTPUT = smi.Output(None, ())
 
 @dataclass(frozen=True)
 class Service:
+    """The state of a systemd service. Its invocation ID changes whenever it starts."""
+
     active: bool
     invocation: str
     restarts: int
@@ -25,6 +27,8 @@ class Service:
 
 @dataclass(frozen=True)
 class Sample:
+    """What the rollout's agent reads on a host at one moment."""
+
     smi: str  # stdout and stderr of `nvidia-smi -q -x`
     smi_status: int | None  # 127 if it is not installed, None if it hung
     listing: str  # `nvidia-smi -L`
@@ -40,7 +44,7 @@ class Sample:
 
 
 def judge(sample: Sample, expected: Expected) -> Health:
-    """Never raises: what cannot be read is unknown."""
+    """Judge one sample. This never raises: whatever cannot be read makes the verdict unknown."""
     if expected.gpus == 0 == sample.pci_gpus:
         return checks.assess(_NO_OUTPUT, "", None, expected, _services(sample))
     output, problems = _output(sample)
@@ -55,7 +59,7 @@ def judge(sample: Sample, expected: Expected) -> Health:
 
 
 def disturbances(first: Sample, later: Sample) -> list[Problem]:
-    """What happened between two samples, though each may look healthy."""
+    """Return the reboots and the restarts of services between two samples, each of which may look healthy."""
     if first.boot_id != later.boot_id:
         return [Problem("rebooted", Verdict.FAILED, "the host rebooted during the soak")]
     problems = []
@@ -79,8 +83,10 @@ def _output(sample: Sample) -> tuple[smi.Output, list[Problem]]:
     try:
         output = smi.parse(sample.smi)
     except InputError:
-        said = sample.smi.strip().partition("\n")[0][:200]
-        problems.append(Problem("unreadable", Verdict.UNKNOWN, f'nvidia-smi gave no report that can be read: "{said}"'))
+        first_line = sample.smi.strip().partition("\n")[0][:200]
+        problems.append(
+            Problem("unreadable", Verdict.UNKNOWN, f'nvidia-smi gave no report that can be read: "{first_line}"')
+        )
     if sample.smi_status and not output.complaints:
         problems.append(Problem("smi-failed", Verdict.FAILED, f"nvidia-smi exited with status {sample.smi_status}"))
     return output, problems

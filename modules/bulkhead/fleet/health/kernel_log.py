@@ -1,4 +1,4 @@
-"""Find the NVIDIA driver's events in a kernel log of any size, whatever dmesg, journalctl or syslog put before them."""
+"""Finding the NVIDIA driver's events in a kernel log of any size, as dmesg, journalctl or syslog prints it."""
 
 import re
 from collections import Counter
@@ -53,10 +53,10 @@ _MEMORY_REPORT_LINES = 100
 
 
 class KernelLog:
-    """Every event is counted, and the first of each kind is listed even when the list is full."""
+    """What one kernel log shows. Every event is counted, and the first of each kind is always listed."""
 
     def __init__(self, stream: TextIO, harmless: Collection[str] = ()) -> None:
-        """A message that Bulkhead does not know is passed over if it has one of the `harmless` texts in it."""
+        """Read the log. A message that Bulkhead does not know is ignored if it has one of the `harmless` texts."""
         self._harmless = harmless
         self.xids: list[Xid] = []
         self.first_line = ""
@@ -77,7 +77,7 @@ class KernelLog:
         self._memory_report_until = 0
         last = ""
         for number, raw in _lines(stream):
-            line = raw.replace("\0", "")  # A crash leaves NULs in a log, and so does UTF-16 without its mark.
+            line = raw.replace("\0", "")  # After a crash, blocks that never reached the disk read as runs of NUL.
             if not line.strip():
                 continue
             last, self.first_line = line, self.first_line or line.strip()[:200]
@@ -104,8 +104,13 @@ class KernelLog:
             for device in (device for device in devices if device.endswith(address)):
                 counts[Problem(fault.code, fault.severity, fault.summary, device)] += count
         return [
-            Problem(each.code, each.severity, each.summary + (f" ({count} times)" if count > 1 else ""), each.device)
-            for each, count in counts.items()
+            Problem(
+                problem.code,
+                problem.severity,
+                problem.summary + (f" ({count} times)" if count > 1 else ""),
+                problem.device,
+            )
+            for problem, count in counts.items()
         ]
 
     def _follow_memory_reports(self, number: int, line: str) -> None:
@@ -164,7 +169,7 @@ class KernelLog:
         return self._quoted.get(kind, problem)
 
     def _follow_loads(self, message: str) -> None:
-        """Once the driver has loaded, what kept it from loading before is only a note.
+        """Follow the driver's loads. Once it has loaded, whatever kept it from loading before is only a note.
 
         A load that takes only some GPUs also ends with `NVRM: loading`, so its own problems stay.
         """
@@ -203,6 +208,7 @@ class KernelLog:
             self.xids.append(Xid(kind, code, device, self._uuids.get(device), severity, meaning, number))
 
     def _count(self, problem: Problem) -> bool:
+        """Count a problem, and return whether it is the first of its kind."""
         if problem not in self._counts and len(self._counts) >= MAX_KINDS:
             problem = Problem("kernel-log", problem.severity, f"events beyond the first {MAX_KINDS:,} kinds")
         self._counts[problem] += 1
@@ -210,13 +216,13 @@ class KernelLog:
 
 
 def _lines(stream: TextIO) -> Iterator[tuple[int, str]]:
-    """A line too long to hold comes in pieces, cut so that no message of the driver is split."""
+    """Yield each line with its number. A very long line comes in pieces, which split no message of the driver."""
     number, rest = 1, ""
     while piece := stream.readline(_PIECE):
         line, rest = rest + piece, ""
         if piece[-1] != "\n" and len(piece) == _PIECE:
             starts = (line.find(mark, -_MESSAGE) for mark in ("NVRM", "SXid", "nvidia"))
-            cut = min((each for each in starts if each >= 0), default=-len("nvidia"))
+            cut = min((start for start in starts if start >= 0), default=-len("nvidia"))
             line, rest = line[:cut], line[cut:]
         yield number, line
         number += piece[-1] == "\n"

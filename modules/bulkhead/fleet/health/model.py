@@ -1,4 +1,4 @@
-"""What the checks are asked, and what they answer."""
+"""What the health checks expect, and the results that they give."""
 
 import re
 from collections.abc import Iterable
@@ -11,19 +11,21 @@ _VERSION = re.compile(r"(?<![\w.])\d{3,4}\.\d{1,4}(?:\.\d{1,4})?\b")
 
 
 class Verdict(StrEnum):
+    """How fit for work a host or a GPU is. It also serves as the severity of a problem."""
+
     HEALTHY = "healthy"
     DEGRADED = "degraded"
     FAILED = "failed"
     UNKNOWN = "unknown"
 
 
-# Unknown outranks degraded, so that whoever puts up with a degraded host does not put up with an unread one.
+# Unknown outranks degraded, so that a caller who accepts a degraded host does not accept an unread one.
 WORST_FIRST = (Verdict.FAILED, Verdict.UNKNOWN, Verdict.DEGRADED, Verdict.HEALTHY)
 
 
 @dataclass(frozen=True)
 class Expected:
-    """None is not checked. No MIG profiles means that MIG is off."""
+    """What a host should have. A field that is None is not checked, and no MIG profiles means that MIG is off."""
 
     gpus: int | None = None
     driver_version: str | None = None
@@ -32,7 +34,7 @@ class Expected:
 
 @dataclass(frozen=True)
 class Problem:
-    """With a healthy severity it is only a note."""
+    """One finding of a check. If its severity is healthy, it is only a note."""
 
     code: str
     severity: Verdict
@@ -42,6 +44,8 @@ class Problem:
 
 @dataclass(frozen=True)
 class Gpu:
+    """One GPU and its problems."""
+
     uuid: str | None
     name: str | None
     device: str | None
@@ -49,11 +53,13 @@ class Gpu:
 
     @property
     def verdict(self) -> Verdict:
-        return worst(each.severity for each in self.problems)
+        return worst(problem.severity for problem in self.problems)
 
 
 @dataclass(frozen=True)
 class Xid:
+    """One error that the driver reported in the kernel log, with the number of its line."""
+
     kind: str  # "Xid" from a GPU, "SXid" from an NVSwitch
     code: int
     device: str | None
@@ -65,11 +71,13 @@ class Xid:
 
 @dataclass(frozen=True)
 class Health:
+    """The result of all the checks on one host."""
+
     verdict: Verdict
     driver_version: str | None
     gpus: tuple[Gpu, ...]
     xids: tuple[Xid, ...]
-    problems: tuple[Problem, ...]  # worst first, each GPU's included
+    problems: tuple[Problem, ...]  # the worst comes first, and the GPUs' own are included
     notes: tuple[Problem, ...] = ()
 
 
@@ -78,13 +86,13 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def device_in(text: str) -> str | None:
-    """The first PCI address, spelled as an Xid spells it."""
+    """Return the first PCI address in a text, spelled as in an Xid."""
     if not (found := _ADDRESS.search(re.sub(r": ", " ", text))):
         return None
-    domain, bus, slot = (int(each or "0", 16) for each in found.groups())
+    domain, bus, slot = (int(part or "0", 16) for part in found.groups())
     return f"PCI:{domain:04x}:{bus:02x}:{slot:02x}"
 
 
 def version_in(text: str) -> str | None:
-    """The first driver version."""
+    """Return the first driver version in a text."""
     return found[0] if (found := _VERSION.search(text)) else None

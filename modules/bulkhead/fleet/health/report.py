@@ -1,4 +1,4 @@
-"""One report of nvidia-smi, whichever form and schema it came in."""
+"""A report of nvidia-smi, in one form for its XML and its text, and for every version of its schema."""
 
 import re
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ class Card:
     mig_devices: int = 0
 
     def put(self, path: list[str], value: str) -> None:
-        """What a card or a driver does not offer is left out."""
+        """Store a value, unless it only says that the card or the driver does not offer it."""
         value = " ".join(value[:2000].split())[:200]
         if path[0] not in _IGNORED and not _ABSENT.fullmatch(value):
             key = "/".join(path).replace("clocks_throttle_", "clocks_event_").replace("clocks_event_reason_", "")
@@ -30,7 +30,9 @@ class Card:
 
 
 @dataclass
-class Report:
+class SmiReport:
+    """The values of the whole host, and those of each GPU."""
+
     header: dict[str, str] = field(default_factory=dict)
     cards: list[Card] = field(default_factory=list)
     damage: str | None = None  # why the rest could not be read
@@ -48,6 +50,7 @@ class Report:
 
 
 def check_size(depth: int, entries: int) -> None:
+    """Refuse a report that is far deeper or longer than any that nvidia-smi writes."""
     if depth > MAX_DEPTH:
         raise InputError(f"it is nested more than {MAX_DEPTH} deep, which no report of nvidia-smi is")
     if entries > MAX_ENTRIES:

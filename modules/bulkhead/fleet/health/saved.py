@@ -1,7 +1,6 @@
-"""Judge output that someone saved to files."""
+"""Judging a host from the output of nvidia-smi and dmesg that someone saved to files."""
 
 import gzip
-import io
 import os
 import sys
 import zlib
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 from bulkhead.errors import InputError
-from bulkhead.files import encoding_of
+from bulkhead.files import open_text
 from bulkhead.fleet.health import checks, smi
 from bulkhead.fleet.health.kernel_log import KernelLog
 from bulkhead.fleet.health.model import Expected, Health, Problem, Verdict
@@ -31,6 +30,7 @@ _PACKED = {
 
 
 def judge(report: Path, log: Path | None, listing: Path | None, expected: Expected) -> Health:
+    """Judge a host by its saved `nvidia-smi -q -x` report, its kernel log and its `nvidia-smi -L` listing."""
     if [report, log, listing].count(STDIN) > 1:
         raise InputError("only one file can be -, which is standard input")
     with _opened(report) as stream:
@@ -48,7 +48,7 @@ def judge(report: Path, log: Path | None, listing: Path | None, expected: Expect
 
 
 def _unread(log: KernelLog | None) -> Iterator[Problem]:
-    """Most faults of the driver show only in the kernel log, so no host is healthy without one."""
+    """Report a kernel log that is missing or is none. Most faults of the driver show only there."""
     if log is None:
         yield Problem(
             "kernel-log", Verdict.UNKNOWN, f"no kernel log was given; {_SAVE_THE_LOG}, and give it as --dmesg"
@@ -61,7 +61,7 @@ def _unread(log: KernelLog | None) -> Iterator[Problem]:
 
 
 def _uncounted(output: smi.Output, log: KernelLog | None, expected: Expected) -> Iterator[Problem]:
-    """Without --gpus, only the kernel's list of PCI devices can tell that nvidia-smi lacks a GPU."""
+    """Compare the driver's GPUs with the kernel's PCI devices, which without --gpus is the only count."""
     if expected.gpus is not None or not output.report:
         return
     stated = output.report.header.get("attached_gpus", "")
@@ -78,7 +78,7 @@ def _uncounted(output: smi.Output, log: KernelLog | None, expected: Expected) ->
 
 @contextmanager
 def _opened(path: Path, *, refuse_xml: bool = False) -> Iterator[TextIO]:
-    """As text, without seeking, so that pipes work. Any error while it is open is given the file's name."""
+    """Open a file as text without seeking, so that pipes work. Any error while it is open gets the file's name."""
     name = "standard input" if path == STDIN else str(path)
     try:
         with ExitStack() as stack:
@@ -91,9 +91,9 @@ def _opened(path: Path, *, refuse_xml: bool = False) -> Iterator[TextIO]:
                 raise InputError(f"it is {packing}; give plain text or gzip, or pipe the text in as -")
             if refuse_xml and start.startswith(b"<?xml"):
                 raise InputError("it is XML; --dmesg takes the output of `dmesg` or `journalctl -k`")
-            yield stack.enter_context(io.TextIOWrapper(unpacked, encoding_of(start), errors="replace"))
+            yield stack.enter_context(open_text(unpacked, errors="replace"))
     except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError(f"{name}: its gzip data is damaged or cut short; copy it again") from None
+        raise InputError(f"{name}: its gzip data is damaged or incomplete; copy it again") from None
     except OSError as error:
         raise InputError(f"{name}: {error.strerror or error}") from None
     except InputError as error:

@@ -1,4 +1,4 @@
-"""Whatever nvidia-smi printed: a report, its own complaints, or both."""
+"""Reading whatever nvidia-smi printed, which may be a report, its own error messages, or both."""
 
 import re
 from dataclasses import dataclass
@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from bulkhead.errors import InputError
 from bulkhead.fleet.health import smi_text, smi_xml
 from bulkhead.fleet.health.model import Problem, Verdict, device_in, version_in
-from bulkhead.fleet.health.report import MAX_GPUS, Report
+from bulkhead.fleet.health.report import MAX_GPUS, SmiReport
 
 MAX_SIZE = 16 * 2**20
 COLOUR = re.compile(r"(?:\x1b|#033)\[[0-9;?]{0,32}[A-Za-z]")  # rsyslog writes the escape as #033
 
-# The first that fits a line names it.
+# The first of these that a line contains gives its code, severity and advice.
 _COMPLAINTS = (
     ("Driver/library version mismatch", "library-mismatch", Verdict.FAILED, "reboot to load the installed driver"),
     ("communicate with the NVIDIA driver", "driver-not-loaded", Verdict.FAILED, "check the module and Secure Boot"),
@@ -29,13 +29,15 @@ _COMPLAINTS = (
     ("nvidia-smi: No such file", "smi-missing", Verdict.FAILED, "install the driver"),
     ("infoROM is corrupted", "inforom", Verdict.DEGRADED, "its record of memory errors cannot be trusted"),
 )
-_ANY_COMPLAINT = re.compile("|".join(re.escape(each[0]) for each in _COMPLAINTS))
+_ANY_COMPLAINT = re.compile("|".join(re.escape(complaint[0]) for complaint in _COMPLAINTS))
 _LISTED = re.compile(r"GPU \d+: .{0,200}?\(UUID: ([\w-]+)\)|MIG ([\w.+-]{1,40}) +Device +\d+:")
 
 
 @dataclass(frozen=True)
 class Output:
-    report: Report | None
+    """The report that nvidia-smi printed, if any, and its error messages."""
+
+    report: SmiReport | None
     complaints: tuple[Problem, ...]
 
     @property
@@ -46,10 +48,10 @@ class Output:
 
 
 def parse(text: str) -> Output:
-    """Raises InputError when the text is not from nvidia-smi, or is past the limits."""
+    """Parse nvidia-smi's output. Raise `InputError` if the text is not from nvidia-smi, or is too large."""
     if len(text) > MAX_SIZE:
         raise InputError(f"it is larger than {MAX_SIZE >> 20} MiB, which no report of nvidia-smi is")
-    text = COLOUR.sub("", text).replace("\0", "").replace("\N{NO-BREAK SPACE}", " ")
+    text = COLOUR.sub("", text).replace("\N{NO-BREAK SPACE}", " ")
     text = smi_xml.without_process_names(text.replace("\r\n", "\n").replace("\r", "\n"))
     report = None
     if smi_xml.ROOT in text:
@@ -58,17 +60,20 @@ def parse(text: str) -> Output:
         text = smi_text.without_process_names(text)
         report = smi_text.parse(text)
     complaints = _complaints(text)
-    if report or any(each.severity is Verdict.FAILED for each in complaints):
+    if report or any(complaint.severity is Verdict.FAILED for complaint in complaints):
         return Output(report, complaints)
     if not text.strip():
         raise InputError("it is empty; save the output of `nvidia-smi -q -x 2>&1`")
     if "| NVIDIA-SMI " in text:
         raise InputError("it is nvidia-smi's table, which says too little; save the output of `nvidia-smi -q -x`")
-    raise InputError("it is not a report of nvidia-smi; save the output of `nvidia-smi -q -x 2>&1`")
+    raise InputError(
+        "it is not a report of nvidia-smi in UTF-8, or in UTF-16 with a byte-order mark; "
+        "save the output of `nvidia-smi -q -x 2>&1`"
+    )
 
 
 def mig_profiles(listing: str) -> dict[str, list[str]]:
-    """From `nvidia-smi -L`, by the GPU's UUID."""
+    """Return the MIG profiles of each GPU in the output of `nvidia-smi -L`, by the GPU's UUID."""
     layouts: dict[str, list[str]] = {}
     current: list[str] = []
     for uuid, profile in _LISTED.findall(listing):
@@ -87,7 +92,7 @@ def _complaints(text: str) -> tuple[Problem, ...]:
         after = re.split(r"[\n<]", text[found.start() : found.end() + 200])[0]
         position = found.start() + len(after)
         line = (before + after).strip()
-        code, severity, advice = next(each[1:] for each in _COMPLAINTS if each[0] in line)
+        code, severity, advice = next(complaint[1:] for complaint in _COMPLAINTS if complaint[0] in line)
         summary = f'nvidia-smi says "{line}"; {advice}'
         problems.append(Problem(code, severity, summary, device_in(after.replace("GPU", " "))))
     return tuple(dict.fromkeys(problems))

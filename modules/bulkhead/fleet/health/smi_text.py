@@ -1,9 +1,9 @@
-"""Read plain `nvidia-smi -q`, whole or narrowed with `-d`, under the names that the XML uses."""
+"""Reading plain `nvidia-smi -q`, whole or narrowed with `-d`, under the names that the XML uses."""
 
 import io
 import re
 
-from bulkhead.fleet.health.report import Card, Report, check_size
+from bulkhead.fleet.health.report import Card, SmiReport, check_size
 
 START = re.compile(r"=NVSMI LOG=|^[ \t]*Attached GPUs[ \t]+:|^[ \t]*GPU [0-9A-Fa-f:]{7,14}\.\d[ \t]*$", re.M)
 
@@ -29,19 +29,20 @@ _XML_NAMES = {
 
 
 def without_process_names(text: str) -> str:
+    """Remove the names of processes. A tenant chooses them, and none may read like an error."""
     return re.sub(r"(?m)^[ \t]+Name +:.*", "", text)
 
 
-def parse(text: str) -> Report:
+def parse(text: str) -> SmiReport:
     report = _parse(text)
     if report.damage and not text.endswith("\n"):  # half a value reads as another value
         return _parse(text[: text.rfind("\n") + 1])
     return report
 
 
-def _parse(text: str) -> Report:
+def _parse(text: str) -> SmiReport:
     check_size(0, text.count("\n"))
-    report = Report()
+    report = SmiReport()
     card: Card | None = None
     margin = 0
     sections: list[tuple[int, str]] = []
@@ -58,7 +59,7 @@ def _parse(text: str) -> Report:
         elif name in _HEADER and (card is None or indent <= margin):
             report.put(name, value)
         elif card and indent > margin:
-            sections = [each for each in sections if each[0] < indent]
+            sections = [section for section in sections if section[0] < indent]
             path = [section for _, section in sections]
             seen.add(name)
             if colon:

@@ -1,4 +1,4 @@
-"""Read `nvidia-smi -q -x`. A damaged report yields all that came before the damage."""
+"""Reading `nvidia-smi -q -x`. A damaged report yields all that came before the damage."""
 
 from contextlib import suppress
 from xml.parsers.expat import errors
@@ -7,18 +7,20 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser, ParseError
 
 from bulkhead.errors import InputError
-from bulkhead.fleet.health.report import Card, Report, check_size
+from bulkhead.fleet.health.report import Card, SmiReport, check_size
 
 ROOT = "<nvidia_smi_log"
 
 
 class _Finished(Exception):
-    """Whatever follows the root, such as a prompt, is not XML."""
+    """The root element has ended. Whatever follows it, such as a shell's prompt, is not XML."""
 
 
 class _Flattener:
+    """The parser's target, which stores the text of each leaf under its path."""
+
     def __init__(self) -> None:
-        self.report = Report()
+        self.report = SmiReport()
         self.card: Card | None = None
         self.path: list[str] = []
         self.text: list[str] = []
@@ -50,13 +52,13 @@ class _Flattener:
 
 
 def without_process_names(text: str) -> str:
-    """A tenant chooses these, and neither a stray `&` nor a name that reads like an error may fail a host."""
+    """Remove the names of processes. A tenant chooses them, and none may break the XML or read like an error."""
     first, *rest = text.split("<process_name>")
-    pieces = (each.partition("</process_name>") for each in rest)
+    pieces = (piece.partition("</process_name>") for piece in rest)
     return first + "".join("\n" * name.count("\n") + after for name, _, after in pieces)
 
 
-def parse(text: str) -> Report:
+def parse(text: str) -> SmiReport:
     if text.count(ROOT) > 1:
         raise InputError("it holds more than one report; save one run of `nvidia-smi -q -x` for one host")
     root = text.index(ROOT)
