@@ -8,21 +8,23 @@ import platformdirs
 
 
 def home() -> Path:
+    """Return the folder for state, such as sandboxes and journals."""
     return _chosen("BULKHEAD_HOME") or platformdirs.user_state_path("bulkhead")
 
 
 def cache() -> Path:
+    """Return the folder for programs and images, which can be fetched or built again."""
     return _chosen("BULKHEAD_CACHE") or platformdirs.user_cache_path("bulkhead")
 
 
 def bundled() -> Path:
-    """The folder with `Pulumi.yaml` and `stacks/`: package data in a wheel, else the repository's root."""
+    """Return the folder with `Pulumi.yaml` and `stacks/`: package data in a wheel, or else the repository's root."""
     package = Path(__file__).resolve().parent
     return package / "data" if (package / "data").is_dir() else package.parents[1]
 
 
 def is_project(folder: Path) -> bool:
-    """Whether it has Bulkhead's Pulumi project, as its repository and `bulkhead init --project` do."""
+    """Return whether a folder has Bulkhead's Pulumi project, as its repository and `init --project` do."""
     project = folder / "Pulumi.yaml"
     if not (project.is_file() and (folder / "stacks" / "__main__.py").is_file()):
         return False

@@ -37,7 +37,7 @@ def start(
 def run(
     command: Sequence[str | Path], *, environment: Mapping[str, str], given: bytes | None = None
 ) -> subprocess.CompletedProcess[bytes]:
-    """Run a program to its end, and keep what it says."""
+    """Run a program to its end with `given` as its input, and capture its output."""
     pipe = subprocess.PIPE
     stdin = subprocess.DEVNULL if given is None else pipe
     with start(command, environment=environment, stdin=stdin, stdout=pipe, stderr=pipe, own_session=False) as process:
@@ -46,11 +46,12 @@ def run(
 
 
 def last_words(done: subprocess.CompletedProcess[bytes]) -> str:
+    """Return the last line that a program wrote to stderr, for an error message."""
     return done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "it gave no reason"
 
 
 def find(pid: int, argument: str) -> psutil.Process | None:
-    """The process with this id, if it has `argument` on its command line: ids are reused after a restart."""
+    """Return the process with this ID if it has `argument` on its command line. IDs are reused after a restart."""
     with suppress(psutil.Error):
         process = psutil.Process(pid)
         if argument in process.cmdline():
@@ -59,12 +60,13 @@ def find(pid: int, argument: str) -> psutil.Process | None:
 
 
 def marked(variable: str, value: str) -> list[psutil.Process]:
-    """The processes that were started with this in their environment, and all that those started."""
+    """Return the processes that have this variable in their environment, which their children inherit."""
     found = psutil.process_iter(["environ"])
     return [process for process in found if (process.info["environ"] or {}).get(variable) == value]
 
 
 def is_named(pid: int, name: str) -> bool:
+    """Return whether a live process has this ID and this name."""
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(pid)
         return process.name() == name and process.status() != psutil.STATUS_ZOMBIE
@@ -85,7 +87,7 @@ def end(process: psutil.Process, *, patience: float = 30) -> None:
 
 
 def kill_marked(variable: str, value: str) -> None:
-    """As at a power cut, the newest first, and wait until they are gone."""
+    """Kill the marked processes without warning, the newest first, and wait until they are gone."""
     for process in reversed(marked(variable, value)):
         with suppress(psutil.NoSuchProcess):
             process.kill()
@@ -95,5 +97,5 @@ def kill_marked(variable: str, value: str) -> None:
 def end_family(pid: int, *, patience: float) -> None:
     """End a process, and all that it has started."""
     with suppress(psutil.Error):
-        for each in (parent := psutil.Process(pid), *parent.children(recursive=True)):
-            end(each, patience=patience)
+        for process in (parent := psutil.Process(pid), *parent.children(recursive=True)):
+            end(process, patience=patience)

@@ -1,5 +1,6 @@
 """What a host itself does for leases: it confines their jobs, and refuses a second owner."""
 
+import copy
 import json
 import subprocess
 
@@ -75,6 +76,31 @@ def test_a_job_has_only_what_is_its_leases_and_leaves_nothing(operator):
     assert operator.on(A1, "ls /srv/data") == "kept"
 
 
+def test_a_holder_that_has_lost_its_lease_cannot_use_the_gpu(operator):
+    operator.json("lease", "move", B3, "--to=free")
+    lost = operator.json("lease", "acquire", f"--device={B3}/gpu0", "--holder=sleeper")
+    table = operator.aws("tenant-b", "dynamodb")
+    with operator.start("lease", "exec", f"--lease={lost['id']}", "--", *WORK.split()) as job:
+        assert job.stdout.readline() == "working on GPU 0\n"
+        assert "held by ci (sleeper)" in refusal(operator, f"{B3}/gpu0")
+
+        # The lease expires. The next holder's acquire fences it, and ends its job.
+        before = table.get_item(TableName="sandbox-leases", Key={"host": {"S": B3}})["Item"]
+        expired = copy.deepcopy(before)
+        expired["leases"]["M"][f"t{lost['token']}"]["M"]["expires"] = {"N": "1"}
+        table.put_item(TableName="sandbox-leases", Item=expired)
+        successor = operator.json("lease", "acquire", f"--device={B3}/gpu0")
+        assert (job.wait(), operator.on(B3, BUSY)) == (143, "")
+    use_gpu = ("--", "sandbox-gpu", "work", "0")
+    assert operator.run("lease", "exec", f"--lease={successor['id']}", *use_gpu).stdout == "working on GPU 0\n"
+
+    # A holder that was paused just after it read the table still believes in its lease. The host refuses its token.
+    table.put_item(TableName="sandbox-leases", Item=before)
+    late = lease(operator, "exec", f"--lease={lost['id']}", *use_gpu)
+    assert (late.returncode, late.stdout) == (75, ""), late.stderr
+    assert f"the token {lost['token']} is stale" in late.stderr
+
+
 def forget(operator, host):
     """Edit the table, so that it calls the host free."""
     item = {"host": {"S": host}, "format": {"N": "1"}, "last_token": {"N": "0"}, "leases": {"M": {}}}
@@ -99,7 +125,7 @@ def test_a_host_has_one_owner_whatever_becomes_of_the_table(operator):
         assert (held["devices"], job.poll()) == ([f"{B3}/gpu1"], None)
 
         done = operator.run("reset", "--yes", "--json")
-        assert {each["id"] for each in json.loads(done.stdout)["leases"]} == {lost["id"], held["id"]}
+        assert {ended["id"] for ended in json.loads(done.stdout)["leases"]} == {lost["id"], held["id"]}
         assert f"Ending the lease {lost['id']}" in done.stderr
         assert (job.wait(), operator.on(B3, BUSY)) == (143, "")
     assert operator.json("lease", "list", "--tenant=tenant-b")["hosts"][3]["free"] == [0, 1, 2, 3]

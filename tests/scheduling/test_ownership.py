@@ -182,7 +182,7 @@ def test_a_drain_keeps_newcomers_out_while_it_waits_for_a_job(keeper, handover):
 
 
 def test_a_second_holder_neither_takes_nor_opens_a_host_until_the_first_has_lost_it(keeper, handover):
-    rival = replace(handover, holder="grace", _beats={})
+    rival = replace(handover, holder="grace", _heartbeats={})
     handover.take(HOST, 0)
     with pytest.raises(BusyError, match=r"held by maintenance \(ada\)"):
         rival.take(HOST, 0)

@@ -16,7 +16,7 @@ from pathlib import Path
 from bulkhead.sandbox import clients
 from bulkhead.scheduling.leases.gate import NoHosts
 from bulkhead.scheduling.leases.keeper import BusyError, Keeper
-from bulkhead.scheduling.leases.on_host import Floors, StaleTokenError
+from bulkhead.scheduling.leases.on_host import FencingTokens, StaleTokenError
 from bulkhead.scheduling.leases.table import Table
 from support.commands import record_at
 from support.leases import HOST, wish
@@ -63,7 +63,7 @@ class Host(NoHosts):
         os.write(self._history, json.dumps({"event": event, "token": token, "devices": devices}).encode() + b"\n")
 
     def use(self, lease, *, stubborn):
-        with Floors.locked(self._folder) as floors:
+        with FencingTokens.locked(self._folder) as floors:
             try:
                 floors.admit(lease.token, lease.devices)
             except StaleTokenError:
@@ -73,9 +73,9 @@ class Host(NoHosts):
 
     def fence(self, host, devices, below, *, stop):
         job = self._folder / f"job-{below - 1}"
-        with Floors.locked(self._folder) as floors:
-            floors.lift(devices, below)
-        with Floors.locked(self._folder):
+        with FencingTokens.locked(self._folder) as floors:
+            floors.raise_floor(devices, below)
+        with FencingTokens.locked(self._folder):
             left = ["a stubborn job"] if job.exists() and job.read_text() else []
             job.write_text("") if left else job.unlink(missing_ok=True)  # it ends before the next look
             self.note("busy" if left else "idle", below - 1, devices)
@@ -119,7 +119,7 @@ def main(endpoint, table, folder, workers, acquisitions, misfortune, flaw):
             it, lease, how, when + always * (":seen OR" in when), *more
         )
     if flaw == "unfenced":
-        Floors.is_stale = lambda *_: False
+        FencingTokens.is_stale = lambda *_: False
     caller = clients.caller(record_at(endpoint), "us-east-1")
     caller.session.client("dynamodb", "us-east-1", **caller.settings)  # so that each process need not load its model
 

@@ -1,4 +1,4 @@
-"""Fetch a program from conda-forge. It is in the cache whole and verified, or not there at all."""
+"""Fetching a program from conda-forge. It is then in the cache whole and verified, or not there at all."""
 
 import asyncio
 import hashlib
@@ -20,7 +20,7 @@ from bulkhead.progress import Progress
 CHANNEL_VARIABLE = "BULKHEAD_CONDA_CHANNEL"
 
 OnProgress = Callable[[Program, int, int], None]
-"""Called with the bytes received and the bytes expected."""
+"""A callback that gets the program, the bytes received and the bytes expected."""
 
 _ATTEMPTS = 3
 _STALLED_SECONDS = 60
@@ -41,6 +41,7 @@ def _fetch_with_progress(program: Program, progress: Progress) -> None:
 
 
 def fetch(program: Program, on_progress: OnProgress) -> None:
+    """Download, verify and unpack a program, unless it is in the cache already."""
     if program.find():
         return
     program.folder.parent.mkdir(parents=True, exist_ok=True)
@@ -66,6 +67,7 @@ def fetch(program: Program, on_progress: OnProgress) -> None:
 
 
 async def _install(program: Program, draft: Path, on_progress: OnProgress) -> None:
+    # rattler is imported only when something is missing, as most commands fetch nothing.
     from rattler import Channel, Subdir
     from rattler.package_streaming import extract
 
@@ -92,6 +94,7 @@ async def _install(program: Program, draft: Path, on_progress: OnProgress) -> No
 
 
 async def _download(url: str, archive: Path, pin: Pin, program: Program, on_progress: OnProgress) -> str:
+    """Download a package, and return its SHA-256 checksum. Fail if the transfer stalls."""
     from rattler import Client
     from rattler.package_streaming import download_to_writer
 
@@ -109,13 +112,14 @@ async def _download(url: str, archive: Path, pin: Pin, program: Program, on_prog
 
 
 async def _look_up(program: Program, channel: str, subdir: str) -> Pin:
+    """Find the package in the channel's index, for a platform that the manifest has no pin for."""
     from rattler import Gateway, Subdir
 
     gateway = Gateway(cache_dir=folders.cache() / "index")
     found = await gateway.query(
         [channel], [Subdir.current()], [f"{program.package} =={program.version}"], recursive=False
     )
-    for record in sorted((record for records in found for record in records), key=lambda each: -each.build_number):
+    for record in sorted((record for records in found for record in records), key=lambda record: -record.build_number):
         if record.sha256:
             return Pin(record.file_name, record.size or 0, record.sha256.hex())
     raise BulkheadError(f"conda-forge has no {program.package} {program.version} for {subdir}; use Linux on x86-64")

@@ -22,6 +22,8 @@ FOR_CLUSTERS = (KUBECTL, API_SERVER, ETCD)
 
 @dataclass(frozen=True)
 class Pin:
+    """The exact conda package of a program for one platform."""
+
     file: str
     size: int
     sha256: str
@@ -29,6 +31,8 @@ class Pin:
 
 @dataclass(frozen=True)
 class Program:
+    """A program that Bulkhead fetches. `executable` is a glob within its package, and `pins` are by platform."""
+
     name: str
     package: str
     version: str
@@ -40,9 +44,11 @@ class Program:
         return folders.cache() / "programs" / f"{self.package}-{self.version}"
 
     def find(self) -> Path | None:
+        """Return the executable, or None if it has not been fetched."""
         return next(self.folder.glob(self.executable), None)
 
     def path(self) -> Path:
+        """Return the executable, or fail if it has not been fetched."""
         if found := self.find():
             return found
         raise BulkheadError(f"{self.name} {self.version} is not in {self.folder}; `bulkhead up` fetches it")
@@ -50,6 +56,7 @@ class Program:
 
 @cache
 def programs() -> dict[str, Program]:
+    """Return every program in `manifest.toml`, by name."""
     entries = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
     return {
         name: Program(name, **entry | {"pins": {subdir: Pin(**pin) for subdir, pin in entry["pins"].items()}})

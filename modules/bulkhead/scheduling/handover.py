@@ -1,4 +1,4 @@
-"""Take a whole host from whoever has it, and give it to another: queue, drain, fence, check, assign."""
+"""Taking a whole host from its owner and giving it to another. The steps are queue, drain, fence, check and assign."""
 
 import time
 from collections.abc import Callable, Collection, Mapping
@@ -13,15 +13,16 @@ from bulkhead.scheduling.leases.keeper import BusyError, Keeper
 from bulkhead.scheduling.leases.model import WHOLE_HOST, Lease, Ledger, Owner, State
 from bulkhead.scheduling.leases.table import standing
 from bulkhead.scheduling.scheduler import Scheduler
+from bulkhead.waiting import wait_until
 
-_TTL, _PAUSE = 60, 1.0
+_TTL_SECONDS, _POLL_SECONDS = 60, 1.0
 
 T = TypeVar("T")
 
 
 @dataclass
 class Handover:
-    """For one tenant's hosts. From `take` until a host is given on, `holder` has a maintenance lease on it."""
+    """Hands over one tenant's hosts. From `take` until a host is assigned, `holder` has a maintenance lease on it."""
 
     keeper: Keeper
     schedulers: Mapping[Owner, Scheduler]
@@ -29,25 +30,32 @@ class Handover:
     """The schedulers that the lab file sets up on the hosts. One that it has dropped may still have to be drained."""
     holder: str
     on_step: Callable[[str], None] = lambda _: None
-    _beats: dict[str, Heartbeat] = field(default_factory=dict)
+    _heartbeats: dict[str, Heartbeat] = field(default_factory=dict)
 
     def take(self, host: Instance, seconds: float, also_from: Collection[Owner] = ()) -> None:
-        """It kills no job. After a failure, the host may be closed until it is given back."""
+        """Drain and fence a host, without killing any job. After a failure, it may stay closed until `give_back`."""
         deadline, gate = time.monotonic() + seconds, self.keeper.gate
-        if (beat := self._beats.get(host.name)) and beat.lease.state is State.HELD and not beat.lease.is_lost:
+        if (
+            (heartbeat := self._heartbeats.get(host.name))
+            and heartbeat.lease.state is State.HELD
+            and not heartbeat.lease.is_lost
+        ):
             return
         self.keeper.require_none_forgotten(host, state := gate.state(host))
-        mine = _until(deadline, lambda: self._queue(host))
+        mine = _retry_while_busy(deadline, lambda: self._queue(host))
         self._drain(host, {mine.returns_to, *state.owners, *also_from}, deadline)
-        _until(deadline, lambda: self._outwait(host))
+        _retry_while_busy(deadline, lambda: self._require_no_borrowers(host))
         self.on_step(f"fencing {host.name}, and checking that its GPUs are idle")
         gate.close(host, mine.token)
-        self._drain(host, {mine.returns_to}, deadline, quietly=True)  # an earlier hand-over may have opened it since
-        _until(deadline, lambda: self._check(host, mine))
-        self._succeed(host, replace(mine, state=State.HELD))
+        self._drain(host, {mine.returns_to}, deadline, quietly=True)  # an earlier handover may have opened it since
+        _retry_while_busy(deadline, lambda: self._require_idle(host, mine))
+        self._replace_lease(host, replace(mine, state=State.HELD))
 
     def give_back(self, host: Instance) -> None:
-        """To whoever had it, whether or not `take` got it. If the lab file has since named another owner, to that."""
+        """Return a host to its earlier owner, whether or not `take` succeeded.
+
+        If the lab file has named another scheduler since, the host goes to that one.
+        """
         table = self.keeper.table
         ledger = table.read(host.name)
         if not (mine := self._mine(ledger)):
@@ -55,7 +63,7 @@ class Handover:
             if lease and len(ledger.leases) == 1 and self._has_no_other_owner(host, lease.owner):
                 self._open(host, lease, lease.owner)  # an earlier try got as far as the table
         elif mine.state is not State.HELD and self._is_lent(host, ledger):
-            self._stop_beating(host.name)
+            self._stop_heartbeat(host.name)
             table.end(mine)  # it never got as far as the fence
         elif mine.state is not State.HELD:
             self._assign(host, mine.returns_to)
@@ -66,42 +74,47 @@ class Handover:
             self._assign(host, table.pool if outdated else mine.returns_to, settled=True)
 
     def move(self, host: Instance, owner: Owner | None, seconds: float) -> None:
-        """To a scheduler, to this holder for maintenance, or to nobody. A host that cannot be taken is as it was."""
+        """Give a host to a scheduler, to this holder for maintenance, or to nobody.
+
+        A host that cannot be taken is left as it was.
+        """
         self._require_fit(host, owner)
         ledger, deadline = self.keeper.table.read(host.name), time.monotonic() + seconds
-        is_free_in_table = not (ledger.standing or any(each.is_handover for each in ledger.leases))
+        is_free_in_table = not (ledger.standing or any(lease.is_handover for lease in ledger.leases))
         if not owner and is_free_in_table and not ((state := self.keeper.gate.state(host)).owners or state.is_closed):
             return
-        others = [each for each in self.enrolled if each is not owner]
-        had = ledger.standing and ledger.standing.owner
-        agrees = not had or self.keeper.gate.is_open_to(host, had)  # not so after a kill, or with a new table
+        others = [scheduler for scheduler in self.enrolled if scheduler is not owner]
+        previous_owner = ledger.standing and ledger.standing.owner
+        # The host and the table can disagree after a move was killed, or when the table is new.
+        agrees = not previous_owner or self.keeper.gate.is_open_to(host, previous_owner)
         try:
-            if owner and had is owner and agrees:  # only see to it that the schedulers agree too
-                _until(deadline, lambda: self._queue(host))
+            if owner and previous_owner is owner and agrees:  # Only the schedulers may still disagree.
+                _retry_while_busy(deadline, lambda: self._queue(host))
                 self._drain(host, others, deadline)
             else:
                 self.take(host, seconds, others)
                 self._require_fit(host, owner)
         except BaseException:
-            if host.name in self._beats and agrees:
+            if host.name in self._heartbeats and agrees:
                 self.give_back(host)
             self.abandon("the move failed")
             raise
         try:
             self._assign(host, owner, settled=True)
         except BulkheadError as error:
-            advice = f"Mend that and run this again, or move it back with --to {had or 'free'}"
+            advice = f"Fix that and run this again, or move it back with --to {previous_owner or 'free'}"
             raise BulkheadError(f"{error}\n{host.name} is drained, and has not been opened. {advice}") from None
 
     def abandon(self, reason: str) -> None:
-        """Quarantine the hosts that were taken and not given on."""
-        for name in list(self._beats):
-            lease = self._beats[name].lease
-            self._stop_beating(name)
+        """Quarantine the hosts that were taken and never assigned."""
+        for name in list(self._heartbeats):
+            lease = self._heartbeats[name].lease
+            self._stop_heartbeat(name)
             with suppress(BulkheadError):  # it expires all the same
                 self.keeper.table.quarantine(lease, reason)
 
     def _require_fit(self, host: Instance, owner: Owner | None) -> None:
+        """Refuse a host that a rollout has, or that fails the health gate and is not going into maintenance."""
         if not (report := self.keeper.gate.report(host)):
             return
         if report.holder or report.drained:
@@ -111,7 +124,7 @@ class Handover:
             raise BulkheadError(f"{host.name} fails the health gate: {sickness}")
 
     def _is_lent(self, host: Instance, ledger: Ledger) -> bool:
-        """Whether a lease from `acquire` or `run` has any of it, by the table's word or by the host's."""
+        """Return whether the table or the host knows of a lease from `acquire` or `run` on any part of the host."""
         if any(lease.is_borrowed for lease in ledger.leases):
             return True
         return any(claim.is_live for claim in self.keeper.gate.state(host).claims)
@@ -121,57 +134,64 @@ class Handover:
         return state.owner(owner) is owner and not any(claim.is_live for claim in state.claims)
 
     def _mine(self, ledger: Ledger) -> Lease | None:
-        return next((it for it in ledger.leases if it.is_handover and it.holder == self.holder), None)
+        return next((lease for lease in ledger.leases if lease.is_handover and lease.holder == self.holder), None)
 
     def _still_mine(self, ledger: Ledger) -> Lease:
-        """A namesake's lease is not this one: the same person may have started the same move twice."""
-        beat = self._beats.get(ledger.host)
-        if not (mine := self._mine(ledger)) or (beat and beat.lease.token != mine.token):
+        """Return this handover's lease. The token is compared too, as one person may start the same move twice."""
+        heartbeat = self._heartbeats.get(ledger.host)
+        if not (mine := self._mine(ledger)) or (heartbeat and heartbeat.lease.token != mine.token):
             raise BulkheadError(f"{self.holder} has lost its lease on {ledger.host}; see `bulkhead lease list`")
         return mine
 
     def _queue(self, host: Instance) -> Lease:
-        """Behind whoever holds the host, and in the place of a hand-over that is lost or was this holder's."""
-        draft = Lease(host.name, (WHOLE_HOST,), Owner.MAINTENANCE, self.holder, _TTL, State.WAITING, is_handover=True)
+        """Add a waiting lease behind the host's holders. It replaces a handover that is lost or was this holder's."""
+        draft = Lease(
+            host.name, (WHOLE_HOST,), Owner.MAINTENANCE, self.holder, _TTL_SECONDS, State.WAITING, is_handover=True
+        )
         while True:
             ledger = self.keeper.table.read(host.name)
-            earlier = [each for each in ledger.leases if each.is_handover]
-            if rivals := [each for each in earlier if not each.is_lost and each.holder != self.holder]:
+            earlier = [lease for lease in ledger.leases if lease.is_handover]
+            if rivals := [lease for lease in earlier if not lease.is_lost and lease.holder != self.holder]:
                 raise BusyError(str(rivals[0]))
-            had = ledger.standing.owner if ledger.standing else next((it.returns_to for it in earlier), None)
-            had = self.keeper.gate.state(host).owner(had)
-            if lease := self.keeper.table.grant(ledger, replace(draft, returns_to=had), ending=earlier):
-                return self._keep_beating(lease)
+            previous_owner = (
+                ledger.standing.owner if ledger.standing else next((lease.returns_to for lease in earlier), None)
+            )
+            previous_owner = self.keeper.gate.state(host).owner(previous_owner)
+            if lease := self.keeper.table.grant(ledger, replace(draft, returns_to=previous_owner), ending=earlier):
+                return self._start_heartbeat(lease)
 
     def _drain(
         self, host: Instance, owners: Collection[Owner | None], deadline: float, *, quietly: bool = False
     ) -> None:
-        for name in (each for each in self.schedulers if each in owners):
+        for name in (owner for owner in self.schedulers if owner in owners):
             if not quietly:
                 self.on_step(f"draining {host.name} in {name}")
             self.schedulers[name].drain(host, deadline)
 
-    def _outwait(self, host: Instance) -> None:
-        others = (it for it in self.keeper.table.read(host.name).leases if it.is_borrowed)
-        if left := [it for it in others if not it.is_lost or self.keeper.reclaim(host, it, stop=False)]:
+    def _require_no_borrowers(self, host: Instance) -> None:
+        """Raise `BusyError` while a borrowed lease remains. A lost one is reclaimed if its devices are idle."""
+        others = (lease for lease in self.keeper.table.read(host.name).leases if lease.is_borrowed)
+        if left := [lease for lease in others if not lease.is_lost or self.keeper.reclaim(host, lease, stop=False)]:
             raise BusyError(", ".join(map(str, left)))
 
-    def _check(self, host: Instance, mine: Lease) -> None:
+    def _require_idle(self, host: Instance, mine: Lease) -> None:
         if left := self.keeper.gate.fence(host, [WHOLE_HOST], mine.token, stop=False):
             raise BusyError(f"its GPUs are still in use by {', '.join(left)}")
 
     def _assign(self, host: Instance, owner: Owner | None, *, settled: bool = False) -> None:
-        """A `settled` owner stands until the lab file next names another scheduler."""
+        """Give the host to `owner`. A `settled` owner stays until the lab file next names another scheduler."""
         table = self.keeper.table
         if owner:
-            lease = self._succeed(host, standing(host.name, owner, self.holder if owner is Owner.MAINTENANCE else None))
+            lease = self._replace_lease(
+                host, standing(host.name, owner, self.holder if owner is Owner.MAINTENANCE else None)
+            )
         else:
             lease = self._still_mine(table.read(host.name))
         if settled:
             table.note_pool(lease)
         self._open(host, lease, owner)
         if not owner:
-            self._stop_beating(host.name)
+            self._stop_heartbeat(host.name)
             table.end(lease)
 
     def _open(self, host: Instance, lease: Lease, owner: Owner | None) -> None:
@@ -180,30 +200,38 @@ class Handover:
             self.on_step(f"opening {host.name} in {owner}")
             self.schedulers[owner].open(host)
 
-    def _succeed(self, host: Instance, draft: Lease) -> Lease:
-        """Put a lease in the place of this holder's, and of the standing one that it waited behind."""
+    def _replace_lease(self, host: Instance, draft: Lease) -> Lease:
+        """Replace this holder's lease, and the standing lease that it waited behind, with a new one."""
         while True:
             ledger = self.keeper.table.read(host.name)
             ending = list(filter(None, (self._still_mine(ledger), ledger.standing)))
             if lease := self.keeper.table.grant(ledger, draft, ending=ending):
-                return self._keep_beating(lease)
+                return self._start_heartbeat(lease)
 
-    def _keep_beating(self, lease: Lease) -> Lease:
-        self._stop_beating(lease.host)
+    def _start_heartbeat(self, lease: Lease) -> Lease:
+        self._stop_heartbeat(lease.host)
         if lease.ttl:
-            self._beats[lease.host] = Heartbeat(self.keeper.table, lease)
+            self._heartbeats[lease.host] = Heartbeat(self.keeper.table, lease)
         return lease
 
-    def _stop_beating(self, name: str) -> None:
-        if beat := self._beats.pop(name, None):
-            beat.stop()
+    def _stop_heartbeat(self, name: str) -> None:
+        if heartbeat := self._heartbeats.pop(name, None):
+            heartbeat.stop()
 
 
-def _until(deadline: float, attempt: Callable[[], T]) -> T:
-    while True:
+def _retry_while_busy(deadline: float, attempt: Callable[[], T]) -> T:
+    """Call `attempt` until it stops raising `BusyError`, and return its result. At the deadline, say what was busy."""
+    results: list[T] = []
+    reason = ""
+
+    def succeeds() -> bool:
+        nonlocal reason
         try:
-            return attempt()
+            results.append(attempt())
         except BusyError as busy:
-            if time.monotonic() + _PAUSE > deadline:
-                raise BusyError(f"timed out: {busy}") from None
-            time.sleep(_PAUSE)
+            reason = str(busy)
+        return bool(results)
+
+    if not wait_until(succeeds, timeout=deadline - time.monotonic(), interval=_POLL_SECONDS):
+        raise BusyError(f"timed out: {reason}")
+    return results[0]

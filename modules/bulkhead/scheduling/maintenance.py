@@ -1,4 +1,4 @@
-"""A rollout's drain, for a lab's hosts: each is taken under a maintenance lease, and given back to whoever had it."""
+"""How a rollout drains a lab's hosts: it takes each under a maintenance lease, and then returns it to its owner."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,12 +12,14 @@ from bulkhead.scheduling.handover import Handover
 
 @dataclass(frozen=True)
 class Maintenance:
+    """The drain that a rollout uses when the lab keeps leases."""
+
     hosts: Mapping[str, Instance]
     handovers: Mapping[str, Handover]
-    """By tenant."""
+    """The handover of each tenant, by the tenant's name."""
     seconds: int
     hook: Hook | None
-    """It drains first and returns last, as it may be what ends the work on a host."""
+    """The user's own commands. They run first and last, as they may be what ends the work on a host."""
 
     def drain(self, host: Member) -> None:
         if self.hook:
@@ -30,8 +32,8 @@ class Maintenance:
             self.hook.give_back(host)
 
     def close(self) -> None:
-        for each in self.handovers.values():
-            each.abandon("the rollout stopped, and left it drained")
+        for handover in self.handovers.values():
+            handover.abandon("the rollout stopped, and left handover drained")
 
     def _instance(self, host: Member) -> Instance:
         if host.name not in self.hosts:

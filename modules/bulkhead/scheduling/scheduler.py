@@ -1,4 +1,4 @@
-"""What a hand-over asks of Kubernetes and of Slurm."""
+"""The interface through which a handover drives Kubernetes and Slurm."""
 
 from typing import Protocol
 
@@ -6,13 +6,17 @@ from bulkhead.fleet.instances import Instance
 
 
 class Scheduler(Protocol):
-    """Both may be asked twice in a row, and for several hosts at once. They fail with a BulkheadError."""
+    """A system that places work on hosts.
+
+    Each method may be called twice in a row, and for several hosts at once. It fails with a `BulkheadError`.
+    """
 
     def drain(self, host: Instance, deadline: float) -> None:
-        """Give it no more work, and wait until it has none. At `deadline`, by `time.monotonic`, fail and kill nothing.
+        """Give the host no more work, and wait until it has none.
 
-        A host that the scheduler has never heard of is drained.
+        At `deadline`, a value of `time.monotonic`, fail without killing anything. A host that the scheduler does not
+        know counts as drained.
         """
 
     def open(self, host: Instance) -> None:
-        """Give it work again, unless someone other than Bulkhead has closed it. Its agent has just been started."""
+        """Give the host work again, unless someone other than Bulkhead has closed it. Its agent has just started."""

@@ -1,4 +1,4 @@
-"""A tenant's Slurm cluster. Its first host is also the controller."""
+"""Draining and opening the nodes of a tenant's Slurm cluster, whose first host is also the controller."""
 
 import time
 from collections.abc import Sequence
@@ -9,15 +9,16 @@ from bulkhead.errors import BulkheadError
 from bulkhead.fleet.instances import Instance
 from bulkhead.fleet.shell import Shell
 from bulkhead.fleet.slurm_node import SlurmNode
+from bulkhead.waiting import wait_until
 
-_OURS = "bulkhead: another owner has this host"
-_OF_SILENCE = ("", "Not responding", "Node unexpectedly rebooted")
-_UNREADY = {"DOWN", "DRAIN", "INVALID_REG", "NOT_RESPONDING", "UNKNOWN"}
-_OPEN_SECONDS, _PAUSE = 90, 1.0
+_OUR_REASON = "bulkhead: another owner has this host"
+_AUTOMATIC_REASONS = ("", "Not responding", "Node unexpectedly rebooted")
+_UNREADY_STATES = {"DOWN", "DRAIN", "INVALID_REG", "NOT_RESPONDING", "UNKNOWN"}
+_OPEN_SECONDS, _POLL_SECONDS = 90, 1.0
 _JOBS_SHARE = 0.925  # of the memory; the kernel reports up to 7.5% less than the instance type has
 
-# One round trip: "$1" is the node. A controller that is not set up yet has never heard of it.
-_LOOK = """[ -e /etc/slurm/slurm.conf ] || exit 0
+# This takes one round trip. "$1" is the node, which a controller that is not set up yet does not know.
+_SHOW_NODE_AND_JOBS = """[ -e /etc/slurm/slurm.conf ] || exit 0
 node=$(scontrol --oneliner show node "$1" 2>&1) ||
   case $node in *"not found"*) exit 0 ;; *) echo "$node" >&2; exit 1 ;; esac
 echo "$node"
@@ -25,15 +26,15 @@ squeue --noheader --format=%i --nodelist="$1" --states=RUNNING,SUSPENDED,STOPPED
 
 
 def _is_closed_by_another(node: SlurmNode) -> bool:
-    return node.reason not in (_OURS, *_OF_SILENCE)
+    return node.reason not in (_OUR_REASON, *_AUTOMATIC_REASONS)
 
 
 def variables(tenant: str, hosts: Sequence[Instance]) -> dict[str, Any]:
-    """For the role slurm."""
+    """Return the variables of the Ansible role slurm."""
     nodes = [
-        {"name": it.name, "address": it.address, "gpus": it.gpus, "cpus": it.cpus}
-        | {"memory_mib": int(it.memory_mib * _JOBS_SHARE)}
-        for it in hosts
+        {"name": host.name, "address": host.address, "gpus": host.gpus, "cpus": host.cpus}
+        | {"memory_mib": int(host.memory_mib * _JOBS_SHARE)}
+        for host in hosts
     ]
     controller = {"slurm_controller": hosts[0].name, "slurm_controller_address": hosts[0].address}
     return {"slurm_cluster": tenant, "slurm_nodes": nodes, **controller}
@@ -41,52 +42,71 @@ def variables(tenant: str, hosts: Sequence[Instance]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Slurm:
+    """The `Scheduler` for a tenant's Slurm cluster, which it drives over SSH."""
+
     shell: Shell
     controller: str
 
     def drain(self, host: Instance, deadline: float) -> None:
-        while jobs := self._jobs_after_closing(host):
-            if time.monotonic() + _PAUSE > deadline:
-                raise BulkheadError(f"timed out: Slurm still runs {jobs} on it")
-            time.sleep(max(_PAUSE, min(15, (deadline - time.monotonic()) / 200)))
+        """Close the host's node, and wait for its jobs to end."""
+        jobs = ""
+
+        def is_idle() -> bool:
+            nonlocal jobs
+            return not (jobs := self._jobs_after_closing(host))
+
+        seconds = deadline - time.monotonic()
+        # A drain may wait for hours, and each look is an SSH command, so a long one looks less often.
+        if not wait_until(is_idle, timeout=seconds, interval=max(_POLL_SECONDS, min(15, seconds / 200))):
+            raise BulkheadError(f"timed out: Slurm still runs {jobs} on it")
 
     def open(self, host: Instance) -> None:
-        """Leave a person's drain in place, and fail if Slurm itself keeps the node closed."""
-        deadline, resumed = time.monotonic() + _OPEN_SECONDS, False
-        while (node := self._look(host)[0]) and node.states & _UNREADY:
+        """Resume the host's node. Leave a person's drain in place, and fail if Slurm itself keeps the node closed."""
+        resumed, obstacle = False, ""
+
+        def is_settled() -> bool:
+            nonlocal resumed, obstacle
+            node, _ = self._node_and_jobs(host)
+            if not (node and node.states & _UNREADY_STATES):
+                return True
             if not node.is_invalid:  # Slurm refuses to resume an invalid node, until slurmd has registered again
-                if node.reason == _OURS and resumed:  # the next hand-over has begun
-                    return
-                if not resumed and (node.reason == _OURS or node.was_invalid):
+                if node.reason == _OUR_REASON and resumed:  # the next handover has begun
+                    return True
+                if not resumed and (node.reason == _OUR_REASON or node.was_invalid):
                     self._update(host, "State=RESUME")
                     resumed = True
-                    continue
+                    return is_settled()
                 if _is_closed_by_another(node):
                     if node.refusal:
                         raise BulkheadError(node.refusal)
-                    return
-            if time.monotonic() > deadline:
-                states = "+".join(sorted(node.states))
-                raise BulkheadError(node.refusal or f"Slurm has it as {states}; see `journalctl -u slurmd` on it")
-            time.sleep(_PAUSE)
+                    return True
+            states = "+".join(sorted(node.states))
+            obstacle = node.refusal or f"Slurm has it as {states}; see `journalctl -u slurmd` on it"
+            return False
+
+        if not wait_until(is_settled, timeout=_OPEN_SECONDS, interval=_POLL_SECONDS):
+            raise BulkheadError(obstacle)
 
     def _jobs_after_closing(self, host: Instance) -> str:
+        """Close the host's node, and name the jobs that still run on it. Return an empty string if none does."""
         try:
-            node, jobs = self._look(host)
+            node, jobs = self._node_and_jobs(host)
         except BulkheadError:
             if host.name != self.controller:
                 raise
-            # Or no rollout could mend a controller that is down. It starts no job, and its own show as processes.
+            # A rollout must be able to fix a controller that is down. That starts no job, and its jobs are processes.
             steps = self.shell.ask(host.name, ["sh", "-c", r"pgrep -c -f '^slurmstepd: \[' || true"]).strip()
             return "" if steps == "0" else "jobs that its controller cannot list"
         if node and "DRAIN" not in node.states:
-            self._update(host, "State=DRAIN", f"Reason={node.reason if _is_closed_by_another(node) else _OURS}")
-            node, jobs = self._look(host)
+            self._update(host, "State=DRAIN", f"Reason={node.reason if _is_closed_by_another(node) else _OUR_REASON}")
+            node, jobs = self._node_and_jobs(host)
         return f"the job{'s' * (len(jobs) > 1)} {', '.join(jobs[:10])}" if node and jobs else ""
 
-    def _look(self, host: Instance) -> tuple[SlurmNode | None, list[str]]:
+    def _node_and_jobs(self, host: Instance) -> tuple[SlurmNode | None, list[str]]:
         """Return the node, and the IDs of its jobs."""
-        line, _, jobs = self.shell.ask(self.controller, ["sh", "-c", _LOOK, "sh", host.name]).partition("\n")
+        line, _, jobs = self.shell.ask(self.controller, ["sh", "-c", _SHOW_NODE_AND_JOBS, "sh", host.name]).partition(
+            "\n"
+        )
         return SlurmNode.parse(line), jobs.split()
 
     def _update(self, host: Instance, *settings: str) -> None:

@@ -1,4 +1,4 @@
-"""A lab's manifests, as the text of each file of a kustomize tree. The templates lie as the files will."""
+"""A lab's manifests, as the text of each file of a kustomize tree. The templates have the same layout."""
 
 import json
 import re
@@ -26,13 +26,13 @@ _NOT_TEXT = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")  # to 
 
 
 def is_seed(path: str) -> bool:
-    """Whether the file is written once, and is the user's from then on."""
+    """Return whether the file is written only once, and is the user's from then on."""
     return PurePosixPath(path).match(f"{TENANTS}/*/workloads/*")
 
 
 def of_lab(lab: Lab, entries: Mapping[str, Entry]) -> dict[str, str]:
-    """`entries` has each tenant that has a cluster."""
-    tenants = [each for each in lab.tenants if each.cluster]
+    """Return the files for the platform and every tenant. `entries` must have each tenant that has a cluster."""
+    tenants = [tenant for tenant in lab.tenants if tenant.cluster]
     files = _render("argocd", "argocd", argo_cd=ARGO_CD)
     files |= _render("platform", PLATFORM, lab=lab, tenants=tenants, entries=entries)
     for tenant in tenants:
@@ -46,12 +46,13 @@ def of_lab(lab: Lab, entries: Mapping[str, Entry]) -> dict[str, str]:
 
 
 def of_tenant(lab: Lab, tenant: Tenant) -> dict[str, str]:
+    """Return the files for one tenant's cluster."""
     profiles = (lab.fleet.settings | tenant.gpu_hosts.settings).get("nvidia_mig_profiles")
     return _render(
         "tenant",
         f"{TENANTS}/{tenant.name}",
         tenant=tenant,
-        slices=Counter(marks.mig_resource(str(each)) for each in profiles) if isinstance(profiles, list) else {},
+        slices=Counter(marks.mig_resource(str(profile)) for profile in profiles) if isinstance(profiles, list) else {},
         gpu_namespace=gpu_namespace(tenant),
         device_plugin=DEVICE_PLUGIN,
         harmless_xids=catalog.HARMLESS_XIDS,
@@ -61,8 +62,8 @@ def of_tenant(lab: Lab, tenant: Tenant) -> dict[str, str]:
 
 
 def gpu_namespace(tenant: Tenant) -> str:
-    """The one with the largest quota."""
-    return max(reversed(tenant.namespaces), key=lambda each: each.gpus).name
+    """Return the name of the tenant's namespace that has the largest GPU quota."""
+    return max(reversed(tenant.namespaces), key=lambda namespace: namespace.gpus).name
 
 
 def _render(source: str, target: str, **values: object) -> dict[str, str]:
@@ -74,7 +75,7 @@ def _render(source: str, target: str, **values: object) -> dict[str, str]:
 
 
 def _text(value: str) -> str:
-    """As a YAML scalar, quoted only where it must be."""
+    """Write a string as a YAML scalar, quoted only where it must be."""
     plain = re.fullmatch(r"[a-z]([\w./@:-]*\w)?", value, re.ASCII) and value.lower() not in _NOT_TEXT
     return value if plain else json.dumps(value)
 

@@ -19,16 +19,18 @@ PROPOSAL = ".new"
 
 @dataclass(frozen=True)
 class Changes:
+    """What `write` did with each file that was not already as it should be."""
+
     written: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     edited: list[str] = field(default_factory=list)
-    """By the user, and so left as they are. The lab file asks for no change to them."""
+    """The files that the user has edited, which were left alone. The lab file asks for no change to them."""
     conflicts: list[str] = field(default_factory=list)
-    """Edited, and now generated otherwise or not at all. What is generated lies beside each."""
+    """The edited files that should now change or go. The new content of each is beside it, in a `.new` file."""
 
 
 def write(folder: Path, files: Mapping[str, str]) -> Changes:
-    """Only a file that is as Bulkhead left it is ever replaced or removed."""
+    """Bring a folder up to date with `files`. A file is replaced or removed only if it is as Bulkhead left it."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; name a folder")
     before, after, changes = _ledger(folder), {}, Changes()
@@ -77,7 +79,7 @@ def _ledger(folder: Path) -> dict[str, str]:
 
 def _remove(folder: Path, name: str) -> None:
     (folder / name).unlink()
-    with suppress(OSError):  # at the first that is not empty
+    with suppress(OSError):  # This stops at the first folder that is not empty.
         for parent in PurePosixPath(name).parents[:-1]:
             (folder / parent).rmdir()
 
@@ -87,7 +89,7 @@ def _proposal(path: Path) -> Path:
 
 
 def _digest_of(path: Path) -> str | None:
-    """Git may have changed its line ends."""
+    """Return a file's digest, or None if it is missing. Line ends do not count, as Git may have changed them."""
     return _digest(path.read_bytes().replace(b"\r\n", b"\n")) if path.exists() else None
 
 

@@ -1,1 +1,1 @@
-"""One owner for each GPU. The table says who may use it, and the gate on its host holds them to that."""
+"""Leases give each GPU one owner. A table says who may use it, and an enforcer on its host holds them to that."""

@@ -1,4 +1,4 @@
-"""A host's gate, from the outside."""
+"""Asking a host to enforce leases. The code that it runs for that is in `on_host`."""
 
 import io
 import json
@@ -23,10 +23,10 @@ from bulkhead.fleet.instances import Instance
 from bulkhead.fleet.shell import Shell
 from bulkhead.scheduling.leases.model import Device, HostState, Lease, Owner
 
-# sudo logs its command line, so the gate's code and its arguments come on standard input, as a zip file of a known
+# sudo logs its command line, so the enforcer's code and its arguments come on standard input, as a zip file of a known
 # size. What follows that file is the job's own input.
 _LOADER = """import json, os, sys, zipimport
-verb, size, archive = sys.argv[1], int(sys.argv[2]), os.memfd_create("gate")
+verb, size, archive = sys.argv[1], int(sys.argv[2]), os.memfd_create("enforcer")
 while size and (data := os.read(0, size)): size -= os.write(archive, data)
 sys.path.insert(0, f"/proc/self/fd/{archive}")
 __import__("on_host").main(verb, json.loads(zipimport.zipimporter(sys.path[0]).get_data("arguments.json")))"""
@@ -35,16 +35,16 @@ T = TypeVar("T")
 
 
 class Gate(Protocol):
-    """Each fails with a BulkheadError if the host does not answer."""
+    """What the lease table needs from a host. Each method fails with a `BulkheadError` if the host does not answer."""
 
     def usable(self, host: Instance) -> Sequence[int]:
-        """The GPUs that have no process and no lease. It fails for a host that fails the health gate."""
+        """Return the GPUs that have no process and no lease. Fail if the host does not pass the health gate."""
 
     def claim(self, host: Instance, lease: Lease) -> str | None:
-        """Have the host admit a new lease. Returns why it refuses, if it does."""
+        """Have the host admit a new lease. Return why it refuses, if it does."""
 
     def fence(self, host: Instance, devices: Sequence[Device], below: int, *, stop: bool) -> Sequence[str]:
-        """Shut out lower tokens, and with `stop` end the jobs of the one just below. Returns what is left."""
+        """Shut out lower tokens, and with `stop` end the jobs of the token just below. Return what still runs."""
 
     def close(self, host: Instance, token: int) -> None:
         """Stop the agents of all schedulers, and admit nobody until `hand_to`."""
@@ -53,15 +53,17 @@ class Gate(Protocol):
         """Stop the agents of all schedulers but this owner's, start that one, and shut out lower tokens."""
 
     def is_open_to(self, host: Instance, owner: Owner) -> bool:
-        """Whether the host itself has that owner."""
+        """Return whether the host itself has that owner."""
 
-    def state(self, host: Instance) -> HostState: ...
+    def state(self, host: Instance) -> HostState:
+        """Return what the host says about its owner and its leases."""
 
-    def report(self, host: Instance) -> survey.Report | None: ...
+    def report(self, host: Instance) -> survey.Report | None:
+        """Return the host's health and its part in any rollout, or None if there is no host to ask."""
 
 
 class NoHosts:
-    """In a sandbox that has none, nothing can run on a GPU."""
+    """The enforcer for a sandbox that runs no hosts. Nothing can use a GPU there, so it agrees to everything."""
 
     def usable(self, host: Instance) -> Sequence[int]:
         return range(host.gpus)
@@ -90,6 +92,8 @@ class NoHosts:
 
 @dataclass(frozen=True)
 class OverSsh:
+    """The enforcer for real and sandbox hosts, which sends `on_host` over SSH with each request."""
+
     shell: Shell
 
     def usable(self, host: Instance) -> Sequence[int]:
@@ -119,26 +123,40 @@ class OverSsh:
         return survey.directly(self.shell, host.name)
 
     def start(
-        self, lease: Lease, command: Sequence[str], environment: Mapping[str, str], *, root: bool
+        self,
+        lease: Lease,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        *,
+        root: bool,
+        forward_stdin: bool = True,
+        stdout: processes.Stream = 1,
+        stderr: processes.Stream = 2,
     ) -> subprocess.Popen[bytes]:
-        """Start a command on the lease's host, with this process's standard streams. Its ssh exits as it does."""
+        """Start a command on the lease's host, and return the ssh process, which exits as the command does.
+
+        By default the command has this process's standard streams. Without `forward_stdin`, its input is empty.
+        """
         job = {"command": command, "environment": {**environment, **variables(lease)}, "root": root}
         words, request = _request("enter", lease.token, lease.devices, _holder(lease), job)
         ssh_command, (reading, writing) = self.shell.command(lease.host, words), os.pipe()
-        ssh = processes.start(ssh_command, environment=os.environ, stdin=reading, stdout=1, stderr=2, own_session=False)
+        ssh = processes.start(
+            ssh_command, environment=os.environ, stdin=reading, stdout=stdout, stderr=stderr, own_session=False
+        )
         os.close(reading)
-        threading.Thread(target=_feed, args=(writing, request), daemon=True).start()
+        threading.Thread(target=_feed, args=(writing, request, forward_stdin), daemon=True).start()
         return ssh
 
     def _ask(self, host: Instance, shape: TypeAdapter[T], verb: str, *arguments: object) -> T:
-        said = self.shell.ask(host.name, *_request(verb, *arguments))
+        answer = self.shell.ask(host.name, *_request(verb, *arguments))
         try:  # a host is its tenant's, and may say anything
-            return shape.validate_json(said.strip().rpartition("\n")[2])
+            return shape.validate_json(answer.strip().rpartition("\n")[2])
         except ValueError:
-            raise BulkheadError(f"the answer of {host.name}'s gate makes no sense") from None
+            raise BulkheadError(f"{host.name} gave an answer about its leases that makes no sense") from None
 
 
 def variables(lease: Lease) -> dict[str, str]:
+    """Return the environment variables that tell a job about its lease."""
     return {
         "BULKHEAD_LEASE": lease.id,
         "BULKHEAD_LEASE_HOST": lease.host,
@@ -152,7 +170,7 @@ def _holder(lease: Lease) -> dict[str, str]:
 
 
 def _request(verb: str, *arguments: object) -> tuple[list[str], bytes]:
-    """The command to run on the host, and its standard input."""
+    """Return the command to run on the host, and its standard input."""
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         for source in Path(__file__).with_name("on_host").glob("*.py"):
             archive.writestr(f"on_host/{source.name}", source.read_bytes())
@@ -160,17 +178,17 @@ def _request(verb: str, *arguments: object) -> tuple[list[str], bytes]:
     return ["python3", "-IS", "-c", _LOADER, verb, str(len(content.getvalue()))], content.getvalue()
 
 
-def _feed(pipe: int, request: bytes) -> None:
-    """Write the request, and then copy this process's standard input. The job may end before it has read all."""
+def _feed(pipe: int, request: bytes, forward_stdin: bool) -> None:
+    """Write the request, and then any standard input that is forwarded. The job may end before it has read all."""
     data = request
     with suppress(OSError):
         while data:
-            data = data[os.write(pipe, data) :] or _read_input()
+            data = data[os.write(pipe, data) :] or (_read_input() if forward_stdin else b"")
     os.close(pipe)
 
 
 def _read_input() -> bytes:
-    """Some callers, such as those written for Node.js, pass a stream that does not block."""
+    """Read from standard input, which some callers, such as those written for Node.js, make non-blocking."""
     while sys.__stdin__:  # If it was closed, descriptor 0 is some other file's.
         select.select([0], [], [])
         with suppress(BlockingIOError):

@@ -1,4 +1,4 @@
-"""Keep a lease alive from a thread."""
+"""Keeping a lease alive from a thread."""
 
 import threading
 from contextlib import suppress
@@ -11,7 +11,7 @@ _BEATS_IN_A_TTL = 4
 
 
 class Heartbeat:
-    """It outlasts a table that does not answer for as long as the lease does."""
+    """Renews a lease until it is stopped or the lease is lost. An outage of the table is fine until the expiry."""
 
     def __init__(self, table: Table, lease: Lease) -> None:
         self.lease, self.lost = lease, False

@@ -1,4 +1,4 @@
-"""Leases that come and go: taking free devices, and freeing them again once they are idle."""
+"""Granting leases on free devices, and freeing the devices again once they are idle."""
 
 import random
 import time
@@ -13,17 +13,20 @@ from bulkhead.scheduling.leases.heartbeat import Heartbeat
 from bulkhead.scheduling.leases.model import Claim, Device, HostState, Lease, Ledger, Owner, State
 from bulkhead.scheduling.leases.table import Table
 
-_LONGEST_PAUSE = 5.0
-_MOST_NAMED = 4
+_MAX_PAUSE_SECONDS = 5.0
+_MAX_NAMED = 4
 
 
 class BusyError(BulkheadError):
-    """Someone else has it."""
+    """Someone else has the devices."""
 
 
 @dataclass(frozen=True)
 class Wish:
-    """Any `gpus` GPUs on one of the hosts, or these very devices. With both, the devices of a host with that many."""
+    """A request for any `gpus` GPUs on one of the hosts, or for exactly these devices.
+
+    With both, it asks for the devices on a host that has that many usable GPUs.
+    """
 
     hosts: Sequence[Instance]
     owner: Owner
@@ -35,27 +38,30 @@ class Wish:
 
 @dataclass(frozen=True)
 class Keeper:
+    """Grants and ends leases, and keeps the table and the hosts in agreement about them."""
+
     table: Table
     gate: Gate
 
-    def acquire(self, wish: Wish, wait: float = 0, on_wait: Callable[[str], None] = lambda _: None) -> Lease:
+    def acquire(self, request: Wish, wait: float = 0, on_wait: Callable[[str], None] = lambda _: None) -> Lease:
+        """Take a lease, and try for up to `wait` seconds. Random pauses that grow keep rivals from colliding."""
         deadline, pause = time.monotonic() + wait, 0.1
         while True:
             reasons: list[str] = []
-            for host, ledger in self._fullest_first(wish):
+            for host, ledger in self._fullest_first(request):
                 try:
-                    return self._acquire_on(host, ledger, wish)
+                    return self._acquire_on(host, ledger, request)
                 except BusyError as busy:
                     reasons.append(str(busy))
-            more = f"; and so on, for {len(reasons)} hosts" if len(reasons) > _MOST_NAMED else ""
-            why = "; ".join(reasons[:_MOST_NAMED]) + more
+            more = f"; and so on, for {len(reasons)} hosts" if len(reasons) > _MAX_NAMED else ""
+            why = "; ".join(reasons[:_MAX_NAMED]) + more
             if (left := deadline - time.monotonic()) <= 0:
                 raise BusyError(why)
             on_wait(why)
             pause = _back_off(pause, left)
 
     def release(self, host: Instance, lease: Lease, *, stop: bool = True) -> str | None:
-        """Fence it, and end it if its devices are then idle. If not, it is quarantined, and this returns why."""
+        """Fence a lease, and end it if its devices are then idle. If they are not, quarantine it and return why."""
         try:
             left = self.gate.fence(host, lease.devices, lease.token + 1, stop=stop)
             reason = f"still in use by {', '.join(left)}" if left else None
@@ -68,7 +74,7 @@ class Keeper:
         return reason
 
     def reclaim(self, host: Instance, lease: Lease, *, stop: bool = True) -> str | None:
-        """The same for a lost lease, unless a heartbeat gets in first."""
+        """Release a lost lease, unless a heartbeat renews it first. Return why the lease remains, if it does."""
         if lease.is_handover:  # the host may be half changed, and its scheduler half drained
             back = f"`bulkhead lease move {lease.host} --to {lease.returns_to or 'free'}`"
             return f"{lease.holder} did not finish; after a rollout run `bulkhead fleet resume`, and else {back}"
@@ -77,7 +83,7 @@ class Keeper:
         return self.release(host, lease, stop=stop)
 
     def forgotten(self, host: Instance, state: HostState) -> list[Claim]:
-        """The leases that the host has admitted, and that the table does not have. `state` is from just now."""
+        """Return the leases that the host has admitted and the table lacks. `state` must be from just now."""
         if not state.claims:
             return []
         ledger = self.table.read(host.name)
@@ -87,72 +93,76 @@ class Keeper:
         return [claim for claim in self.gate.state(host).claims if claim.token in missing]
 
     def require_none_forgotten(self, host: Instance, state: HostState) -> None:
+        """Refuse a host that still has a live lease which the table has lost."""
         if live := [claim.as_lost_lease(host.name) for claim in self.forgotten(host, state) if claim.is_live]:
-            named = ", ".join(f"{lease.id} of {lease.holder}" for lease in live[:_MOST_NAMED])
+            named = ", ".join(f"{lease.id} of {lease.holder}" for lease in live[:_MAX_NAMED])
             advice = "`bulkhead lease reclaim` ends such leases and their jobs"
             raise BusyError(f"{host.name} still has the lease {named}, which the table has lost; {advice}")
 
-    def _fullest_first(self, wish: Wish) -> Iterator[tuple[Instance, Ledger]]:
-        """So that whole hosts stay free for those who need them."""
-        if len(wish.hosts) == 1:
-            yield wish.hosts[0], self.table.read(wish.hosts[0].name)
+    def _fullest_first(self, request: Wish) -> Iterator[tuple[Instance, Ledger]]:
+        """Yield the hosts with the fewest free GPUs first, so that whole hosts stay free for those who need them."""
+        if len(request.hosts) == 1:
+            yield request.hosts[0], self.table.read(request.hosts[0].name)
             return
-        pairs = zip(wish.hosts, self.table.survey([each.name for each in wish.hosts]), strict=True)
+        pairs = zip(request.hosts, self.table.survey([host.name for host in request.hosts]), strict=True)
         for host, ledger in sorted(pairs, key=lambda pair: len(pair[1].free_gpus(pair[0].gpus))):
-            worth_a_try = len(ledger.free_gpus(host.gpus)) >= wish.gpus or any(it.is_lost for it in ledger.leases)
+            worth_a_try = len(ledger.free_gpus(host.gpus)) >= request.gpus or any(
+                lease.is_lost for lease in ledger.leases
+            )
             yield host, self.table.read(host.name) if worth_a_try else ledger
 
-    def _acquire_on(self, host: Instance, ledger: Ledger, wish: Wish) -> Lease:
-        draft, tried = Lease(host.name, wish.devices, wish.owner, wish.holder, wish.ttl), set()
+    def _acquire_on(self, host: Instance, ledger: Ledger, request: Wish) -> Lease:
+        draft, tried = Lease(host.name, request.devices, request.owner, request.holder, request.ttl), set()
         pause = 0.1
         while True:
             try:
-                if lease := self.table.grant(ledger, replace(draft, devices=self._choose(host, ledger, wish))):
+                if lease := self.table.grant(ledger, replace(draft, devices=self._choose(host, ledger, request))):
                     break
                 pause = _back_off(pause)  # or many rivals would spend the table's time on writes that fail
             except BusyError:
-                in_the_way = ledger.in_the_way_of(wish.devices) if wish.devices else ledger.leases
-                if not (lost := [it for it in in_the_way if it.is_lost and it.token not in tried]):
+                in_the_way = ledger.in_the_way_of(request.devices) if request.devices else ledger.leases
+                if not (lost := [other for other in in_the_way if other.is_lost and other.token not in tried]):
                     raise
-                for each in lost:
-                    tried.add(each.token)
+                for lost_lease in lost:
+                    tried.add(lost_lease.token)
                     with suppress(BulkheadError):
-                        self.reclaim(host, each)
+                        self.reclaim(host, lost_lease)
             ledger = self.table.read(host.name)
         return self._claim(host, lease)
 
     def _claim(self, host: Instance, lease: Lease) -> Lease:
-        """The table has granted the lease, and the host has the last word."""
-        beat = Heartbeat(self.table, lease)
+        """Ask the host to admit a lease that the table has granted. The host has the last word."""
+        heartbeat = Heartbeat(self.table, lease)
         try:
             refusal = self.gate.claim(host, lease)
         except BulkheadError as error:
             self.table.quarantine(lease, "its host did not answer")  # and may have admitted it all the same
             raise BusyError(str(error)) from None
         finally:
-            beat.stop()
+            heartbeat.stop()
         if refusal:
             self.table.end(lease)
             raise BusyError(f"{host.name} refuses: {refusal}")
-        return beat.lease
+        return heartbeat.lease
 
-    def _choose(self, host: Instance, ledger: Ledger, wish: Wish) -> tuple[Device, ...]:
+    def _choose(self, host: Instance, ledger: Ledger, request: Wish) -> tuple[Device, ...]:
         free = ledger.free_gpus(host.gpus)
-        if ledger.in_the_way_of(wish.devices) or len(free) < wish.gpus:
-            raise BusyError(", ".join(map(str, ledger.in_the_way_of(wish.devices or [()])[:_MOST_NAMED])))
-        if not wish.gpus:
-            return wish.devices
+        if ledger.in_the_way_of(request.devices) or len(free) < request.gpus:
+            raise BusyError(", ".join(map(str, ledger.in_the_way_of(request.devices or [()])[:_MAX_NAMED])))
+        if not request.gpus:
+            return request.devices
         try:
             usable = sorted({*free} & {*self.gate.usable(host)})
-            if len(usable) < wish.gpus:
+            if len(usable) < request.gpus:
                 self.require_none_forgotten(host, self.gate.state(host))
         except BulkheadError as error:
             raise BusyError(str(error)) from None
-        if len(usable) < wish.gpus:
+        if len(usable) < request.gpus:
             raise BusyError(f"{host.name} has {len(usable)} free GPUs that are idle")
-        return wish.devices or tuple((number,) for number in usable[: wish.gpus])
+        return request.devices or tuple((number,) for number in usable[: request.gpus])
 
 
-def _back_off(pause: float, at_most: float = _LONGEST_PAUSE) -> float:
+def _back_off(pause: float, at_most: float = _MAX_PAUSE_SECONDS) -> float:
+    """Sleep for a random part of `pause`, and return the next, longer one."""
     time.sleep(min(at_most, random.uniform(0, pause)))
-    return min(4 * pause, _LONGEST_PAUSE)
+    return min(4 * pause, _MAX_PAUSE_SECONDS)

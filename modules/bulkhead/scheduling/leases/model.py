@@ -16,6 +16,8 @@ WHOLE_HOST: Device = ()
 
 
 class Owner(StrEnum):
+    """The kind of thing that a lease is for."""
+
     KUBERNETES = "kubernetes"
     SLURM = "slurm"
     VM = "vm"
@@ -24,13 +26,17 @@ class Owner(StrEnum):
 
 
 class State(StrEnum):
-    WAITING = "waiting"  # next in line: it owns nothing yet, and keeps newcomers out
+    """Whether a lease's holder may use its devices."""
+
+    WAITING = "waiting"  # The lease is next in line. It owns nothing yet, but it keeps newcomers out.
     HELD = "held"
     QUARANTINED = "quarantined"
 
 
 @dataclass(frozen=True)
 class Lease:
+    """The right of one holder to use some devices of one host."""
+
     host: str
     devices: tuple[Device, ...]
     owner: Owner
@@ -39,18 +45,18 @@ class Lease:
     """How many seconds a heartbeat lasts. A standing lease, such as a scheduler's, has none."""
     state: State = State.HELD
     token: int = 0
-    """Greater than that of every earlier lease on its host."""
+    """The fencing token, which is greater than that of every earlier lease on the host."""
     since: int = 0
     expires: int | None = None
-    """Like `since`, in milliseconds since 1970."""
+    """When the lease expires. This and `since` are in milliseconds since 1970."""
     reason: str = ""
-    """Why it is quarantined."""
+    """Why the lease is quarantined."""
     is_handover: bool = False
-    """Whether it is a rollout's or a move's, and so ends only by being given on."""
+    """Whether a rollout or a move holds the lease, which then ends only when the host is assigned."""
     returns_to: Owner | None = None
-    """For a hand-over: who had the host."""
+    """The owner from whom a handover took the host."""
     nonce: str = field(default_factory=lambda: secrets.token_hex(8))
-    """Tells it from a rival's that asked for the same in the same millisecond."""
+    """This tells the lease from that of a rival who asked for the same in the same millisecond."""
 
     @property
     def id(self) -> str:
@@ -58,21 +64,23 @@ class Lease:
 
     @property
     def is_lost(self) -> bool:
+        """Whether the lease has expired or is quarantined."""
         return self.state is State.QUARANTINED or (self.expires is not None and self.expires <= now())
 
     @property
     def is_borrowed(self) -> bool:
-        """Whether it came from `acquire` or `run`, and so is its holder's to renew, use and release."""
+        """Whether the lease came from `acquire` or `run`, so that its holder renews, uses and releases it."""
         return bool(self.ttl) and not self.is_handover
 
     @property
     def places(self) -> list[str]:
+        """The names of the devices, such as `gpu-0/gpu3/mig1`."""
         return [name_of(self.host, device) for device in self.devices]
 
     def __str__(self) -> str:
         who = self.owner if self.holder == self.owner else f"{self.owner} ({self.holder})"
         verb = "quarantined after" if self.is_lost else "held by" if self.state is State.HELD else "draining for"
-        named = "+".join([self.places[0], *(each.partition("/")[2] for each in self.places[1:])])
+        named = "+".join([self.places[0], *(place.partition("/")[2] for place in self.places[1:])])
         return f"{named} is {verb} {who}"
 
 
@@ -88,20 +96,22 @@ class Ledger:
 
     @property
     def standing(self) -> Lease | None:
-        return next((each for each in self.leases if not each.ttl), None)
+        """The lease with no expiry, by which a scheduler or a person has the whole host."""
+        return next((lease for lease in self.leases if not lease.ttl), None)
 
     def in_the_way_of(self, devices: Iterable[Device]) -> list[Lease]:
+        """Return the leases that have any part of these devices."""
         wanted = list(devices)
-        return [it for it in self.leases if any(overlap(one, other) for one in it.devices for other in wanted)]
+        return [lease for lease in self.leases if any(overlap(one, other) for one in lease.devices for other in wanted)]
 
     def free_gpus(self, count: int) -> list[int]:
         return [number for number in range(count) if not self.in_the_way_of([(number,)])]
 
     def find(self, token: int) -> Lease | None:
-        return next((each for each in self.leases if each.token == token), None)
+        return next((lease for lease in self.leases if lease.token == token), None)
 
     def issue(self, draft: Lease) -> Lease:
-        """Tokens follow the clock where they can, so that they still rise after a table is lost."""
+        """Give a draft its token and times. Tokens follow the clock, so that they still rise after a table is lost."""
         moment = now()
         expires = None if draft.ttl is None else moment + 1000 * draft.ttl
         return replace(draft, token=max(self.last_token + 1, moment), since=moment, expires=expires)
@@ -114,40 +124,42 @@ class Claim:
     token: int
     devices: tuple[Device, ...]
     is_live: bool
-    """Whether it has a process, or its holder may be about to start one."""
+    """Whether the lease has a process, or its holder may be about to start one."""
     owner: Owner = Owner.CI
     holder: str = "an unknown holder"
 
     def as_lost_lease(self, host: str) -> Lease:
-        """Return it as a quarantined lease. A token is also the time at which its lease began."""
+        """Return the claim as a quarantined lease. A token is also the time at which its lease began."""
         draft = Lease(host, self.devices, self.owner, self.holder, 1, State.QUARANTINED, self.token, self.token)
         return replace(draft, reason="the table has lost it")
 
 
 @dataclass(frozen=True)
 class HostState:
-    """Who a host itself says has it. Where the table disagrees, the host is believed."""
+    """What a host itself says about its owner. Where the table disagrees, the host is believed."""
 
     owners: tuple[Owner, ...] = ()
-    """Maintenance, and the schedulers whose agents may start jobs on it."""
+    """The schedulers whose agents may start jobs on the host, and maintenance if a person has it."""
     is_assigned: bool = False
-    """Whether a rollout or a move has ever decided who has it."""
+    """Whether a rollout or a move has ever given the host an owner."""
     is_closed: bool = False
-    """Whether it is between two owners."""
+    """Whether the host is between two owners."""
     claims: tuple[Claim, ...] = ()
 
     def owner(self, listed: Owner | None) -> Owner | None:
-        """The host's owner, or the one that is `listed` in the table if the host names no other."""
+        """Return the host's owner, or the one that is `listed` in the table if the host names no other."""
         if Owner.MAINTENANCE in self.owners:
             return Owner.MAINTENANCE
         return listed if listed in self.owners or not self.owners else self.owners[0]
 
 
 def now() -> int:
+    """Return the milliseconds since 1970."""
     return time.time_ns() // 1_000_000
 
 
 def overlap(one: Device, other: Device) -> bool:
+    """Return whether one device is the other, or a part of it."""
     return one[: len(other)] == other[: len(one)]
 
 
@@ -156,12 +168,14 @@ def name_of(host: str, device: Device) -> str:
 
 
 def parse_device(text: str) -> tuple[str, Device]:
+    """Split a name such as `gpu-0/gpu3/mig1` into the host and the device."""
     if not (found := re.fullmatch(r"([^/]+)(?:/gpu([0-9]{1,2})(?:/mig([0-6]))?)?", text)):
         raise InputError(f"{text!r} names no device; write HOST, HOST/gpu3 or HOST/gpu3/mig1. A GPU has up to 7 slices")
-    return found[1], tuple(int(each) for each in found.groups()[1:] if each)
+    return found[1], tuple(int(number) for number in found.groups()[1:] if number)
 
 
 def parse_id(text: str) -> tuple[str, int]:
+    """Split a lease's ID into the host and the token."""
     if not (found := re.fullmatch(r"(.+):([0-9]{1,20})", text.strip())):
         raise InputError(f"{text!r} is not a lease's ID, which is HOST:TOKEN; see `bulkhead lease list`")
     return found[1], int(found[2])

@@ -24,64 +24,73 @@ _NAMES = {"#leases": "leases", "#state": "state", "#expires": "expires", "#reaso
 
 
 def standing(host: str, owner: Owner, holder: str | None = None) -> Lease:
+    """Return a draft of a lease on a whole host that never expires."""
     return Lease(host, (WHOLE_HOST,), owner, holder or owner, None)
 
 
 class Table:
+    """One tenant's table of leases. `pool` is the scheduler that owns a host which the table does not list yet."""
+
     def __init__(self, caller: Callable[[], Caller], name: str, pool: Owner | None) -> None:
-        """`pool` is the scheduler that owns a host of which the table has not yet heard."""
         self._caller, self._name, self.pool = caller, name, pool
 
     def read(self, host: str) -> Ledger:
+        """Return a host's leases, and first add the host if the table does not list it."""
         while not (item := self._call("get_item", Key=_typed({"host": host}), ConsistentRead=True).get("Item")):
-            first = self._first(host)
+            first = self._initial_ledger(host)
             fields = asdict(first) | {
                 "format": FORMAT_VERSION,
-                "leases": {_key(it): _fields(it) for it in first.leases},
+                "leases": {_key(lease): _fields(lease) for lease in first.leases},
             }
             self._call("put_item", Item=_typed(fields), ConditionExpression="attribute_not_exists(last_token)")
         return self._ledger(item)
 
     def survey(self, hosts: Sequence[str]) -> list[Ledger]:
-        """It writes nothing."""
+        """Return the leases of several hosts, without writing anything."""
         items = self._call("scan", ConsistentRead=True).get("Items", ())
         found = {item["host"]["S"]: item for item in items}
-        return [self._ledger(found[host]) if host in found else self._first(host) for host in hosts]
+        return [self._ledger(found[host]) if host in found else self._initial_ledger(host) for host in hosts]
 
     def grant(self, ledger: Ledger, draft: Lease, *, ending: Sequence[Lease] = ()) -> Lease | None:
-        """Add a lease, and in the same write end those that it succeeds. None if another was added since `ledger`."""
-        lease, ended = ledger.issue(draft), {f"#old{n}": _key(each) for n, each in enumerate(ending)}
-        update = "SET #leases.#it = :lease, last_token = :token"
-        update += f" REMOVE {', '.join(f'#leases.{each}' for each in ended)}" if ended else ""
+        """Add a lease, and in the same write end those that it replaces.
+
+        Return None if another lease was added since `ledger` was read.
+        """
+        lease, ended = ledger.issue(draft), {f"#old{index}": _key(old) for index, old in enumerate(ending)}
+        update = "SET #leases.#lease = :lease, last_token = :token"
+        update += f" REMOVE {', '.join(f'#leases.{alias}' for alias in ended)}" if ended else ""
         values = {":lease": _fields(lease), ":token": lease.token, ":seen": ledger.last_token}
         # The SDK sends a write again if its answer is lost, and the second must not be taken for a rival's.
-        condition = "last_token = :seen OR (last_token = :token AND #leases.#it.nonce = :nonce)"
+        condition = "last_token = :seen OR (last_token = :token AND #leases.#lease.nonce = :nonce)"
         if self._update(lease, update, condition, values | {":nonce": lease.nonce}, ended):
             return lease
         return None
 
     def renew(self, lease: Lease) -> Lease | None:
-        """None if it has expired or ended. Nothing brings such a lease back."""
+        """Extend a lease. Return None if it has expired or ended, as nothing brings such a lease back."""
         assert lease.ttl
         moment = now()
         renewed = replace(lease, expires=moment + 1000 * lease.ttl)
-        condition = "#leases.#it.#expires > :now AND #leases.#it.#state <> :quarantined"
+        condition = "#leases.#lease.#expires > :now AND #leases.#lease.#state <> :quarantined"
         values = {":expires": renewed.expires, ":now": moment, ":quarantined": State.QUARANTINED}
-        return renewed if self._update(lease, "SET #leases.#it.#expires = :expires", condition, values) else None
+        return renewed if self._update(lease, "SET #leases.#lease.#expires = :expires", condition, values) else None
 
     def quarantine(self, lease: Lease, reason: str, *, unless_renewed: bool = False) -> bool:
-        condition = "#leases.#it.#expires = :seen" if unless_renewed else "attribute_exists(#leases.#it)"
+        """Keep a lease's devices from use until they are reclaimed. Return whether the table was changed."""
+        condition = "#leases.#lease.#expires = :seen" if unless_renewed else "attribute_exists(#leases.#lease)"
         values = {":state": State.QUARANTINED, ":reason": reason[:500]}
-        update = "SET #leases.#it.#state = :state, #leases.#it.#reason = :reason"
+        update = "SET #leases.#lease.#state = :state, #leases.#lease.#reason = :reason"
         return self._update(lease, update, condition, values | ({":seen": lease.expires} if unless_renewed else {}))
 
     def end(self, lease: Lease) -> None:
-        self._update(lease, "REMOVE #leases.#it", "attribute_exists(#leases.#it)", {})
+        self._update(lease, "REMOVE #leases.#lease", "attribute_exists(#leases.#lease)", {})
 
     def note_pool(self, lease: Lease) -> None:
-        self._update(lease, "SET #pool = :pool", "attribute_exists(#leases.#it)", {":pool": self.pool})
+        """Record the scheduler that the lab file names, provided that the lease still exists."""
+        self._update(lease, "SET #pool = :pool", "attribute_exists(#leases.#lease)", {":pool": self.pool})
 
-    def _first(self, host: str) -> Ledger:
+    def _initial_ledger(self, host: str) -> Ledger:
+        """Return the ledger of a host that the table does not list yet."""
         blank = Ledger(host, 0, (), self.pool)
         if not self.pool:
             return blank
@@ -93,8 +102,8 @@ class Table:
         try:
             if fields["format"] > FORMAT_VERSION:
                 raise BulkheadError(f"{self._name} was written by a newer Bulkhead; upgrade bulkhead-lab")
-            leases = sorted(fields["leases"].values(), key=lambda it: it["token"])
-            return _LEDGER.validate_python(fields | {"leases": [it | {"host": fields["host"]} for it in leases]})
+            leases = sorted(fields["leases"].values(), key=lambda lease: lease["token"])
+            return _LEDGER.validate_python(fields | {"leases": [lease | {"host": fields["host"]} for lease in leases]})
         except (AttributeError, KeyError, TypeError, ValueError):
             raise BulkheadError(
                 f"the item {fields['host']!r} of the table {self._name} is damaged; once that host is idle, delete it"
@@ -103,14 +112,16 @@ class Table:
     def _update(
         self, lease: Lease, update: str, condition: str, values: Mapping[str, Any], more: Mapping[str, str] = {}
     ) -> bool:
-        names = {name: it for name, it in _NAMES.items() if name in update + condition}  # DynamoDB refuses a spare one
+        """Make a conditional write, in which `#lease` is this lease. Return whether the condition held."""
+        # DynamoDB refuses a name that the expressions do not use.
+        names = {alias: name for alias, name in _NAMES.items() if alias in update + condition}
         return bool(
             self._call(
                 "update_item",
                 Key=_typed({"host": lease.host}),
                 UpdateExpression=update,
                 ConditionExpression=condition,
-                ExpressionAttributeNames={**names, "#it": _key(lease), **more},
+                ExpressionAttributeNames={**names, "#lease": _key(lease), **more},
                 **({"ExpressionAttributeValues": _typed(values)} if values else {}),
             ).get("written")
         )

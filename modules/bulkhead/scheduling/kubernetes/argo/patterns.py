@@ -7,7 +7,7 @@ _TOKEN = re.compile(r"\\.|\*\*|\[!?(?:[^\]\\-]-[^\]\\]|[^\]\\-]+)\]|.", re.DOTAL
 
 
 class PatternError(ValueError):
-    """Argo CD may make something of it, but what is not known here."""
+    """A pattern that Argo CD may accept, but whose meaning Bulkhead does not know."""
 
 
 def is_denial(pattern: str) -> bool:
@@ -15,19 +15,19 @@ def is_denial(pattern: str) -> bool:
 
 
 def matches(pattern: str, text: str, separator: str = "") -> bool:
-    """Only `**`, and a `*` that stands alone, cross the separator."""
+    """Return whether a pattern matches. Only `**`, and a `*` that stands alone, cross the separator."""
     if is_denial(pattern):
         return not _compiled(pattern[1:], separator).fullmatch(text)
     return pattern == "*" or bool(_compiled(pattern, separator).fullmatch(text))
 
 
 def example(pattern: str) -> str:
-    """A text that a simple pattern matches."""
+    """Return a text that a simple pattern matches."""
     return re.sub(r"\*+|\?", "x", re.sub(r"\{([^{},]*)[^{}]*\}", r"\1", pattern))
 
 
 def repository(url: str) -> str:
-    """In the form in which Argo CD compares a repository, or a pattern for one."""
+    """Normalise a repository's URL, or a pattern for one, as Argo CD does before it compares them."""
     url = url.strip().lower().removesuffix(".git")
     if re.match(r"!?[^/]*@", url) and "://" not in url:
         return url.replace(":", "/", 1)

@@ -1,4 +1,4 @@
-"""Run a command in a transient systemd unit that confines it to its lease."""
+"""Running a command in a transient systemd unit that confines it to its lease."""
 
 import configparser
 import inspect
@@ -17,8 +17,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from . import gpus, launcher
-from .floors import Device
-from .programs import PATIENCE, run_or_exit
+from .fencing import Device
+from .programs import TIMEOUT_SECONDS, run_or_exit
 from .workspace import Workspace
 
 _STOP_SECONDS = 10
@@ -43,17 +43,19 @@ _CONFINEMENT = (
 
 
 class Job:
+    """One command under a lease. `start` makes its unit, and `run` hands it the command."""
+
     def __init__(self, workspace: Workspace, devices: Sequence[Device], *, root: bool) -> None:
         self._workspace, self._root = workspace, root
         self._user = "root" if root else workspace.user
         self._unit = f"bulkhead-job-{workspace.token}-{secrets.token_hex(4)}.service"
         self._socket = workspace.folder / f"{self._unit}.sock"
         self._listener = socket.socket(socket.AF_UNIX)
-        seen = gpus.look()
-        wanted = [tuple(device) for device in devices if device] or [device for device in seen if len(device) == 1]
-        if not root and (not wanted or not all(device in seen for device in wanted)):
+        known = gpus.discover()
+        wanted = [tuple(device) for device in devices if device] or [device for device in known if len(device) == 1]
+        if not root and (not wanted or not all(device in known for device in wanted)):
             sys.exit("nvidia-smi does not show the leased devices; see `bulkhead fleet list`")
-        self._leased = {device: seen[device] for device in wanted}
+        self._leased = {device: known[device] for device in wanted}
         self._allowed = [] if root else gpus.device_files(self._leased)
 
     def start(self) -> None:
@@ -74,13 +76,13 @@ class Job:
         )
 
     def run(self, command: list[str], variables: dict[str, str]) -> int:
-        """Give the unit its command and this process's standard streams. Returns the command's exit status."""
+        """Give the unit its command and this process's standard streams. Return the command's exit status."""
         for stream in (0, 1, 2):  # A job can open /dev/stderr only if it owns sshd's pipe.
             if stat.S_ISFIFO(os.fstat(stream).st_mode):
                 os.fchown(stream, pwd.getpwnam(self._user).pw_uid, -1)
         forbidden = None if self._root else gpus.other_device_files(self._allowed)
         request = {"command": command, "environment": self._environment(variables), "forbidden": forbidden}
-        self._listener.settimeout(PATIENCE)
+        self._listener.settimeout(TIMEOUT_SECONDS)
         try:
             with self._listener.accept()[0] as unit:
                 self._socket.unlink(missing_ok=True)
@@ -113,13 +115,13 @@ class Job:
             own["TMPDIR"] = str(self._workspace.tmp)
         else:  # AWS's SDKs then say at once that they have no credentials, and do not wait for the filtered address.
             own["AWS_EC2_METADATA_DISABLED"] = "true"
-        visible = ",".join(uuid for seen in self._leased.values() for uuid in seen.uuids)
-        told = {"CUDA_VISIBLE_DEVICES": visible, "NVIDIA_VISIBLE_DEVICES": visible} if visible else {}
-        return own | variables | told
+        visible = ",".join(uuid for info in self._leased.values() for uuid in info.uuids)
+        visibility = {"CUDA_VISIBLE_DEVICES": visible, "NVIDIA_VISIBLE_DEVICES": visible} if visible else {}
+        return own | variables | visibility
 
 
 def metadata_addresses(aws_config: Path = Path("/root/.aws/config")) -> list[str]:
-    """Where the instance's credentials are served: at EC2's addresses, and at any that the host is set up to use."""
+    """Return the addresses that serve the instance's credentials: EC2's, and any that the host is set up to use."""
     settings = configparser.RawConfigParser()
     with suppress(configparser.Error, ValueError):
         settings.read(aws_config)

@@ -21,7 +21,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def gap_in_confinement(forbidden: list[str]) -> str | None:
-    """Where systemd cannot enforce a unit's limits, it starts the unit without them."""
+    """Say how this process is not confined, if it is not. systemd silently drops limits that it cannot enforce."""
     if reachable := [path for path in forbidden if os.access(path, os.R_OK)]:
         return f"it could open {reachable[0]}"
     with suppress(PermissionError), socket.socket(type=socket.SOCK_DGRAM) as probe:
@@ -32,6 +32,8 @@ def gap_in_confinement(forbidden: list[str]) -> str | None:
 
 
 def run(job: dict[str, Any], streams: list[int]) -> int:
+    """Run the job's command on the given streams, and return its exit status as a shell would."""
+
     def complain(message: str) -> None:
         os.write(streams[2], f"{message}\n".encode(errors="replace"))
 
@@ -56,15 +58,15 @@ def run(job: dict[str, Any], streams: list[int]) -> int:
 def main(path: str) -> None:
     signal.signal(signal.SIGTERM, lambda *_: None)  # The job gets it too, and its status is still to be reported.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    with socket.socket(socket.AF_UNIX) as gate:
-        gate.connect(path)
-        streams = socket.recv_fds(gate, 1, 3)[1]
-        with gate.makefile("rb") as request:
+    with socket.socket(socket.AF_UNIX) as enforcer:
+        enforcer.connect(path)
+        streams = socket.recv_fds(enforcer, 1, 3)[1]
+        with enforcer.makefile("rb") as request:
             status = run(json.load(request), streams)
         for stream in streams:
             os.close(stream)
         with suppress(OSError):
-            gate.sendall(bytes([status]))
+            enforcer.sendall(bytes([status]))
     with suppress(ChildProcessError):  # The unit ends with this process, so it waits for the job's background work.
         while True:
             os.wait()

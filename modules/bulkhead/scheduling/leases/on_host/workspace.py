@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .floors import FOLDER
+from .fencing import FOLDER
 from .programs import run, run_or_exit
 
 SCRATCH = FOLDER / "scratch"
@@ -15,6 +15,8 @@ SCRATCH = FOLDER / "scratch"
 
 @dataclass(frozen=True)
 class Workspace:
+    """The slice, the user and the scratch folder of the lease with this token."""
+
     token: int
 
     @classmethod
@@ -31,7 +33,7 @@ class Workspace:
 
     @property
     def folder(self) -> Path:
-        """Root owns it, so a job cannot put a link in the place of anything directly inside it."""
+        """The scratch folder. Root owns it, so a job cannot replace anything directly inside it with a link."""
         return SCRATCH / str(self.token)
 
     @property
@@ -67,22 +69,23 @@ class Workspace:
         self.folder.chmod(0o750)
 
     def remove(self) -> str | None:
-        """Delete the files and then the user, whose number the next lease may get. Returns what prevented that."""
+        """Delete the files and then the user, whose number the next lease may get. Return what prevented that."""
         if self.shm.is_mount():
             run("umount", "--lazy", str(self.shm))
         mounts = (line.split()[4] for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines())
         if mount := next((path for path in mounts if path.startswith(f"{self.folder}/")), None):
             return f"the mount {mount}"  # Root's job made it, and the files under it are not the lease's.
-        status, said = run("rm", "-rf", "--one-file-system", "--", *map(str, self.folder.glob("*")), timeout=None)
+        status, output = run("rm", "-rf", "--one-file-system", "--", *map(str, self.folder.glob("*")), timeout=None)
         if status == 0 and self._has_user():
-            said = run("userdel", self.user)[1]
+            output = run("userdel", self.user)[1]
         if status != 0 or self._has_user():
-            return f"what is left of {self.folder} ({' '.join(said.split())[:200]})"
-        with suppress(FileNotFoundError):  # Another gate may be removing it too.
+            return f"what is left of {self.folder} ({' '.join(output.split())[:200]})"
+        with suppress(FileNotFoundError):  # Another request may be removing it too.
             self.folder.rmdir()
         return None
 
     def processes(self) -> Iterator[str]:
+        """Yield the name and pid of each process in the lease's slice."""
         for process in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
                 if f"/{self.slice}/" in (process / "cgroup").read_text() and (process / "cmdline").read_bytes():
