@@ -10,7 +10,7 @@ from typing import Any, Self
 from bulkhead.deploy.program import Program
 from bulkhead.deploy.state import State
 from bulkhead.errors import BulkheadError, InputError
-from bulkhead.files import encoding_of, write_atomically
+from bulkhead.files import open_text, write_atomically
 from bulkhead.spec.load import LabFile
 
 FORMAT_VERSION = 1
@@ -36,7 +36,7 @@ class SavedPlan:
         try:
             with path.open("rb") as stream:
                 raw = stream.read(MAX_BYTES)
-            fields = json.loads(raw.decode(encoding_of(raw)))
+            fields = json.load(open_text(raw))
             if fields["version"] > FORMAT_VERSION:
                 raise InputError(f"{path}: a newer Bulkhead saved this plan; upgrade bulkhead-lab")
             return cls(fields["lab"], fields["code"], dict(fields["states"]), dict(fields["plans"]))
