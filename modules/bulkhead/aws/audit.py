@@ -13,7 +13,7 @@ from bulkhead.aws.key import Key
 from bulkhead.aws.policy import allow, deny
 
 
-class AuditTrail(Component):
+class AuditTrail(Component, token="bulkhead:aws:AuditTrail"):
     """The archive is built with this component's provider, and the trail with `management`."""
 
     def __init__(

@@ -11,7 +11,7 @@ from bulkhead.aws.role import DEPLOY_BOUNDARY, WORKLOAD_BOUNDARY, Role
 from bulkhead.spec import names
 
 
-class Baseline(Component):
+class Baseline(Component, token="bulkhead:aws:Baseline"):
     """Two permissions boundaries, a provisioner role and a read-only verifier role.
 
     It also encrypts the account's new disks and blocks its public buckets.

@@ -16,7 +16,7 @@ def bucket_arn(scope: Scope, purpose: str, *path: Input[str]) -> Output[str]:
     return Output.concat("arn:aws:s3:::", scope.bucket_name(purpose), *path)
 
 
-class Bucket(Component):
+class Bucket(Component, token="bulkhead:aws:Bucket"):
     """Refuses plain HTTP. Its `bucket_name` resolves once its policy and its encryption are in place."""
 
     def __init__(

@@ -43,7 +43,7 @@ nvidia-ctk config --in-place \\
 """
 
 
-class Cluster(Component):
+class Cluster(Component, token="bulkhead:aws:Cluster"):
     """Nobody has access but through `grant`, not even the role that creates the cluster.
 
     `api` guards the endpoint and `nodes` the nodes. EKS adds a group of its own, which joins the two.

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import pulumi
 from pulumi import Input, Output
@@ -65,8 +65,20 @@ class Scope:
 
 
 class Component(pulumi.ComponentResource):
+    """A group of resources. Each subclass states its type token: `class Cache(Component, token="acme:aws:Cache")`.
+
+    The token is part of the URN of every resource in the group, so changing it replaces them all. A subclass that
+    states none gets `bulkhead:aws:` and its own name, and then cannot be renamed without an alias.
+    """
+
+    _token: ClassVar[str] = "bulkhead:aws:Component"
+
+    def __init_subclass__(cls, token: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._token = token or f"bulkhead:aws:{cls.__name__}"
+
     def __init__(self, name: str, opts: pulumi.ResourceOptions | None) -> None:
-        super().__init__(f"bulkhead:aws:{type(self).__name__}", name, None, opts)
+        super().__init__(self._token, name, None, opts)
         self.name = name
 
     def child(self, **options: Any) -> pulumi.ResourceOptions:

@@ -13,7 +13,7 @@ from bulkhead.spec.values import Ports
 POSTGRES = Ports(5432, 5432)
 
 
-class Database(Component):
+class Database(Component, token="bulkhead:aws:Database"):
     """Private and encrypted. RDS keeps the password in Secrets Manager, so it is never in Pulumi's state."""
 
     def __init__(

@@ -9,7 +9,7 @@ from bulkhead.aws.network import Network
 from bulkhead.aws.peering import PeeringEnd
 
 
-class PrivateZone(Component):
+class PrivateZone(Component, token="bulkhead:aws:PrivateZone"):
     """A zone that resolves in its own VPC, and elsewhere only through a `ZoneShare`."""
 
     def __init__(
@@ -46,7 +46,7 @@ class PrivateZone(Component):
         )
 
 
-class ZoneShare(Component):
+class ZoneShare(Component, token="bulkhead:aws:ZoneShare"):
     """The zone's account authorises one VPC, and the VPC's account then associates it."""
 
     def __init__(

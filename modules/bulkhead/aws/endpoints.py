@@ -17,7 +17,7 @@ from bulkhead.spec import names
 from bulkhead.spec.acls import HTTPS
 
 
-class SharedEndpoints(Component):
+class SharedEndpoints(Component, token="bulkhead:aws:SharedEndpoints"):
     """One interface endpoint for each service, with a zone that sends the service's usual name to it.
 
     An endpoint's own private DNS answers only in its own VPC, and a tenant would go round through its NAT
@@ -93,7 +93,7 @@ def _endpoint_policy(service: str, scope: Scope, organization_id: Input[str]) ->
     return statements
 
 
-class S3Gateway(Component):
+class S3Gateway(Component, token="bulkhead:aws:S3Gateway"):
     """A gateway endpoint cannot be used across a peering, so every VPC has its own."""
 
     def __init__(

@@ -129,7 +129,7 @@ class _Hosts(Component):
         )
 
 
-class GpuHosts(_Hosts):
+class GpuHosts(_Hosts, token="bulkhead:aws:GpuHosts"):
     """Hosts named gpu-0, gpu-1 and so on, tagged `bulkhead:role=gpu-host` for the inventory."""
 
     def __init__(
@@ -169,7 +169,7 @@ class GpuHosts(_Hosts):
         self.register_outputs({})
 
 
-class Runner(_Hosts):
+class Runner(_Hosts, token="bulkhead:aws:Runner"):
     """Where Ansible and kubectl run. It listens on no port: people and CI get in through Session Manager."""
 
     def __init__(

@@ -14,7 +14,7 @@ _USE = "kms:Encrypt kms:Decrypt kms:ReEncrypt* kms:GenerateDataKey* kms:Describe
 _LOG_DAYS = 365
 
 
-class Key(Component):
+class Key(Component, token="bulkhead:aws:Key"):
     """A rotating key for its own account, and for whoever `statements` adds."""
 
     def __init__(

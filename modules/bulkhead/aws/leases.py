@@ -12,7 +12,7 @@ from bulkhead.spec import names
 KEEP_LEASES = "dynamodb:GetItem dynamodb:PutItem dynamodb:Scan dynamodb:UpdateItem"
 
 
-class LeaseTable(Component):
+class LeaseTable(Component, token="bulkhead:aws:LeaseTable"):
     """One item a host. Each tenant has its own, in its own account, and no policy lets another account in."""
 
     def __init__(

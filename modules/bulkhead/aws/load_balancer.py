@@ -26,7 +26,7 @@ class PublicName:
     provider: aws.Provider
 
 
-class LoadBalancer(Component):
+class LoadBalancer(Component, token="bulkhead:aws:LoadBalancer"):
     """HTTPS needs a certificate, or a public name to get one for. With neither, it has no listener."""
 
     def __init__(

@@ -18,7 +18,7 @@ from bulkhead.spec.addresses import ANYWHERE, Tier
 _PROTOCOL_NUMBERS = {"all": "-1", "icmp": "1", "tcp": "6", "udp": "17"}
 
 
-class Network(Component):
+class Network(Component, token="bulkhead:aws:Network"):
     """Routes and rules are resources of their own: inline ones would erase what other stacks add."""
 
     def __init__(
@@ -157,7 +157,7 @@ class Network(Component):
         )
 
 
-class FlowLogs(Component):
+class FlowLogs(Component, token="bulkhead:aws:FlowLogs"):
     """Accepted and rejected traffic of a VPC, in an encrypted log group of its own account."""
 
     def __init__(

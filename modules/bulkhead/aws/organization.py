@@ -15,7 +15,7 @@ _SCP = "SERVICE_CONTROL_POLICY"
 _AT_ONCE = 4  # Organizations creates at most five accounts at a time
 
 
-class Organization(Component):
+class Organization(Component, token="bulkhead:aws:Organization"):
     """Makes the caller's account the management account, and one member account for each part of the lab."""
 
     def __init__(

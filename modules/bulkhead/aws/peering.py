@@ -20,7 +20,7 @@ class PeeringEnd:
     provider: aws.Provider
 
 
-class Peering(Component):
+class Peering(Component, token="bulkhead:aws:Peering"):
     """The platform asks, the tenant's account accepts, and each routes the other's range and nothing more."""
 
     def __init__(

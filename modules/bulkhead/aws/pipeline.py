@@ -14,7 +14,7 @@ _ISSUER = "token.actions.githubusercontent.com"
 _AUDIENCE = "sts.amazonaws.com"
 
 
-class Pipeline(Component):
+class Pipeline(Component, token="bulkhead:aws:Pipeline"):
     """`apply` is for a job in the environment, and `read` for any other job. Both trust only one branch.
 
     The subject of a job that names an environment has no branch in it, even for a pull request. GitHub's own rule for

@@ -27,7 +27,7 @@ _SHARED_RELEASES = f"{Stage.RELEASE}/{SHARED}"
 _OWN_FILES = (f"{SHARED}/*", "tenants/${aws:PrincipalAccount}/*")
 
 
-class Registry(Component):
+class Registry(Component, token="bulkhead:aws:Registry"):
     """The platform's part. It names no tenant, so adding one changes nothing here."""
 
     def __init__(
@@ -76,7 +76,7 @@ class Registry(Component):
         self.register_outputs({"stores": self.stores})
 
 
-class TenantReleases(Component):
+class TenantReleases(Component, token="bulkhead:aws:TenantReleases"):
     """One tenant's release repositories. They lie in the platform's account, which `platform` describes."""
 
     def __init__(

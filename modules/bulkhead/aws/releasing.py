@@ -13,7 +13,7 @@ from bulkhead.spec import names
 from bulkhead.spec.names import BUILDER, INSPECTOR, PROMOTER, REPLICA, Stage
 
 
-class Releasing(Component):
+class Releasing(Component, token="bulkhead:aws:Releasing"):
     """The management account's own policies decide who may take each role."""
 
     def __init__(

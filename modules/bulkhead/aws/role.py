@@ -17,7 +17,7 @@ def trusting(service: str) -> list[Statement]:
     return [policy.allow("Service", "sts:AssumeRole", None, who=policy.service(service))]
 
 
-class Role(Component):
+class Role(Component, token="bulkhead:aws:Role"):
     """Its `arn` and `role_name` resolve once its policies are attached, so no user of it starts too early."""
 
     def __init__(

@@ -11,7 +11,7 @@ from bulkhead.aws.key import use_through
 from bulkhead.aws.policy import Statement, allow
 
 
-class Secrets(Component):
+class Secrets(Component, token="bulkhead:aws:Secrets"):
     """Empty secrets named LAB/TENANT/NAME. Their values are put in outside Pulumi, and stay out of its state."""
 
     def __init__(

@@ -14,7 +14,7 @@ from bulkhead.spec.flows import Opening
 from bulkhead.spec.values import Ports
 
 
-class SecurityGroup(Component):
+class SecurityGroup(Component, token="bulkhead:aws:SecurityGroup"):
     def __init__(
         self, name: str, scope: Scope, network: Network, *, opts: pulumi.ResourceOptions | None = None
     ) -> None:
