@@ -12,7 +12,10 @@ if TYPE_CHECKING:
     from bulkhead.app import context as context
     from bulkhead.app import drift as drift
     from bulkhead.app import estates as estates
+    from bulkhead.app import host_drains as host_drains
     from bulkhead.app import iam_requests as iam_requests
+    from bulkhead.app import lease_reset as lease_reset
+    from bulkhead.app import leases as leases
     from bulkhead.app import offboarding as offboarding
     from bulkhead.app import onboarding as onboarding
     from bulkhead.app import preparation as preparation

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 from bulkhead.deploy.machine import Check
 from bulkhead.deploy.project import Project
+from bulkhead.targets.facets import TargetClusters, TargetHosts, TargetRegistry
 
 if TYPE_CHECKING:
     from bulkhead.deploy.engine import Engine
@@ -41,6 +42,18 @@ class Target(Protocol):
     @property
     def caller(self) -> "Caller":
         """AWS clients with the user's credentials, which are usually those of the management account."""
+
+    @property
+    def hosts(self) -> TargetHosts:
+        """The machines behind the lab's GPU instances."""
+
+    @property
+    def clusters(self) -> TargetClusters:
+        """The tenants' Kubernetes clusters."""
+
+    @property
+    def registry(self) -> TargetRegistry:
+        """The registry of the lab's artifacts, with its signing keys."""
 
     def programs(self) -> list[str]:
         """Return the names of the pinned programs that deploying here needs."""
@@ -82,7 +95,7 @@ class Target(Protocol):
         """Record that this lab file is the one being deployed, so that another of the same name is refused."""
 
     def changing(self) -> AbstractContextManager[bool]:
-        """Surround a run of the engine that changes the cloud. It yields whether an earlier run may have been killed."""
+        """Surround a run of the engine that changes the cloud, and yield whether an earlier run may have died."""
 
     def finish_change(self, *, finished: bool, changed: bool) -> None:
         """Tell the target how a run over every stack ended. A sandbox then moves the point that `reset` returns to."""

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from bulkhead.deploy import aws
 from bulkhead.deploy.engine import Engine
@@ -20,6 +21,11 @@ from bulkhead.spec import deployable, names
 from bulkhead.spec.load import LabFile
 from bulkhead.targets.aws import preflight
 from bulkhead.targets.aws.credentials import users_caller
+
+if TYPE_CHECKING:
+    from bulkhead.targets.aws.clusters import AwsClusters
+    from bulkhead.targets.aws.hosts import AwsHosts
+    from bulkhead.targets.aws.registry import AwsRegistry
 
 
 class AwsTarget:
@@ -43,6 +49,26 @@ class AwsTarget:
     def caller(self) -> Caller:
         refuse_sandbox_shell()
         return users_caller(self._lab.region)
+
+    # Each of these three takes tens of milliseconds to import, and most commands need none of them.
+
+    @cached_property
+    def hosts(self) -> "AwsHosts":
+        from bulkhead.targets.aws.hosts import AwsHosts
+
+        return AwsHosts(self._lab_file, self.project.home, lambda: self.caller, self._progress)
+
+    @cached_property
+    def clusters(self) -> "AwsClusters":
+        from bulkhead.targets.aws.clusters import AwsClusters
+
+        return AwsClusters(self._lab)
+
+    @cached_property
+    def registry(self) -> "AwsRegistry":
+        from bulkhead.targets.aws.registry import AwsRegistry
+
+        return AwsRegistry(self._lab)
 
     def programs(self) -> list[str]:
         return [manifest.PULUMI, manifest.LANGUAGE_HOST]

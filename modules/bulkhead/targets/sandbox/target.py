@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from bulkhead.deploy.machine import Check, attempt
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
     from bulkhead.estate.model import Estate
     from bulkhead.isolation.findings import Report
     from bulkhead.preview.operations import Operation
+    from bulkhead.targets.sandbox.clusters import SandboxClusters
+    from bulkhead.targets.sandbox.hosts import SandboxHosts
+    from bulkhead.targets.sandbox.registry import SandboxRegistry
 
 
 class SandboxTarget:
@@ -45,6 +49,26 @@ class SandboxTarget:
     @property
     def caller(self) -> "Caller":
         return self._sandbox.caller()
+
+    # Each of these three takes tens of milliseconds to import, and most commands need none of them.
+
+    @cached_property
+    def hosts(self) -> "SandboxHosts":
+        from bulkhead.targets.sandbox.hosts import SandboxHosts
+
+        return SandboxHosts(self._lab, self._sandbox, self._progress)
+
+    @cached_property
+    def clusters(self) -> "SandboxClusters":
+        from bulkhead.targets.sandbox.clusters import SandboxClusters
+
+        return SandboxClusters(self._lab, self._sandbox, self._progress)
+
+    @cached_property
+    def registry(self) -> "SandboxRegistry":
+        from bulkhead.targets.sandbox.registry import SandboxRegistry
+
+        return SandboxRegistry(self._sandbox, self._progress)
 
     def programs(self) -> list[str]:
         folder = self._sandbox.folder
@@ -141,22 +165,16 @@ class SandboxTarget:
 
     def shut_down(self, *, keep: bool) -> bool:
         """Stop the clusters, the hosts and the cloud, and delete them unless `keep`. Return whether there were any."""
-        # Only this command needs these two, which are slow to import.
-        from bulkhead.sandbox.cluster.cluster import Clusters
-        from bulkhead.sandbox.hosts.hosts import Hosts
-
-        home = self.project.home
-        if not home.exists():
+        if not self.project.home.exists():
             self._mention_other_sandboxes()
             return False
         with self.locked("down"):
-            for cluster in Clusters(home).all():
-                cluster.stop()
+            self.clusters.stop()
             if keep:
-                Hosts(home).stop()
+                self.hosts.stop()
                 self._sandbox.stop()
             else:
-                Hosts(home).down()
+                self.hosts.down()
                 self._sandbox.remove()
         return True
 

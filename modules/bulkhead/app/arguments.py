@@ -1,0 +1,45 @@
+"""Checks on a use case's arguments, so that the Python API refuses what the command line would."""
+
+from collections.abc import Collection, Iterable
+from os import PathLike
+from typing import TypeVar, cast
+
+from bulkhead.errors import InputError
+from bulkhead.spec.model import Lab, Tenant
+from bulkhead.spec.values import suggestion
+
+StrPath = str | PathLike[str]
+
+T = TypeVar("T")
+Word = TypeVar("Word", bound=str)
+
+
+def whole_number(value: int, name: str, least: int, most: int | None = None) -> int:
+    """Return `value` if it is a whole number within these bounds, and refuse it otherwise."""
+    if isinstance(value, bool) or not isinstance(value, int) or value < least or (most is not None and value > most):
+        bounds = f"of at least {least}" if most is None else f"from {least} to {most}"
+        raise InputError(f"{name} is {value!r}; give a whole number {bounds}")
+    return value
+
+
+def one_of(value: str, name: str, choices: Collection[Word]) -> Word:
+    """Return the choice that equals `value`, such as a member of an enum, and refuse any other value."""
+    for choice in choices:
+        if choice == value:
+            return choice
+    raise InputError(f"{name} is {value!r}; give one of {', '.join(choices)}")
+
+
+def as_list(given: T | Iterable[T] | None) -> list[T]:
+    """Return the items of an argument that may be repeated. A lone string or path is one item, not its characters."""
+    if given is None:
+        return []
+    return [cast(T, given)] if isinstance(given, str | PathLike) else list(cast(Iterable[T], given))
+
+
+def tenant_named(lab: Lab, name: str) -> Tenant:
+    """Return one of the lab's tenants, and refuse a name that it does not have."""
+    if not (tenant := lab.tenant(name)):
+        known = [tenant.name for tenant in lab.tenants]
+        raise InputError(f"the lab has no tenant {name!r}; {suggestion(name, known, 'it has ' + ', '.join(known))}")
+    return tenant

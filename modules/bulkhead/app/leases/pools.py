@@ -1,0 +1,137 @@
+"""Join each tenant's table of leases to its hosts and its schedulers."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from typing import TypeVar
+
+from bulkhead.app.lab_hosts import LabHosts
+from bulkhead.errors import BulkheadError, InputError
+from bulkhead.fleet.drain import Hook
+from bulkhead.fleet.instances import Instance
+from bulkhead.fleet.shell import Shell
+from bulkhead.scheduling.handover import Handover
+from bulkhead.scheduling.kubernetes.drain import Kubernetes
+from bulkhead.scheduling.leases.gate import NoHosts, OverSsh
+from bulkhead.scheduling.leases.keeper import Keeper
+from bulkhead.scheduling.leases.model import Lease, Ledger, Owner, parse_id
+from bulkhead.scheduling.leases.table import Table
+from bulkhead.scheduling.maintenance import Maintenance
+from bulkhead.scheduling.scheduler import Scheduler
+from bulkhead.scheduling.slurm import Slurm
+from bulkhead.spec import names
+from bulkhead.spec.model import Tenant
+from bulkhead.spec.values import suggestion
+
+_HOSTS_AT_ONCE = 8
+
+T = TypeVar("T")
+
+
+class TenantPool:
+    """One tenant's GPU hosts and their leases, reached as the tenant's deploy role."""
+
+    def __init__(self, hosts: LabHosts, tenant: Tenant) -> None:
+        self._hosts, self.tenant, self.instances = hosts, tenant, hosts.of(tenant)
+        self._shell = Shell(lambda: hosts.ssh_config)
+        self._has_hosts = hosts.lab.target.hosts.exist()
+        self.enrolled = [Owner(scheduler) for scheduler in tenant.gpu_hosts.schedulers]
+        """The schedulers that the lab file sets up on these hosts."""
+        self.keeper = Keeper(lease_table(hosts, tenant), OverSsh(self._shell) if self._has_hosts else NoHosts())
+
+    def ledgers(self) -> list[Ledger]:
+        """Return each host's leases, in the order of `instances`."""
+        return self.keeper.table.survey([instance.name for instance in self.instances])
+
+    def require_running_hosts(self) -> None:
+        """Refuse if a sandbox has hosts and they are stopped."""
+        if self._has_hosts:
+            self._shell.ssh_config()
+
+    def forgotten(self, host: Instance) -> list[Lease]:
+        """Return the leases that a host has and the table has lost. Warn if the host does not answer."""
+        try:
+            claims = self.keeper.forgotten(host, self.keeper.gate.state(host))
+        except BulkheadError as error:
+            self._hosts.lab.callbacks.warn(f"{host.name} could not be asked for its leases: {error}")
+            return []
+        return [claim.as_lost_lease(host.name) for claim in claims]
+
+    def over_ssh(self) -> OverSsh:
+        """Return what starts a job on one of the hosts, and refuse if there are no running hosts."""
+        if not isinstance(self.keeper.gate, OverSsh):
+            raise BulkheadError("the sandbox has no hosts; run `bulkhead fleet up` and `rollout`, or pass --here")
+        self.require_running_hosts()
+        return self.keeper.gate
+
+    def handover(self, holder: str) -> Handover:
+        """Return what takes whole hosts from their owners, under leases in the name of `holder`."""
+        schedulers: dict[Owner, Scheduler] = {}
+        if self.tenant.cluster:
+            schedulers[Owner.KUBERNETES] = kubernetes_scheduler(self._hosts, self.tenant)
+        if self._has_hosts:
+            schedulers[Owner.SLURM] = Slurm(self._shell, self.instances[0].name)
+        return Handover(self.keeper, schedulers, self.enrolled, holder)
+
+
+class LabPools:
+    """The pools of the tenants that have GPU hosts, and the ways to look up a host or a lease in them."""
+
+    def __init__(self, hosts: LabHosts) -> None:
+        self._hosts = hosts
+
+    @cached_property
+    def all(self) -> list[TenantPool]:
+        return [TenantPool(self._hosts, tenant) for tenant in self._hosts.tenants if self._hosts.of(tenant)]
+
+    @cached_property
+    def hosts(self) -> dict[str, tuple[TenantPool, Instance]]:
+        """Each host with its pool, by the host's name."""
+        return {instance.name: (pool, instance) for pool in self.all for instance in pool.instances}
+
+    def host(self, name: str) -> tuple[TenantPool, Instance]:
+        """Return a host with its pool, and refuse a name that no host has."""
+        if name not in self.hosts:
+            raise InputError(f"there is no host {name!r}; {suggestion(name, self.hosts, 'see `bulkhead lease list`')}")
+        return self.hosts[name]
+
+    def lease(self, lease_id: str, *, ask_host: bool = False) -> tuple[TenantPool, Instance, Lease | None]:
+        """Return a lease's pool, its host, and the lease itself unless it has ended.
+
+        With `ask_host`, a lease is also found if only its host remembers it.
+        """
+        name, token = parse_id(lease_id)
+        pool, host = self.host(name)
+        lease = pool.keeper.table.read(name).find(token)
+        if ask_host and not lease:
+            lease = next((lost for lost in pool.forgotten(host) if lost.token == token), None)
+        return pool, host, lease
+
+    def on_each_host(self, ask: Callable[[TenantPool, Instance], T]) -> list[T]:
+        """Call `ask` for every host, several at a time. If a sandbox's hosts are not running, call it for none."""
+        if not self._hosts.lab.target.hosts.are_running():
+            return []
+        self.all[0].require_running_hosts()  # This writes the SSH configuration once, before the threads need it.
+        with ThreadPoolExecutor(_HOSTS_AT_ONCE) as threads:
+            return list(threads.map(lambda pair: ask(*pair), self.hosts.values()))
+
+    def forgotten(self) -> list[Lease]:
+        """Return the leases that the hosts have and the tables have lost."""
+        return [lease for leases in self.on_each_host(TenantPool.forgotten) for lease in leases]
+
+    def maintenance(self, holder: str, seconds: int, hook: Hook | None) -> Maintenance:
+        """Return what drains hosts for a rollout. Each host has `seconds` to become idle."""
+        handovers = {pool.tenant.name: pool.handover(holder) for pool in self.all}
+        return Maintenance({host.name: host for host in self._hosts.instances}, handovers, seconds, hook)
+
+
+def lease_table(hosts: LabHosts, tenant: Tenant) -> Table:
+    """Return a tenant's table of leases. A host that it does not list yet belongs to the lab file's scheduler."""
+    first_owner = Owner(tenant.gpu_hosts.scheduler) if tenant.gpu_hosts.scheduler else None
+    return Table(partial(hosts.tenancies.caller, tenant), names.lease_table(hosts.lab.spec.name), first_owner)
+
+
+def kubernetes_scheduler(hosts: LabHosts, tenant: Tenant) -> Scheduler:
+    """Return what drains and opens a tenant's nodes. It does not connect until it is asked to do either."""
+    clusters = hosts.lab.target.clusters
+    return Kubernetes(clusters.connector(tenant, partial(hosts.tenancies.caller, tenant)), clusters.joining_seconds)

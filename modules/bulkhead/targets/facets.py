@@ -1,0 +1,70 @@
+"""What the use cases may ask of a target's GPU hosts, Kubernetes clusters and registry."""
+
+import socket
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Protocol
+
+if TYPE_CHECKING:
+    from bulkhead.artifacts.signing import Key
+    from bulkhead.artifacts.tools import Tools
+    from bulkhead.estate.live.caller import Caller
+    from bulkhead.fleet.instances import Instance, Tenancies
+    from bulkhead.fleet.inventory import Access
+    from bulkhead.scheduling.kubernetes.api import Api
+    from bulkhead.spec.model import Tenant
+
+ClusterState = Literal["running", "stopped", "crashed", "absent"]
+
+
+class TargetHosts(Protocol):
+    """The machines behind a lab's GPU instances, and the way in to them."""
+
+    @property
+    def journals(self) -> Path:
+        """The folder of rollout journals. In a sandbox, it is deleted with the hosts."""
+
+    def runner(self) -> "Caller":
+        """Return AWS clients that act as the platform's runner, from which the hosts are managed."""
+
+    def exist(self) -> bool:
+        """Return whether the instances have machines behind them. A sandbox has none until `fleet up`."""
+
+    def are_running(self) -> bool:
+        """Return whether the machines are switched on, as far as that is known without calling them."""
+
+    def access(self, instances: Sequence["Instance"], tenancies: "Tenancies") -> "Access":
+        """Return how SSH logs in to these instances. Refuse if a sandbox's hosts are not running."""
+
+    def tunnel(self, address: str, port: int, ssh: socket.socket) -> None:
+        """Let this machine's key in to the host at `address`, and pass a connection to it over the socket `ssh`."""
+
+
+class TargetClusters(Protocol):
+    """The tenants' Kubernetes clusters."""
+
+    @property
+    def joining_seconds(self) -> float | None:
+        """How long a host that is given to Kubernetes may take to become a node, or None if it need not become one."""
+
+    def state(self, tenant: str) -> ClusterState:
+        """Return whether a tenant's control plane is running. EKS always is."""
+
+    def connector(self, tenant: "Tenant", caller: Callable[[], "Caller"]) -> Callable[[], "Api | None"]:
+        """Return a function that connects to a tenant's cluster as its deploy role, or gives None if none is running.
+
+        `caller` returns AWS clients for that role. Nothing is called until the function is.
+        """
+
+
+class TargetRegistry(Protocol):
+    """The registry that holds a lab's artifacts, and the keys that sign them."""
+
+    def prepare(self, caller: "Caller", tools: "Tools") -> str | None:
+        """Make the registry and the keys usable by `tools` as `caller`.
+
+        Return the host and port that stand in for ECR's own, or None if ECR is reached directly.
+        """
+
+    def signing_keys(self, caller: "Caller", tools: "Tools") -> Mapping[str, "Key"]:
+        """Return the builder's key and the promoter's key, by the name of each role."""

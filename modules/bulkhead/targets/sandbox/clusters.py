@@ -1,0 +1,74 @@
+"""A sandbox's Kubernetes clusters, which are real control planes on this machine."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, cast
+
+from bulkhead.fleet.instances import Instance
+from bulkhead.programs import manifest
+from bulkhead.programs.fetch import fetch_missing
+from bulkhead.progress import Progress
+from bulkhead.sandbox.cluster.cluster import Clusters
+from bulkhead.sandbox.cluster.folder import Node
+from bulkhead.sandbox.sandbox import Sandbox
+from bulkhead.scheduling.kubernetes.api import Api
+from bulkhead.spec import names
+from bulkhead.spec.model import Lab, Tenant
+from bulkhead.targets.facets import ClusterState
+
+if TYPE_CHECKING:
+    from bulkhead.estate.live.caller import Caller
+
+
+class SandboxClusters:
+    """The `TargetClusters` for a sandbox. A tenant's cluster runs only once it has been asked for."""
+
+    # A cluster may have started before a host existed. The next `cluster up` adds that host's node and opens it.
+    joining_seconds = None
+
+    def __init__(self, lab: Lab, sandbox: Sandbox, progress: Progress) -> None:
+        self._lab, self._progress = lab, progress
+        self._clusters = Clusters(sandbox.folder.path)
+        self.kubeconfig = self._clusters.kubeconfig
+
+    def state(self, tenant: str) -> ClusterState:
+        return cast(ClusterState, self._clusters.of(tenant).state())
+
+    def connector(self, tenant: Tenant, caller: Callable[[], "Caller"]) -> Callable[[], Api | None]:
+        cluster = self._clusters.of(tenant.name)
+        return lambda: cluster.api(names.DEPLOY) if cluster.running() else None
+
+    # What follows is not in the protocol. A use case gets at it through `require_sandbox`.
+
+    def up(self, tenant: Tenant, instances: Sequence[Instance], open_hosts: Collection[str]) -> Api:
+        """Run a tenant's cluster with its system pool and a node for each instance, and connect as its administrator.
+
+        Of the instances' nodes, only those named in `open_hosts` get pods.
+        """
+        assert tenant.cluster, "the caller has chosen a tenant that has a cluster"
+        pool, zones = tenant.cluster.system_pool, sorted({host.zone for host in instances}) or self._lab.zone_ids
+        nodes = [
+            Node(f"{tenant.name}-system-{number}", zones[number % len(zones)], pool.instance_type)
+            for number in range(pool.size)
+        ]
+        nodes += [Node(host.name, host.zone, host.type, host.id, host.gpus) for host in instances]
+        fetch_missing(manifest.FOR_CLUSTERS, self._progress)
+        cluster = self._clusters.of(tenant.name)
+        cluster.up(self._lab, tenant, nodes, open_hosts)
+        return cluster.api()
+
+    def contexts(self, tenant: str) -> Mapping[str, str]:
+        """Return the names of a tenant's contexts in the kubeconfig, by role."""
+        return self._clusters.of(tenant).contexts
+
+    def tenants(self) -> list[str]:
+        """Return the tenants that have a cluster on this machine, whether it is running or not."""
+        return [cluster.tenant for cluster in self._clusters.all()]
+
+    def stop(self) -> None:
+        """Stop every cluster, and keep what is stored in it."""
+        for cluster in self._clusters.all():
+            cluster.stop()
+
+    def down(self, tenant: str) -> None:
+        """Delete a tenant's cluster, with all that was applied to it."""
+        self._clusters.of(tenant).down()
