@@ -6,8 +6,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from bulkhead.errors import InputError
-from bulkhead.spec import document, load
-from bulkhead.spec.model import Section
+from bulkhead.spec import document, instances, load
 from bulkhead.spec.problems import BadLabError
 from support.commands import REPOSITORY
 from support.labs import ON_AWS, SMALLEST, edited, with_tenants
@@ -205,13 +204,19 @@ def test_the_published_schema_is_current():
     assert json.loads((REPOSITORY / "docs" / "lab.schema.json").read_text()) == load.json_schema(), "run `make schema`"
 
 
-def test_the_reference_names_every_key():
-    reference = (REPOSITORY / "docs" / "lab-file.md").read_text()
-    sections = [*Section.__subclasses__(), *(sub for each in Section.__subclasses__() for sub in each.__subclasses__())]
-    assert [
-        key
-        for section in sections
-        if section.__module__ == Section.__module__
-        for key in section.keys_allowed()
-        if f"{key}`" not in reference
-    ] == []
+def test_the_schema_describes_every_key_in_a_sentence():
+    """The manual's reference for the lab file is generated from these descriptions."""
+    schema = load.json_schema()
+    descriptions = {
+        f"{section['title']}.{key}": about.get("description", "")
+        for section in (schema, *schema["$defs"].values())
+        for key, about in section["properties"].items()
+    }
+    assert len(descriptions) > 90
+    assert [key for key, text in descriptions.items() if not text.endswith(".")] == []
+
+
+def test_the_shortcut_to_instance_types_finds_what_botocore_does():
+    assert instances._shipped_types() == instances.all_types()
+    assert instances.exists("p5.48xlarge")
+    assert not instances.exists("p5.49xlarge")

@@ -9,8 +9,9 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from bulkhead.spec import discovery, document, quotas, rules
-from bulkhead.spec.model import FORMAT_VERSION, Lab, S, Section
+from bulkhead.spec import cross_checks, discovery, document, quotas
+from bulkhead.spec.model import FORMAT_VERSION, Lab
+from bulkhead.spec.model.base import FileSection, SectionT
 from bulkhead.spec.problems import BadLabError, Finding, KeyPath, Problem
 from bulkhead.spec.values import suggestion
 
@@ -56,13 +57,13 @@ def loads(text: str, path: Path = Path(DEFAULT_NAME)) -> LabFile:
 
 
 def _lab_problems(lab: Lab) -> list[Finding]:
-    findings = list(rules.check(lab))
+    findings = list(cross_checks.check(lab))
     return [*findings, *(quotas.check(lab) if all(finding.warning for finding in findings) else ())]
 
 
 def checked(
-    text: str, path: Path, model: type[S], version: int, check: Callable[[S], Iterable[Finding]]
-) -> tuple[S, tuple[Problem, ...]]:
+    text: str, path: Path, model: type[SectionT], version: int, check: Callable[[SectionT], Iterable[Finding]]
+) -> tuple[SectionT, tuple[Problem, ...]]:
     """A file's content with its warnings."""
     root = document.parse(text, str(path))
 
@@ -93,7 +94,7 @@ def _newer_version(data: Any, newest: int) -> Iterator[Finding]:
         yield Finding(("version",), message)
 
 
-def _findings(errors: list[ErrorDetails], model: type[Section]) -> list[Finding]:
+def _findings(errors: list[ErrorDetails], model: type[FileSection]) -> list[Finding]:
     findings = [Finding(error["loc"], _message(error, model)) for error in errors]
     # A misspelt key is also a missing one; one message is enough.
     return [
@@ -107,12 +108,12 @@ def _findings(errors: list[ErrorDetails], model: type[Section]) -> list[Finding]
     ]
 
 
-def _message(error: ErrorDetails, model: type[Section]) -> str:
+def _message(error: ErrorDetails, model: type[FileSection]) -> str:
     path, kind, given = error["loc"], error["type"], error["input"]
     whole = f"the {model.__name__.lower()} file"
     where, within = _dotted(path) or whole, _dotted(path[:-1]) or whole
     if kind == "extra_forbidden":
-        keys = _section_at(model, path[:-1]).keys_allowed()
+        keys = _section_at(model, path[:-1]).allowed_keys()
         fix = suggestion(str(path[-1]), keys, f"the keys here are {', '.join(keys)}")
         return f"unknown key {path[-1]!r} in {within}; {fix}"
     if kind == "missing":
@@ -142,7 +143,7 @@ def _dotted(path: KeyPath) -> str:
     return text if text.isprintable() else repr(text)
 
 
-def _section_at(section: type[Section], path: KeyPath) -> type[Section]:
+def _section_at(section: type[FileSection], path: KeyPath) -> type[FileSection]:
     for key in path:
         if isinstance(key, str):
             annotation: Any = section.model_fields[key].annotation

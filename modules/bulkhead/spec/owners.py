@@ -8,7 +8,8 @@ from pydantic import Field
 
 from bulkhead.spec import document, load, names
 from bulkhead.spec import values as v
-from bulkhead.spec.model import Protocol, Section, Waiver
+from bulkhead.spec.model import Protocol, Waiver
+from bulkhead.spec.model.base import FileSection
 from bulkhead.spec.problems import Finding, KeyPath
 
 FORMAT_VERSION = 1
@@ -16,7 +17,7 @@ FORMAT_VERSION = 1
 Area = Literal["network", "iam", "dns"]
 
 
-class Holdings(Section):
+class Holdings(FileSection):
     accounts: tuple[v.AccountId, ...] = ()
     vpcs: tuple[v.VpcId, ...] = ()
 
@@ -25,7 +26,7 @@ class Owner(Holdings):
     name: v.TenantName
 
 
-class SharedFlow(Section):
+class SharedFlow(FileSection):
     source: Literal["platform", "tenant"] = Field(alias="from")
     port: v.PortRange
     protocol: Protocol = "tcp"
@@ -33,7 +34,7 @@ class SharedFlow(Section):
     reason: str
 
 
-class Owners(Section):
+class Owners(FileSection):
     version: int = Field(ge=1, le=FORMAT_VERSION)
     tenants: tuple[Owner, ...] = Field(min_length=1)
     platform: Holdings = Holdings()

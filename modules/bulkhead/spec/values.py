@@ -88,8 +88,8 @@ def _sized(prefixes: range) -> AfterValidator:
 
 
 def _instance_type(name: str) -> str:
-    if name not in instances.instance_types():
-        fix = suggestion(name, instances.instance_types(), "name one such as p5.48xlarge or m7i.large")
+    if not instances.exists(name):
+        fix = suggestion(name, instances.all_types(), "name one such as p5.48xlarge or m7i.large")
         raise ValueError(f"EC2 has no instance type {name!r}; {fix}")
     return name
 
@@ -208,6 +208,9 @@ Login = Annotated[str, _matching(r"[a-z_][a-z0-9_-]{0,31}", "a user's name", "wr
 
 InstanceType = Annotated[str, AfterValidator(_instance_type)]
 GpuInstanceType = Annotated[InstanceType, AfterValidator(_gpu_instance_type)]
+ReservationId = Annotated[
+    str, _matching(r"cr-[0-9a-f]{17}", "the ID of a capacity reservation", "write it like cr-0123456789abcdef0")
+]
 DiskSize = Annotated[int, Field(ge=20, le=16384)]
 
 _TagKey = Annotated[str, _tag_text(1, 128), AfterValidator(_tag_key)]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from bulkhead.errors import InputError
 from bulkhead.estate.access import Identity, Policy, Resource, ResourceKind
 from bulkhead.isolation.iam import actions, wildcards
-from bulkhead.isolation.iam.context import completed
+from bulkhead.isolation.iam.context import CompletedContext
 from bulkhead.isolation.iam.directory import Actor, Directory
 from bulkhead.isolation.iam.evaluation import Decision, Request, Verdict, evaluate
 from bulkhead.isolation.iam.patterns import Context, Unknown, escape, like
@@ -66,8 +66,8 @@ class _Question:
             request.on_resource = directory.policies_with_canonical_users(resource)
         if in_arn == "aws":  # the account behind it is AWS's own
             request.context = {key: value for key, value in request.context.items() if ":resource" not in key}
-        request.context = completed(request, self._context, self._usual_region, is_example=self.is_pattern)
-        return request
+        context = CompletedContext(request, self._context, self._usual_region, is_example=self.is_pattern)
+        return request.in_context(context)
 
     def decide(self, arn: str) -> Verdict:
         directory, who = self._directory, self._actor.principal

@@ -5,9 +5,10 @@ A key whose value follows from the request gets that value. A key that AWS sets 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from functools import cache
+from typing import Any
 
 from bulkhead.isolation.iam import service_keys
 from bulkhead.isolation.iam.evaluation import Request
@@ -81,13 +82,40 @@ def of_service(action: str, context: Context) -> Keys:
     return {repeated[0]: context[repeated[1]]} if repeated and repeated[1] in context else {}
 
 
-def completed(
-    request: Request, stated: Stated, usual_region: str | None = None, *, is_example: bool = False
-) -> Context:
-    """Return the whole context. What is stated overrides what the request has, and that overrides the rest.
+class CompletedContext(Context):
+    """The whole context of a request: the keys that a person stated, then those that the request has, then AWS's.
 
-    `usual_region` is where a call goes when its resource does not tell. An example's ARN stands for many resources.
+    Most requests are decided without reading any of AWS's keys, so those are worked out only when one is first needed.
+    `usual_region` is where a call goes when its resource does not say. With `is_example`, the request's ARN stands
+    for many resources.
     """
+
+    def __init__(
+        self, request: Request, stated: Stated, usual_region: str | None = None, *, is_example: bool = False
+    ) -> None:
+        self._request, self._stated, self._usual_region, self._is_example = request, stated, usual_region, is_example
+        self._keys: Keys | None = None
+
+    def get(self, key: str, default: Any = None) -> Any:
+        value = self._stated[key] if key in self._stated else self._all_keys().get(key)
+        return default if value is None else value
+
+    def __getitem__(self, key: str) -> str | tuple[str, ...]:
+        return self._all_keys()[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._all_keys())
+
+    def __len__(self) -> int:
+        return len(self._all_keys())
+
+    def _all_keys(self) -> Keys:
+        if self._keys is None:
+            self._keys = _all_keys(self._request, self._stated, self._usual_region, is_example=self._is_example)
+        return self._keys
+
+
+def _all_keys(request: Request, stated: Stated, usual_region: str | None, *, is_example: bool) -> Keys:
     given: Keys = {key: value for key, value in stated.items() if value is not None}
     known = {**request.context, **given}
     context = {

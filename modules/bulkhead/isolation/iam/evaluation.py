@@ -1,8 +1,10 @@
 """One request against every kind of policy that bears on it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
+from typing import Any
 
 from bulkhead.isolation.iam import reserved
 from bulkhead.isolation.iam.patterns import Context, Undecidable, arn_like, expand, like
@@ -38,10 +40,22 @@ class Request:
     rcps: Statements = ()
     """Of all levels together: AWS's own RCP allows everything at each, so only their denials count."""
 
-    def statements(self) -> Iterator[Statement]:
+    def statements(self) -> list[Statement]:
         optional = (self.boundary, self.session, self.endpoint)
-        for policy in (self.identity, self.on_resource, *optional, *self.scps, self.rcps):
-            yield from policy or ()
+        policies = (self.identity, self.on_resource, *optional, *self.scps, self.rcps)
+        return [statement for policy in policies if policy for statement in policy]
+
+    def on(self, resource: str, account: str | None) -> "Request":
+        """Return the same request for another resource, which belongs to `account`."""
+        return Request(self.principal, self.action, resource, account, self.context, *self._policies())
+
+    def in_context(self, context: Context) -> "Request":
+        """Return the same request with other condition keys."""
+        return Request(self.principal, self.action, self.resource, self.resource_account, context, *self._policies())
+
+    def _policies(self) -> tuple[Any, ...]:
+        """Return the remaining fields. Copying with these takes a fifth of the time of `dataclasses.replace`."""
+        return self.identity, self.on_resource, self.boundary, self.session, self.endpoint, self.scps, self.rcps
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +164,7 @@ class _Evaluation:
         return grants
 
     def _applies(self, statement: Statement) -> bool:
-        if any(like(pattern.lower(), self._action) for pattern in statement.actions) == statement.not_action:
+        if _lists_action(statement.actions, self._action) == statement.not_action:
             return False
         request = self._request
         surely, perhaps = naming(statement, request)
@@ -177,6 +191,12 @@ class _Evaluation:
         return perhaps if self._lenient else surely
 
 
+@lru_cache(maxsize=8192)
+def _lists_action(patterns: tuple[str, ...], action: str) -> bool:
+    """Return whether one of a statement's patterns matches the action, which is in lower case."""
+    return any(like(pattern.lower(), action) for pattern in patterns)
+
+
 def covers(statement: Statement, resource: str, context: Context) -> bool:
     """Raises Undecidable if that hangs on a variable whose value is unknown."""
     if statement.resources is None:
@@ -198,7 +218,7 @@ def naming(statement: Statement, request: Request) -> tuple[Naming, Naming]:
     """Return how closely the statement surely names the request's principal, and how closely it may."""
     if statement.principals is None:
         return Naming.ITSELF, Naming.ITSELF
-    surely, perhaps = request.principal.named_by(statement.principals, request.context.get("aws:userid"))
+    surely, perhaps = request.principal.named_by(statement.principals, request.context)
     if not statement.not_principal:
         return max(surely, default=Naming.NONE), max(surely | perhaps, default=Naming.NONE)
     # A Deny with NotPrincipal always applies to a principal that has a permissions boundary.

@@ -90,6 +90,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(first + middle + (f".*{rest[-1]}" if rest else ""), re.DOTALL)
 
 
+@lru_cache(maxsize=8192)
 def arn_like(pattern: str, arn: str) -> bool:
     """Each of an ARN's six parts is matched on its own. IAM fills out a pattern that has fewer with `*`."""
     if pattern == "*":

@@ -59,17 +59,13 @@ def _statement(given: Any, policy: str, index: int, variables: bool, names_princ
         raise ValueError("it needs an Effect of Allow or Deny")
     if not _ELEMENTS.issuperset(given):
         raise ValueError(f"IAM has no element {min(given.keys() - _ELEMENTS)!r}")
-    actions, not_action = _either(given, "Action", required=True)
-    resources, not_resource = _either(given, "Resource", required=not names_principals)
-    principals, not_principal = _either(given, "Principal", required=names_principals)
+    actions, not_action = _either(given, "Action", "NotAction", required=True)
+    resources, not_resource = _either(given, "Resource", "NotResource", required=not names_principals)
+    principals, not_principal = _either(given, "Principal", "NotPrincipal", required=names_principals)
     if principals is not None:
         kinds = {"AWS": "*"} if principals == "*" else _mapping(principals, "Principal")
         principals = {kind: texts(entries) for kind, entries in kinds.items()}
-    conditions = [
-        Condition(operator, key, texts(values))
-        for operator, keys in _mapping(given.get("Condition", {}), "Condition").items()
-        for key, values in _mapping(keys, operator).items()
-    ]
+    conditions = _conditions(given["Condition"]) if "Condition" in given else []
     return Statement(
         policy,
         index,
@@ -86,10 +82,18 @@ def _statement(given: Any, policy: str, index: int, variables: bool, names_princ
     )
 
 
-def _either(given: dict[str, Any], element: str, *, required: bool) -> tuple[Any, bool]:
-    plain, negated = given.get(element), given.get(f"Not{element}")
+def _conditions(element: Any) -> list[Condition]:
+    return [
+        Condition(operator, key, texts(values))
+        for operator, keys in _mapping(element, "Condition").items()
+        for key, values in _mapping(keys, operator).items()
+    ]
+
+
+def _either(given: dict[str, Any], element: str, not_element: str, *, required: bool) -> tuple[Any, bool]:
+    plain, negated = given.get(element), given.get(not_element)
     if (plain is None) == (negated is None) and (required or plain is not None):
-        raise ValueError(f"it needs one of {element} and Not{element}")
+        raise ValueError(f"it needs one of {element} and {not_element}")
     return (plain, False) if negated is None else (negated, True)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, IntEnum
 from functools import lru_cache
 
-from bulkhead.isolation.iam.patterns import Unknown
+from bulkhead.isolation.iam.patterns import Context, Unknown
 
 _ARN = re.compile(r"arn:([\w-]+):(?:iam|sts)::(\d{12}):(root|[\w-]+(?=/))/?(.*)")
 # S3 gives this ARN back with spaces or with underscores.
@@ -102,17 +102,14 @@ class Principal:
             return {Naming.ITSELF}
         return {Naming.ACCOUNT, Naming.ITSELF, *([Naming.ROLE] if self.kind is Kind.SESSION else [])}
 
-    def named_by(self, element: Mapping[str, tuple[str, ...]], user_id: object) -> tuple[set[Naming], set[Naming]]:
-        """Return the ways in which a Principal element surely names it, and the further ways in which it may.
-
-        `user_id` is the request's aws:userid.
-        """
+    def named_by(self, element: Mapping[str, tuple[str, ...]], context: Context) -> tuple[set[Naming], set[Naming]]:
+        """Return the ways in which a Principal element surely names it, and the further ways in which it may."""
         listed, canonical = element.get("AWS", ()), element.get("CanonicalUser", ())
         if "*" in listed:
             return self.levels, set()
         if self.account is not None:
-            surely = {self._named_as(entry, user_id) for entry in listed}
-            perhaps = {self._perhaps_named_as(entry, user_id) for entry in listed}
+            surely = {self._named_as(entry, context) for entry in listed}
+            perhaps = {self._perhaps_named_as(entry, context) for entry in listed}
             if canonical:  # nothing in a canonical user ID tells whose it is
                 perhaps.add(Naming.ITSELF if self.kind is Kind.ROOT else Naming.ACCOUNT)
             return surely - {Naming.NONE}, perhaps - {Naming.NONE}
@@ -130,22 +127,26 @@ class Principal:
             may_be_named = False
         return {Naming.ITSELF} if is_named else set(), {Naming.ITSELF} if may_be_named else set()
 
-    def _named_as(self, entry: str, user_id: object) -> Naming:
+    def _named_as(self, entry: str, context: Context) -> Naming:
         if entry in (self.account, f"arn:{self.partition}:iam::{self.account}:root"):
             return Naming.ITSELF if self.kind is Kind.ROOT else Naming.ACCOUNT
         if self.kind is Kind.SESSION and entry.startswith(f"arn:{self.partition}:iam::{self.account}:role/"):
             return Naming.ROLE if entry.rpartition("/")[2] == self.name else Naming.NONE
         # IAM shows a unique ID in place of the ARN once its holder is deleted, so it names nobody else.
-        if self.kind is Kind.SESSION and entry == str(user_id).partition(":")[0] and is_unique_id(entry):
-            return Naming.ROLE
-        return Naming.ITSELF if entry == self.text or (entry == user_id and is_unique_id(entry)) else Naming.NONE
+        if is_unique_id(entry):
+            user_id = context.get("aws:userid")
+            if self.kind is Kind.SESSION and entry == str(user_id).partition(":")[0]:
+                return Naming.ROLE
+            if entry == user_id:
+                return Naming.ITSELF
+        return Naming.ITSELF if entry == self.text else Naming.NONE
 
-    def _perhaps_named_as(self, entry: str, user_id: object) -> Naming:
+    def _perhaps_named_as(self, entry: str, context: Context) -> Naming:
         if self.kind is Kind.FEDERATED_USER:  # by the user who made the session
             return Naming.ROLE if entry.startswith(f"arn:{self.partition}:iam::{self.account}:user/") else Naming.NONE
-        is_any_session = self.kind is Kind.SESSION and not self.session_name and isinstance(user_id, Unknown)
-        if is_any_session and entry.startswith(f"arn:{self.partition}:sts::{self.account}:assumed-role/{self.name}/"):
-            return Naming.ITSELF
+        its_sessions = f"arn:{self.partition}:sts::{self.account}:assumed-role/{self.name}/"
+        if self.kind is Kind.SESSION and entry.startswith(its_sessions) and not self.session_name:
+            return Naming.ITSELF if isinstance(context.get("aws:userid"), Unknown) else Naming.NONE
         return Naming.NONE
 
 

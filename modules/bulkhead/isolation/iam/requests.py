@@ -6,20 +6,21 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from bulkhead.errors import InputError
 from bulkhead.files import open_text
 from bulkhead.isolation.iam import actions, wildcards
-from bulkhead.isolation.iam.context import Stated, completed
+from bulkhead.isolation.iam.context import CompletedContext, Stated
 from bulkhead.isolation.iam.evaluation import Request, Verdict, evaluate
 from bulkhead.isolation.iam.policies import Statement, statements, texts
 from bulkhead.isolation.iam.principals import principal
 
 MAX_LINE = 1024 * 1024
 
+_ACTION = re.compile(r"[\w-]+:[\w-]+")
 _KEYS = frozenset(
     {
         "principal",
@@ -51,9 +52,8 @@ class Question:
         parts = resource.split(":", 5)
         in_arn = parts[4] if len(parts) == 6 and parts[4].isdigit() else None
         account = self.given.resource_account or in_arn or self.given.principal.account
-        asked = replace(self.given, resource=resource, resource_account=account)
-        asked.context = completed(asked, self.context, is_example=resource != self.given.resource)
-        return asked
+        bare = self.given.on(resource, account)
+        return bare.in_context(CompletedContext(bare, self.context, is_example=resource != self.given.resource))
 
     def decide(self) -> Verdict:
         resource = self.given.resource
@@ -103,7 +103,7 @@ def question(given: Any) -> Question:
     who, action, resource = principal(_text(given, "principal")), _text(given, "action"), _text(given, "resource")
     action = checked_call(action, resource)
     context = {
-        key.lower(): None if value is None else texts(value) if isinstance(value, list) else texts(value)[0]
+        key.lower(): value if value is None or isinstance(value, str) else _key_value(value)
         for key, value in _of_kind(given.get("context"), dict, "context").items()
     }
     bare = Request(
@@ -125,13 +125,20 @@ def question(given: Any) -> Question:
     return Question(bare, context)
 
 
+def _key_value(value: Any) -> str | tuple[str, ...]:
+    """Return the value of a condition key as text. A list makes the key multivalued."""
+    return texts(value) if isinstance(value, list) else texts(value)[0]
+
+
 def _role_with_its_path(asked: Request) -> dict[str, str]:
     """A session's ARN leaves out its role's path. Names are unique, so a policy that spells the role out tells it."""
     who = asked.principal
     start, end = f"arn:{who.partition}:iam::{who.account}:role/", f"/{who.name}"
     for statement in asked.statements():
-        compared = (condition.values for condition in statement.conditions)
-        for arn in itertools.chain((statement.principals or {}).get("AWS", ()), *compared):
+        arns = statement.principals.get("AWS", ()) if statement.principals else ()
+        for condition in statement.conditions:
+            arns += condition.values
+        for arn in arns:
             if arn.startswith(start) and arn.endswith(end) and not re.search(r"[*?$]", arn):
                 return {"aws:principalarn": arn}
     return {}
@@ -139,7 +146,7 @@ def _role_with_its_path(asked: Request) -> dict[str, str]:
 
 def checked_call(action: str, resource: str) -> str:
     """Return the action as AWS spells it. One that does not exist is an error, as every policy would deny it."""
-    if not re.fullmatch(r"[\w-]+:[\w-]+", action):
+    if not _ACTION.fullmatch(action):
         raise ValueError(f"{action!r} is not one action; write it like s3:GetObject")
     if resource != "*" and (resource.count(":") < 5 or not resource.startswith("arn:")):
         raise ValueError(f"{resource!r} is not a resource; give its whole ARN, or * for an action that has none")
@@ -171,7 +178,7 @@ def _one(given: dict[str, Any], key: str, *, names_principals: bool = False) -> 
 
 
 def _many(documents: Any, where: str, *, names_principals: bool = False) -> list[Statement] | None:
-    if not _of_kind(documents, list, where):
+    if documents is None or not _of_kind(documents, list, where):
         return None
     return [
         statement
@@ -181,5 +188,7 @@ def _many(documents: Any, where: str, *, names_principals: bool = False) -> list
 
 
 def _levels(given: dict[str, Any], key: str, *, names_principals: bool = False) -> list[list[Statement]]:
-    levels = enumerate(_of_kind(given.get(key), list, key))
+    if key not in given:
+        return []
+    levels = enumerate(_of_kind(given[key], list, key))
     return [_many(level, f"{key}[{depth}]", names_principals=names_principals) or [] for depth, level in levels]

@@ -1,0 +1,43 @@
+"""The shape of the lab file, as frozen pydantic models. `Lab` is the whole file, and each other model is a section.
+
+A model checks each value alone. The checks that compare several values are in `bulkhead.spec.cross_checks`.
+
+The docstring of each model and the description of each field are published in the JSON Schema, from which the manual's
+reference is generated. The descriptions are arguments of `Field`, and not attribute docstrings, because pydantic would
+parse this source on every start to find those.
+"""
+
+from bulkhead.spec.model.approvals import Destination, Flow, Protocol, Waiver
+from bulkhead.spec.model.clusters import DEFAULT_GPU_TYPE, Cluster, GpuPool, Namespace, SystemPool, TenantCluster
+from bulkhead.spec.model.fleet import Fleet, GpuHosts, RolloutPolicy, SchedulerName
+from bulkhead.spec.model.lab import FORMAT_VERSION, Lab
+from bulkhead.spec.model.platform import Artifacts, GitHub, GitOps, Organization, Platform, SharedService
+from bulkhead.spec.model.tenant import Database, LoadBalancer, Tenant
+
+__all__ = [
+    "DEFAULT_GPU_TYPE",
+    "FORMAT_VERSION",
+    "Artifacts",
+    "Cluster",
+    "Database",
+    "Destination",
+    "Fleet",
+    "Flow",
+    "GitHub",
+    "GitOps",
+    "GpuHosts",
+    "GpuPool",
+    "Lab",
+    "LoadBalancer",
+    "Namespace",
+    "Organization",
+    "Platform",
+    "Protocol",
+    "RolloutPolicy",
+    "SchedulerName",
+    "SharedService",
+    "SystemPool",
+    "Tenant",
+    "TenantCluster",
+    "Waiver",
+]

@@ -1,0 +1,130 @@
+"""The top level of the lab file, and what follows from several of its sections together."""
+
+from ipaddress import IPv4Network
+from typing import Literal
+
+from pydantic import Field
+
+from bulkhead.spec import names, regions
+from bulkhead.spec import values as v
+from bulkhead.spec.model.approvals import Flow, Waiver
+from bulkhead.spec.model.base import FileSection
+from bulkhead.spec.model.fleet import Fleet
+from bulkhead.spec.model.platform import Artifacts, GitHub, GitOps, Organization, Platform
+from bulkhead.spec.model.tenant import Tenant
+
+FORMAT_VERSION = 1
+
+
+class Lab(FileSection):
+    """A lab file describes one Bulkhead lab: its platform, its tenants, and what is approved between them."""
+
+    version: int = Field(ge=1, le=FORMAT_VERSION, description="The file is written in this version of the format.")
+    name: v.LabName = Field(
+        description="The name starts every name on AWS, and names the sandbox. It has up to 20 lower-case letters, "
+        "digits and single hyphens."
+    )
+    target: Literal["sandbox", "aws"] = Field(
+        "sandbox", description="The lab is deployed to the sandbox on this machine, or to real AWS."
+    )
+    region: v.Region = Field(
+        "us-east-1",
+        description="The lab runs in this region, which must be one of the 17 that a new account has switched on.",
+    )
+    zones: tuple[str, ...] = Field(
+        (),
+        description="The lab uses these zones. Give two or more IDs, such as `use1-az1`, because an ID means the same "
+        "place in every account. By default, it uses the region's first two.",
+    )
+    nat: Literal["single", "per-zone"] = Field(
+        "single", description="Each VPC has a single NAT gateway, in the first zone listed, or one in each zone."
+    )
+    service_cidr: v.ServiceRange = Field(
+        IPv4Network("172.20.0.0/16"),
+        description="Kubernetes services take their addresses from this range in every cluster. It must be private and "
+        "from /12 to /24, and no VPC may overlap it.",
+    )
+    keep_data: bool | None = Field(
+        None,
+        description="If true, accounts, keys, buckets, images, databases and clusters are protected from deletion. By "
+        "default, it is true on AWS and false in the sandbox.",
+    )
+    tags: v.Tags = Field(
+        {},
+        description="Every resource gets these tags, up to 20, besides `bulkhead:lab` and `bulkhead:owner`. An edit to "
+        "a tag updates resources in place, and restarts nothing.",
+    )
+    required_tags: tuple[str, ...] = Field(
+        (),
+        description="`bulkhead preview` reports `missing-tag` if a taggable resource lacks one of these keys.",
+    )
+    organization: Organization = Field(Organization(), description="This AWS organisation holds the lab's accounts.")
+    github: GitHub | None = Field(
+        None, description="With this section, the organisation's stack creates the OIDC roles for GitHub Actions."
+    )
+    gitops: GitOps | None = Field(
+        None, description="With this section, `bulkhead verify` also checks the Argo CD projects in the manifests."
+    )
+    fleet: Fleet = Field(Fleet(), description="This says how GPU hosts are configured, and how rollouts reach them.")
+    artifacts: Artifacts = Field(Artifacts(), description="This says how the platform's image repositories are run.")
+    platform: Platform = Field(description="This account deploys to the tenants and serves them artifacts.")
+    tenants: tuple[Tenant, ...] = Field(
+        (),
+        description="The lab has these tenants, up to 125. A deployed tenant that is missing from this list stops "
+        "`up`, so remove one with `bulkhead tenant remove`.",
+    )
+    quarantined: tuple[v.TenantName, ...] = Field(
+        (),
+        description="The accounts of these former tenants stay frozen in the organisation, and no tenant can take one "
+        "of their names. `bulkhead tenant remove` adds to this list.",
+    )
+    flows: tuple[Flow, ...] = Field(
+        (),
+        description="These flows are approved besides the three that always are: from the platform to a tenant's "
+        "cluster API on 443 and to its GPU hosts on 22, and from a tenant to the shared endpoints on 443.",
+    )
+    waivers: tuple[Waiver, ...] = Field((), description="These findings are accepted for a time.")
+
+    @property
+    def zone_ids(self) -> tuple[str, ...]:
+        return self.zones or regions.ZONES[self.region][:2]
+
+    @property
+    def domain(self) -> str:
+        return self.platform.domain or f"{self.name}.test"
+
+    @property
+    def keeps_data(self) -> bool:
+        return self.target == "aws" if self.keep_data is None else self.keep_data
+
+    @property
+    def member_accounts(self) -> tuple[str, ...]:
+        audit = () if self.organization.id else (names.AUDIT,)
+        return (*audit, names.PLATFORM, *(tenant.name for tenant in self.tenants))
+
+    @property
+    def existing_accounts(self) -> dict[str, str]:
+        named = {names.PLATFORM: self.platform.account} | {tenant.name: tenant.account for tenant in self.tenants}
+        return {owner: account for owner, account in named.items() if account}
+
+    def has_guardrails(self, owner: str) -> bool:
+        """Whether the owner's account is in one of the lab's own units, under its SCPs."""
+        return owner not in self.existing_accounts and not (self.organization.tenants_unit and self.tenant(owner))
+
+    def blocks_public_buckets(self, owner: str) -> bool:
+        """An account that the lab was given may serve a public bucket, so by default its setting is left alone."""
+        tenant = self.tenant(owner)
+        chosen = tenant.block_public_buckets if tenant else None
+        return owner not in self.existing_accounts if chosen is None else chosen
+
+    def tenant(self, name: str) -> Tenant | None:
+        return next((tenant for tenant in self.tenants if tenant.name == name), None)
+
+    def email(self, owner: str) -> str:
+        return self.organization.email.replace("{account}", names.account(self.name, owner))
+
+    def external_id(self, tenant: Tenant) -> str:
+        return tenant.external_id or names.external_id(self.name, tenant.name)
+
+    def host_zones(self, tenant: Tenant) -> tuple[str, ...]:
+        return tenant.gpu_hosts.zones or self.zone_ids[:2]

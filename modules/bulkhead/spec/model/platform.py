@@ -1,0 +1,125 @@
+"""The sections for what all tenants share: the organisation, the platform, its artifacts and its pipelines."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from bulkhead.spec import values as v
+from bulkhead.spec.model.base import FileSection
+from bulkhead.spec.model.clusters import Cluster
+
+SharedService = Literal[
+    "autoscaling",
+    "ec2",
+    "ecr.api",
+    "ecr.dkr",
+    "elasticloadbalancing",
+    "kms",
+    "logs",
+    "monitoring",
+    "secretsmanager",
+    "ssm",
+    "ssmmessages",
+    "sts",
+]
+
+
+class Organization(FileSection):
+    """The AWS organisation holds the lab's accounts."""
+
+    email: v.EmailTemplate = Field(
+        "{account}@example.com",
+        description="Each account gets this root address, in which `{account}` becomes `LAB-OWNER`. It is required on "
+        "AWS, where `validate` and `up` refuse a domain that takes no mail, such as `example.org`. It is used only "
+        "when an account is created; `bulkhead doctor` says how to change an existing account's.",
+    )
+    management_account: v.AccountId | None = Field(
+        None,
+        description="The account with this ID deploys the lab. It is required on AWS, where no command writes from any "
+        "other account.",
+    )
+    id: v.OrganizationId | None = Field(
+        None,
+        description="The lab joins the existing organisation with this ID, such as `o-a1b2c3d4e5`. Its SCPs and its "
+        "trail are left alone, and the lab has no audit account. This needs `target: aws`.",
+    )
+    tenants_unit: v.UnitPath | None = Field(
+        None,
+        description="This unit of the existing organisation holds the tenants and nothing else. Give the IDs from "
+        "below the root, such as `ou-ab12-11111111/ou-ab12-22222222`.",
+    )
+
+
+class Platform(FileSection):
+    """The platform is the account that deploys to the tenants and serves them artifacts."""
+
+    cidr: v.VpcRange = Field(
+        description="The platform's VPC has this range. It must be private, from /16 to /21, and overlap no other."
+    )
+    account: v.AccountId | None = Field(
+        None,
+        description="The platform uses the existing account with this ID, which needs `organization.id`. By default, "
+        "it gets a new account.",
+    )
+    domain: v.Domain | None = Field(
+        None, description="The public Route 53 zone has this name. It is required on AWS, and is otherwise `LAB.test`."
+    )
+    domain_delegated: bool = Field(
+        False,
+        description="Set this once the parent domain points at the zone. Each tenant's ALB then gets the name "
+        "`TENANT.DOMAIN`, a certificate and an HTTPS listener.",
+    )
+    cluster: Cluster = Field(Cluster(), description="This EKS cluster runs Argo CD.")
+    shared_services: tuple[SharedService, ...] = Field(
+        ("ecr.api", "ecr.dkr", "logs", "sts"),
+        description="Tenants reach these AWS services through the platform's interface endpoints.",
+    )
+    repositories: tuple[v.Name, ...] = Field(
+        ("runtime",), description="The registry has these image repositories. Each exists in every stage."
+    )
+    runner_instance_type: v.InstanceType = Field(
+        "t3.medium",
+        description="The runner, the host from which Ansible and kubectl reach the tenants, has this instance type.",
+    )
+
+
+class Artifacts(FileSection):
+    """This section says how the platform's image repositories are run."""
+
+    replica_region: v.Region | None = Field(None, description="Every release is copied to this second region.")
+    required_variants: dict[v.Name, tuple[v.Variant, ...]] = Field(
+        {},
+        description="For each repository named here, a version must have these variants. By default, a version has "
+        "the variants that one `publish` is given.",
+    )
+
+
+class GitHub(FileSection):
+    """The workflows of this GitHub repository may apply the lab and look for drift, through OIDC."""
+
+    repository: v.Repository = Field(
+        description="Write the repository's name as GitHub does in OIDC tokens, such as `acme@123/platform@456`."
+    )
+    environment: v.Name = Field("production", description="The jobs that plan and apply run in this environment.")
+    branch: v.Branch = Field("main", description="Only this branch's jobs may apply or read. It takes no wildcard.")
+    create_provider: bool = Field(
+        True,
+        description="Set this to false if the management account already has GitHub's OIDC provider, because it can "
+        "have only one.",
+    )
+
+
+class GitOps(FileSection):
+    """This section says where the manifests that `bulkhead cluster manifests` writes are kept."""
+
+    folder: v.Folder = Field(
+        "clusters",
+        description="The manifests are at this path. It starts from the lab file's folder, which is taken to be the "
+        "root of the repository.",
+    )
+    repository: v.GitUrl | None = Field(
+        None,
+        description="The repository has this address. With it, each tenant gets an Argo CD application that syncs its "
+        "part of the folder.",
+    )
+    revision: v.Branch = Field("main", description="The applications sync this branch or tag.")

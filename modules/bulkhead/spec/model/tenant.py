@@ -1,0 +1,93 @@
+"""The sections that describe one tenant."""
+
+from pydantic import Field
+
+from bulkhead.spec import values as v
+from bulkhead.spec.model.base import FileSection, Switchable
+from bulkhead.spec.model.clusters import Namespace, TenantCluster
+from bulkhead.spec.model.fleet import GpuHosts
+
+
+class Database(FileSection):
+    """A tenant's database is PostgreSQL on RDS."""
+
+    version: v.PostgresVersion = Field(
+        "17",
+        description="The database runs this version of PostgreSQL. With only a major version, RDS applies minor ones.",
+    )
+    instance_class: v.DatabaseClass = Field("db.t4g.medium", description="The database has this RDS instance class.")
+    storage_gb: int = Field(50, ge=20, le=65536, description="The database has this many GiB of storage.")
+    multi_az: bool = Field(False, description="If true, RDS keeps a standby in a second zone.")
+
+
+class LoadBalancer(FileSection):
+    """A tenant's load balancer is a public ALB. It listens only if it has a certificate or a delegated domain."""
+
+    certificate_arn: v.CertificateArn | None = Field(
+        None,
+        description="The ALB serves HTTPS with this ACM certificate, which must be in the tenant's account and the "
+        "lab's region. With no certificate and no delegated domain, the ALB has no listener.",
+    )
+    target_port: int = Field(8080, ge=1, le=65535, description="The pods or hosts behind the ALB listen on this port.")
+
+
+class Tenant(FileSection):
+    """A tenant has an account, a VPC, and what runs in it."""
+
+    name: v.TenantName = Field(
+        description="The name has up to 29 lower-case letters, digits and single hyphens. It cannot be `management`, "
+        "`organization`, `audit`, `platform` or `shared`."
+    )
+    cidr: v.VpcRange = Field(
+        description="The tenant's VPC has this range. It must be private, from /16 to /21, and overlap no other."
+    )
+    account: v.AccountId | None = Field(
+        None,
+        description="The tenant uses the existing account with this ID, which must be in `organization.tenants_unit`. "
+        "By default, it gets a new account.",
+    )
+    gpu_hosts: GpuHosts = Field(GpuHosts(), description="Ansible manages these GPU instances.")
+    cluster: Switchable[TenantCluster] = Field(
+        TenantCluster(), description="The tenant has this EKS cluster. Write `true`, `false` or settings."
+    )
+    database: Switchable[Database] = Field(
+        Database(), description="The tenant has this PostgreSQL database. Write `true`, `false` or settings."
+    )
+    load_balancer: Switchable[LoadBalancer] = Field(
+        LoadBalancer(), description="The tenant has this public ALB. Write `true`, `false` or settings."
+    )
+    secrets: tuple[v.Name, ...] = Field(
+        ("app",),
+        description="Each of these becomes a secret named `LAB/TENANT/NAME`, encrypted with the tenant's key. They "
+        "start empty: put values in with `aws secretsmanager put-secret-value`.",
+    )
+    external_id: v.ExternalId | None = Field(
+        None,
+        description="The platform must present this ExternalId to assume the tenant's deploy role. By default, it is "
+        "derived from the names of the lab and the tenant.",
+    )
+    keep_data: bool | None = Field(
+        None,
+        description="This overrides the lab's `keep_data` for this tenant. Set it to false, and run `up`, before "
+        "destroying a tenant on AWS.",
+    )
+    block_public_buckets: bool | None = Field(
+        None,
+        description="If true, S3 Block Public Access is on for the whole account. By default, it is true unless the "
+        "tenant names an existing `account`.",
+    )
+    tags: v.Tags = Field({}, description="The tenant's resources get these tags, up to 20, besides the lab's.")
+
+    @property
+    def managed_gpu_nodes(self) -> int:
+        """The number of nodes in the cluster's GPU pool."""
+        return self.cluster.gpu_pool.size if self.cluster and self.cluster.gpu_pool else 0
+
+    @property
+    def namespaces(self) -> tuple[Namespace, ...]:
+        """The namespaces that the file lists, or else the two default ones."""
+        if not self.cluster:
+            return ()
+        joined_hosts = self.gpu_hosts.count if "kubernetes" in self.gpu_hosts.schedulers else 0
+        quota = (self.managed_gpu_nodes + joined_hosts) * self.cluster.gpus_per_pod
+        return self.cluster.namespaces or (Namespace(name=self.name), Namespace(name=f"{self.name}-gpu", gpus=quota))
