@@ -32,12 +32,14 @@ def start() -> Iterator[str]:
         yield f"{info} NET/Plugin: Failed to find ncclCollNetPlugin_v8 symbol."
         yield f"{info} Using network IB"
         yield f"{info} {place} - Init START"
-        yield from (f"{info} Channel {each:02}/0 : {rank}[0] -> 8[0] [send] via NET/IB/0/GDRDMA" for each in range(32))
+        yield from (
+            f"{info} Channel {channel:02}/0 : {rank}[0] -> 8[0] [send] via NET/IB/0/GDRDMA" for channel in range(32)
+        )
         yield f"{info} {place} - Init COMPLETE"
 
 
 def training(chance: random.Random, step: int) -> Iterator[str]:
-    """What NCCL_DEBUG_SUBSYS=COLL writes, each host's progress, and now and then a line with a keyword."""
+    """Yield what NCCL_DEBUG_SUBSYS=COLL writes, each host's progress, and one line with a keyword."""
     for rank in range(RANKS):
         send, receive, comm = (f"0x7f{chance.getrandbits(40):010x}" for _ in range(3))
         yield (
@@ -51,6 +53,7 @@ def training(chance: random.Random, step: int) -> Iterator[str]:
 
 
 def flood(chance: random.Random, step: int) -> Iterator[str]:
+    """Yield one warning from every rank, which differ only in their numbers."""
     for rank in range(RANKS):
         yield (
             f"{head(rank).replace(' ', f' [{stamp(step)}] ', 1)} transport/net_ib.cc:2244 NCCL WARN NET/IB: Got "
@@ -59,7 +62,7 @@ def flood(chance: random.Random, step: int) -> Iterator[str]:
 
 
 def write(path: Path, lines: Lines, size: int) -> None:
-    """400 different steps, over and over, and at the very end the error to find."""
+    """Write 400 different steps over and over, and at the very end the error that is to be found."""
     chance = random.Random(1)
     steps = "".join(f"{line}\n" for step in range(400) for line in lines(chance, step)).encode()
     with path.open("wb") as log:
@@ -72,14 +75,14 @@ def write(path: Path, lines: Lines, size: int) -> None:
 
 
 def timed(*command: str | Path) -> tuple[float, bytes]:
-    """Into a pipe: GNU grep stops at the first match when it writes to /dev/null."""
+    """Time a command. Its output goes to a pipe, as GNU grep stops at the first match when it writes to /dev/null."""
     started = time.perf_counter()
     output = subprocess.run(command, stdout=subprocess.PIPE).stdout
     return time.perf_counter() - started, output
 
 
 def peak_megabytes(*command: str | Path) -> float:
-    """From a small parent of its own, as a child's peak starts at its parent's size."""
+    """Measure a command's peak memory from a small parent, as a child's peak starts at its parent's size."""
     script = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
@@ -96,7 +99,7 @@ def measure(path: Path, lines: Lines) -> float:
     rounds = [(timed("grep", "-c", "NCCL WARN", path), timed(*ours)) for _ in range(ROUNDS)]
     if (first := json.loads(rounds[0][1][1])["first_error"])["rank"] != 77:
         raise SystemExit(f"triage blamed the wrong line: {first}")
-    grep, triage = (min(each[side][0] for each in rounds) for side in (0, 1))
+    grep, triage = (min(timings[side][0] for timings in rounds) for side in (0, 1))
     print(
         f"{lines.__name__}: grep -c {grep:.2f} s, bulkhead {triage:.2f} s, ratio {triage / grep:.1f}; "
         f"the target is {TARGET}. Peak {peaks[0]:.0f} MB at 0.1 GB and {peaks[1]:.0f} MB at 1 GB"

@@ -90,8 +90,8 @@ def test_encodings(read, job, save):
 def test_the_sieve_finds_every_keyword_that_a_plain_search_does():
     keywords, chance = (*sieve.KEYWORDS, *sieve.TABLE_KEYWORDS), random.Random(1)
     pieces = [*keywords, *(keyword[1:] for keyword in keywords), *[b"\n", b"0", b"a", b"e", b"7f", b" "] * 10]
-    for _ in range(50):
-        block = b"".join(chance.choices(pieces, k=200)) * 2
+    for repeats in (1, 4) * 20:
+        block = b"".join(chance.choices(pieces, k=200)) * repeats
         expected = [place for place in range(len(block)) for keyword in keywords if block.startswith(keyword, place)]
         assert sorted(sieve._places(block, keywords)) == expected
 

@@ -120,6 +120,8 @@ def _places(block: bytes, keywords: tuple[bytes, ...]) -> list[int]:
     """
     shapes = _shape(block).split(b"\n")
     distinct = set(shapes)
+    if len(distinct) > len(shapes) // 2:  # Free text hardly repeats, so its shapes would save nothing.
+        return list(_find_all(block, keywords, 0, len(block)))
     all_distinct = b"\n".join(distinct)
     suspects: dict[bytes, list[bytes]] = {}
     for keyword in keywords:
@@ -129,14 +131,18 @@ def _places(block: bytes, keywords: tuple[bytes, ...]) -> list[int]:
     if not suspects:
         return []
     lengths_before = list(accumulate(map(len, block.split(b"\n")), initial=0))
-    places = []
+    places: list[int] = []
     for index in compress(count(), map(suspects.__contains__, shapes)):
         start, end = lengths_before[index] + index, lengths_before[index + 1] + index  # `index` counts the newlines
-        for keyword in suspects[shapes[index]]:
-            place = start - 1
-            while (place := block.find(keyword, place + 1, end)) >= 0:
-                places.append(place)
+        places += _find_all(block, suspects[shapes[index]], start, end)
     return places
+
+
+def _find_all(block: bytes, keywords: Iterable[bytes], start: int, end: int) -> Iterator[int]:
+    for keyword in keywords:
+        place = start - 1
+        while (place := block.find(keyword, place + 1, end)) >= 0:
+            yield place
 
 
 def _newlines(text: bytes) -> int:
