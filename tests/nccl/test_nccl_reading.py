@@ -43,6 +43,7 @@ SAVED_AS = {
     "invalid-bytes": lambda text: b"\xc3\x28\xff\0\0 " + text.encode().replace(b"0x5f00", b"\xe9\xff"),
     "grep-colour": lambda text: text.replace("WARN", "\x1b[01;31m\x1b[KWARN\x1b[m\x1b[K"),
     "docker": lambda text: "".join(json.dumps({"log": each}) + "\n" for each in text.splitlines(keepends=True)),
+    "no-break-spaces": lambda text: text.replace(" ", "\N{NO-BREAK SPACE}"),
     "no-last-newline": str.rstrip,
 }
 SECRETS = [

@@ -57,6 +57,8 @@ class Sieve:
         """Yield each line that has a keyword, and the lines that belong to it, in the order of the file."""
         number, repeats = 1, 0
         for block in _blocks(chunks):
+            if not block.isascii():  # A log that was copied from a web page or a chat has no-break spaces.
+                block = block.replace("\N{NO-BREAK SPACE}".encode(), b" ")
             self.empty = self.empty and not block.strip()
             self.has_nccl_lines = self.has_nccl_lines or b"NCCL INFO" in block
             block, repeats = self._without_dropped(block) if repeats > _FLOOD else (block, 0)
