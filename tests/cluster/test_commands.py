@@ -14,7 +14,7 @@ from support.labs import LAB, ON_AWS
 
 
 def kill(user, program):
-    [process] = [each for each in user.processes() if each.name() == program]
+    [process] = [process for process in user.processes() if process.name() == program]
     process.kill()
     eventually(lambda: process not in user.processes())
 
@@ -27,17 +27,20 @@ def test_a_cluster_starts_drains_and_goes_with_the_sandbox_even_after_a_crash(co
     scheduler.drain(host, time.monotonic())  # no cluster is up
 
     started = copy.json("cluster", "up")
-    assert [(it["pool"], it["ready"], it["closed"], it["gpus"]) for it in started["nodes"]] == [
+    assert [(node["pool"], node["ready"], node["closed"], node["gpus"]) for node in started["nodes"]] == [
         *[("hosts", True, False, 8)] * 4,
         *[("system", True, False, 0)] * 2,
     ]
     scheduler.drain(host, time.monotonic() + 30)
     copy.variables["KUBECONFIG"] = str(copy.folder / "the-users-own")
     taints = copy.shell(f"kubectl --context tenant-a/deploy get node {host.name} -o jsonpath={{.spec.taints}}")
-    assert "bulkhead/closed" in [each["key"] for each in json.loads(taints)]
+    assert "bulkhead/closed" in [taint["key"] for taint in json.loads(taints)]
 
     kill(copy, "etcd")
-    assert [it["state"] for it in copy.json("cluster", "status", status=1)["clusters"]] == ["crashed", "absent"]
+    assert [cluster["state"] for cluster in copy.json("cluster", "status", status=1)["clusters"]] == [
+        "crashed",
+        "absent",
+    ]
     copy.run("down", "--yes")
     assert copy.processes() == []
 
@@ -45,7 +48,7 @@ def test_a_cluster_starts_drains_and_goes_with_the_sandbox_even_after_a_crash(co
 @pytest.mark.exhaustive
 def test_a_standby_pool_is_closed_and_a_stopped_cluster_keeps_what_it_had(copy):
     started = copy.json("cluster", "up", "--tenant", "tenant-b")
-    assert [it["closed"] for it in started["nodes"]] == [True] * 4 + [False] * 2
+    assert [node["closed"] for node in started["nodes"]] == [True] * 4 + [False] * 2
     copy.shell("kubectl create configmap kept; kubectl taint node tenant-b-gpu-0 bulkhead/closed-")
     copy.run("down", "--keep")
     assert copy.processes() == []
@@ -68,7 +71,7 @@ def test_verify_reads_the_manifests_as_they_were_edited(deployed, tmp_path):
     entry = tmp_path / "deploy/platform/tenants/tenant-b.yaml"
     entry.write_text(entry.read_text().replace("project: tenant-b", "project: tenant-a"))
     report = deployed.json("verify", "--lab", lab, status=1)
-    assert [(it["rule"], it["subject"]) for it in report["findings"]] == [
+    assert [(finding["rule"], finding["subject"]) for finding in report["findings"]] == [
         ("project-reach", "project tenant-a -> tenant-b")
     ]
     assert report["checked"]["projects"] == 3

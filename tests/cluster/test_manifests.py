@@ -46,8 +46,8 @@ def test_only_a_tenant_with_gpu_nodes_has_an_approved_namespace_by_default():
     for hosts_are, label, quota in (("kubernetes", "approved", "24"), ("slurm", "none", "0")):
         files = generated(GITOPS.replace("{name: a,", f"{{name: a, gpu_hosts: {{count: 3, scheduler: {hosts_are}}},"))
         documents = list(yaml.safe_load_all(files["tenants/a/cluster/namespaces.yaml"]))
-        assert [it["metadata"]["labels"]["bulkhead/gpus"] for it in documents[::3]] == ["none", label]
-        assert [it["spec"]["hard"][f"requests.{GPU}"] for it in documents[1::3]] == ["0", quota]
+        assert [document["metadata"]["labels"]["bulkhead/gpus"] for document in documents[::3]] == ["none", label]
+        assert [document["spec"]["hard"][f"requests.{GPU}"] for document in documents[1::3]] == ["0", quota]
     assert not any("/c/" in name or name.endswith("/c.yaml") for name in files)
 
 
@@ -77,7 +77,7 @@ def test_a_tree_follows_the_lab_and_keeps_what_people_wrote(tmp_path):
     without_b = "\n".join(line for line in SMALLER.splitlines() if "name: b" not in line)
     changes = tree.write(tmp_path, generated(without_b))
     assert (changes.conflicts, "platform/kustomization.yaml" in changes.written) == (["platform/tenants/b.yaml"], True)
-    assert sorted(each.name for each in (tmp_path / "tenants/b").iterdir()) == ["notes.md", "workloads"]
+    assert sorted(path.name for path in (tmp_path / "tenants/b").iterdir()) == ["notes.md", "workloads"]
     assert {(tmp_path / name).read_text() for name in (POLICY, WORKLOADS, "platform/tenants/b.yaml")} == {"mine"}
 
 
@@ -97,7 +97,7 @@ def test_a_damaged_ledger_changes_nothing(tmp_path, ledger):
     (tmp_path / tree.LEDGER).write_text(ledger)
     with pytest.raises(InputError, match=r"damaged|newer"):
         tree.write(tmp_path, generated())
-    assert [each.name for each in tmp_path.iterdir()] == [tree.LEDGER]
+    assert [path.name for path in tmp_path.iterdir()] == [tree.LEDGER]
 
 
 def test_the_stand_in_registers_a_node_as_the_role_does():
@@ -114,14 +114,14 @@ def test_the_stand_in_registers_a_node_as_the_role_does():
 
 def test_a_node_offers_the_gpus_and_slices_that_can_be_used():
     def gpu(number, *severities):
-        return Gpu(f"GPU-{number}", "H100", None, tuple(Problem("xid", each, "") for each in severities))
+        return Gpu(f"GPU-{number}", "H100", None, tuple(Problem("xid", severity, "") for severity in severities))
 
     def usable(*codes):
         gpus = (gpu(0), gpu(1, Verdict.DEGRADED), gpu(2, Verdict.FAILED), gpu(3, Verdict.UNKNOWN), gpu(4))
         listing = (
             "GPU 0: H100 (UUID: GPU-0)\nGPU 4: H100 (UUID: GPU-4)\n" + "  MIG 3g.40gb  Device  0: (UUID: MIG-0)\n" * 2
         )
-        problems = tuple(Problem(each, Verdict.FAILED, "") for each in codes)
+        problems = tuple(Problem(code, Verdict.FAILED, "") for code in codes)
         return hosts.usable(Health(Verdict.FAILED, None, gpus, (), problems), listing)
 
     assert usable("service-inactive") == {GPU: 2, "nvidia.com/mig-3g.40gb": 2}
@@ -147,5 +147,5 @@ def test_an_eks_token_is_the_one_that_the_aws_cli_makes():
         )
         for _ in range(5)
     )
-    ours, theirs = next(each for each in pairs if each[0][1]["X-Amz-Date"] == each[1][1]["X-Amz-Date"])
+    ours, theirs = next(pair for pair in pairs if pair[0][1]["X-Amz-Date"] == pair[1][1]["X-Amz-Date"])
     assert json.dumps(ours, sort_keys=True) == json.dumps(theirs, sort_keys=True)

@@ -24,7 +24,7 @@ def reaching_b():
 
 def subjects(lab_file, **more):
     found = Manifests.of(lab_file, **more).check(lab_file.lab)
-    return found and [each.subject for each in found.findings]
+    return found and [finding.subject for finding in found.findings]
 
 
 @pytest.mark.parametrize("command", [("preview",), ("report", "page.html", "--plan")])
@@ -32,7 +32,7 @@ def test_a_project_that_reaches_another_tenant_fails(user, command):
     user.write_lab(GITOPS)
     write_tree(load.load(user.cwd / "bulkhead.yaml").manifests, **reaching_b())
     found = user.json(*command, status=1)
-    assert (found["verdict"], [each["subject"] for each in found["findings"]]) == ("violated", ["project a -> b"])
+    assert (found["verdict"], [finding["subject"] for finding in found["findings"]]) == ("violated", ["project a -> b"])
 
 
 def test_a_tree_is_found_without_a_gitops_section_if_it_is_this_labs(tmp_path):

@@ -48,9 +48,9 @@ class Tree:
 
     def findings(self):
         found = list(check.check(LAB, reading.read(self.folder)))
-        assert all(each.evidence for each in found)
+        assert all(finding.evidence for finding in found)
         assert "hunter2" not in repr(found)
-        return {f"{each.rule} {each.subject}" for each in found}
+        return {f"{finding.rule} {finding.subject}" for finding in found}
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def tree(tmp_path):
 
 def to(*destinations):
     return {
-        "destinations": [{"namespace": "*"} | each for each in destinations],
+        "destinations": [{"namespace": "*"} | destination for destination in destinations],
         "permitOnlyProjectScopedClusters": False,
     }
 
@@ -82,9 +82,9 @@ def secret(kind, **values):
 def test_the_generated_tree_holds_and_gives_each_tenant_its_own(tree):
     assert tree.findings() == set()
     rendered = list(YAML(typ="safe").load_all(kubectl.run("kustomize", tree.folder / "platform")))
-    by_name = {(each["kind"], each["metadata"]["name"]): each for each in rendered}
+    by_name = {(document["kind"], document["metadata"]["name"]): document for document in rendered}
     assert by_name["AppProject", "a"]["spec"]["destinations"] == [
-        {"server": A, "namespace": it} for it in ("a", "a-gpu")
+        {"server": A, "namespace": namespace} for namespace in ("a", "a-gpu")
     ]
     source = by_name["Application", "b"]["spec"]["source"]
     assert source["path"] == "clusters/tenants/b"
@@ -132,15 +132,18 @@ def test_the_bootstrap_gives_argo_cd_the_profiles(tree):
     url = f"https://raw.githubusercontent.com/argoproj/argo-cd/{ARGO_CD}/manifests/install.yaml"
     tree.replace("argocd/kustomization.yaml", url, "release.yaml")
     rendered = YAML(typ="safe").load_all(kubectl.run("kustomize", tree.folder / "argocd"))
-    pods = [each["spec"]["template"]["spec"] for each in rendered if each["apiVersion"] == "apps/v1"]
-    assert [each["volumes"][0]["configMap"]["name"] for each in pods] == ["aws-profiles"] * 2
-    for [it] in (each["containers"] for each in pods):
-        assert {"name": "AWS_CONFIG_FILE", "value": f"{it['volumeMounts'][0]['mountPath']}/config"} in it["env"]
+    pods = [document["spec"]["template"]["spec"] for document in rendered if document["apiVersion"] == "apps/v1"]
+    assert [pod["volumes"][0]["configMap"]["name"] for pod in pods] == ["aws-profiles"] * 2
+    for [main_container] in (pod["containers"] for pod in pods):
+        assert {
+            "name": "AWS_CONFIG_FILE",
+            "value": f"{main_container['volumeMounts'][0]['mountPath']}/config",
+        } in main_container["env"]
 
 
 def test_the_default_project_allows_everything_unless_it_is_in_the_files(tree):
     tree.replace("platform/kustomization.yaml", "  - default-project.yaml\n", "")
-    assert tree.findings() == {f"project-reach project default -> {each}" for each in ("a", "b", "platform")}
+    assert tree.findings() == {f"project-reach project default -> {owner}" for owner in ("a", "b", "platform")}
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ WANTED, ANYTHING = Expected(1, "580.95.05", ()), Expected()
 
 def outcome(sample, expected=ANYTHING):
     health = judge(sample, expected)
-    return health.verdict, {each.code for each in health.problems}
+    return health.verdict, {problem.code for problem in health.problems}
 
 
 def host_with(report):
@@ -47,8 +47,8 @@ def changed(report, name, value):
 def test_a_healthy_host_with_old_memory_errors_has_only_notes():
     health = judge(HOST, WANTED)
     assert (health.verdict, health.driver_version, health.problems) == ("healthy", "580.95.05", ())
-    assert [(each.uuid, each.device) for each in health.gpus] == [(UUID, DEVICE)]
-    assert {each.code for each in health.notes} == {"ecc-history", "remapped-rows"}
+    assert [(gpu.uuid, gpu.device) for gpu in health.gpus] == [(UUID, DEVICE)]
+    assert {note.code for note in health.notes} == {"ecc-history", "remapped-rows"}
 
 
 FAULTS = [
@@ -95,7 +95,7 @@ def test_one_value_makes_the_difference(report, name, value, verdict, code):
     assert outcome(host_with(report)) == ("healthy", set())
     assert outcome(host_with(changed(report, name, "N/A"))) == ("healthy", set())
     health = judge(host_with(changed(report, name, value)), ANYTHING)
-    assert (health.verdict, [each.code for each in health.problems]) == (verdict, [code])
+    assert (health.verdict, [problem.code for problem in health.problems]) == (verdict, [code])
     assert health.gpus[0].problems == health.problems
 
 
@@ -145,7 +145,7 @@ def test_the_newest_drivers_name_their_version_otherwise():
     ],
 )
 def test_mig_layouts(listed, wanted, verdict):
-    devices = "".join(f"  MIG {each}     Device  {n}: (UUID: MIG-{n})\n" for n, each in enumerate(listed or ()))
+    devices = "".join(f"  MIG {profile}     Device  {n}: (UUID: MIG-{n})\n" for n, profile in enumerate(listed or ()))
     sample = replace(host_with(A100), listing="" if listed is None else HOST.listing + devices)
     assert judge(sample, Expected(mig_profiles=wanted)).verdict == verdict
     assert judge(HOST, Expected(mig_profiles=wanted)).verdict == ("failed" if wanted else "healthy")
@@ -185,7 +185,7 @@ def test_the_gate_never_raises(report, at, dropped, noise):
 def test_xids(form, code, verdict):
     health = judge(replace(HOST, kernel_log=form.format(code)), WANTED)
     assert health.verdict == health.gpus[0].verdict == verdict
-    assert [(each.code, each.device, each.uuid) for each in health.xids] == [(code, DEVICE, UUID)]
+    assert [(xid.code, xid.device, xid.uuid) for xid in health.xids] == [(code, DEVICE, UUID)]
 
 
 XID, SXID = "NVRM: Xid (PCI:0000:9b:00): ", "nvidia-nvswitch0: SXid (PCI:0000:05:00.0): "
@@ -231,14 +231,14 @@ def test_a_lost_gpu_is_named(log):
 def test_a_storm_of_harmless_xids_does_not_hide_a_fatal_one(monkeypatch):
     monkeypatch.setattr(kernel_log, "MAX_LISTED", 3)
     health = judge(replace(HOST, kernel_log=f"{XID}13, x\n" * 50 + f"{XID}48, x"), WANTED)
-    assert [each.code for each in health.xids] == [13, 13, 13, 48]
-    assert any("(50 times)" in each.summary for each in health.notes)
+    assert [xid.code for xid in health.xids] == [13, 13, 13, 48]
+    assert any("(50 times)" in note.summary for note in health.notes)
 
 
 def test_an_event_anywhere_in_an_endless_line_is_found_once():
     for padding in range(2**16 - 450, 2**16 + 5, 3):
         log = kernel_log.KernelLog(io.StringIO("." * padding + f"{XID}119, x" + "." * 70_000))
-        assert ([each.code for each in log.xids], len(log.problems)) == ([119], 1), padding
+        assert ([xid.code for xid in log.xids], len(log.problems)) == ([119], 1), padding
 
 
 @pytest.mark.parametrize(
@@ -254,4 +254,4 @@ def test_an_event_anywhere_in_an_endless_line_is_found_once():
 )
 def test_disturbances(dcgm, boot, codes):
     services = {"nvidia-fabricmanager": RUNNING} | ({"nvidia-dcgm": dcgm} if dcgm else {})
-    assert [each.code for each in disturbances(HOST, replace(HOST, services=services, boot_id=boot))] == codes
+    assert [problem.code for problem in disturbances(HOST, replace(HOST, services=services, boot_id=boot))] == codes

@@ -57,13 +57,13 @@ def test_however_the_files_were_saved(judge, report, save):
 )
 def test_an_error_in_place_of_a_report_fails(judge, message, code):
     health = judge(message)
-    assert (health.verdict, [each.code for each in health.problems]) == ("failed", [code])
+    assert (health.verdict, [problem.code for problem in health.problems]) == ("failed", [code])
 
 
 @pytest.mark.parametrize("gpu", ["GPU0000:3B:00.0", "GPU 0000:3B:00.0", "GPU2: 0000:3B:00.0"])
 def test_a_lost_gpu_beside_a_good_one(judge, gpu):
     health = judge(XML.replace("</gpu>", f"</gpu>\nUnable to determine the device handle for {gpu}: Unknown Error"))
-    assert [(each.code, each.device) for each in health.problems] == [("gpu-lost", "PCI:0000:3b:00")]
+    assert [(problem.code, problem.device) for problem in health.problems] == [("gpu-lost", "PCI:0000:3b:00")]
     assert health.gpus[0].verdict == "healthy"
 
 
@@ -134,7 +134,7 @@ def test_a_log_that_cannot_be_searched_does_not_pass(judge, log):
 )
 def test_without_a_kernel_log_no_host_is_healthy(judge, log):
     health = judge(XML, log, gpus=1)
-    assert (health.verdict, {each.code for each in health.problems}) == ("unknown", {"kernel-log"})
+    assert (health.verdict, {problem.code for problem in health.problems}) == ("unknown", {"kernel-log"})
     assert judge(XML.replace("failure>No", "failure>Yes"), log).verdict == "failed"
 
 
@@ -165,7 +165,7 @@ def test_a_gpu_that_only_the_kernel_saw_is_missed_without_a_count(judge):
     two = one + found("9c", "2330", "0x030200")
     assert [judge(XML, log).verdict for log in (one, two)] == ["healthy", "failed"]
     assert judge(XML, two, gpus=1).verdict == "healthy"
-    assert "gpu-count" in [each.code for each in judge(XML).notes]
+    assert "gpu-count" in [problem.code for problem in judge(XML).notes]
 
 
 def test_the_command_prints_json_and_reads_a_pipe(user):

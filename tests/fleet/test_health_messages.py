@@ -78,8 +78,8 @@ def read(*lines):
 
 
 def outcome(*lines):
-    problems = [each for each in read(*lines).problems if each.severity != "healthy"]
-    return worst(each.severity for each in problems), *sorted({each.code for each in problems})
+    problems = [problem for problem in read(*lines).problems if problem.severity != "healthy"]
+    return worst(problem.severity for problem in problems), *sorted({problem.code for problem in problems})
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
@@ -141,7 +141,7 @@ def test_a_flood_of_unknown_errors_is_quoted_in_part_and_hides_nothing():
 def test_a_host_can_excuse_an_unknown_message_and_no_known_fault():
     def codes(message, harmless):
         log = kernel_log.KernelLog(io.StringIO(f"[ 9.1] NVRM: {message}\n"), harmless)
-        return [each.code for each in log.problems]
+        return [problem.code for problem in log.problems]
 
     assert codes("platform quirk 0x17 applied", ["", "other"]) == ["driver-error"]
     assert codes("platform quirk 0x17 applied", ["platform quirk"]) == []

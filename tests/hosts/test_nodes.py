@@ -15,11 +15,11 @@ HOST = "tenant-a-gpu-1"
 
 
 def test_the_kubelet_starts_as_its_own_instance_and_logs_in_to_its_own_cluster(configured):
-    [host] = [each for each in configured.started["hosts"] if each["name"] == HOST]
+    [host] = [host for host in configured.started["hosts"] if host["name"] == HOST]
     assert configured.on(HOST, "systemctl is-active containerd kubelet").split() == ["active"] * 2
     environment = configured.on(HOST, "cat /run/eks-node/environment").split()
     assert f"NODE_NAME=ip-{host['address'].replace('.', '-')}.ec2.internal" in environment
-    assert any(re.fullmatch(rf"PROVIDER_ID=aws:///[\w-]+/{host['id']}", each) for each in environment)
+    assert any(re.fullmatch(rf"PROVIDER_ID=aws:///[\w-]+/{host['id']}", variable) for variable in environment)
     config = json.loads(configured.on(HOST, "cat /etc/kubernetes/kubeconfig.json"))
     assert config["clusters"][0]["cluster"]["server"] == configured.outputs["tenant-a"]["cluster"]["endpoint"]
     login = config["users"][0]["user"]["exec"]
@@ -42,12 +42,12 @@ def test_the_runtime_takes_gpus_from_the_device_plugin_and_not_from_an_images_en
 
 @pytest.mark.exhaustive
 def test_a_node_follows_its_hosts_gpus_kubelet_and_power(operator):
-    nominal = {it["name"]: it["gpus"] for it in operator.json("cluster", "up")["nodes"] if it["ready"]}
+    nominal = {node["name"]: node["gpus"] for node in operator.json("cluster", "up")["nodes"] if node["ready"]}
     api = Clusters(operator.home / "sandbox" / "sandbox").of("tenant-a").api()
 
     def becomes(ready, gpus):
         wanted = {name: (True, count) for name, count in nominal.items()} | {HOST: (ready, gpus)}
-        eventually(lambda: {it.name: (it.ready, it.gpus) for it in survey.nodes(api)} == wanted)
+        eventually(lambda: {node.name: (node.ready, node.gpus) for node in survey.nodes(api)} == wanted)
 
     assert len(nominal) == 6
     each_gpu = nominal[HOST] // 8  # slices, if the host has MIG

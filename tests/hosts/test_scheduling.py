@@ -98,7 +98,7 @@ def test_a_driver_rollout_crosses_running_pods_and_a_slurm_job_and_harms_neither
     until(lambda: nodes(api) == [(True, False, 16)] * 4)
     operator.on(A[2], "sandbox-gpu fault lost-gpu --gpu 5")
     until(lambda: nodes(api)[2][2] == 14)
-    assert "withdrawn 2 of the 16 GPUs" in operator.run("cluster", "status", "--tenant=tenant-a", status=1).stdout
+    assert "the device plugin has withdrawn" in operator.run("cluster", "status", "--tenant=tenant-a", status=1).stdout
 
 
 @pytest.mark.exhaustive

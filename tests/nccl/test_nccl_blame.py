@@ -14,7 +14,7 @@ def who(line):
 
 
 def ranks(lines):
-    return sorted(each.rank for each in lines)
+    return sorted(line.rank for line in lines)
 
 
 def test_ranks_that_waited_are_set_aside_though_they_wrote_first(read, job):
@@ -38,8 +38,8 @@ def test_ranks_that_waited_are_set_aside_though_they_wrote_first(read, job):
 def test_times_order_the_files(read, job, later, earlier):
     result = read([f"{later} {job.warn(0, job.SHM)}"], ["", f"{earlier} {job.warn(2, OOM)}"])
     assert (result.first_error.file[-5:], result.first_error.line) == ("1.log", 2)
-    assert [each.id for each in result.causes if each.confidence == "likely"] == ["gpu-memory"]
-    assert [each.host for each in result.other_errors] == ["gpu-0"]
+    assert [cause.id for cause in result.causes if cause.confidence == "likely"] == ["gpu-memory"]
+    assert [line.host for line in result.other_errors] == ["gpu-0"]
 
 
 def test_a_line_with_no_time_has_that_of_the_line_above(read, job):
@@ -48,7 +48,7 @@ def test_a_line_with_no_time_has_that_of_the_line_above(read, job):
 
 
 def test_files_without_times_are_said_to_have_no_order(read, job):
-    assert any("may have come first" in each for each in read([job.warn(0, job.SHM)], [job.warn(2, OOM)]).limits)
+    assert any("may have come first" in limit for limit in read([job.warn(0, job.SHM)], [job.warn(2, OOM)]).limits)
 
 
 def test_a_killed_rank_comes_before_the_network_errors_that_it_caused(read, job):
@@ -60,7 +60,7 @@ def test_a_killed_rank_comes_before_the_network_errors_that_it_caused(read, job)
 def test_a_rank_that_is_killed_after_it_timed_out_is_not_the_cause(read, job):
     result = read([*job.start(), *map(job.timeout, (0, 1, 3)), KILLED.format(703)])
     assert (result.causes[0].id, result.causes[0].confidence) == ("stalled-rank", "possible")
-    assert [(each.rank, each.host) for each in result.silent] == [(2, "gpu-1")]
+    assert [(rank.rank, rank.host) for rank in result.silent] == [(2, "gpu-1")]
     assert "symptom" in result.limits[0]
 
 
@@ -86,7 +86,7 @@ def test_an_exception_in_one_rank_is_the_cause_and_the_launchers_is_not(read, jo
 
 def test_pytorchs_last_error_is_read_as_nccls_warning(read):
     lines = ["ncclSystemError: System call failed.", "Last error:", "Bootstrap : no socket interface found"]
-    result = read([f"[rank5]: {each}" for each in lines])
+    result = read([f"[rank5]: {line}" for line in lines])
     assert (result.causes[0].id, result.first_error.line, result.first_error.rank) == ("interface", 3, 5)
 
 
@@ -102,7 +102,7 @@ def test_the_watchdogs_are_compared(read, job, odd, cause, rank):
 
 def test_an_unknown_warning_is_harmless_once_initialisation_completes(read, job):
     warning = job.warn(0, "Something new")
-    assert [each.line for each in read([warning, *job.start()]).harmless] == [1]
+    assert [line.line for line in read([warning, *job.start()]).harmless] == [1]
     assert read([warning, *job.start()]).verdict == "clean"
     assert read([warning, *job.start(), warning]).first_error.line == 6
 
@@ -135,7 +135,7 @@ def test_a_rank_in_a_smaller_group_is_not_the_jobs(read, job):
 
 
 def test_missing_logs_are_named(read, job):
-    assert any("ranks 2-3, out of 4" in each for each in read([*job.start()[:2], job.timeout(0)]).limits)
+    assert any("ranks 2-3, out of 4" in limit for limit in read([*job.start()[:2], job.timeout(0)]).limits)
 
 
 def test_a_slurm_task_that_holds_several_ranks_is_not_a_rank(read, job):

@@ -42,7 +42,7 @@ SAVED_AS = {
     "xz": lambda text: lzma.compress(text.encode(), preset=0),
     "invalid-bytes": lambda text: b"\xc3\x28\xff\0\0 " + text.encode().replace(b"0x5f00", b"\xe9\xff"),
     "grep-colour": lambda text: text.replace("WARN", "\x1b[01;31m\x1b[KWARN\x1b[m\x1b[K"),
-    "docker": lambda text: "".join(json.dumps({"log": each}) + "\n" for each in text.splitlines(keepends=True)),
+    "docker": lambda text: "".join(json.dumps({"log": line}) + "\n" for line in text.splitlines(keepends=True)),
     "no-break-spaces": lambda text: text.replace(" ", "\N{NO-BREAK SPACE}"),
     "no-last-newline": str.rstrip,
 }
@@ -74,7 +74,7 @@ def test_prefixes(read, job, prefix):
     lines = [*enumerate(job.start()), (0, job.warn(0, job.LOST)), (3, job.warn(3, job.SHM))]
     result = read([prefix.format(rank=rank, local=rank % 2, host=rank // 2) + line for rank, line in lines])
     assert found(result) == (6, 3, "gpu-1", "shared-memory")
-    assert [each.rank for each in result.set_aside] == [0]
+    assert [line.rank for line in result.set_aside] == [0]
 
 
 @pytest.mark.parametrize("name", ["srun", "mpirun", "vllm"])
@@ -101,7 +101,7 @@ def test_lines_that_ran_together(read, job):
     together = f"{job.head(0)} NCCL INFO Connected all rings{job.warn(3, job.SHM)}{job.warn(1, job.LOST)}"
     result = read([*job.start(), together + job.timeout(2)])
     assert found(result) == (5, 3, "gpu-1", "shared-memory")
-    assert [each.rank for each in result.set_aside] == [1, 2]
+    assert [line.rank for line in result.set_aside] == [1, 2]
 
 
 @pytest.mark.parametrize("filler", ["step 1 loss 0.5\n", "x", "gpu-0:700:900 [0] NCCL INFO Using 2 rings "])
@@ -192,7 +192,7 @@ def test_the_report_obeys_nothing_in_a_log(tmp_path, job, monkeypatch):
     (log := tmp_path / "\x1b[2J.log").write_text("\n".join([*job.start(), job.timeout(0), hostile]), "utf-8")
     text = bulkhead(log, "--ranks").stdout.decode()
     assert text.replace("\n", "").isprintable()
-    assert all(each in text for each in ("[bold]x[/nope]", "rank 3, host gpu-1, GPU 5", "Set aside: rank 0", "ab:00.0"))
+    assert all(part in text for part in ("[bold]x[/nope]", "rank 3, host gpu-1, GPU 5", "Set aside: rank 0", "ab:00.0"))
 
 
 def test_exit_statuses(tmp_path, job):

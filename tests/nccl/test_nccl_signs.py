@@ -98,10 +98,10 @@ def test_a_harmless_line_is_no_error(read, job, line):
 
 
 def test_every_cause_is_reachable_and_documented():
-    tables = [each for each in vars(signs).values() if isinstance(each, list)]
+    tables = [value for value in vars(signs).values() if isinstance(value, list)]
     assert {cause for table in tables for sign in table for cause in sign.causes} == set(CAUSES)
     manual = (REPOSITORY / "docs/nccl.md").read_text()
-    assert [each for each in CAUSES if f"`{each}`" not in manual] == []
+    assert [cause for cause in CAUSES if f"`{cause}`" not in manual] == []
 
 
 @pytest.mark.skipif(not CASES.is_dir(), reason="../shared/cases is absent")
@@ -115,12 +115,12 @@ def test_excerpts_from_public_bug_reports(read):
         "fabric_manager_restarted": "fabric-manager",
         "socket_ifname_not_found": "interface",
     }
-    cases = [each for each in json.loads((CASES / "expected.json").read_text()) if each["cause"] in ours]
+    cases = [case for case in json.loads((CASES / "expected.json").read_text()) if case["cause"] in ours]
     assert cases
     for case in cases:
         causes = read((CASES / case["file"]).read_bytes()).causes
         if case["excerpt_points_to_cause"]:
             assert causes[0].id == ours[case["cause"]], case
         else:
-            assert ours[case["cause"]] in [each.id for each in causes], case
-            assert {each.confidence for each in causes} == {"possible"}, case
+            assert ours[case["cause"]] in [cause.id for cause in causes], case
+            assert {cause.confidence for cause in causes} == {"possible"}, case

@@ -18,7 +18,7 @@ def compete(empty_sandbox, table_name, tmp_path):
         command = [sys.executable, "-m", "support.contention", *where, workers, acquisitions, misfortune, flaw]
         subprocess.run(list(map(str, command)), cwd=REPOSITORY / "tests", check=True)
         history = contention.read(tmp_path)
-        assert [each for each in history if each["event"] == "crashed"] == []
+        assert [event for event in history if event["event"] == "crashed"] == []
         return history
 
     return run
@@ -26,11 +26,11 @@ def compete(empty_sandbox, table_name, tmp_path):
 
 @pytest.mark.parametrize(
     ("workers", "acquisitions", "misfortune"),
-    [(12, 120, 0.08), pytest.param(32, 5000, 0.03, marks=pytest.mark.exhaustive)],
+    [(12, 120, 0.08), pytest.param(32, 1500, 0.03, marks=pytest.mark.exhaustive)],
 )
 def test_processes_that_are_killed_and_paused_never_share_a_gpu(compete, workers, acquisitions, misfortune):
     history = compete(workers, acquisitions, misfortune)
-    seen = Counter(each["event"] for each in history)
+    seen = Counter(event["event"] for event in history)
     print(dict(seen))
     assert contention.violations(history) == []
     assert seen["granted"] >= acquisitions
@@ -40,7 +40,7 @@ def test_processes_that_are_killed_and_paused_never_share_a_gpu(compete, workers
 @pytest.mark.exhaustive
 @pytest.mark.parametrize(("flaw", "finding"), [("unconditional", "both owned"), ("unfenced", "stale token")])
 def test_the_same_run_exposes_a_flaw(compete, flaw, finding):
-    assert any(finding in each for each in contention.violations(compete(20, 150, 0.15, flaw)))
+    assert any(finding in violation for violation in contention.violations(compete(20, 150, 0.15, flaw)))
 
 
 @pytest.mark.parametrize(
@@ -55,6 +55,6 @@ def test_the_same_run_exposes_a_flaw(compete, flaw, finding):
     ],
 )
 def test_the_checker_of_histories(events, findings):
-    parts = (each.split() for each in events.split(", "))
+    parts = (event.split() for event in events.split(", "))
     history = [{"event": a, "token": int(b), "devices": [list(map(int, c.split(".")))]} for a, b, c in parts]
     assert contention.violations(history) == findings

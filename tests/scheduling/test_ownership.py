@@ -132,7 +132,7 @@ class ModelScheduler:
 @pytest.fixture
 def handover(keeper):
     keeper.table.pool = SLURM
-    schedulers = {each: ModelScheduler(each, keeper.gate.calls) for each in (KUBERNETES, SLURM)}
+    schedulers = {owner: ModelScheduler(owner, keeper.gate.calls) for owner in (KUBERNETES, SLURM)}
     made = Handover(keeper, schedulers, list(schedulers), "ada")
     yield made
     made.abandon("the test is over")

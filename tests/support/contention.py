@@ -29,24 +29,25 @@ def violations(history):
 
     def slices(event):
         every = itertools.product(range(HOST.gpus), range(7))
-        return {it for it in every if any(list(it[: len(device)]) == device for device in event["devices"])}
+        return {part for part in every if any(list(part[: len(device)]) == device for device in event["devices"])}
 
-    grants = [(at, it) for at, it in enumerate(history) if it["event"] == "granted"]
-    freed = {it["token"]: at for at, it in reversed(list(enumerate(history))) if it["event"] == "idle"}
-    found = [f"{it} was granted twice" for it, times in Counter(it["token"] for _, it in grants).items() if times > 1]
+    grants = [(at, event) for at, event in enumerate(history) if event["event"] == "granted"]
+    freed = {event["token"]: at for at, event in reversed(list(enumerate(history))) if event["event"] == "idle"}
+    counts = Counter(grant["token"] for _, grant in grants)
+    found = [f"{token} was granted twice" for token, times in counts.items() if times > 1]
     owners = {}
     for at, grant in sorted(grants, key=lambda pair: pair[1]["token"]):  # a paused process reports its grant late
-        earlier = {owners[each] for each in slices(grant) if each in owners}
-        found += [f"{it} and {grant['token']} both owned a GPU" for it in earlier if freed.get(it, at) >= at]
+        earlier = {owners[part] for part in slices(grant) if part in owners}
+        found += [f"{old} and {grant['token']} both owned a GPU" for old in earlier if freed.get(old, at) >= at]
         owners |= dict.fromkeys(slices(grant), grant["token"])
     newest, fenced = {}, set()
     for event in history:
         if event["event"] in ("idle", "busy"):
             fenced.add(event["token"])
         elif event["event"] == "granted":
-            newest |= {each: max(event["token"], newest.get(each, 0)) for each in slices(event)}
+            newest |= {part: max(event["token"], newest.get(part, 0)) for part in slices(event)}
         elif event["event"] == "accepted":
-            overtaken = any(newest.get(each, 0) > event["token"] for each in slices(event))
+            overtaken = any(newest.get(part, 0) > event["token"] for part in slices(event))
             found += [f"the stale token {event['token']} was accepted"] * (overtaken or event["token"] in fenced)
     return found
 
@@ -115,8 +116,8 @@ def main(endpoint, table, folder, workers, acquisitions, misfortune, flaw):
     host, chance, seeds = Host(folder), random.Random(0), itertools.count()
     if flaw == "unconditional":
         update, always = Table._update, " OR attribute_exists(last_token)"
-        Table._update = lambda it, lease, how, when, *more: update(
-            it, lease, how, when + always * (":seen OR" in when), *more
+        Table._update = lambda self, lease, how, when, *more: update(
+            self, lease, how, when + always * (":seen OR" in when), *more
         )
     if flaw == "unfenced":
         FencingTokens.is_stale = lambda *_: False
@@ -146,7 +147,7 @@ def main(endpoint, table, folder, workers, acquisitions, misfortune, flaw):
                     waking[change[0]] = time.monotonic() + PAUSE
                 else:
                     running = running - {change[0]} | {start()}
-            for pid in [each for each, due in waking.items() if due < time.monotonic()]:
+            for pid in [pid for pid, due in waking.items() if due < time.monotonic()]:
                 if pid in running:
                     os.kill(pid, signal.SIGCONT)
                 del waking[pid]
