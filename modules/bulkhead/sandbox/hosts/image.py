@@ -36,13 +36,28 @@ _PACKAGES = (
     "unattended-upgrades",
     *SET_ASIDE,
 )
-_FINISH = f"""set -e
+# These generators deal with disks, consoles and the kernel's command line, none of which a container has.
+_UNUSED_GENERATORS = (
+    "systemd-cryptsetup-generator",
+    "systemd-debug-generator",
+    "systemd-getty-generator",
+    "systemd-gpt-auto-generator",
+    "systemd-hibernate-resume-generator",
+    "systemd-integritysetup-generator",
+    "systemd-run-generator",
+    "systemd-system-update-generator",
+    "systemd-veritysetup-generator",
+)
+
+_MAKE_GENERIC = f"""
 useradd --create-home --shell /bin/bash --password '*' {USER}
 echo '{USER} ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/{USER}
 systemctl mask apt-daily.timer apt-daily-upgrade.timer console-getty.service dpkg-db-backup.timer e2scrub_all.timer
 systemctl disable munge slurmctld slurmd
 rm -f /etc/ssh/ssh_host_* /etc/munge/munge.key /etc/apt/sources.list /etc/apt/sources.list.d/* /etc/resolv.conf
 : > /etc/machine-id
+"""
+_SET_PACKAGES_ASIDE = f"""
 for package in {" ".join(SET_ASIDE)}; do
     for program in $(grep -E '^/usr/s?bin/.' /var/lib/dpkg/info/$package.list); do
         mkdir -p {SET_ASIDE_FOLDER}/$package$(dirname $program)
@@ -52,16 +67,54 @@ for package in {" ".join(SET_ASIDE)}; do
     rm /var/lib/dpkg/info/$package.*
 done
 """
+# All the hosts share this machine's cores. These steps remove only work whose result nothing in a host uses.
+
+# systemd runs every generator at each reload. Enabling a unit that also has an init script reloads it twice more.
+_SPEED_UP_RELOADS = f"""
+mkdir -p /etc/systemd/system-generators
+for generator in {" ".join(_UNUSED_GENERATORS)}; do
+    ln -s /dev/null /etc/systemd/system-generators/$generator
+done
+rm -f /etc/init.d/* /etc/rc?.d/*
+"""
+# The first service only delays a shutdown for an upgrade, which the masked timers never start. D-Bus starts logind
+# when a program calls it. A journal file is allocated whole, and is copied with every copy of a sandbox.
+_SPEED_UP_BOOTS = """
+systemctl disable unattended-upgrades
+ln -s /dev/null /etc/systemd/system/multi-user.target.wants/systemd-logind.service
+mkdir -p /etc/systemd/journald.conf.d
+cat > /etc/systemd/journald.conf.d/sandbox.conf <<END
+[Journal]
+RuntimeMaxFileSize=2M
+SystemMaxFileSize=2M
+END
+"""
+# The debconf hook starts Perl only to learn that apt-utils is absent. The planner's log is compressed with xz.
+_SPEED_UP_APT = """
+rm -f /etc/apt/apt.conf.d/70debconf
+echo 'Dir::Log::Planner "";' > /etc/apt/apt.conf.d/70sandbox
+"""
+# Ansible asks for compression, which gains nothing on packets that never leave the kernel.
+_SPEED_UP_LOGINS = """
+rm -f /etc/update-motd.d/*
+echo 'Compression no' >> /etc/ssh/sshd_config
+touch /etc/default/locale
+"""
+_SETUP_SCRIPT = "".join(
+    ["set -e", _MAKE_GENERIC, _SET_PACKAGES_ASIDE, _SPEED_UP_BOOTS, _SPEED_UP_RELOADS, _SPEED_UP_APT, _SPEED_UP_LOGINS]
+)
 
 
 def path() -> Path:
-    recipe = hashlib.sha256(repr((_SUITE, _PACKAGES, _FINISH)).encode()).hexdigest()[:12]
+    """Return the image's folder. Its name follows from the recipe, so a new recipe leaves earlier images alone."""
+    recipe = hashlib.sha256(repr((_SUITE, _PACKAGES, _SETUP_SCRIPT)).encode()).hexdigest()[:12]
     return folders.cache() / "hosts" / f"{_SUITE}-{recipe}"
 
 
 def build(notice: Callable[[str], None]) -> Path:
+    """Build the image unless the cache has it, and return its folder."""
     image = path()
-    image.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds setuid programs
+    image.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # The image holds setuid programs.
     with FileLock(f"{image}.lock"):
         if not image.exists():
             notice("Building the hosts' Debian image, once. This takes about a minute.")
@@ -73,14 +126,16 @@ def build(notice: Callable[[str], None]) -> Path:
 
 
 def _bootstrap(root: Path) -> None:
-    apart = needs.NAMESPACES  # so what mmdebstrap mounts goes when it does
+    """Run mmdebstrap in namespaces of its own, so that its mounts end when it does."""
     options = ["--variant=apt", f"--include={','.join(_PACKAGES)}", "--dpkgopt=force-unsafe-io"]
-    finish = '--customize-hook=chroot "$1" sh -c "$FINISH"'
+    setup = '--customize-hook=chroot "$1" sh -c "$SETUP_SCRIPT"'
     done = processes.run(
-        [*apart, "mmdebstrap", *options, finish, _SUITE, root, *os.environ.get(MIRROR_VARIABLE, "").split()],
-        environment={**os.environ, "PATH": needs.search_path(), "FINISH": _FINISH},
+        [*needs.NAMESPACES, "mmdebstrap", *options, setup, _SUITE, root, *os.environ.get(MIRROR_VARIABLE, "").split()],
+        environment={**os.environ, "PATH": needs.search_path(), "SETUP_SCRIPT": _SETUP_SCRIPT},
     )
     if done.returncode:
         lines = done.stderr.decode(errors="replace").splitlines()
         cause = next((line for line in lines if line.startswith("E: ")), processes.last_words(done))
-        raise BulkheadError(f"mmdebstrap could not build the hosts' image: {cause}. {MIRROR_VARIABLE} names a mirror")
+        raise BulkheadError(
+            f"mmdebstrap could not build the hosts' image: {cause}. To use another mirror, set {MIRROR_VARIABLE}"
+        )
