@@ -22,7 +22,7 @@ from bulkhead.estate.live.caller import Caller
 from bulkhead.sandbox import clients
 from bulkhead.sandbox.folder import SandboxFolder
 from bulkhead.sandbox.hosts.hosts import Hosts
-from bulkhead.sandbox.network.namespaces import Namespace
+from bulkhead.sandbox.network.namespaces import NetworkNamespace
 from up import bulkhead
 
 TARGET_SECONDS, ROUNDS, GLANCE = 2, 10, 0.02
@@ -31,13 +31,13 @@ PLATFORM, RESOLVER, NAME = "10.0.0.0/16", "10.0.0.2", "gpu-0.tenant-a.sandbox.in
 Call = Callable[[], object]
 
 
-def connects(runner: Namespace, address: str) -> bool:
+def connects(runner: NetworkNamespace, address: str) -> bool:
     with runner.socket() as it:
         it.settimeout(GLANCE)
         return it.connect_ex((address, 22)) == 0
 
 
-def resolves(runner: Namespace) -> bool | None:
+def resolves(runner: NetworkNamespace) -> bool | None:
     with runner.socket(socket.SOCK_DGRAM) as it, suppress(dns.exception.Timeout, OSError):
         it.setblocking(False)
         return bool(dns.query.udp(dns.message.make_query(NAME, "A"), RESOLVER, GLANCE, sock=it).answer)

@@ -1,4 +1,4 @@
-"""The Linux kernel's opinion of seeded networks, beside the checker's."""
+"""What the Linux kernel does with packets in seeded networks, compared with what the checker computes."""
 
 import random
 from collections import Counter
@@ -27,15 +27,15 @@ def test_they_agree_on_random_layouts_and_after_each_fault(seeds, least):
     """Each fault is applied to the network while it runs."""
     tally = Counter()
     for seed in seeds:
-        layout = random_networks.layout(dice := random.Random(seed))
+        layout = random_networks.layout(rng := random.Random(seed))
         with RunningNetwork() as network:
-            for step, fault in enumerate([None, *dice.sample(random_networks.FAULTS, FAULTS_EACH)]):
+            for step, fault in enumerate([None, *rng.sample(random_networks.FAULTS, FAULTS_EACH)]):
                 if fault:
-                    fault(layout, dice)
+                    fault(layout, rng)
                 network.apply(layout.estate())
                 trials = trials_of(network, layout, f"{seed} {step}")
-                assert [each for each in trials if not each.agrees] == [], (seed, step, fault)
-                tally.update(each.observed for each in trials)
+                assert [trial for trial in trials if not trial.agrees] == [], (seed, step, fault)
+                tally.update(trial.observed for trial in trials)
     print(f"{tally.total()} probes in {len(seeds)} layouts agree: {dict(tally)}")
     assert tally.total() >= least
     assert tally["answered"] >= tally.total() / 4
@@ -52,7 +52,7 @@ def test_they_agree_on_random_layouts_and_after_each_fault(seeds, least):
 )
 def test_a_kernel_that_holds_something_else_disagrees_in_both_directions(network, fault):
     def ssh(trials):
-        [found] = (each for each in trials if each.subject == "client (10.1.0.9) -> server (10.2.0.9) tcp/22")
+        [found] = (trial for trial in trials if trial.subject == "client (10.1.0.9) -> server (10.2.0.9) tcp/22")
         return found.computed, found.observed, bool(found.evidence)
 
     network.apply(peered().estate())

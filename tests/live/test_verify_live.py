@@ -23,7 +23,7 @@ def test_a_disagreement_or_a_machine_that_cannot_send_fails_it():
     assert combined(HOLDS, [same], undecided=0, obstacle=None).verdict is Verdict.HOLDS
     for trials, obstacle, rule in (([same, other], None, "live-disagreement"), ([same], "that needs root", "unread")):
         report = combined(HOLDS, trials, undecided=0, obstacle=obstacle)
-        assert (report.verdict, [each.rule for each in report.findings]) == (Verdict.UNKNOWN, [rule])
+        assert (report.verdict, [finding.rule for finding in report.findings]) == (Verdict.UNKNOWN, [rule])
 
 
 def test_it_is_only_for_a_deployed_sandbox(user):

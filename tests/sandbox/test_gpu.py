@@ -17,7 +17,7 @@ import pytest
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.sandbox.gpu import hardware, packages, repository
 from bulkhead.sandbox.gpu.guest import boot, faults, kernel, nics, services, smi, system, toolkit
-from bulkhead.sandbox.gpu.guest.host import ROOT_VARIABLE, Host, Refusal
+from bulkhead.sandbox.gpu.guest.host import ROOT_VARIABLE, Host, ProgramError
 
 OLD, GOOD, NEW = "570.172.08", "580.95.05", "580.105.08"
 PROGRAMS = {
@@ -57,7 +57,7 @@ class Machine:
         found, message = 0, ""
         try:
             PROGRAMS[program](Host(), arguments)
-        except Refusal as refusal:
+        except ProgramError as refusal:
             found, message = refusal.status, str(refusal)
         output = self.capsys.readouterr().out + message
         assert found == status, output
@@ -67,7 +67,7 @@ class Machine:
         return self.run(f"nvidia-smi --query-gpu={fields} --format=csv,noheader").splitlines()
 
     def report(self, path):
-        return [each.text for each in ElementTree.fromstring(self.run("nvidia-smi -q -x")).findall(f"gpu/{path}")]
+        return [element.text for element in ElementTree.fromstring(self.run("nvidia-smi -q -x")).findall(f"gpu/{path}")]
 
     def start(self, program, *arguments):
         command = [sys.executable, "-IS", self.root / "usr/bin" / program, *arguments]
@@ -130,7 +130,7 @@ def test_a_saved_host_follows_the_repository_to_a_new_key_once(tmp_path):
 def test_only_a_recent_driver_builds_and_loads_on_ubuntus_kernel(machine):
     host = machine()
     host.run(f"dkms {GOOD}")
-    host.unpack(next(each for each in packages.catalogue() if each.name.startswith("linux-image")))
+    host.unpack(next(package for package in packages.catalogue() if package.name.startswith("linux-image")))
     assert "Bad return status for module build on kernel: 7.0" in host.run(f"dkms {GOOD}", 10)
     host.reboot()
     assert "not found" in host.run("modprobe nvidia", 1)
@@ -316,7 +316,7 @@ def test_nvidia_smi_hangs_until_the_fault_is_cleared(machine):
 
 def test_a_service_dies_on_time(machine):
     host = machine()
-    host.unpack(next(each for each in packages.catalogue() if each.name.endswith("-4-core")))
+    host.unpack(next(package for package in packages.catalogue() if package.name.endswith("-4-core")))
     host.run("sandbox-gpu fault service-dies --after 0.4")
     started = time.monotonic()
     output, status = host.finish("nv-hostengine", "-n")
@@ -342,7 +342,7 @@ def test_a_bad_fault_is_refused(machine, arguments, message):
 
 def test_the_exporter_serves_each_gpus_metrics(machine):
     host = machine()
-    host.unpack(next(each for each in packages.catalogue() if each.name.endswith("-exporter")))
+    host.unpack(next(package for package in packages.catalogue() if package.name.endswith("-exporter")))
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     direct, page = urllib.request.build_opener(urllib.request.ProxyHandler({})), ""

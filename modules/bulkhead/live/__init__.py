@@ -1,1 +1,1 @@
-"""Real probes and real calls, each set beside what the checker computes for it."""
+"""Live verification: real packets, DNS lookups and AWS calls, each compared with what the checker computes for it."""

@@ -1,4 +1,4 @@
-"""Ask each VPC's DNS server for private names, and set its answers beside the checker's."""
+"""DNS lookups of private names in each VPC, compared with the answers that the checker expects."""
 
 import itertools
 import random
@@ -6,6 +6,7 @@ import socket
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import dns.exception
 import dns.message
@@ -21,56 +22,75 @@ from bulkhead.isolation.steps import Step
 from bulkhead.live.probes import Opener
 from bulkhead.live.trial import Trial
 
-MOST_LOOKUPS = 1000
-_RESOLVES, _DOES_NOT, _SILENT = "resolves", "does not resolve", "no answer from the server"
-_PATIENCE = 2
+MAX_LOOKUPS = 1000
+_RESOLVES, _DOES_NOT_RESOLVE, _NO_ANSWER = "resolves", "does not resolve", "no answer from the server"
+_QUERY_TIMEOUT = 2
+
+_Hostnames = Mapping[str, set[str]]
+"""This maps each name that AWS gives to a private interface to that name's addresses."""
 
 
-def trials(estate: Estate, opener: Opener, dice: random.Random) -> list[Trial]:
-    """From every VPC: each zone's SOA record, and each name whose addresses are plain to see."""
-    interfaces = [each for each in present(placed(estate.network)) if each.kind is not Kind.NAT]
-    askers = {each.subnet.vpc.id: each for each in interfaces}
-    named: dict[str, set[str]] = defaultdict(set)
-    for each in interfaces:
-        for name in () if each.public else each.hostnames:
-            named[name] |= set(map(show, ipv4(each)))
-    questions = [question for zone in estate.dns.zones for question in _questions(zone, named)]
-    every = list(itertools.product(askers.values(), questions))
-    chosen = dice.sample(every, min(len(every), MOST_LOOKUPS))
-    return [_trial(estate, opener, asker, named, *question) for asker, question in chosen]
+class _Question(NamedTuple):
+    zone: Zone
+    name: str
+    record_type: str
 
 
-def _questions(zone: Zone, named: Mapping[str, set[str]]) -> Iterator[tuple[Zone, str, str]]:
-    asked = [(zone.name, "SOA"), *((name, "A") for name in zone.records if _addresses(zone.records[name], named))]
-    yield from ((zone, name, kind) for name, kind in asked if is_plain(name))
+def trials(estate: Estate, opener: Opener, rng: random.Random) -> list[Trial]:
+    """From every VPC, look up each zone's SOA record and each name whose addresses the estate shows."""
+    interfaces = [interface for interface in present(placed(estate.network)) if interface.kind is not Kind.NAT]
+    client_by_vpc = {interface.subnet.vpc.id: interface for interface in interfaces}
+    hostnames: dict[str, set[str]] = defaultdict(set)
+    for interface in interfaces:
+        for name in () if interface.public else interface.hostnames:
+            hostnames[name] |= set(map(show, ipv4(interface)))
+    questions = [question for zone in estate.dns.zones for question in _questions(zone, hostnames)]
+    lookups = list(itertools.product(client_by_vpc.values(), questions))
+    chosen = rng.sample(lookups, min(len(lookups), MAX_LOOKUPS))
+    return [_try_lookup(estate, opener, client, hostnames, question) for client, question in chosen]
 
 
-def _addresses(answers: Sequence[str], named: Mapping[str, set[str]]) -> set[str]:
-    """Empty if any answer is a name that leads elsewhere."""
-    found = [{each} if each.replace(".", "").isdecimal() else named.get(each) for each in answers if ":" not in each]
-    return {address for each in found for address in each or ()} if all(found) else set()
+def _questions(zone: Zone, hostnames: _Hostnames) -> Iterator[_Question]:
+    if is_plain(zone.name):
+        yield _Question(zone, zone.name, "SOA")
+    for name, answers in zone.records.items():
+        if is_plain(name) and _ipv4_addresses(answers, hostnames):
+            yield _Question(zone, name, "A")
 
 
-def _trial(
-    estate: Estate, opener: Opener, asker: Interface, named: Mapping[str, set[str]], zone: Zone, name: str, kind: str
-) -> Trial:
-    vpc, asked = asker.subnet.vpc, name.replace("*", "anything-at-all")
-    answers = _ask(opener, asker, asked, kind)
-    source = answering(estate.dns, vpc.id, [each for each in estate.dns.zones if vpc.id in each.vpcs], asked)
-    if kind == "SOA":
-        computed, works = isinstance(source, Zone) and source.name == name, bool(answers)
+def _ipv4_addresses(answers: Sequence[str], hostnames: _Hostnames) -> set[str]:
+    """Return the addresses that a record leads to, or none if any of its answers is a name that leads elsewhere."""
+    resolved = [
+        {answer} if answer.replace(".", "").isdecimal() else hostnames.get(answer, set())
+        for answer in answers
+        if ":" not in answer
+    ]
+    return {address for addresses in resolved for address in addresses} if all(resolved) else set()
+
+
+def _try_lookup(estate: Estate, opener: Opener, client: Interface, hostnames: _Hostnames, question: _Question) -> Trial:
+    zone, name, record_type = question
+    vpc, queried = client.subnet.vpc, name.replace("*", "anything-at-all")
+    answers = _query(opener, client, queried, record_type)
+    associated = [candidate for candidate in estate.dns.zones if vpc.id in candidate.vpcs]
+    source = answering(estate.dns, vpc.id, associated, queried)
+    if record_type == "SOA":
+        should_resolve, works = isinstance(source, Zone) and source.name == name, bool(answers)
     else:
-        wanted = _addresses(zone.records[name], named)
-        computed = isinstance(source, Zone) and _addresses(source.records.get(name, ()), named) == wanted
+        wanted = _ipv4_addresses(zone.records[name], hostnames)
+        should_resolve = isinstance(source, Zone) and _ipv4_addresses(source.records.get(name, ()), hostnames) == wanted
         works = answers == wanted
-    observed = _SILENT if answers is None else _RESOLVES if works else _DOES_NOT
-    why = source if isinstance(source, Step) else Step("dns", source.id, f"the zone {source.name} answers")
-    return Trial("dns", f"{asked} {kind} in {vpc.name}", _RESOLVES if computed else _DOES_NOT, observed, works, [why])
+    computed = _RESOLVES if should_resolve else _DOES_NOT_RESOLVE
+    observed = _NO_ANSWER if answers is None else _RESOLVES if works else _DOES_NOT_RESOLVE
+    reason = source if isinstance(source, Step) else Step("dns", source.id, f"the zone {source.name} answers")
+    return Trial("dns", f"{queried} {record_type} in {vpc.name}", computed, observed, works, [reason])
 
 
-def _ask(opener: Opener, asker: Interface, name: str, kind: str) -> set[str] | None:
-    with opener(asker.id, socket.SOCK_DGRAM, 0) as it, suppress(dns.exception.Timeout, OSError):
-        it.setblocking(False)
-        query, server = dns.message.make_query(name, kind, use_edns=0), show(asker.subnet.vpc.resolver)
-        return {str(each) for records in dns.query.udp(query, server, _PATIENCE, sock=it).answer for each in records}
+def _query(opener: Opener, client: Interface, name: str, record_type: str) -> set[str] | None:
+    """Return the answers of the VPC's DNS server, or None if it does not reply."""
+    with opener(client.id, socket.SOCK_DGRAM, 0) as udp, suppress(dns.exception.Timeout, OSError):
+        udp.setblocking(False)
+        query, server = dns.message.make_query(name, record_type, use_edns=0), show(client.subnet.vpc.resolver)
+        reply = dns.query.udp(query, server, _QUERY_TIMEOUT, sock=udp)
+        return {str(record) for records in reply.answer for record in records}
     return None

@@ -1,4 +1,4 @@
-"""Choose probes for a network, and set what the kernel did with each beside what the checker computes."""
+"""The choice of probes for a network, and the comparison of what the kernel did with what the checker computes."""
 
 import itertools
 import random
@@ -17,130 +17,153 @@ from bulkhead.live import probes
 from bulkhead.live.probes import ANSWERED, ARRIVES, BLOCKED, Opener, Probe
 from bulkhead.live.trial import Trial
 
-MOST_PROBES = 4000
+MAX_PROBES = 4000
 
-_STRANGER, _SERVICE = WEB[0] + 7, GATEWAY_SERVICES["s3"][0] + 7
-_ALWAYS = {(TCP, 22), (TCP, 443), (TCP, 8080), (UDP, 4791), (ICMP, 8 * 256)}
-_NEAR_SHARE = 0.75
+_INTERNET_ADDRESS, _S3_ADDRESS = WEB[0] + 7, GATEWAY_SERVICES["s3"][0] + 7
+_ALWAYS_PROBED = {(TCP, 22), (TCP, 443), (TCP, 8080), (UDP, 4791), (ICMP, probes.PING)}
+_NEIGHBOUR_SHARE = 0.75  # A sample spends this share on pairs that are in one VPC or in peered VPCs.
 
 
 @dataclass(frozen=True, slots=True)
-class _End:
+class _ProbeEnd:
+    """The sender or the receiver of a probe."""
+
     name: str
     address: int
     interface: Interface | None = None
-    """None for an address that is reached by way of the internet."""
+    """An address that is reached by way of the internet has no interface."""
 
 
 class Prober:
-    """Which probes it chooses follows from the layout and the dice, and never from a verdict."""
+    """A sender of probes. It chooses them from the layout and by chance, and never from the checker's verdict."""
 
-    def __init__(self, opener: Opener, dice: random.Random) -> None:
-        self._opener, self._dice = opener, dice
-        self._used: set[tuple[frozenset[int], int]] = set()
+    def __init__(self, opener: Opener, rng: random.Random) -> None:
+        self._opener, self._rng = opener, rng
+        self._used_port_pairs: set[tuple[frozenset[int], int]] = set()
+        self._bound_ports: set[tuple[int, int]] = set()
         self.undecided = 0
-        """Probes for which the checker has no one answer, or that the sandbox's network cannot carry."""
+        """This counts the probes for which the checker has no single answer, or that the sandbox cannot carry."""
 
-    def trials(self, network: Network, most: int = MOST_PROBES) -> list[Trial]:
-        network = _as_carried(network)
-        chosen = dict(self._choose(network, most))
+    def trials(self, network: Network, limit: int = MAX_PROBES) -> list[Trial]:
+        """Send up to `limit` probes, and return the trial of each that the checker can decide."""
+        network = _as_sandbox_carries(network)
+        self._bound_ports.clear()
+        chosen = dict(self._choose(network, limit))
         walker = Walker(network, network.interfaces, thorough=True)
-        seen = probes.send(list(chosen), self._opener, _holders(network))
-        judged = [_judge(walker, probe, *chosen[probe], observed) for probe, observed in seen.items()]
-        self.undecided += judged.count(None)
-        return list(filter(None, judged))
+        observations = probes.send(list(chosen), self._opener, _possible_receivers(network))
+        trials = [_compare(walker, probe, *chosen[probe], observed) for probe, observed in observations.items()]
+        self.undecided += trials.count(None)
+        return list(filter(None, trials))
 
-    def _choose(self, network: Network, most: int) -> Iterator[tuple[Probe, tuple[_End, _End]]]:
-        """Each kind of sender with each kind of receiver and each service, or a sample that favours neighbours."""
-        services, (senders, receivers) = _services(network), _kinds_of_end(network)
-        peered = {pair for each in network.peerings.values() for pair in itertools.permutations(each.accounts, 2)}
-        near: list[tuple[list[_End], list[_End]]] = []
+    def _choose(self, network: Network, limit: int) -> Iterator[tuple[Probe, tuple[_ProbeEnd, _ProbeEnd]]]:
+        """Yield a probe for each class of sender, class of receiver and service, or a sample biased to neighbours."""
+        services, (senders, receivers) = _services(network), _classes_of_end(network)
+        peered = {pair for peering in network.peerings.values() for pair in itertools.permutations(peering.accounts, 2)}
+        near: list[tuple[list[_ProbeEnd], list[_ProbeEnd]]] = []
         far = near.copy()
         for pair in itertools.product(senders, receivers):
-            vpcs = [it.subnet.vpc.id for ends in pair if (it := ends[0].interface)]
+            vpcs = [interface.subnet.vpc.id for ends in pair if (interface := ends[0].interface)]
             (near if len(set(vpcs)) < 2 or tuple(vpcs) in peered else far).append(pair)
-        for_far = min(len(far) * len(services), max(round(most * (1 - _NEAR_SHARE)), most - len(near) * len(services)))
-        for pairs, share in ((far, for_far), (near, most - for_far)):
-            every = range(len(pairs) * len(services))
-            for index in self._dice.sample(every, min(share, len(every))):
-                start, end = map(self._dice.choice, pairs[index // len(services)])
-                if start.address != end.address and (start.interface or end.address != _SERVICE):
-                    yield self._probe(start, end, *services[index % len(services)]), (start, end)
+        far_budget = max(round(limit * (1 - _NEIGHBOUR_SHARE)), limit - len(near) * len(services))
+        far_count = min(len(far) * len(services), far_budget)
+        for pairs, count in ((far, far_count), (near, limit - far_count)):
+            combinations = range(len(pairs) * len(services))
+            for index in self._rng.sample(combinations, min(count, len(combinations))):
+                sender, receiver = map(self._rng.choice, pairs[index // len(services)])
+                if sender.address != receiver.address and (sender.interface or receiver.address != _S3_ADDRESS):
+                    yield self._probe(sender, receiver, *services[index % len(services)]), (sender, receiver)
 
-    def _probe(self, start: _End, end: _End, protocol: int, port: int) -> Probe:
-        """With a pair of ports of its own, so that no connection that the kernel still tracks lets it by."""
-        source_port = 0
-        while protocol != ICMP and (not source_port or (frozenset((port, source_port)), end.address) in self._used):
-            source_port = self._dice.randint(*EPHEMERAL)
-        self._used |= {(frozenset((port, source_port)), each.address) for each in (start, end)}
-        place = start.interface.id if start.interface else INTERNET
-        return Probe(place, start.address, end.address, protocol, port, source_port)
+    def _probe(self, sender: _ProbeEnd, receiver: _ProbeEnd, protocol: int, port: int) -> Probe:
+        source_port = 0 if protocol == ICMP else self._take_source_port(sender, receiver, port)
+        place = sender.interface.id if sender.interface else INTERNET
+        return Probe(place, sender.address, receiver.address, protocol, port, source_port)
+
+    def _take_source_port(self, sender: _ProbeEnd, receiver: _ProbeEnd, port: int) -> int:
+        """Return a port that the sender has free, and that makes a pair of ports which the receiver has not seen.
+
+        Otherwise a connection that the kernel still tracks could let the probe through.
+        """
+        while True:
+            source_port = self._rng.randint(*EPHEMERAL)
+            pair, binding = frozenset((port, source_port)), (sender.address, source_port)
+            if (pair, receiver.address) not in self._used_port_pairs and binding not in self._bound_ports:
+                self._used_port_pairs |= {(pair, sender.address), (pair, receiver.address)}
+                self._bound_ports.add(binding)
+                return source_port
 
 
-def _as_carried(network: Network) -> Network:
-    """The sandbox's load balancers and endpoints answer by themselves, and pass nothing on."""
+def _as_sandbox_carries(network: Network) -> Network:
+    """Return the network as the sandbox has it, where load balancers and endpoints answer and pass nothing on."""
 
-    def alone(each: Interface) -> Interface:
-        if not each.balancer:
-            return each
-        listeners = [replace(it, targets=()) for it in each.balancer.listeners or ()]
-        return replace(each, balancer=replace(each.balancer, application=True, listeners=listeners))
+    def without_targets(interface: Interface) -> Interface:
+        if not interface.balancer:
+            return interface
+        listeners = [replace(listener, targets=()) for listener in interface.balancer.listeners or ()]
+        return replace(interface, balancer=replace(interface.balancer, application=True, listeners=listeners))
 
     network = placed(network)
-    return replace(network, interfaces=list(map(alone, network.interfaces)), endpoint_services={})
+    return replace(network, interfaces=list(map(without_targets, network.interfaces)), endpoint_services={})
 
 
 def _services(network: Network) -> list[tuple[int, int]]:
-    """A few that are always tried, and the first port of each rule."""
+    """Return the protocols and ports to probe: a few that are always tried, and the first port of each group's rule."""
     rules = (rule for group in network.groups.values() for rule in (*group.inbound, *group.outbound))
     named = {(rule.protocols[0], rule.ports[0]) for rule in rules if rule.protocols[0] in (TCP, UDP)}
-    return sorted(_ALWAYS | {each for each in named if 0 < each[1] <= ALL_PORTS[1]})
+    return sorted(_ALWAYS_PROBED | {(protocol, port) for protocol, port in named if 0 < port <= ALL_PORTS[1]})
 
 
-def _kinds_of_end(network: Network) -> tuple[list[list[_End]], list[list[_End]]]:
-    """Senders and receivers, in lists of those that share a VPC, a kind and their groups. NAT gateways are all one."""
-    alike, public = defaultdict(list), defaultdict(list)
-    for each in network.interfaces:
-        kind = "" if each.kind is Kind.NAT else each.subnet.vpc.id, each.kind, each.groups, each.running
-        for own in ipv4(each)[:1]:
-            alike[kind].append(_End(each.name, own, each))
-        for outer in each.public.values():
-            public[kind].append(_End(each.name, outer))
-    stranger = [_End("the internet", _STRANGER)]
-    senders = [ends for (_, kind, _, running), ends in alike.items() if running and kind is not Kind.NAT]
-    return [*senders, stranger], [*alike.values(), *public.values(), stranger, [_End("S3", _SERVICE)]]
+def _classes_of_end(network: Network) -> tuple[list[list[_ProbeEnd]], list[list[_ProbeEnd]]]:
+    """Return the senders and the receivers, in classes that share a VPC, a kind and their security groups.
+
+    All NAT gateways are one class.
+    """
+    private, public = defaultdict(list), defaultdict(list)
+    for interface in network.interfaces:
+        vpc_id = "" if interface.kind is Kind.NAT else interface.subnet.vpc.id
+        key = vpc_id, interface.kind, interface.groups, interface.running
+        for address in ipv4(interface)[:1]:
+            private[key].append(_ProbeEnd(interface.name, address, interface))
+        for address in interface.public.values():
+            public[key].append(_ProbeEnd(interface.name, address))
+    internet, s3 = [_ProbeEnd("the internet", _INTERNET_ADDRESS)], [_ProbeEnd("S3", _S3_ADDRESS)]
+    senders = [ends for (_, kind, _, running), ends in private.items() if running and kind is not Kind.NAT]
+    return [*senders, internet], [*private.values(), *public.values(), internet, s3]
 
 
-def _holders(network: Network) -> dict[int, list[tuple[str, int]]]:
-    found = defaultdict(list, {each: [(INTERNET, each)] for each in (_STRANGER, _SERVICE)})
-    for each in present(network):
-        for called, own in [*((it, it) for it in ipv4(each)), *((outer, it) for it, outer in each.public.items())]:
-            found[called].append((each.id, own))
-    inhabited = {each.subnet.vpc.id for each in present(network)}
-    gateways = (each for each in network.endpoints.values() if each.type == "gateway" and each.available)
-    found[_SERVICE] += [(each.id, _SERVICE) for each in gateways if each.vpc_id in inhabited]
-    return found
+def _possible_receivers(network: Network) -> probes.Receivers:
+    receivers = defaultdict(list, {address: [(INTERNET, address)] for address in (_INTERNET_ADDRESS, _S3_ADDRESS)})
+    for interface in present(network):
+        for address in ipv4(interface):
+            receivers[address].append((interface.id, address))
+        for private, public in interface.public.items():
+            receivers[public].append((interface.id, private))
+    vpcs_in_use = {interface.subnet.vpc.id for interface in present(network)}
+    for endpoint in network.endpoints.values():
+        if endpoint.type == "gateway" and endpoint.available and endpoint.vpc_id in vpcs_in_use:
+            receivers[_S3_ADDRESS].append((endpoint.id, _S3_ADDRESS))
+    return receivers
 
 
-def _judge(walker: Walker, probe: Probe, start: _End, end: _End, observed: str) -> Trial | None:
+def _compare(walker: Walker, probe: Probe, sender: _ProbeEnd, receiver: _ProbeEnd, observed: str) -> Trial | None:
+    """Return the probe's trial, or None if the checker has no single answer or the path is not in the sandbox."""
     fields = (probe.destination, probe.source, probe.protocol, probe.port, probe.source_port)
-    packet = Packets((box(*((each, each) for each in fields)),))
-    walked = walker.send(start.interface, packet) if start.interface else walker.from_internet(packet)
-    outcomes = [each for each in walked if each.packets and each.fate is not Fate.RELAYED]
-    names = {
+    packet = Packets((box(*((field, field) for field in fields)),))
+    walked = walker.send(sender.interface, packet) if sender.interface else walker.from_internet(packet)
+    outcomes = [outcome for outcome in walked if outcome.packets and outcome.fate is not Fate.RELAYED]
+    observable = {
         Fate.ANSWERED: ANSWERED,
         Fate.UNANSWERED: ARRIVES if probe.protocol == UDP else BLOCKED,
         Fate.DROPPED: BLOCKED,
     }
-    fates = {names.get(each.fate) for each in outcomes}
-    if len(fates) != 1 or not (computed := fates.pop()) or _crosses_transit(outcomes):
+    expected = {observable.get(outcome.fate) for outcome in outcomes}
+    if len(expected) != 1 or not (computed := expected.pop()) or _crosses_transit_gateway(outcomes):
         return None
     service = PROTOCOL_NAMES[probe.protocol] + ("" if probe.protocol == ICMP else f"/{probe.port}")
-    subject = f"{start.name} ({show(start.address)}) -> {end.name} ({show(end.address)}) {service}"
-    evidence = () if computed == observed else journey(start.interface, outcomes[0])
+    subject = f"{sender.name} ({show(sender.address)}) -> {receiver.name} ({show(receiver.address)}) {service}"
+    evidence = () if computed == observed else journey(sender.interface, outcomes[0])
     return Trial("network", subject, computed, observed, observed == ANSWERED, evidence)
 
 
-def _crosses_transit(outcomes: Sequence[Outcome]) -> bool:
-    gates = (gate for each in outcomes for leg in each.legs for gate in leg.gates)
-    return any(" goes to tgw-" in getattr(gate, "detail", "") for gate in gates)
+def _crosses_transit_gateway(outcomes: Sequence[Outcome]) -> bool:
+    checks = (check for outcome in outcomes for leg in outcome.legs for check in leg.gates)
+    return any(" goes to tgw-" in getattr(check, "detail", "") for check in checks)

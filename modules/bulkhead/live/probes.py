@@ -1,7 +1,8 @@
-"""Send real packets, and see what comes of each. Nothing here knows what should."""
+"""Real packets, and what becomes of each. Nothing here knows what the checker expects."""
 
 import errno
 import itertools
+import resource
 import secrets
 import selectors
 import socket
@@ -17,131 +18,153 @@ from bulkhead.estate.ranges import show
 ANSWERED, ARRIVES, BLOCKED = "answered", "arrives with no reply", "blocked"
 
 Opener = Callable[[str, int, int], socket.socket]
-"""Makes a socket of a kind and a protocol in a place."""
+"""A function that opens a socket, given a place in the network, a socket type and a protocol."""
 
-_AT_ONCE = 400
-_QUIET_SECONDS = 0.2  # the kernel carries a packet the whole way at once, so this is ample
+Receivers = Mapping[int, Sequence[tuple[str, int]]]
+"""For each destination address, the places where a packet to it can arrive, with the address that it has there."""
+
 _ECHO_REQUEST, _ECHO_REPLY = 8, 0
-_numbers = itertools.count(secrets.randbelow(2**16))  # the kernel tracks a ping by its number
+PING = 256 * _ECHO_REQUEST
+"""The estate writes an ICMP type and code as one port number, and this is that of an echo request."""
+
+_MAX_BATCH = 2500
+_OPEN_FILES_PER_PROBE = 4  # A probe has its own socket, and a datagram also one in each place where it can arrive.
+_QUIET_SECONDS = 0.2  # The kernel carries a packet the whole way at once, so this is ample.
+# With these errors, the sender's own routes or firewall stopped the packet.
+_BLOCKED_AT_SENDER = (errno.ENETUNREACH, errno.EHOSTUNREACH, errno.EINVAL, errno.EPERM)
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+_ping_ids = itertools.count(secrets.randbelow(2**16))  # The kernel tracks a ping by its ID, so each needs its own.
 
 
 @dataclass(frozen=True, slots=True)
 class Probe:
+    """One packet to send from a place in the network."""
+
     place: str
     source: int
     destination: int
     protocol: int
-    port: int = 256 * _ECHO_REQUEST
+    port: int = PING
     source_port: int = 0
 
 
-def send(probes: Sequence[Probe], opener: Opener, holders: Mapping[int, Sequence[tuple[str, int]]]) -> dict[Probe, str]:
-    """`holders` has the places where each destination can end, with the address that it has there.
+def send(probes: Sequence[Probe], opener: Opener, receivers: Receivers) -> dict[Probe, str]:
+    """Send the probes, and return `ANSWERED`, `ARRIVES` or `BLOCKED` for each.
 
-    A probe that needs a port which is in use is left out.
+    A probe that needs a port which is in use is left out. Each batch ends with a wait for late replies, so batches are
+    as large as the limit on open files allows.
     """
-    seen: dict[Probe, str] = {}
-    for start in range(0, len(probes), _AT_ONCE):
+    size = min(_MAX_BATCH, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // _OPEN_FILES_PER_PROBE)
+    observed: dict[Probe, str] = {}
+    for start in range(0, len(probes), size):
         with ExitStack() as stack:
-            seen |= _Volley(opener, holders, stack).fire(probes[start : start + _AT_ONCE])
-    return seen
+            observed |= _ProbeBatch(opener, receivers, stack).send(probes[start : start + size])
+    return observed
 
 
-class _Volley:
-    """A refusal of TCP counts as an answer, as it too has come all the way back. UDP is also seen to arrive."""
+class _ProbeBatch:
+    """Probes that are in flight together.
 
-    def __init__(self, opener: Opener, holders: Mapping[int, Sequence[tuple[str, int]]], stack: ExitStack) -> None:
-        self._opener, self._holders, self._stack = opener, holders, stack
+    A refused TCP connection counts as answered, because the refusal has come all the way back. A datagram carries a
+    token, so it is also seen to arrive when its reply is blocked.
+    """
+
+    def __init__(self, opener: Opener, receivers: Receivers, stack: ExitStack) -> None:
+        self._opener, self._receivers, self._stack = opener, receivers, stack
         self._selector = stack.enter_context(selectors.DefaultSelector())
-        self._seen: dict[Probe, str] = {}
-        self._marked: dict[bytes, Probe] = {}
-        self._shared: set[tuple[str, int, int, int]] = set()
-        self._pingers: dict[tuple[str, int], socket.socket] = {}
+        self._observed: dict[Probe, str] = {}
+        self._by_token: dict[bytes, Probe] = {}
+        self._udp_listeners: set[tuple[str, int, int]] = set()
+        self._ping_sockets: dict[tuple[str, int], socket.socket] = {}
 
-    def fire(self, probes: Sequence[Probe]) -> dict[Probe, str]:
-        senders = {TCP: self._connect, UDP: self._datagram, ICMP: self._ping}
+    def send(self, probes: Sequence[Probe]) -> dict[Probe, str]:
+        senders = {TCP: self._connect, UDP: self._send_datagram, ICMP: self._send_ping}
         for probe in probes:
             try:
-                self._seen[probe] = BLOCKED
+                self._observed[probe] = BLOCKED
                 senders[probe.protocol](probe)
             except OSError as error:
                 if error.errno == errno.EADDRINUSE:
-                    del self._seen[probe]
-                elif error.errno not in (errno.ENETUNREACH, errno.EHOSTUNREACH, errno.EINVAL, errno.EPERM):
-                    raise  # those four are its own routes or firewall
-            self._listen(0)
-        self._listen(_QUIET_SECONDS)
-        return self._seen
+                    del self._observed[probe]
+                elif error.errno not in _BLOCKED_AT_SENDER:
+                    raise
+            self._handle_events(0)
+        self._handle_events(_QUIET_SECONDS)
+        return self._observed
 
-    def _listen(self, patience: float) -> None:
-        while ready := self._selector.select(patience):
+    def _handle_events(self, quiet_seconds: float) -> None:
+        """Call the handler of each socket that is ready, until none has been ready for this long."""
+        while ready := self._selector.select(quiet_seconds):
             for key, _ in ready:
                 with suppress(OSError):
                     key.data()
 
-    def _socket(self, place: str, own: int, port: int, kind: int, protocol: int = 0) -> socket.socket:
-        made = self._stack.enter_context(self._opener(place, kind, protocol))
-        made.setblocking(False)
-        made.bind((show(own), port))
-        return made
+    def _bind(self, place: str, address: int, port: int, kind: int, protocol: int = 0) -> socket.socket:
+        bound = self._stack.enter_context(self._opener(place, kind, protocol))
+        bound.setblocking(False)
+        bound.bind((show(address), port))
+        return bound
 
     def _connect(self, probe: Probe) -> None:
-        def ended() -> None:
-            self._selector.unregister(it)
-            self._seen[probe] = _fate_of(it.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR))
-            it.close()
+        def on_result() -> None:
+            self._selector.unregister(client)
+            self._observed[probe] = _tcp_result(client.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR))
+            client.close()
 
-        it = self._socket(probe.place, probe.source, probe.source_port, socket.SOCK_STREAM)
-        it.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
-        if (result := it.connect_ex((show(probe.destination), probe.port))) == errno.EINPROGRESS:
-            self._selector.register(it, selectors.EVENT_WRITE, ended)
+        client = self._bind(probe.place, probe.source, probe.source_port, socket.SOCK_STREAM)
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+        if (error := client.connect_ex((show(probe.destination), probe.port))) == errno.EINPROGRESS:
+            self._selector.register(client, selectors.EVENT_WRITE, on_result)
         else:
-            self._seen[probe] = _fate_of(result)
+            self._observed[probe] = _tcp_result(error)
 
-    def _datagram(self, probe: Probe) -> None:
-        for place, own in self._holders.get(probe.destination, ()):
-            if (key := (place, own, UDP, probe.port)) not in self._shared:
-                listener = self._socket(place, own, probe.port, socket.SOCK_DGRAM)
-                self._selector.register(listener, selectors.EVENT_READ, partial(self._echo, listener))
-                self._shared.add(key)
-        it = self._socket(probe.place, probe.source, probe.source_port, socket.SOCK_DGRAM)
-        it.connect((show(probe.destination), probe.port))  # so it takes a reply from nowhere else
-        self._selector.register(it, selectors.EVENT_READ, lambda: self._note(it.recv(64), ANSWERED))
-        it.send(self._mark(probe))
+    def _send_datagram(self, probe: Probe) -> None:
+        for place, address in self._receivers.get(probe.destination, ()):
+            if (key := (place, address, probe.port)) not in self._udp_listeners:
+                listener = self._bind(*key, socket.SOCK_DGRAM)
+                self._selector.register(listener, selectors.EVENT_READ, partial(self._echo_datagram, listener))
+                self._udp_listeners.add(key)
+        client = self._bind(probe.place, probe.source, probe.source_port, socket.SOCK_DGRAM)
+        client.connect((show(probe.destination), probe.port))  # A connected socket takes a reply from nowhere else.
+        self._selector.register(client, selectors.EVENT_READ, lambda: self._observe(client.recv(64), ANSWERED))
+        client.send(self._new_token(probe))
 
-    def _echo(self, listener: socket.socket) -> None:
-        mark, sender = listener.recvfrom(64)
-        if self._note(mark, ARRIVES):
-            listener.sendto(mark, sender)
+    def _echo_datagram(self, listener: socket.socket) -> None:
+        token, sender = listener.recvfrom(64)
+        if self._observe(token, ARRIVES):
+            listener.sendto(token, sender)
 
-    def _ping(self, probe: Probe) -> None:
-        if not (it := self._pingers.get(key := (probe.place, probe.source))):
-            it = self._pingers[key] = self._socket(*key, 0, socket.SOCK_RAW, ICMP)
-            self._selector.register(it, selectors.EVENT_READ, partial(self._pong, it))
-        message = bytes([_ECHO_REQUEST, 0, 0, 0]) + self._mark(probe)
-        it.sendto(message[:2] + _checksum(message) + message[4:], (show(probe.destination), 0))
+    def _send_ping(self, probe: Probe) -> None:
+        if not (raw := self._ping_sockets.get(key := (probe.place, probe.source))):
+            raw = self._ping_sockets[key] = self._bind(*key, 0, socket.SOCK_RAW, ICMP)
+            self._selector.register(raw, selectors.EVENT_READ, partial(self._read_ping_reply, raw))
+        message = bytes([_ECHO_REQUEST, 0, 0, 0]) + self._new_token(probe)
+        raw.sendto(message[:2] + _checksum(message) + message[4:], (show(probe.destination), 0))
 
-    def _pong(self, it: socket.socket) -> None:
-        packet, (sender, _) = it.recvfrom(256)
-        message = packet[4 * (packet[0] & 15) :]
-        probe = self._marked.get(message[4:])
+    def _read_ping_reply(self, raw: socket.socket) -> None:
+        packet, (sender, _) = raw.recvfrom(256)
+        message = packet[4 * (packet[0] & 15) :]  # This skips the IP header.
+        probe = self._by_token.get(message[4:])
         if message[0] == _ECHO_REPLY and probe and sender == show(probe.destination):
-            self._seen[probe] = ANSWERED
+            self._observed[probe] = ANSWERED
 
-    def _mark(self, probe: Probe) -> bytes:
-        self._marked[mark := (next(_numbers) % 2**16).to_bytes(2) + secrets.token_bytes(10)] = probe
-        return mark
+    def _new_token(self, probe: Probe) -> bytes:
+        """Return the payload that identifies a probe. In a ping, its first two bytes are the ping's ID."""
+        token = (next(_ping_ids) % 2**16).to_bytes(2) + secrets.token_bytes(10)
+        self._by_token[token] = probe
+        return token
 
-    def _note(self, mark: bytes, fate: str) -> bool:
-        if probe := self._marked.get(mark):
-            self._seen[probe] = fate
+    def _observe(self, token: bytes, result: str) -> bool:
+        """Record the result of the probe with this token, and return whether there is such a probe."""
+        if probe := self._by_token.get(token):
+            self._observed[probe] = result
         return bool(probe)
 
 
-def _fate_of(error: int) -> str:
+def _tcp_result(error: int) -> str:
     return ANSWERED if error in (0, errno.ECONNREFUSED, errno.ECONNRESET) else BLOCKED
 
 
 def _checksum(message: bytes) -> bytes:
+    """Return the Internet checksum of a message with an even length."""
     return (0xFFFF - int.from_bytes(message) % 0xFFFF).to_bytes(2)

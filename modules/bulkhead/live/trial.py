@@ -1,4 +1,4 @@
-"""One thing that was both computed and tried."""
+"""The result of one live check."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,16 +8,18 @@ from bulkhead.isolation.steps import Step
 
 @dataclass(frozen=True, slots=True)
 class Trial:
+    """A packet, a lookup or a call whose result was both computed and observed."""
+
     area: str
-    """network, dns or iam."""
+    """This is `network`, `dns` or `iam`."""
     subject: str
-    """What was tried, such as `tenant-a-gpu-0 -> 10.20.0.4 tcp/22`."""
+    """This says what was tried, such as `tenant-a-gpu-0 -> 10.20.0.4 tcp/22`."""
     computed: str
     observed: str
     works: bool
-    """Whether it was seen to get through."""
+    """This is true if it was seen to get through."""
     evidence: Sequence[Step] = ()
-    """The checker's reasons. Only a disagreement needs them."""
+    """These are the checker's reasons, which only a disagreement needs."""
 
     @property
     def agrees(self) -> bool:

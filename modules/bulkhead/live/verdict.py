@@ -1,4 +1,4 @@
-"""Add what was tried to what was computed."""
+"""The report of `verify --live`, which adds the live trials to the computed report."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,23 +10,26 @@ from bulkhead.spec.verification import Rule
 
 
 def combined(report: Report, trials: Sequence[Trial], *, undecided: int, obstacle: str | None) -> Report:
-    """`obstacle` is why no packet could be sent."""
+    """Return the report with a tally of the trials, and a finding for each that disagrees with the checker.
+
+    `undecided` counts the probes that could not be compared. `obstacle` says why no packet could be sent, if none was.
+    """
     findings = [*report.findings, *_disagreements(trials)]
     if obstacle:
-        why = Step("network", "this machine", obstacle)
-        findings.append(Finding(Rule.UNREAD, "live packets", f"no packet could be sent, as {obstacle}", [why]))
-    findings.sort(key=lambda each: list(Rule).index(each.rule))
-    tallies = {area: _tally([each for each in trials if each.area == area]) for area in ("network", "dns", "iam")}
+        cause = Step("network", "this machine", obstacle)
+        findings.append(Finding(Rule.UNREAD, "live packets", f"no packet could be sent, as {obstacle}", [cause]))
+    findings.sort(key=lambda finding: list(Rule).index(finding.rule))
+    tallies = {area: _tally([trial for trial in trials if trial.area == area]) for area in ("network", "dns", "iam")}
     left_out = f"Not compared: {undecided} probes that cross a transit gateway, or that have no one computed answer."
     return replace(report, findings=findings, live=tallies, notes=[*report.notes, *[left_out] * bool(undecided)])
 
 
 def _disagreements(trials: Sequence[Trial]) -> Iterator[Finding]:
-    for each in sorted((it for it in trials if not it.agrees), key=lambda it: (it.area, it.subject)):
-        summary = f"{each.subject}: computed as {each.computed!r}, and seen as {each.observed!r}"
-        seen = Step(each.area, "the sandbox", each.observed)
-        yield Finding(Rule.LIVE_DISAGREEMENT, each.subject, summary, [*each.evidence, seen])
+    for trial in sorted((trial for trial in trials if not trial.agrees), key=lambda trial: (trial.area, trial.subject)):
+        summary = f"{trial.subject}: computed as {trial.computed!r}, and seen as {trial.observed!r}"
+        seen = Step(trial.area, "the sandbox", trial.observed)
+        yield Finding(Rule.LIVE_DISAGREEMENT, trial.subject, summary, [*trial.evidence, seen])
 
 
 def _tally(trials: Sequence[Trial]) -> Tally:
-    return Tally(len(trials), sum(each.works for each in trials), sum(not each.agrees for each in trials))
+    return Tally(len(trials), sum(trial.works for trial in trials), sum(not trial.agrees for trial in trials))

@@ -20,11 +20,15 @@ def _cached() -> Path:
 
 
 def find() -> str | None:
+    """Return the path of the program, on PATH or in the cache, or None if it has not been fetched."""
     return shutil.which(PACKAGE) or (str(_cached()) if _cached().exists() else None)
 
 
 def fetch(notice: Callable[[str], None]) -> None:
-    """It is unpacked and not installed, as that would need root, and would start a registry on every address."""
+    """Unpack the program into the cache, unless it is there.
+
+    Installing the package would need root, and would start a registry that listens on every address.
+    """
     if find():
         return
     _cached().parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Tell whether a TCP socket on this machine is this user's. Only Linux says, so elsewhere none is."""
+"""The check that a TCP socket on this machine belongs to this user. Only Linux can tell, so elsewhere none does."""
 
 import os
 import socket
@@ -15,12 +15,13 @@ def is_own_socket(local: Address, remote: Address = _LISTENING) -> bool:
     """Return whether this user has the socket at `local` that is connected to `remote`, or else listens there."""
     wanted = (_as_listed(local), _as_listed(remote))
     for line in _SOCKETS.read_text().splitlines() if _SOCKETS.exists() else ():
-        _, its_local, its_remote, _, _, _, _, user, _, inode, *_ = line.split()
+        _, listed_local, listed_remote, _, _, _, _, user, _, inode, *_ = line.split()
         # The kernel lists a socket that its program has closed with no inode, and as root's.
-        if (its_local, its_remote) == wanted and inode != "0":
+        if (listed_local, listed_remote) == wanted and inode != "0":
             return int(user) == os.geteuid()
     return False
 
 
 def _as_listed(address: Address) -> str:
+    """Return the address as /proc/net/tcp writes it."""
     return f"{int.from_bytes(socket.inet_aton(address[0]), sys.byteorder):08X}:{address[1]:04X}"

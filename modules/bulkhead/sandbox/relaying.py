@@ -1,4 +1,4 @@
-"""Pass an HTTP request on, and its answer back, a piece at a time."""
+"""A streaming relay for HTTP, which never holds a whole answer in memory."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -8,21 +8,22 @@ from typing import IO
 from werkzeug.wrappers import Response
 
 PIECE = 2**20
-_OF_ONE_HOP = {"connection", "expect", "transfer-encoding"}
+_HOP_BY_HOP_HEADERS = {"connection", "expect", "transfer-encoding"}
 
 
 def relayed(
     connection: HTTPConnection, method: str, path: str, body: bytes | IO[bytes] | None, headers: Mapping[str, str]
 ) -> Response:
-    """Closing the response closes the connection."""
+    """Send a request, and return a response that streams its answer. Closing the response closes the connection."""
+    forwarded = {name: headers[name] for name in headers if name.lower() not in _HOP_BY_HOP_HEADERS}
     try:
-        connection.request(method, path, body, {it: headers[it] for it in headers if it.lower() not in _OF_ONE_HOP})
+        connection.request(method, path, body, forwarded)
         answer = connection.getresponse()
     except BaseException:
         connection.close()
         raise
-    kept = [(name, value) for name, value in answer.getheaders() if name.lower() not in _OF_ONE_HOP]
+    kept = [(name, value) for name, value in answer.getheaders() if name.lower() not in _HOP_BY_HOP_HEADERS]
     response = Response(iter(partial(answer.read, PIECE), b""), answer.status, kept)
-    for each in (answer, connection):
-        response.call_on_close(each.close)
+    response.call_on_close(answer.close)
+    response.call_on_close(connection.close)
     return response

@@ -1,4 +1,4 @@
-"""Give the live trials of permissions their way into a sandbox."""
+"""The live trials of permissions, run against a sandbox's cloud."""
 
 from bulkhead.errors import BulkheadError
 from bulkhead.estate.access import Identity
@@ -11,17 +11,17 @@ from bulkhead.sandbox.folder import Record
 
 
 def calls(record: Record, estate: Estate, region: str | None = None) -> list[Trial]:
-    """The region is that of the estate's VPCs, unless one is given."""
+    """Make harmless calls as the lab's roles, in the given region or else in that of the estate's VPCs."""
     if not control.ask(record)["enforcing"]:
         raise BulkheadError(
             f"the sandbox was started with {control.PERMISSIONS_VARIABLE}=off, and refuses nothing; "
             "unset that, run `bulkhead down --keep`, and then this again"
         )
-    where = region or min((vpc.region for vpc in estate.network.vpcs.values()), default="us-east-1")
+    region = region or min((vpc.region for vpc in estate.network.vpcs.values()), default="us-east-1")
 
     def as_role(role: Identity) -> Caller:
         if not (keys := control.role_credentials(record, role.account, role.name)):
             raise BulkheadError(f"{role.arn} was deleted while the lab was being checked; run the command again")
-        return clients.holding(shell.endpoint(record), where, keys)
+        return clients.holding(shell.endpoint(record), region, keys)
 
-    return trials(estate, where, as_role)
+    return trials(estate, region, as_role)

@@ -1,1 +1,1 @@
-"""The simulated GPU: a host's hardware, and a repository of stand-in packages under NVIDIA's names."""
+"""The simulated GPU: a host's hardware, and an apt repository of stand-in packages under NVIDIA's names."""

@@ -1,19 +1,20 @@
 """The stand-in packages: the names, versions, relations and units of NVIDIA's repository for Debian 12."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bulkhead.sandbox.gpu.guest.host import DEFAULT_KERNEL, LIBRARY, MODULE
 from bulkhead.sandbox.gpu.launchers import GUEST_FOLDER, launcher
 
 DRIVER_VERSIONS = ("570.172.08", "580.82.07", "580.95.05", "580.105.08", "580.173.02")
-NEW_KERNEL = "7.0.0-1011-aws"  # that of Ubuntu 24.04 on EC2
+NEW_KERNEL = "7.0.0-1011-aws"  # Ubuntu 24.04 has this kernel on EC2.
 TOOLKIT_VERSIONS = ("1.18.0", "1.18.1", "1.18.2")
 DCGM_VERSIONS = ("4.4.1", "4.4.2")
 EXPORTER_VERSION = "4.6.0"
 EFA_VERSIONS = ("1.46.0", "1.47.0")
 KUBELET_VERSIONS = ("1.33.0", "1.34.0", "1.35.0", "1.35.1", "1.36.0")
 # The image holds these of Debian's packages with their programs set aside, as Ubuntu's image has none of them.
+# Each maps to the package that it depends on.
 SET_ASIDE = {"awscli": "", "munge": "", "slurm-client": "munge", "slurmctld": "slurm-client", "slurmd": "munge"}
 SET_ASIDE_FOLDER = "/usr/lib/sandbox-packages"
 MODULE_LIST = f"usr/lib/modules/{DEFAULT_KERNEL}/modules.dep"
@@ -30,11 +31,13 @@ mode = "auto"
 
 
 @dataclass(frozen=True)
-class Package:
+class StandInPackage:
+    """A Debian package to build. A file whose content starts with `#!` is a program."""
+
     name: str
     version: str
     relations: Mapping[str, str] = field(default_factory=dict)
-    files: Mapping[str, str] = field(default_factory=dict)  # those that start with #! are programs
+    files: Mapping[str, str] = field(default_factory=dict)
     links: Mapping[str, str] = field(default_factory=dict)
     postinst: str = ""
 
@@ -43,35 +46,41 @@ class Package:
         return [path.removeprefix(f"{_UNITS}/") for path in self.files if path.startswith(_UNITS)]
 
 
-def catalogue() -> list[Package]:
+def catalogue() -> list[StandInPackage]:
+    """Return every package of the main repository, in every version."""
     return [
         *(package for version in DRIVER_VERSIONS for package in _driver(version)),
         *(_fabric_manager(version) for version in DRIVER_VERSIONS),
         *(package for version in TOOLKIT_VERSIONS for package in _toolkit(version)),
         *(package for version in DCGM_VERSIONS for package in _dcgm(version)),
         _exporter(EXPORTER_VERSION),
-        Package(
+        StandInPackage(
             f"linux-image-{NEW_KERNEL}",
             "7.0.0-1011",
             files={f"boot/vmlinuz-{NEW_KERNEL}": "", f"usr/lib/modules/{NEW_KERNEL}/build/Makefile": ""},
         ),
         *(_set_aside(name, depends) for name, depends in SET_ASIDE.items()),
-        Package("mlnx-tools", "24.10.1-1", files={"usr/bin/mlnx_qos": launcher("nics.mlnx_qos")}),
+        StandInPackage("mlnx-tools", "24.10.1-1", files={"usr/bin/mlnx_qos": launcher("nics.mlnx_qos")}),
     ]
 
 
-def kubernetes_catalogue() -> list[Package]:
-    """Services that only run. `bulkhead cluster up` plays the kubelet for each host whose own is running."""
+def kubernetes_catalogue() -> list[StandInPackage]:
+    """Return the packages of the Kubernetes repository, whose services run but do nothing.
 
-    def idle(name: str, version: str) -> Package:
+    `bulkhead cluster up` acts as the kubelet of each host on which this stand-in is running.
+    """
+
+    def idle(name: str, version: str) -> StandInPackage:
         program = {f"usr/bin/{name}": "#!/bin/sh\nexec sleep infinity\n"}
-        return Package(name, version, files=program | _unit(f"{name}.service", name, f"ExecStart=/usr/bin/{name}"))
+        return StandInPackage(
+            name, version, files=program | _unit(f"{name}.service", name, f"ExecStart=/usr/bin/{name}")
+        )
 
     return [idle("containerd", "1.6.20-1"), *(idle("kubelet", f"{version}-1.1") for version in KUBELET_VERSIONS)]
 
 
 def efa_installer(version: str) -> dict[str, str]:
-    """The files in AWS's tarball."""
+    """Return the files in the tarball of AWS's EFA installer."""
     return {
         "efa_installer.sh": '#!/bin/sh\nexec "$(dirname "$0")/install" "$@"\n',
         "install": launcher("nics.efa_installer", version),
@@ -79,35 +88,36 @@ def efa_installer(version: str) -> dict[str, str]:
     }
 
 
-def _set_aside(name: str, depends: str) -> Package:
-    """Installing it puts the real package's programs in their places."""
+def _set_aside(name: str, depends: str) -> StandInPackage:
+    """Return a package that, when installed, links the real package's programs into their places."""
     link = f'cd {SET_ASIDE_FOLDER}/{name} && for program in usr/*/*; do ln -sf "$PWD/$program" "/$program"; done'
-    return Package(name, "0-1", {"Depends": depends} if depends else {}, postinst=link)
+    return StandInPackage(name, "0-1", {"Depends": depends} if depends else {}, postinst=link)
 
 
-def _exactly(version: str, *names: str) -> dict[str, str]:
+def _depends_exactly(version: str, *names: str) -> dict[str, str]:
     return {"Depends": ", ".join(f"{name} (= {version})" for name in names)}
 
 
-def _unit(name: str, description: str, *settings: str, order: str = "") -> dict[str, str]:
-    head = ["[Unit]", f"Description={description}", *order.split(), "", f"[{name.rpartition('.')[2].title()}]"]
+def _unit(name: str, description: str, *settings: str, unit_settings: Sequence[str] = ()) -> dict[str, str]:
+    """Return the path and content of a unit file."""
+    head = ["[Unit]", f"Description={description}", *unit_settings, "", f"[{name.rpartition('.')[2].title()}]"]
     return {f"{_UNITS}/{name}": "\n".join([*head, *settings, "", "[Install]", "WantedBy=multi-user.target", ""])}
 
 
-def _driver(driver: str) -> Iterator[Package]:
+def _driver(driver: str) -> Iterator[StandInPackage]:
     version = f"{driver}-1"
-    yield Package("firmware-nvidia-gsp", version, files={f"usr/lib/firmware/nvidia/{driver}/gsp_ga10x.bin": ""})
+    yield StandInPackage("firmware-nvidia-gsp", version, files={f"usr/lib/firmware/nvidia/{driver}/gsp_ga10x.bin": ""})
     modules = {"open": "nvidia-kernel-open-dkms", "proprietary": "nvidia-kernel-dkms"}
     for flavour, name in modules.items():
         [other] = set(modules.values()) - {name}
-        relations = _exactly(version, "firmware-nvidia-gsp") | {"Conflicts": other}
+        relations = _depends_exactly(version, "firmware-nvidia-gsp") | {"Conflicts": other}
         files = {MODULE: f"{driver} {flavour}\n", f"{GUEST_FOLDER}/dkms": launcher("system.build_module", driver)}
-        yield Package(name, version, relations, files, postinst=f'[ "$1" != configure ] || /{GUEST_FOLDER}/dkms')
+        yield StandInPackage(name, version, relations, files, postinst=f'[ "$1" != configure ] || /{GUEST_FOLDER}/dkms')
     for name, link in (("libcuda1", f"{_LIBRARIES}/libcuda.so.1"), ("libnvidia-ml1", LIBRARY)):
         path = f"{link.removesuffix('1')}{driver}"
-        yield Package(name, version, files={path: ""}, links={link: path.rpartition("/")[2]})
-    relations = _exactly(version, "libcuda1", "libnvidia-ml1")
-    yield Package("nvidia-driver-cuda", version, relations, {"usr/bin/nvidia-smi": launcher("smi.main")})
+        yield StandInPackage(name, version, files={path: ""}, links={link: path.rpartition("/")[2]})
+    relations = _depends_exactly(version, "libcuda1", "libnvidia-ml1")
+    yield StandInPackage("nvidia-driver-cuda", version, relations, {"usr/bin/nvidia-smi": launcher("smi.main")})
     files = {
         "usr/bin/nvidia-persistenced": launcher("services.persistenced", driver),
         f"{GUEST_FOLDER}/persistenced-stopped": launcher("services.persistenced_stopped"),
@@ -120,11 +130,11 @@ def _driver(driver: str) -> Iterator[Package]:
         "ExecStart=/usr/bin/nvidia-persistenced --verbose",
         f"ExecStopPost=/{GUEST_FOLDER}/persistenced-stopped",
     )
-    yield Package("nvidia-persistenced", version, files=files | unit)
+    yield StandInPackage("nvidia-persistenced", version, files=files | unit)
 
 
-def _fabric_manager(driver: str) -> Package:
-    """Nothing ties it to the driver's packages, which is how the two get out of step."""
+def _fabric_manager(driver: str) -> StandInPackage:
+    """Return Fabric Manager's package. Nothing ties it to the driver's packages, so the two can get out of step."""
     branch = int(driver.partition(".")[0])
     configuration = "usr/share/nvidia/nvswitch/fabricmanager.cfg"
     files = {"usr/bin/nv-fabricmanager": launcher("services.fabric_manager", driver), configuration: "FABRIC_MODE=0\n"}
@@ -137,23 +147,25 @@ def _fabric_manager(driver: str) -> Package:
     )
     # NVIDIA dropped the branch from the name at 580.
     if branch < 580:
-        return Package(
+        return StandInPackage(
             f"nvidia-fabricmanager-{branch}", f"{driver}-1", {"Conflicts": "nvidia-fabricmanager"}, files | unit
         )
-    return Package("nvidia-fabricmanager", f"{driver}-1", {"Conflicts": "nvidia-fabricmanager-570"}, files | unit)
+    return StandInPackage(
+        "nvidia-fabricmanager", f"{driver}-1", {"Conflicts": "nvidia-fabricmanager-570"}, files | unit
+    )
 
 
-def _toolkit(toolkit: str) -> Iterator[Package]:
+def _toolkit(toolkit: str) -> Iterator[StandInPackage]:
     version = f"{toolkit}-1"
-    yield Package("libnvidia-container1", version)
-    yield Package("libnvidia-container-tools", version, _exactly(version, "libnvidia-container1"))
+    yield StandInPackage("libnvidia-container1", version)
+    yield StandInPackage("libnvidia-container-tools", version, _depends_exactly(version, "libnvidia-container1"))
     service = _unit(
         "nvidia-cdi-refresh.service",
         "Refresh NVIDIA CDI specification file",
         "Type=oneshot",
         f"ExecCondition=/usr/bin/grep -qE '/nvidia.ko{':' if toolkit == '1.18.1' else ''}' /{MODULE_LIST}",
         "ExecStart=/usr/bin/nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml",
-        order="ConditionPathExists=/usr/bin/nvidia-smi",
+        unit_settings=["ConditionPathExists=/usr/bin/nvidia-smi"],
     )
     trigger = _unit(
         "nvidia-cdi-refresh.path",
@@ -164,26 +176,26 @@ def _toolkit(toolkit: str) -> Iterator[Package]:
     files = {"usr/bin/nvidia-ctk": launcher("toolkit.main", toolkit)}
     settings = "/etc/nvidia-container-runtime/config.toml"
     generate = f"[ -e {settings} ] || install -D -m 644 /dev/stdin {settings} <<END\n{_RUNTIME_SETTINGS}END"
-    yield Package("nvidia-container-toolkit-base", version, files=files | service | trigger, postinst=generate)
-    relations = _exactly(version, "nvidia-container-toolkit-base", "libnvidia-container-tools")
-    yield Package("nvidia-container-toolkit", version, relations)
+    yield StandInPackage("nvidia-container-toolkit-base", version, files=files | service | trigger, postinst=generate)
+    relations = _depends_exactly(version, "nvidia-container-toolkit-base", "libnvidia-container-tools")
+    yield StandInPackage("nvidia-container-toolkit", version, relations)
 
 
-def _dcgm(dcgm: str) -> Iterator[Package]:
+def _dcgm(dcgm: str) -> Iterator[StandInPackage]:
     version, core = f"1:{dcgm}-1", "datacenter-gpu-manager-4-core"
     files = {
         "usr/bin/nv-hostengine": launcher("services.host_engine", dcgm),
         "usr/bin/dcgmi": launcher("services.dcgmi", dcgm),
     }
     start = "ExecStart=/usr/bin/nv-hostengine -n --service-account nvidia-dcgm"
-    yield Package(
+    yield StandInPackage(
         core, version, files=files | _unit("nvidia-dcgm.service", "NVIDIA DCGM service", start, "Restart=on-abort")
     )
     for part in ("proprietary", "cuda12", "cuda13"):
-        yield Package(f"datacenter-gpu-manager-4-{part}", version, _exactly(version, core))
+        yield StandInPackage(f"datacenter-gpu-manager-4-{part}", version, _depends_exactly(version, core))
 
 
-def _exporter(exporter: str) -> Package:
+def _exporter(exporter: str) -> StandInPackage:
     counters = "etc/dcgm-exporter/default-counters.csv"
     files = {
         "usr/bin/dcgm-exporter": launcher("services.exporter", exporter),
@@ -196,7 +208,7 @@ def _exporter(exporter: str) -> Package:
         "StandardOutput=append:/var/log/dcgm-exporter.log",
         "StandardError=append:/var/log/dcgm-exporter.log",
         "Restart=on-abort",
-        order="Wants=nvidia-dcgm.service After=nvidia-dcgm.service",
+        unit_settings=["Wants=nvidia-dcgm.service", "After=nvidia-dcgm.service"],
     )
     relations = {"Depends": "datacenter-gpu-manager-4-core"}
-    return Package("datacenter-gpu-manager-exporter", f"{exporter}-1", relations, files | unit)
+    return StandInPackage("datacenter-gpu-manager-exporter", f"{exporter}-1", relations, files | unit)

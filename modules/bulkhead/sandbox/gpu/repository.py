@@ -1,4 +1,4 @@
-"""Builds the signed, flat apt repository of stand-in packages, laid out like NVIDIA's debian12/x86_64 folder."""
+"""The signed, flat apt repository of stand-in packages, laid out like NVIDIA's debian12/x86_64 folder."""
 
 import hashlib
 import io
@@ -17,18 +17,18 @@ from bulkhead import folders, processes
 from bulkhead.errors import BulkheadError
 from bulkhead.files import write_atomically
 from bulkhead.sandbox.gpu import packages
-from bulkhead.sandbox.gpu.packages import Package
+from bulkhead.sandbox.gpu.packages import StandInPackage
 
-KEY = "3bf863cc.pub"  # the name under which NVIDIA publishes its own
+KEY = "3bf863cc.pub"  # NVIDIA publishes its own key under this name.
 ECR_PROVIDER = b"#!/bin/sh\nexit 1\n"
 
-# One time for every file, so that systemd does not take an upgraded unit for a changed one.
+# Every file has this time, so that systemd does not take an upgraded unit for a changed one.
 _EPOCH = 1_750_000_000
 _DEBIAN_PACKAGE_OF = {"dpkg-deb": "dpkg", "gpg": "gpg", "gpg-agent": "gpg-agent", "gpgconf": "gpgconf"}
 
 
 def build() -> Path:
-    """The folder to serve. It is built once for each content, whoever asks at the same time."""
+    """Build the repository unless the cache has one with this content, and return its folder."""
     catalogue, kubernetes = packages.catalogue(), packages.kubernetes_catalogue()
     installers = {version: packages.efa_installer(version) for version in packages.EFA_VERSIONS}
     recipe = repr((catalogue, kubernetes, installers)).encode()
@@ -58,7 +58,7 @@ def build() -> Path:
     return folder
 
 
-def _build_repository(folder: Path, catalogue: list[Package], origin: str, gpg: Sequence[str]) -> None:
+def _build_repository(folder: Path, catalogue: list[StandInPackage], origin: str, gpg: Sequence[str]) -> None:
     index = "\n".join(_build_package(package, folder) for package in catalogue).encode()
     write_atomically(folder / "Packages", index, mode=0o644)
     release = (
@@ -80,8 +80,8 @@ def _mode(content: str) -> int:
     return 0o755 if content.startswith("#!") else 0o644
 
 
-def _build_package(package: Package, folder: Path) -> str:
-    """Returns its entry in the index."""
+def _build_package(package: StandInPackage, folder: Path) -> str:
+    """Build the package in the folder, and return its entry in the index."""
     fields = {
         "Package": package.name,
         "Version": package.version,

@@ -1,6 +1,7 @@
-"""The supervisor: process 1 of new PID and mount namespaces, and the only holder of the network's.
+"""The supervisor, which runs a sandbox's hosts and their network.
 
-However it ends, the kernel ends every host with it, and their mounts and links.
+It is process 1 of new PID and mount namespaces, and the only holder of the network namespaces. So however it ends,
+the kernel ends every host with it, and removes their mounts and links.
 """
 
 import itertools
@@ -12,54 +13,58 @@ from pathlib import Path
 from bulkhead.errors import BulkheadError
 from bulkhead.estate.model import Estate
 from bulkhead.sandbox.folder import SandboxFolder
-from bulkhead.sandbox.hosts import requests
-from bulkhead.sandbox.hosts.container import Container, run
+from bulkhead.sandbox.hosts import control_socket
+from bulkhead.sandbox.hosts.container import Container, run_checked
 from bulkhead.sandbox.hosts.folder import HostsFolder
-from bulkhead.sandbox.network.following import Follower
+from bulkhead.sandbox.network.follower import CloudFollower
 from bulkhead.sandbox.network.network import RunningNetwork
-from bulkhead.sandbox.services.authority import Authority
+from bulkhead.sandbox.services.authority import CertificateAuthority
 from bulkhead.sandbox.services.listeners import Listeners
-from bulkhead.sandbox.services.ports import Ports
+from bulkhead.sandbox.services.ports import ServicePorts
 
-_REPOSITORY = Path("/run/repository")
+_REPOSITORY_LINK = Path("/run/repository")
+_TICK_SECONDS = 0.1
 
 
 def _start_network(folder: HostsFolder) -> RunningNetwork:
+    """Build the network that the cloud describes, keep it up to date, and start to answer commands."""
     sandbox, network = SandboxFolder(folder.path.parent), RunningNetwork()
-    ports, listeners = Ports(sandbox, Authority(folder.authority), _REPOSITORY), Listeners(network.borrow)
+    ports = ServicePorts(sandbox, CertificateAuthority(folder.authority_key), _REPOSITORY_LINK)
+    listeners = Listeners(network.borrow)
 
     def apply(estate: Estate) -> None:
         network.apply(estate)
-        listeners.apply(ports.of(estate.network))
+        listeners.apply(ports.handlers(estate.network))
 
-    follower = Follower(sandbox, folder.record().region, apply)
+    follower = CloudFollower(sandbox, folder.read_record().region, apply)
     follower.start()
-    follower.settle()
-    requests.serve(folder, network, follower)
+    follower.wait_until_current()
+    control_socket.serve(folder, network, follower)
     return network
 
 
 def supervise(folder: HostsFolder) -> None:
+    """Run a container for each machine in the folder's record, for as long as the record exists."""
     if os.getpid() != 1:
         raise BulkheadError("the supervisor runs only in namespaces of its own; use `bulkhead fleet up`")
-    run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run")  # out of sight of the machine's systemd
+    run_checked("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run")  # This hides the machine's own systemd.
     network = _start_network(folder)
     containers: dict[str, Container] = {}
-    numbers, seen = itertools.count(), 0
+    numbers, applied_mtime = itertools.count(), 0
     while folder.record_file.exists():
-        if seen != (seen := folder.record_file.stat().st_mtime_ns):
-            record = folder.record()
-            _REPOSITORY.unlink(missing_ok=True)
-            _REPOSITORY.symlink_to(record.repository)
-            for gone in containers.keys() - {machine.id for machine in record.machines}:
-                containers.pop(gone).remove()
+        if (mtime := folder.record_file.stat().st_mtime_ns) != applied_mtime:
+            applied_mtime, record = mtime, folder.read_record()
+            _REPOSITORY_LINK.unlink(missing_ok=True)
+            _REPOSITORY_LINK.symlink_to(record.repository)
+            for removed in containers.keys() - {machine.id for machine in record.machines}:
+                containers.pop(removed).remove()
             for machine in record.machines:
                 if machine.id not in containers:
                     containers[machine.id] = Container(folder, machine, network, next(numbers))
-                containers[machine.id].switch_on()
+                containers[machine.id].power_on()
         for container in containers.values():
-            container.tend()
-        time.sleep(0.1)
+            container.reconcile()
+        time.sleep(_TICK_SECONDS)
 
 
 if __name__ == "__main__":

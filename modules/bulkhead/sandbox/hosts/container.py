@@ -1,4 +1,4 @@
-"""One running host: its disk, its place in the network, and its systemd. Only the supervisor makes these."""
+"""One running host: its disk, its place in the network, and its systemd. Only the supervisor uses this module."""
 
 import logging
 import os
@@ -11,79 +11,100 @@ from bulkhead.errors import BulkheadError
 from bulkhead.estate.network import Interface
 from bulkhead.sandbox.hosts import cgroups, first_boot
 from bulkhead.sandbox.hosts.folder import HostsFolder, Machine
-from bulkhead.sandbox.network.namespaces import Namespace
+from bulkhead.sandbox.network.namespaces import NetworkNamespace
 from bulkhead.sandbox.network.network import RunningNetwork
-from bulkhead.sandbox.services.authority import Authority
+from bulkhead.sandbox.services.authority import CertificateAuthority
 
-_REBOOT = 133  # how systemd-nspawn asks to be started again
-_JOIN = 'while [ "$1" != -- ]; do echo $$ > "$1" || exit; shift; done; shift; exec "$@"'
-# nspawn mounts the devices tree read-only. What a host sees of it is its own cgroup, and nothing of the machine's.
-_BOOT_WITH_DEVICES_TREE = [
+_REBOOT_STATUS = 133  # systemd-nspawn exits with this status to ask to be started again.
+# This script joins each cgroup that is named before `--`, and then runs the command that follows.
+_JOIN_CGROUPS = 'while [ "$1" != -- ]; do echo $$ > "$1" || exit; shift; done; shift; exec "$@"'
+_NSPAWN = (
+    "systemd-nspawn",
+    "--quiet",
+    "--register=no",
+    "--keep-unit",
+    "--console=read-only",
+    "--resolv-conf=off",
+    "--timezone=off",
+    "--link-journal=no",
+    "--settings=no",
+    "--capability=CAP_NET_ADMIN",  # A host manages its own routes.
+    "--system-call-filter=bpf",  # systemd limits a unit's addresses with BPF, and on cgroup v2 also its devices.
+)
+# nspawn mounts the devices hierarchy read-only. Remounting it gives a host its own cgroup, and none of the machine's.
+_BOOT_WITH_DEVICES_HIERARCHY = (
     "--kill-signal=SIGRTMIN+3",
     *("sh", "-c", "mount -n -o remount,bind,rw /sys/fs/cgroup/devices && exec /lib/systemd/systemd"),
-]
+)
 
 log = logging.getLogger(__name__)
 
 
-def run(*command: str | Path) -> None:
+def run_checked(*command: str | Path) -> None:
+    """Run a command, and raise an error with its last words if it fails."""
     if (done := processes.run(command, environment={"PATH": os.environ["PATH"]})).returncode:
         raise BulkheadError(f"{' '.join(map(str, command))}: {processes.last_words(done)}")
 
 
 class Container:
-    """It runs while its instance does."""
+    """The systemd-nspawn container of one machine, which runs while the machine's instance does."""
 
     def __init__(self, folder: HostsFolder, machine: Machine, network: RunningNetwork, number: int) -> None:
         self._folder, self._machine, self._network = folder, machine, network
-        self._home, self._cgroup = folder.of(machine), f"{folder.tag}/{machine.id}"
-        self._run = Path(f"/run/host{number}")
-        self._booted: tuple[subprocess.Popen[bytes], Namespace] | None = None
-        self._switched_on = False
+        self._home, self._cgroup = folder.machine_folder(machine), f"{folder.tag}/{machine.id}"
+        self._mounts = Path(f"/run/host{number}")
+        self._booted: tuple[subprocess.Popen[bytes], NetworkNamespace] | None = None
+        self._powered_on = False
 
-    def switch_on(self) -> None:
-        self._switched_on = True
+    def power_on(self) -> None:
+        self._powered_on = True
 
-    def tend(self) -> None:
-        """A host that reboots is started again. One that powers off stays off, until its instance is next started."""
+    def reconcile(self) -> None:
+        """Boot or shut down the host, to match its instance.
+
+        A host that reboots is started again. One that powers itself off stays off until its instance is next started.
+        """
         interface = self._network.interface_of(self._machine.id, self._machine.address)
         if self._booted:
             nspawn, namespace = self._booted
-            if not (interface and self._network.holds(interface.id, namespace)):
+            if not (interface and self._network.is_connected(interface.id, namespace)):
                 self._shut_down()
             elif (status := nspawn.poll()) is not None:
                 self._shut_down()
-                self._switched_on = status == _REBOOT
+                self._powered_on = status == _REBOOT_STATUS
         if not interface:
-            self._switched_on = True
-        elif self._switched_on and not self._booted:
+            self._powered_on = True
+        elif self._powered_on and not self._booted:
             self._boot(interface)
 
     def remove(self) -> None:
+        """Shut the host down, and delete its disk."""
         self._shut_down()
-        if self._run.exists():
-            run("umount", self._run / "root")
+        if self._mounts.exists():
+            run_checked("umount", self._mounts / "root")
         shutil.rmtree(self._home, ignore_errors=True)
 
     def _boot(self, interface: Interface) -> None:
-        if not self._run.exists():
-            first_boot.configure(self._home / "disk", interface.subnet.vpc, Authority(self._folder.authority))
-            self._mount()
+        if not self._mounts.exists():
+            authority = CertificateAuthority(self._folder.authority_key)
+            first_boot.configure(self._home / "disk", interface.subnet.vpc, authority)
+            self._mount_disk()
         try:
             namespace = self._network.borrow(interface.id, renewed=True)
-        except BulkheadError as error:  # its instance may have stopped this moment
-            log.warning("%s could not be plugged in: %s", self._machine.name, error)
+        except BulkheadError as error:  # Its instance may have stopped a moment ago.
+            log.warning("%s could not be connected to the network: %s", self._machine.name, error)
             return
-        nspawn = ["systemd-nspawn", "--quiet", "--register=no", "--keep-unit", "--console=read-only"]
-        nspawn += [f"--directory={self._run / 'root'}", f"--network-namespace-path={namespace.path}"]
-        nspawn += [f"--machine={self._machine.id}", f"--hostname={self._machine.name}"]
-        nspawn += ["--resolv-conf=off", "--timezone=off", "--link-journal=no", "--settings=no"]
-        nspawn += ["--capability=CAP_NET_ADMIN"]  # for its own routes
-        nspawn += ["--system-call-filter=bpf"]  # for a unit's limits on addresses, and on cgroup v2 on devices
-        nspawn += _BOOT_WITH_DEVICES_TREE if cgroups.has_devices_tree() else ["--boot"]
+        nspawn = [
+            *_NSPAWN,
+            f"--directory={self._mounts / 'root'}",
+            f"--network-namespace-path={namespace.path}",
+            f"--machine={self._machine.id}",
+            f"--hostname={self._machine.name}",
+            *(_BOOT_WITH_DEVICES_HIERARCHY if cgroups.has_devices_hierarchy() else ["--boot"]),
+        ]
         with (self._home / "console.log").open("wb") as console:
             process = processes.start(
-                ["sh", "-c", _JOIN, "sh", *cgroups.make(self._cgroup), "--", *nspawn],
+                ["sh", "-c", _JOIN_CGROUPS, "sh", *cgroups.create(self._cgroup), "--", *nspawn],
                 environment={"PATH": os.environ["PATH"], "SYSTEMD_NSPAWN_API_VFS_WRITABLE": "network"},
                 stdout=console,
                 stderr=console,
@@ -93,21 +114,23 @@ class Container:
     def _shut_down(self) -> None:
         if self._booted:
             (nspawn, namespace), self._booted = self._booted, None
-            nspawn.terminate()  # in good order
+            nspawn.terminate()  # nspawn turns this signal into an orderly shutdown.
             nspawn.wait()
             namespace.close()
             cgroups.remove(self._cgroup)
 
-    def _mount(self) -> None:
-        shutil.rmtree(self._home / "work", ignore_errors=True)  # a volatile overlay marks it as used
+    def _mount_disk(self) -> None:
+        """Mount the host's disk over the shared image. The overlay is volatile, which makes it skip every fsync."""
+        shutil.rmtree(self._home / "work", ignore_errors=True)  # A volatile overlay refuses a used work folder.
         (self._home / "work").mkdir()
-        (self._run / "root").mkdir(parents=True)
+        (self._mounts / "root").mkdir(parents=True)
         layers = {
             "lowerdir": Path(self._machine.image),
             "upperdir": self._home / "disk",
             "workdir": self._home / "work",
         }
-        for option, target in layers.items():  # linked, as a comma or a colon in a path would end the option
-            (self._run / option).symlink_to(target)
-        options = ",".join(f"{option}={self._run / option}" for option in layers)
-        run("mount", "-t", "overlay", "-o", f"volatile,{options}", "overlay", self._run / "root")
+        # The options name links, because a comma or a colon in a real path would end an option.
+        for option, folder in layers.items():
+            (self._mounts / option).symlink_to(folder)
+        options = ",".join(f"{option}={self._mounts / option}" for option in layers)
+        run_checked("mount", "-t", "overlay", "-o", f"volatile,{options}", "overlay", self._mounts / "root")

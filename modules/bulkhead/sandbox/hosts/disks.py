@@ -1,4 +1,4 @@
-"""A new host's disk: what cloud-init and the instance's hardware would give it."""
+"""A host's disk, which starts with what cloud-init and the instance's hardware would give it."""
 
 import shutil
 from pathlib import Path
@@ -10,14 +10,15 @@ from bulkhead.sandbox.gpu import hardware, repository
 from bulkhead.sandbox.hosts import image
 
 HOST_KEY = "etc/ssh/ssh_host_ed25519_key"
-_WITH_NVSWITCH = ("p4d", "p5", "p6")
+_FAMILIES_WITH_NVSWITCH = ("p4d", "p5", "p6")
 
 
 def create(disk: Path, instance: Instance, login_key: str, packages: Path) -> None:
+    """Create the disk of a new host, with its GPUs, its name, its host key and the key that may log in."""
     draft = disk.with_suffix(".draft")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
-    nvswitch = instance.type.startswith(_WITH_NVSWITCH) and instance.gpus > 1
+    nvswitch = instance.type.startswith(_FAMILIES_WITH_NVSWITCH) and instance.gpus > 1
     # The stacks give no instance an EFA interface, whatever its type could have.
     hardware.install(draft, name=instance.name, model=instance.model, gpus=instance.gpus, nvswitch=nvswitch, efa=False)
     update(draft, packages)
@@ -29,7 +30,8 @@ def create(disk: Path, instance: Instance, login_key: str, packages: Path) -> No
         (home / ".ssh/authorized_keys", login_key),
     ):
         write_atomically(path, f"{text}\n", mode=0o644)
-    for path in (draft, *draft.rglob("*")):  # each hides the image's mode, which must not depend on the umask
+    # An overlay shows a folder with the disk's mode and not the image's, so that must not depend on the umask.
+    for path in (draft, *draft.rglob("*")):
         if path.is_dir() and not path.is_symlink():
             path.chmod(0o755)
     for path in (home, *home.rglob("*")):

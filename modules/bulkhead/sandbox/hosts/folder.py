@@ -1,4 +1,4 @@
-"""What the hosts keep on disk."""
+"""The files in which a sandbox keeps its hosts."""
 
 import hashlib
 import json
@@ -13,30 +13,38 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Machine:
+    """The host that stands in for one GPU instance."""
+
     id: str
-    """Its instance's. A replaced instance is a new machine."""
+    """This is the instance's ID, so a replaced instance gets a new machine."""
     name: str
     address: str
     image: str
+    """The machine's disk holds only its changes to the image in this folder."""
 
 
 @dataclass(frozen=True)
-class Record:
+class HostsRecord:
+    """The contents of `hosts.json`, which tells the supervisor what to run."""
+
     region: str
     platform: str
-    """The account from whose runner the hosts are reached."""
+    """The hosts are reached from the runner in this account."""
     repository: str
+    """The stand-in apt repository is served from this folder."""
     machines: tuple[Machine, ...]
     format: int = FORMAT_VERSION
 
 
 @dataclass(frozen=True)
 class HostsFolder:
+    """The folder `hosts` of a sandbox."""
+
     path: Path
 
     @property
     def tag(self) -> str:
-        """Tells this folder's cgroups and SSH sockets from another home's."""
+        """Return a name that tells this folder's cgroups from those of another sandbox."""
         return f"bulkhead-{hashlib.sha256(bytes(self.path)).hexdigest()[:12]}"
 
     @property
@@ -53,29 +61,30 @@ class HostsFolder:
 
     @property
     def key(self) -> Path:
+        """Return the private key that logs in to every host."""
         return self.path / "id_ed25519"
 
     @property
-    def authority(self) -> Path:
-        """The key that signs the certificates of what answers in the network."""
+    def authority_key(self) -> Path:
+        """Return the key that signs the certificates of the services in the network."""
         return self.path / "authority.pem"
 
     @property
     def known_hosts(self) -> Path:
         return self.path / "known_hosts"
 
-    def of(self, machine: Machine) -> Path:
-        """Holds `disk`, which is what the machine has written over the image, and `console.log`."""
+    def machine_folder(self, machine: Machine) -> Path:
+        """Return the folder with the machine's `disk` and `console.log`."""
         return self.path / "machines" / machine.id
 
-    def record(self) -> Record:
+    def read_record(self) -> HostsRecord:
         try:
             fields = json.loads(self.record_file.read_bytes())
             if fields["format"] > FORMAT_VERSION:
                 raise BulkheadError(f"{self.path} was made by a newer Bulkhead; upgrade bulkhead-lab")
-            return Record(**fields | {"machines": tuple(Machine(**each) for each in fields["machines"])})
+            return HostsRecord(**fields | {"machines": tuple(Machine(**machine) for machine in fields["machines"])})
         except (ValueError, KeyError, TypeError) as error:
             raise BulkheadError(f"{self.record_file} is damaged ({error}); run `bulkhead fleet down`") from None
 
-    def write_record(self, record: Record) -> None:
+    def write_record(self, record: HostsRecord) -> None:
         write_atomically(self.record_file, json.dumps(asdict(record), indent=2))

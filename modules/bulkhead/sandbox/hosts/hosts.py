@@ -1,4 +1,4 @@
-"""A sandbox's hosts, from the outside: start them, reach them, and remove every trace of them."""
+"""A sandbox's hosts, as commands see them from outside the supervisor."""
 
 import hashlib
 import shlex
@@ -6,7 +6,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -22,19 +21,22 @@ from bulkhead.fleet.inventory import Access
 from bulkhead.sandbox import needs
 from bulkhead.sandbox.gpu import repository
 from bulkhead.sandbox.hosts import cgroups, connect, disks, image
-from bulkhead.sandbox.hosts.folder import HostsFolder, Machine, Record
-from bulkhead.sandbox.network.names import PACKAGES
-from bulkhead.sandbox.network.namespaces import Namespace
+from bulkhead.sandbox.hosts.folder import HostsFolder, HostsRecord, Machine
+from bulkhead.sandbox.network.dns_records import PACKAGE_MIRROR
+from bulkhead.sandbox.network.namespaces import NetworkNamespace
+from bulkhead.waiting import wait_until
 
-MOST_HOSTS = 100
-_MARK = "BULKHEAD_HOSTS"
-_BOOT_SECONDS = 180
+MAX_HOSTS = 100
+_SUPERVISOR_VARIABLE = "BULKHEAD_HOSTS"  # A later command finds the supervisor by this variable in its environment.
+_BOOT_TIMEOUT = 180
 
 
 class Hosts:
+    """The hosts of the sandbox in a folder, to start, to reach and to remove."""
+
     def __init__(self, sandbox: Path) -> None:
         self.folder = HostsFolder(sandbox / "hosts")
-        self._turning = FileLock(f"{sandbox}.hosts.lock")
+        self._lock = FileLock(f"{sandbox}.hosts.lock")
 
     def running(self) -> bool:
         with suppress(OSError), connect.reach(str(self.folder.socket)):
@@ -42,35 +44,41 @@ class Hosts:
         return False
 
     def up(self, instances: Sequence[Instance], region: str, platform: str, notice: Callable[[str], None]) -> None:
-        """One host for each instance and no other. Those that exist keep their disks, and run on if they run."""
-        if len(instances) > MOST_HOSTS:
-            raise InputError(f"a sandbox runs up to {MOST_HOSTS} hosts, and the lab has {len(instances)} GPU instances")
+        """Run one host for each instance, remove any other, and wait until each accepts logins.
+
+        A host that exists keeps its disk, and one that is running is left running.
+        """
+        if len(instances) > MAX_HOSTS:
+            raise InputError(f"a sandbox runs up to {MAX_HOSTS} hosts, and the lab has {len(instances)} GPU instances")
         needs.require()
-        base, packages = image.build(notice), repository.build()
-        with self._turning:
+        current_image, packages = image.build(notice), repository.build()
+        with self._lock:
             self.folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            earlier = self.folder.record() if self.folder.record_file.exists() else None
-            if earlier and (earlier.region, earlier.repository) != (region, str(packages)):
-                self._end()  # a host takes a new simulator and repository only while it is stopped
-            images = {each.id: each.image for each in (earlier.machines if earlier else ())}
-            machines = tuple(self._prepare(each, Path(images.get(each.id, base)), base, packages) for each in instances)
-            own = ((each.id, self.folder.of(each) / "disk" / disks.HOST_KEY) for each in machines)
-            write_atomically(self.folder.known_hosts, "".join(f"{it} {keys.ensure(key)}\n" for it, key in own))
-            self.folder.write_record(Record(region, platform, str(packages), machines))
+            previous = self.folder.read_record() if self.folder.record_file.exists() else None
+            if previous and (previous.region, previous.repository) != (region, str(packages)):
+                self._kill_supervisor()  # A host takes a new simulator and repository only while it is stopped.
+            images = {machine.id: Path(machine.image) for machine in (previous.machines if previous else ())}
+            machines = tuple(
+                self._prepare(instance, images.get(instance.id, current_image), current_image, packages)
+                for instance in instances
+            )
+            self._write_known_hosts(machines)
+            self.folder.write_record(HostsRecord(region, platform, str(packages), machines))
             if running := self.running():
                 self.settle()
-            self._await(machines, None if running else self._launch())
+            self._wait_for_boot(machines, None if running else self._start_supervisor())
 
     def stop(self) -> None:
-        """As at a power cut. The disks stay."""
+        """Stop the hosts as a power cut would, and keep their disks."""
         if self.folder.path.exists():
-            with self._turning:
-                self._end()
+            with self._lock:
+                self._kill_supervisor()
 
     def down(self) -> None:
+        """Remove the hosts with their disks and cgroups, also after the supervisor has crashed."""
         if self.folder.path.exists() or cgroups.exists(self.folder.tag):
-            with self._turning:
-                self._end()
+            with self._lock:
+                self._kill_supervisor()
                 with suppress(FileNotFoundError):
                     shutil.rmtree(self.folder.path)
 
@@ -78,21 +86,23 @@ class Hosts:
         """Wait until the network has caught up with the cloud."""
         self._ask("settle")
 
-    def borrow(self, place: str) -> Namespace:
-        return Namespace(*self._ask(f"borrow {place}"))
+    def borrow(self, place: str) -> NetworkNamespace:
+        """Return the namespace of a place in the network, as `RunningNetwork.borrow` does. The caller closes it."""
+        return NetworkNamespace(*self._ask(f"borrow {place}"))
 
     def _ask(self, request: str) -> list[int]:
         try:
             return connect.ask(str(self.folder.socket), request)
-        except (connect.RefusedError, OSError) as error:
+        except (connect.SupervisorError, OSError) as error:
             raise BulkheadError(f"{error}; see {self.folder.log}") from None
 
     def access(self) -> Access:
+        """Return how to log in to the hosts, with the role variables that point them at the stand-in packages."""
         if not self.running():
             needs.require()
             raise BulkheadError("the sandbox's hosts are not running; start them with `bulkhead fleet up`")
         proxy = shlex.join([sys.executable, "-IS", connect.__file__, str(self.folder.socket)]).replace("%", "%%")
-        packages = f"http://{PACKAGES}"
+        packages = f"http://{PACKAGE_MIRROR}"
         return Access(
             user=image.USER,
             key=self.folder.key,
@@ -109,52 +119,67 @@ class Hosts:
             },
         )
 
-    def _prepare(self, instance: Instance, its_image: Path, current_image: Path, packages: Path) -> Machine:
-        machine = Machine(instance.id, instance.name, instance.address, str(its_image))
-        if not its_image.exists():  # the cache was emptied, and a disk is nothing without what lay under it
-            shutil.rmtree(self.folder.of(machine), ignore_errors=True)
+    def _prepare(self, instance: Instance, own_image: Path, current_image: Path, packages: Path) -> Machine:
+        """Return the instance's machine, and create its disk if it has none."""
+        machine = Machine(instance.id, instance.name, instance.address, str(own_image))
+        if not own_image.exists():  # The cache was emptied, and a disk is useless without its image.
+            shutil.rmtree(self.folder.machine_folder(machine), ignore_errors=True)
             return self._prepare(instance, current_image, current_image, packages)
-        if not (disk := self.folder.of(machine) / "disk").exists():
-            disks.create(disk, instance, keys.ensure(self.folder.key), packages)
+        if not self._disk(machine).exists():
+            disks.create(self._disk(machine), instance, keys.ensure(self.folder.key), packages)
         return machine
 
-    def _launch(self) -> subprocess.Popen[bytes]:
-        self._end()
-        record = self.folder.record()
+    def _disk(self, machine: Machine) -> Path:
+        return self.folder.machine_folder(machine) / "disk"
+
+    def _write_known_hosts(self, machines: Sequence[Machine]) -> None:
+        lines = (f"{machine.id} {keys.ensure(self._disk(machine) / disks.HOST_KEY)}\n" for machine in machines)
+        write_atomically(self.folder.known_hosts, "".join(lines))
+
+    def _start_supervisor(self) -> subprocess.Popen[bytes]:
+        self._kill_supervisor()
+        record = self.folder.read_record()
         for machine in record.machines:
-            disks.update(self.folder.of(machine) / "disk", Path(record.repository))
+            disks.update(self._disk(machine), Path(record.repository))
         with self.folder.log.open("wb") as log:
             return processes.start(
                 [*needs.NAMESPACES, sys.executable, "-Pm", __package__, self.folder.path],
-                environment={"PATH": needs.search_path(), _MARK: str(self.folder.path)},
+                environment={"PATH": needs.search_path(), _SUPERVISOR_VARIABLE: str(self.folder.path)},
                 cwd="/",
                 stdout=log,
                 stderr=log,
             )
 
-    def _await(self, machines: Sequence[Machine], starting: subprocess.Popen[bytes] | None) -> None:
-        deadline = time.monotonic() + _BOOT_SECONDS
-        for machine in machines:
-            while not self._answers(machine):
-                if not (starting.poll() is None if starting else self.running()):
-                    raise BulkheadError(f"the hosts did not start: {_last_line(self.folder.log)}")
-                if time.monotonic() > deadline:
-                    console = self.folder.of(machine) / "console.log"
-                    raise BulkheadError(f"{machine.name} did not boot. {console} ends: {_last_line(console)}")
-                time.sleep(0.2)
+    def _wait_for_boot(self, machines: Sequence[Machine], new_supervisor: subprocess.Popen[bytes] | None) -> None:
+        booting = list(machines)
 
-    def _answers(self, machine: Machine) -> bool:
-        """Whatever the routes and rules say. One whose instance is stopped is not waited for."""
+        def all_booted() -> bool:
+            while booting and self._has_booted(booting[0]):
+                del booting[0]
+            if booting and not (new_supervisor.poll() is None if new_supervisor else self.running()):
+                raise BulkheadError(f"the hosts did not start: {_last_line(self.folder.log)}")
+            return not booting
+
+        if not wait_until(all_booted, timeout=_BOOT_TIMEOUT):
+            console = self.folder.machine_folder(booting[0]) / "console.log"
+            raise BulkheadError(f"{booting[0].name} did not boot. {console} ends: {_last_line(console)}")
+
+    def _has_booted(self, machine: Machine) -> bool:
+        """Return whether the host's sshd answers, or its instance is stopped, so that there is nothing to wait for.
+
+        The connection comes from the host itself, so no route or rule can block it.
+        """
         try:
-            [connection] = connect.ask(str(self.folder.socket), f"from-itself {machine.id} {machine.address} 22")
-            with socket.socket(fileno=connection) as it:
-                it.settimeout(10)
-                return it.recv(4) == b"SSH-"
-        except (connect.RefusedError, OSError) as error:
+            [descriptor] = connect.ask(str(self.folder.socket), f"from-itself {machine.id} {machine.address} 22")
+            with socket.socket(fileno=descriptor) as connection:
+                connection.settimeout(10)
+                return connection.recv(4) == b"SSH-"
+        except (connect.SupervisorError, OSError) as error:
             return str(error) == connect.NOT_RUNNING
 
-    def _end(self) -> None:
-        processes.kill_marked(_MARK, str(self.folder.path))  # process 1 of a namespace is deaf to gentler signals
+    def _kill_supervisor(self) -> None:
+        # Process 1 of a namespace ignores every gentler signal.
+        processes.kill_marked(_SUPERVISOR_VARIABLE, str(self.folder.path))
         cgroups.remove(self.folder.tag)
 
 

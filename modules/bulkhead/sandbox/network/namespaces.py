@@ -15,41 +15,48 @@ from bulkhead import processes
 from bulkhead.errors import BulkheadError
 from bulkhead.sandbox import needs
 
-_NETWORK = 0x40000000  # CLONE_NEWNET
-_THIS_THREADS = "/proc/thread-self/ns/net"
-# A new namespace would inherit these from the machine.
-_OFF = [f"ipv4/conf/{scope}/{name}" for scope in ("all", "default") for name in ("rp_filter", "send_redirects")]
+_CLONE_NEWNET = 0x40000000
+_CURRENT_NAMESPACE = "/proc/thread-self/ns/net"
+# A new namespace would inherit these settings from the machine.
+_SYSCTLS = {
+    "ipv4/conf/all/rp_filter": 0,
+    "ipv4/conf/all/send_redirects": 0,
+    "ipv4/conf/default/rp_filter": 0,
+    "ipv4/conf/default/send_redirects": 0,
+}
 
 
-def _call(function: str, *arguments: int) -> None:
-    """The `os` module has these only from Python 3.12."""
+def _call_libc(function: str, *arguments: int) -> None:
+    """Call `setns` or `unshare` in the C library. The `os` module has them only from Python 3.12."""
     if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments):
         raise OSError(number := ctypes.get_errno(), f"{function}: {os.strerror(number)}")
 
 
 @contextmanager
-def _coming_back() -> Iterator[None]:
-    home = os.open(_THIS_THREADS, os.O_RDONLY)
+def _restoring_namespace() -> Iterator[None]:
+    original = os.open(_CURRENT_NAMESPACE, os.O_RDONLY)
     try:
         yield
     finally:
-        _call("setns", home, _NETWORK)
-        os.close(home)
+        _call_libc("setns", original, _CLONE_NEWNET)
+        os.close(original)
 
 
-class Namespace:
+class NetworkNamespace:
+    """An open descriptor of a network namespace."""
+
     def __init__(self, descriptor: int) -> None:
         self.descriptor, self.id = descriptor, os.fstat(descriptor).st_ino
 
     @classmethod
-    def new(cls, *, forwards: bool) -> Self:
-        with _coming_back():
-            _call("unshare", _NETWORK)
-            for setting, value in (dict.fromkeys(_OFF, 0) | {"ipv4/ip_forward": int(forwards)}).items():
+    def create(cls, *, forwards: bool) -> Self:
+        with _restoring_namespace():
+            _call_libc("unshare", _CLONE_NEWNET)
+            for setting, value in (_SYSCTLS | {"ipv4/ip_forward": int(forwards)}).items():
                 Path("/proc/sys/net", setting).write_text(str(value))
             with suppress(FileNotFoundError):
                 Path("/proc/sys/net/ipv6/conf/default/disable_ipv6").write_text("1")
-            return cls(os.open(_THIS_THREADS, os.O_RDONLY))
+            return cls(os.open(_CURRENT_NAMESPACE, os.O_RDONLY))
 
     def __enter__(self) -> Self:
         return self
@@ -60,19 +67,19 @@ class Namespace:
     def close(self) -> None:
         os.close(self.descriptor)
 
-    def copy(self) -> "Namespace":
-        return Namespace(os.dup(self.descriptor))
+    def copy(self) -> "NetworkNamespace":
+        return NetworkNamespace(os.dup(self.descriptor))
 
     @property
     def path(self) -> str:
-        """For another program to open."""
+        """Return a path at which another program can open the namespace."""
         return f"/proc/{os.getpid()}/fd/{self.descriptor}"
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        """Sockets and processes that this thread makes meanwhile stay in it."""
-        with _coming_back():
-            _call("setns", self.descriptor, _NETWORK)
+        """Move this thread into the namespace for a while. Sockets and processes that it creates there stay there."""
+        with _restoring_namespace():
+            _call_libc("setns", self.descriptor, _CLONE_NEWNET)
             yield
 
     def socket(self, kind: int = socket.SOCK_STREAM, protocol: int = 0) -> socket.socket:
@@ -80,25 +87,27 @@ class Namespace:
             return socket.socket(socket.AF_INET, kind, protocol)
 
     def run(self, command: Sequence[str], text: str = "", *, check: bool = True) -> subprocess.CompletedProcess[bytes]:
+        """Run a command in the namespace, with `text` as its input."""
         with self.entered():
             done = processes.run(command, environment={"PATH": needs.search_path()}, given=text.encode())
-        complaints = (each for each in done.stderr.splitlines() if not each.startswith(b"Command failed"))
-        if check and done.returncode and {*complaints} != {b"RTNETLINK answers: File exists"}:  # from an earlier try
-            said = " ".join(done.stderr.decode(errors="replace").split())[:300]
-            raise BulkheadError(f"{command[0]} could not set up the sandbox's network: {said}")
+        errors = {line for line in done.stderr.splitlines() if not line.startswith(b"Command failed")}
+        # A link or a rule that exists already was added by an earlier attempt.
+        if check and done.returncode and errors != {b"RTNETLINK answers: File exists"}:
+            cause = " ".join(done.stderr.decode(errors="replace").split())[:300]
+            raise BulkheadError(f"{command[0]} could not set up the sandbox's network: {cause}")
         return done
 
 
 @contextmanager
-def opening(borrow: Callable[[str], Namespace]) -> Iterator[Callable[[str, int, int], socket.socket]]:
-    """A way to make a socket in any place, by its name."""
-    allow_many()
+def opening(borrow: Callable[[str], NetworkNamespace]) -> Iterator[Callable[[str, int, int], socket.socket]]:
+    """Yield a function that opens a socket in any place. It borrows each namespace once, until the block ends."""
+    raise_open_file_limit()
     with ExitStack() as stack:
-        of_place = cache(lambda place: stack.enter_context(borrow(place)))
-        yield lambda place, kind, protocol: of_place(place).socket(kind, protocol)
+        namespace_of = cache(lambda place: stack.enter_context(borrow(place)))
+        yield lambda place, kind, protocol: namespace_of(place).socket(kind, protocol)
 
 
-def allow_many() -> None:
-    """Each namespace is an open file."""
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+def raise_open_file_limit() -> None:
+    """Allow this process as many open files as it may have, because each namespace and each probe takes one."""
+    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))

@@ -1,4 +1,4 @@
-"""An estate's network while it runs: its namespaces and its DNS servers."""
+"""An estate's network while it runs, with its namespaces and its DNS servers."""
 
 import threading
 from collections.abc import Sequence
@@ -9,56 +9,64 @@ from bulkhead.estate.model import Estate
 from bulkhead.estate.network import Interface
 from bulkhead.estate.placement import placed, present
 from bulkhead.estate.ranges import address
-from bulkhead.sandbox.network import names, wiring
-from bulkhead.sandbox.network.fabric import Fabric
-from bulkhead.sandbox.network.namespaces import Namespace, allow_many
+from bulkhead.sandbox.network import dns_records, wiring
+from bulkhead.sandbox.network.kernel import KernelNetwork
+from bulkhead.sandbox.network.namespaces import NetworkNamespace, raise_open_file_limit
 from bulkhead.sandbox.network.resolvers import Resolvers
 
-MOST_INTERFACES = 4000
+MAX_INTERFACES = 4000
 
 
 class RunningNetwork:
-    """Only the thread that outlives the others may call `apply`."""
+    """A network in the kernel that carries real packets.
+
+    Its DNS servers end with the thread that started them, so call `apply` only from a thread that lasts.
+    """
 
     def __init__(self) -> None:
-        self._fabric, self._resolvers, self._turning = Fabric(), Resolvers(), threading.Lock()
+        self._kernel, self._resolvers, self._lock = KernelNetwork(), Resolvers(), threading.Lock()
         self.interfaces: Sequence[Interface] = ()
-        allow_many()
+        raise_open_file_limit()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._resolvers.apply({}, {})
-        self._fabric.close()
+        self._kernel.close()
 
     def apply(self, estate: Estate) -> None:
+        """Make the network match the estate."""
         network = placed(estate.network)
-        if (count := len(interfaces := present(network))) > MOST_INTERFACES:
-            raise BulkheadError(f"the sandbox's network carries up to {MOST_INTERFACES} interfaces, and not {count}")
-        plan, everywhere = wiring.plan(network), names.public(network)
-        vpcs = (vpc for vpc in network.vpcs.values() if vpc.id in plan.nodes)
-        configurations = {vpc.id: names.configuration(vpc, estate.dns, everywhere) for vpc in vpcs}
-        with self._turning:
-            self._fabric.apply(plan)
+        if (count := len(interfaces := present(network))) > MAX_INTERFACES:
+            raise BulkheadError(f"the sandbox's network carries up to {MAX_INTERFACES} interfaces, and not {count}")
+        plan, public = wiring.plan_network(network), dns_records.public_records(network)
+        vpcs = (vpc for vpc in network.vpcs.values() if vpc.id in plan.places)
+        configurations = {vpc.id: dns_records.dnsmasq_configuration(vpc, estate.dns, public) for vpc in vpcs}
+        with self._lock:
+            self._kernel.apply(plan)
             self.interfaces = interfaces
-            self._resolvers.apply(configurations, self._fabric.namespaces)
+            self._resolvers.apply(configurations, self._kernel.namespaces)
 
-    def interface_of(self, instance_id: str, own: str) -> Interface | None:
-        """That with this address, while the instance runs."""
-        wanted = address(own)
-        return next((it for it in self.interfaces if it.resource == instance_id and wanted in it.addresses), None)
+    def interface_of(self, instance_id: str, private_address: str) -> Interface | None:
+        """Return the instance's interface that has this address, or None if the instance is not running."""
+        wanted = address(private_address)
+        attached = (interface for interface in self.interfaces if interface.resource == instance_id)
+        return next((interface for interface in attached if wanted in interface.addresses), None)
 
-    def borrow(self, place: str, *, renewed: bool = False) -> Namespace:
-        """The namespace of an interface, a VPC, a gateway endpoint or the internet. The caller closes it."""
-        with self._turning:
-            if place not in self._fabric.namespaces:
+    def borrow(self, place: str, *, renewed: bool = False) -> NetworkNamespace:
+        """Return the namespace of an interface, a VPC, a gateway endpoint or the internet. The caller closes it.
+
+        With `renewed`, the place first gets a new namespace, as a host does when it boots.
+        """
+        with self._lock:
+            if place not in self._kernel.namespaces:
                 raise BulkheadError(f"{place} is not in the sandbox's network")
             if renewed:
-                self._fabric.renew(place)
-            return self._fabric.namespaces[place].copy()
+                self._kernel.renew(place)
+            return self._kernel.namespaces[place].copy()
 
-    def holds(self, place: str, namespace: Namespace) -> bool:
-        """Whether one that was borrowed is still plugged in."""
-        with self._turning:
-            return place in self._fabric.namespaces and self._fabric.namespaces[place].id == namespace.id
+    def is_connected(self, place: str, namespace: NetworkNamespace) -> bool:
+        """Return whether a namespace that was borrowed for a place is still part of the network."""
+        with self._lock:
+            return place in self._kernel.namespaces and self._kernel.namespaces[place].id == namespace.id

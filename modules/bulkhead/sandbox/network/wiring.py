@@ -1,7 +1,8 @@
-"""From VPCs to namespaces: a router for each VPC, and a namespace for each interface, plugged into that alone.
+"""The translation of VPCs into namespaces: a router for each VPC, and a namespace for each network interface.
 
-A packet from an interface is routed by its subnet's table. One from a peering or a gateway is routed by the main
-table, which knows only the VPC's own interfaces. So nothing is ever forwarded onward.
+An interface is linked only to its VPC's router. A packet from an interface is routed by its subnet's table. One from a
+peering or a gateway is routed by the main table, which knows only the VPC's own interfaces. So, as on AWS, a VPC never
+forwards a packet from one peer to another.
 """
 
 import zlib
@@ -12,102 +13,109 @@ from bulkhead.estate.network import Interface, Kind, Network, RouteTable, Vpc
 from bulkhead.estate.placement import GATEWAY_SERVICES, INTERNET, WEB, ipv4, present
 from bulkhead.estate.ranges import IPV4, Span, show, show_span
 from bulkhead.sandbox.network import firewall
-from bulkhead.sandbox.network.plan import Hub, Link, Node, Plan, link_name
+from bulkhead.sandbox.network.plan import Link, NamespacePlan, NetworkPlan, VpcRouter, link_name
 
-_OWN_LINK = "eth0"
-_NOWHERE = "route blackhole default metric 1"
+_UPLINK = "eth0"
+_DROP_THE_REST = "route blackhole default metric 1"
 
 
 def credentials_address(vpc: Vpc) -> int:
-    """Where its hosts get their roles' credentials. AWS keeps this address of each VPC unused."""
+    """Return the address at which a VPC's hosts get their roles' credentials. AWS keeps it unused in every VPC."""
     return vpc.resolver + 1
 
 
-def plan(network: Network) -> Plan:
-    """`network` is placed."""
-    made = Plan()
-    internet = made.nodes[INTERNET] = Node(True, [*_answering(WEB, *GATEWAY_SERVICES.values()), _NOWHERE])
-    for hub in _hubs(network):
-        here = hub.vpc.id
-        made.nodes[here] = Node(True, list(_routing(hub)), firewall.of_hub(hub, network))
-        for each in hub.interfaces:
-            made.nodes[each.id] = _interface(each)
-            made.links.add(Link(here, link_name(each.id), each.id, _OWN_LINK))
-        for each_id in hub.gateway_endpoints:
-            settings = [*_answering(*GATEWAY_SERVICES.values()), f"route default dev {_OWN_LINK}"]
-            made.nodes[each_id] = Node(settings=settings)
-            made.links.add(Link(here, link_name(each_id), each_id, _OWN_LINK))
-        for peering, far in hub.peerings.items():
-            made.links.add(Link(min(here, far.id), link_name(peering), max(here, far.id), link_name(peering)))
-        if hub.internet_gateway:
-            made.links.add(Link(here, name := link_name(hub.internet_gateway), INTERNET, name))
-            internet.settings += [f"route {show(each)} dev {name}" for each in hub.public.values()]
-    return made
-
-
-def _hubs(network: Network) -> Iterator[Hub]:
-    """A VPC with nothing in it needs none."""
-    inside: dict[str, list[Interface]] = defaultdict(list)
-    for each in present(network):
-        inside[each.subnet.vpc.id].append(each)
-    for vpc_id, interfaces in inside.items():
-        joining = (each for each in network.peerings.values() if each.state == "active" and vpc_id in each.accounts)
-        gateways = (each for each, vpcs in network.gateways.items() if each.startswith("igw") and vpc_id in vpcs)
-        endpoints = (each for each in network.endpoints.values() if each.type == "gateway" and each.available)
-        yield Hub(
-            network.vpcs[vpc_id],
-            interfaces,
-            {
-                each.id: network.vpcs[far]
-                for each in joining
-                for far in each.accounts
-                if far != vpc_id and far in inside
-            },
-            next(gateways, None),
-            [each.id for each in endpoints if each.vpc_id == vpc_id],
+def plan_network(network: Network) -> NetworkPlan:
+    """Return the namespaces and links for a network in which `placed` has given every interface its addresses."""
+    plan = NetworkPlan()
+    internet = NamespacePlan(forwards=True, settings=[*_local_routes(WEB, *GATEWAY_SERVICES.values()), _DROP_THE_REST])
+    plan.places[INTERNET] = internet
+    for router in _routers(network):
+        vpc_id = router.vpc.id
+        plan.places[vpc_id] = NamespacePlan(
+            forwards=True, settings=list(_router_settings(router)), firewall=firewall.for_router(router, network)
         )
+        for interface in router.interfaces:
+            plan.places[interface.id] = _plan_interface(interface)
+            plan.links.add(Link(vpc_id, link_name(interface.id), interface.id, _UPLINK))
+        for endpoint_id in router.gateway_endpoints:
+            settings = [*_local_routes(*GATEWAY_SERVICES.values()), f"route default dev {_UPLINK}"]
+            plan.places[endpoint_id] = NamespacePlan(settings=settings)
+            plan.links.add(Link(vpc_id, link_name(endpoint_id), endpoint_id, _UPLINK))
+        for peering, peer in router.peerings.items():
+            plan.links.add(Link(min(vpc_id, peer.id), link_name(peering), max(vpc_id, peer.id), link_name(peering)))
+        if router.internet_gateway:
+            plan.links.add(Link(vpc_id, name := link_name(router.internet_gateway), INTERNET, name))
+            internet.settings += [f"route {show(address)} dev {name}" for address in router.public_addresses.values()]
+    return plan
 
 
-def _routing(hub: Hub) -> Iterator[str]:
-    yield from (f"address {show(each)}/32 dev lo" for each in (hub.vpc.resolver, credentials_address(hub.vpc)))
-    yield _NOWHERE
-    ways = (*hub.peerings, *hub.gateway_endpoints, *filter(None, [hub.internet_gateway]))
-    exits = {each: link_name(each) for each in ways}
-    for each in hub.interfaces:
-        exits[each.id] = link_name(each.id)
-        exits.setdefault(each.resource, exits[each.id])
-        yield from (f"route {show(own)} dev {exits[each.id]}" for own in ipv4(each))
-        if table := each.subnet.table:
-            yield f"rule iif {exits[each.id]} table {_number(table)} priority 100"
-    for table in hub.vpc.tables:
-        yield from (f"{each} table {_number(table)}" for each in (_NOWHERE, *_routes(table, exits)))
+def _routers(network: Network) -> Iterator[VpcRouter]:
+    """Yield a router for each VPC that has an interface. An empty VPC needs none."""
+    interfaces_by_vpc: dict[str, list[Interface]] = defaultdict(list)
+    for interface in present(network):
+        interfaces_by_vpc[interface.subnet.vpc.id].append(interface)
+    for vpc_id, interfaces in interfaces_by_vpc.items():
+        peerings = {
+            peering.id: network.vpcs[peer_id]
+            for peering in network.peerings.values()
+            if peering.state == "active" and vpc_id in peering.accounts
+            for peer_id in peering.accounts
+            if peer_id != vpc_id and peer_id in interfaces_by_vpc
+        }
+        gateways = (
+            gateway for gateway, vpcs in network.gateways.items() if gateway.startswith("igw") and vpc_id in vpcs
+        )
+        endpoints = [
+            endpoint.id
+            for endpoint in network.endpoints.values()
+            if endpoint.type == "gateway" and endpoint.available and endpoint.vpc_id == vpc_id
+        ]
+        yield VpcRouter(network.vpcs[vpc_id], interfaces, peerings, next(gateways, None), endpoints)
 
 
-def _routes(table: RouteTable, exits: dict[str, str]) -> Iterator[str]:
-    latest = {part: route for route in table.routes for part in route.spans or () if part[1] <= IPV4[1]}
-    for part, route in latest.items():
+def _router_settings(router: VpcRouter) -> Iterator[str]:
+    for address in (router.vpc.resolver, credentials_address(router.vpc)):
+        yield f"address {show(address)}/32 dev lo"
+    yield _DROP_THE_REST
+    gateways = (*router.peerings, *router.gateway_endpoints, *filter(None, [router.internet_gateway]))
+    links = {gateway: link_name(gateway) for gateway in gateways}  # This maps a route's target to the link to it.
+    for interface in router.interfaces:
+        link = links[interface.id] = link_name(interface.id)
+        links.setdefault(interface.resource, link)
+        yield from (f"route {show(address)} dev {link}" for address in ipv4(interface))
+        if table := interface.subnet.table:
+            yield f"rule iif {link} table {_table_number(table)} priority 100"
+    for table in router.vpc.tables:
+        yield from (f"{route} table {_table_number(table)}" for route in (_DROP_THE_REST, *_routes(table, links)))
+
+
+def _routes(table: RouteTable, links: dict[str, str]) -> Iterator[str]:
+    by_destination = {span: route for route in table.routes for span in route.spans or () if span[1] <= IPV4[1]}
+    for destination, route in by_destination.items():
         if route.target == "local":
-            yield f"route throw {show_span(part)}"  # to the main table
-        elif route.target in exits and not route.blackhole:
-            yield f"route {show_span(part)} dev {exits[route.target]}"
+            yield f"route throw {show_span(destination)}"  # The lookup continues in the main table.
+        elif route.target in links and not route.blackhole:
+            yield f"route {show_span(destination)} dev {links[route.target]}"
         else:
-            yield f"route blackhole {show_span(part)}"
+            yield f"route blackhole {show_span(destination)}"
 
 
-def _number(table: RouteTable) -> int:
-    return zlib.crc32(table.id.encode()) | 1 << 30  # clear of those that the kernel keeps
+def _table_number(table: RouteTable) -> int:
+    return zlib.crc32(table.id.encode()) | 1 << 30  # The high bit avoids the numbers that the kernel reserves.
 
 
-def _interface(interface: Interface) -> Node:
+def _plan_interface(interface: Interface) -> NamespacePlan:
     first, last = next(interface.subnet.addresses.within(IPV4))
-    length = 32 - (last - first).bit_length()
-    settings = [f"address {show(each)}/{length} dev {_OWN_LINK}" for each in ipv4(interface)]
-    gateway = "" if first + 1 in interface.addresses else f"via {show(first + 1)} onlink "  # moto allows that address
-    settings += [f"route default {gateway}dev {_OWN_LINK}", "route unreachable 169.254.0.0/16"]
+    prefix_length = 32 - (last - first).bit_length()
+    settings = [f"address {show(address)}/{prefix_length} dev {_UPLINK}" for address in ipv4(interface)]
+    # moto lets an interface have the router's address, and a route cannot lead through its own address.
+    gateway = "" if first + 1 in interface.addresses else f"via {show(first + 1)} onlink "
+    settings += [f"route default {gateway}dev {_UPLINK}", "route unreachable 169.254.0.0/16"]
     if interface.kind is Kind.NAT:
-        return Node(True, settings, firewall.of_nat_gateway(interface))
-    return Node(False, settings)
+        return NamespacePlan(forwards=True, settings=settings, firewall=firewall.for_nat_gateway(interface))
+    return NamespacePlan(settings=settings)
 
 
-def _answering(*ranges: Span) -> list[str]:
-    return [f"route local {show_span(each)} dev lo" for each in ranges]
+def _local_routes(*ranges: Span) -> list[str]:
+    """Return the routes that make a namespace answer at every address in these ranges."""
+    return [f"route local {show_span(span)} dev lo" for span in ranges]

@@ -1,1 +1,1 @@
-"""What answers in the sandbox's network while its hosts run."""
+"""The servers that answer in the sandbox's network while its hosts run."""

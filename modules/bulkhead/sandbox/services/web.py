@@ -1,4 +1,4 @@
-"""HTTP on one connection, with TLS if the client starts with that."""
+"""A small HTTP server for one connection, which uses TLS if the client starts with a handshake."""
 
 import socket
 import ssl
@@ -12,14 +12,14 @@ from werkzeug.wrappers import Response
 from bulkhead.errors import BulkheadError
 from bulkhead.sandbox.services.listeners import Handler
 
-MOST_BYTES = 2**30
+MAX_BODY_BYTES = 2**30
 _TLS_HANDSHAKE = b"\x16"
 
-Site = Callable[["Request"], Response]
+Site = Callable[["HttpRequest"], Response]
 
 
-class Request(BaseHTTPRequestHandler):
-    """The path and the headers stay as they were sent, which WSGI does not allow for."""
+class HttpRequest(BaseHTTPRequestHandler):
+    """One request, with its path and headers exactly as they were sent. AWS signs them, and WSGI would alter them."""
 
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -28,7 +28,7 @@ class Request(BaseHTTPRequestHandler):
 
     def _answer(self) -> None:
         try:
-            self.body = self._read()
+            self.body = self._read_body()
             response = self.server(self)
         except ValueError as error:
             response, self.close_connection = Response(f"{error}\n", 400), True
@@ -44,26 +44,28 @@ class Request(BaseHTTPRequestHandler):
 
     do_DELETE = do_GET = do_HEAD = do_PATCH = do_POST = do_PUT = _answer
 
-    def _read(self) -> bytes:
+    def _read_body(self) -> bytes:
         if "chunked" in self.headers.get("Transfer-Encoding", "").lower():
             body, stream = bytearray(), DechunkedInput(self.rfile)  # type: ignore[arg-type]
-            while len(body) <= MOST_BYTES and (part := stream.read(2**16)):
+            while len(body) <= MAX_BODY_BYTES and (part := stream.read(2**16)):
                 body += part
             size = len(body)
-        elif 0 <= (size := int(self.headers.get("Content-Length", 0))) <= MOST_BYTES:
+        elif 0 <= (size := int(self.headers.get("Content-Length", 0))) <= MAX_BODY_BYTES:
             return self.rfile.read(size)
-        if not 0 <= size <= MOST_BYTES:
-            raise ValueError(f"the sandbox takes up to {MOST_BYTES} bytes in a request")
+        if not 0 <= size <= MAX_BODY_BYTES:
+            raise ValueError(f"the sandbox takes up to {MAX_BODY_BYTES} bytes in a request")
         return bytes(body)
 
     def log_message(self, *_: object) -> None:
         pass
 
 
-def serving(site: Site, tls: ssl.SSLContext) -> Handler:
+def http_handler(site: Site, tls: ssl.SSLContext) -> Handler:
+    """Return a handler of connections that answers each request on them with `site`."""
+
     def serve(connection: socket.socket) -> None:
         secure = connection.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE
         with tls.wrap_socket(connection, server_side=True) if secure else connection as stream:
-            Request(stream, stream.getpeername(), site)  # type: ignore[arg-type]
+            HttpRequest(stream, stream.getpeername(), site)  # type: ignore[arg-type]
 
     return serve

@@ -1,24 +1,28 @@
 """Command-line options, read without argparse: it is slow to import, and accepts what the real programs refuse."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from .host import Refusal
+from .host import ProgramError
 
 
 def parse(
-    arguments: list[str], known: str, refuse: Callable[[str], Refusal], *, words: list[str] | None = None
+    arguments: list[str],
+    known: Sequence[str],
+    refuse: Callable[[str], ProgramError],
+    *,
+    operands: list[str] | None = None,
 ) -> dict[str, str]:
-    """The options given, each under its first spelling.
+    """Return the options that were given, each under its first spelling.
 
-    `known` is like "-q|--query -i|--id=", where a last `=` means that the option takes a value. Other words go to
-    `words`, or are refused when there is no such list.
+    Each known option is written like `-q|--query` or `-i|--id=`, where a last `=` means that it takes a value. Other
+    arguments are appended to `operands`, or are refused when there is no such list.
     """
-    spellings = {name: option for option in known.split() for name in option.rstrip("=").split("|")}
-    found = {}
+    spellings = {name: option for option in known for name in option.rstrip("=").split("|")}
+    given = {}
     rest = iter(arguments)
     for argument in rest:
-        if words is not None and not argument.startswith("-"):
-            words.append(argument)
+        if operands is not None and not argument.startswith("-"):
+            operands.append(argument)
             continue
         name, equals, attached = argument.partition("=")
         option = spellings.get(name)
@@ -27,5 +31,5 @@ def parse(
         value = attached if equals else next(rest, None) if option.endswith("=") else ""
         if value is None:
             raise refuse(argument)
-        found[option.rstrip("=").partition("|")[0]] = value
-    return found
+        given[option.rstrip("=").partition("|")[0]] = value
+    return given

@@ -1,23 +1,23 @@
-"""What `cuInit` answers. The stand-in libcuda runs this, and returns its exit status as the CUresult."""
+"""The program behind `cuInit`. The stand-in libcuda runs this, and returns its exit status as the CUresult."""
 
 import time
 
-from .host import Host, Refusal
+from .host import Host, ProgramError
 
 NOT_INITIALIZED, NO_DEVICE = 3, 100
 
 
 def main(host: Host, arguments: list[str]) -> None:
-    act_out_faults(host)
+    apply_faults(host)
     usable = [gpu for gpu in host.working_gpus() if gpu.number not in host.boot["mig"] or host.instances(gpu)]
     if not usable or host.installed_library() != host.driver:
-        raise Refusal("", NO_DEVICE)
+        raise ProgramError("", NO_DEVICE)
 
 
-def act_out_faults(host: Host) -> None:
-    """These faults leave nvidia-smi and the kernel log clean."""
-    while host.acting("cuda-hangs"):
+def apply_faults(host: Host) -> None:
+    """Hang or fail if the host has one of CUDA's faults, which leave nvidia-smi and the kernel log clean."""
+    while host.active_faults("cuda-hangs"):
         time.sleep(1)
         host = Host()
-    if host.acting("cuda-fails"):
-        raise Refusal("CUDA error: initialization error", NOT_INITIALIZED)
+    if host.active_faults("cuda-fails"):
+        raise ProgramError("CUDA error: initialization error", NOT_INITIALIZED)

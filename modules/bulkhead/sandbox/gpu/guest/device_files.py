@@ -18,6 +18,7 @@ _INSTANCES_IN_A_GPU, _MINORS_IN_AN_INSTANCE, _FIRST_INSTANCE_MINOR = 15, 9, 3
 
 
 def create(host: "Host") -> None:
+    """Create the device files that are missing, as the driver does when it loads."""
     numbers = {f"nvidia{gpu.number}": (_GPU_MAJOR, gpu.number) for gpu in host.gpus}
     numbers |= {"nvidiactl": (_GPU_MAJOR, 255), "nvidia-uvm": (_UVM_MAJOR, 0), "nvidia-uvm-tools": (_UVM_MAJOR, 1)}
     minors: dict[str, int] = {}
@@ -29,7 +30,7 @@ def create(host: "Host") -> None:
     for name, number in numbers.items():
         if not (path := host.root / "dev" / name).exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            os.mknod(path, stat.S_IFCHR, os.makedev(*number)) if host.is_real else path.touch()
+            os.mknod(path, stat.S_IFCHR, os.makedev(*number)) if host.is_container else path.touch()
             path.chmod(0o666)
 
 
@@ -42,10 +43,14 @@ def of_instance(root: Path, gpu: int, instance: int) -> list[Path]:
 
 
 def may_open(paths: list[Path]) -> bool:
-    """The kernel asks the device cgroup here as it does for an open. NVIDIA's programs make a file that is missing."""
+    """Return whether this process may open all these files.
+
+    `access` asks the device cgroup just as `open` does. A missing file counts, because NVIDIA's programs create it.
+    """
     return all(os.access(path, os.R_OK | os.W_OK) or not path.exists() for path in paths)
 
 
 def _capabilities(gpu: int, instance: int) -> dict[str, int]:
+    """Return the minor numbers of the files that give access to a MIG instance and to its compute instance."""
     minor = _FIRST_INSTANCE_MINOR + (gpu * _INSTANCES_IN_A_GPU + instance) * _MINORS_IN_AN_INSTANCE
     return {f"gpu{gpu}/gi{instance}/access": minor, f"gpu{gpu}/gi{instance}/ci0/access": minor + 1}

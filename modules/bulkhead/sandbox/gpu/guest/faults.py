@@ -1,4 +1,4 @@
-"""`sandbox-gpu`: give a host's GPUs faults, which last until they are cleared."""
+"""The program `sandbox-gpu`, which gives a host's GPUs faults that last until they are cleared."""
 
 import argparse
 import math
@@ -6,9 +6,9 @@ import re
 import subprocess
 
 from . import cuda, kernel, work
-from .host import RUN, Fault, Host, Refusal
+from .host import RUN, GpuFault, Host, ProgramError
 
-# The options that each kind takes beside --driver, with their defaults.
+# Each kind of fault takes --driver and these options, which have these defaults.
 _KINDS: dict[str, dict[str, object]] = {
     "no-load": {},
     "lost-gpu": {"gpu": 0},
@@ -31,23 +31,23 @@ def main(host: Host, arguments: list[str]) -> None:
         return
     if options.command == "work":
         if not 0 <= options.seconds <= 1e6:
-            raise Refusal("sandbox-gpu: work for 0 to 1000000 seconds", 2)
-        cuda.act_out_faults(host)
+            raise ProgramError("sandbox-gpu: work for 0 to 1000000 seconds", 2)
+        cuda.apply_faults(host)
         work.run(host, options.seconds)
         return
-    fault = _fault(host, options) if options.command == "fault" else None
+    fault = _checked_fault(host, options) if options.command == "fault" else None
     if not host.is_privileged:
-        raise Refusal("sandbox-gpu: only root can change faults; use sudo")
+        raise ProgramError("sandbox-gpu: only root can change faults; use sudo")
     with host.changing():
         before = _lifetimes(host)
         if fault is None:
             host.faults = []
         else:
-            host.faults = [*(each for each in host.faults if each != fault), fault]
-            kernel.announce(host, fault)
-        kernel.show(host)
+            host.faults = [*(other for other in host.faults if other != fault), fault]
+            kernel.log_xid(host, fault)
+        kernel.publish_state(host)
     for unit, lifetime in _lifetimes(host).items():
-        if lifetime != before[unit] and host.is_real and host.is_running(unit):
+        if lifetime != before[unit] and host.is_container and host.is_running(unit):
             subprocess.run(["systemctl", "kill", "--kill-whom=main", "--signal=WINCH", unit], check=False)
 
 
@@ -68,9 +68,9 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _fault(host: Host, options: argparse.Namespace) -> Fault:
-    def refuse(reason: str) -> Refusal:
-        return Refusal(f"sandbox-gpu: {reason}", 2)
+def _checked_fault(host: Host, options: argparse.Namespace) -> GpuFault:
+    def refuse(reason: str) -> ProgramError:
+        return ProgramError(f"sandbox-gpu: {reason}", 2)
 
     for name in ("gpu", "code", "unit", "after"):
         if getattr(options, name) is None:
@@ -78,7 +78,7 @@ def _fault(host: Host, options: argparse.Namespace) -> Fault:
         elif name not in _KINDS[options.kind]:
             raise refuse(f"--{name} does not apply to {options.kind}")
     unit = options.unit and options.unit.removesuffix(".service")
-    fault = Fault(options.kind, options.driver, options.gpu, options.code, unit, options.after, options.once)
+    fault = GpuFault(options.kind, options.driver, options.gpu, options.code, unit, options.after, options.once)
     if fault.driver is not None and not re.fullmatch(r"\d+(\.\d+){1,2}", fault.driver):
         raise refuse(f"--driver {fault.driver} is not an exact version, like 580.95.05")
     if fault.gpu is not None and not 0 <= fault.gpu < len(host.gpus):

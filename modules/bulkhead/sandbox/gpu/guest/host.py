@@ -17,31 +17,35 @@ HARDWARE = "var/lib/sandbox-gpu/hardware.json"
 MODULE = "usr/share/sandbox-gpu/nvidia.ko"
 LIBRARY = "usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1"
 RUN = "run/sandbox-gpu"
-DEFAULT_KERNEL = "6.1.0-sandbox-amd64"  # Debian 12's series, whatever the machine runs
+DEFAULT_KERNEL = "6.1.0-sandbox-amd64"  # A host has Debian 12's series, whatever the machine runs.
 RELEASE = f"{RUN}/osrelease"
-_KEPT = "var/lib/sandbox-gpu/kept.json"
+_PERSISTENT_STATE = "var/lib/sandbox-gpu/kept.json"
 
 
-class Refusal(Exception):
-    """Ends a program with this message and exit status."""
+class ProgramError(Exception):
+    """An error that ends a stand-in program with this message and exit status."""
 
     def __init__(self, message: str, status: int = 1) -> None:
         super().__init__(message)
         self.status = status
 
 
-class Gpu(NamedTuple):
+class SimulatedGpu(NamedTuple):
+    """One of a host's GPUs. The hardware file stores its fields in this order."""
+
     number: int
     uuid: str
     serial: str
-    address: str  # as the kernel writes it: 0000:53:00.0
+    address: str  # The kernel writes a PCI address like 0000:53:00.0.
 
     @property
     def bus_id(self) -> str:
         return f"0000{self.address.upper()}"
 
 
-class Fault(NamedTuple):
+class GpuFault(NamedTuple):
+    """A fault that `sandbox-gpu fault` added, with its options. A host stores its fields in this order."""
+
     kind: str
     driver: str | None = None
     gpu: int | None = None
@@ -51,7 +55,7 @@ class Fault(NamedTuple):
     once: bool | None = None
 
 
-class Instance(TypedDict):
+class MigInstance(TypedDict):
     """A MIG GPU instance, and whether a compute instance fills it."""
 
     gpu: int
@@ -61,8 +65,8 @@ class Instance(TypedDict):
     compute: bool
 
 
-class Boot(TypedDict):
-    """What is lost at reboot."""
+class BootState(TypedDict):
+    """The state that a reboot discards."""
 
     started: float
     modules: list[str]
@@ -71,12 +75,12 @@ class Boot(TypedDict):
     persistent: list[int]
     mig: list[int]
     mig_pending: list[int]
-    instances: list[Instance]
+    instances: list[MigInstance]
     fabric: bool
 
 
-def fresh_boot() -> Boot:
-    return Boot(
+def fresh_boot() -> BootState:
+    return BootState(
         started=time.time(),
         modules=[],
         driver="",
@@ -90,35 +94,37 @@ def fresh_boot() -> Boot:
 
 
 class Host:
+    """The simulated state of the host that this program runs on. In tests, a folder stands in for the host."""
+
     def __init__(self) -> None:
         self.root = Path(os.environ.get(ROOT_VARIABLE, "/"))
-        self.is_real = self.root == Path("/")
-        hardware = self.load(HARDWARE)
+        self.is_container = self.root == Path("/")
+        hardware = self.read_json(HARDWARE)
         if hardware is None:
-            raise Refusal(f"{self.root / HARDWARE} is missing: this stand-in runs only on a sandbox host")
+            raise ProgramError(f"{self.root / HARDWARE} is missing: this stand-in runs only on a sandbox host")
         self.model = models.named(hardware["model"])
-        self.gpus = [Gpu(*each) for each in hardware["gpus"]]
+        self.gpus = [SimulatedGpu(*fields) for fields in hardware["gpus"]]
         self.nvswitch: bool = hardware["nvswitch"]
         self.efa: bool = hardware["efa"]
-        self._read()
+        self._reload()
 
-    def _read(self) -> None:
-        kept = self.load(_KEPT) or {"faults": [], "mig": []}
-        self.faults = [Fault(*each) for each in kept["faults"]]
+    def _reload(self) -> None:
+        kept = self.read_json(_PERSISTENT_STATE) or {"faults": [], "mig": []}
+        self.faults = [GpuFault(*fields) for fields in kept["faults"]]
         self.inforom_mig: list[int] = kept["mig"]
-        self.boot: Boot = self.load(f"{RUN}/boot.json") or fresh_boot()
+        self.boot: BootState = self.read_json(f"{RUN}/boot.json") or fresh_boot()
 
     @contextmanager
     def changing(self) -> Iterator[None]:
-        """One writer at a time. What was done before a refusal stays done, as on a real GPU."""
+        """Lock and reload the state, and save it afterwards. Changes made before an error stay, as on a real GPU."""
         (self.root / RUN).mkdir(parents=True, exist_ok=True)
         with (self.root / RUN / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            self._read()
+            self._reload()
             try:
                 yield
             finally:
-                self.write(_KEPT, json.dumps({"faults": self.faults, "mig": self.inforom_mig}))
+                self.write(_PERSISTENT_STATE, json.dumps({"faults": self.faults, "mig": self.inforom_mig}))
                 self.write(f"{RUN}/boot.json", json.dumps(self.boot))
 
     @property
@@ -131,7 +137,7 @@ class Host:
         except OSError:
             return ""
 
-    def load(self, name: str) -> Any:
+    def read_json(self, name: str) -> Any:
         return json.loads(self.read(name) or "null")
 
     def write(self, name: str, content: str) -> None:
@@ -148,21 +154,21 @@ class Host:
 
     @property
     def driver(self) -> str:
-        """The version that is loaded, or nothing."""
+        """Return the version of the driver that is loaded, or an empty string."""
         return self.boot["driver"]
 
     @property
     def kernel(self) -> str:
-        """The release of the kernel that this boot runs."""
+        """Return the release of the kernel that this boot runs."""
         return self.read(RELEASE).strip() or DEFAULT_KERNEL
 
     def newest_kernel(self) -> str:
-        """The release of the kernel that the next boot runs."""
+        """Return the release of the kernel that the next boot runs."""
         releases = (path.name.removeprefix("vmlinuz-") for path in self.root.glob("boot/vmlinuz-*"))
-        return max(releases, key=models.numbers, default=DEFAULT_KERNEL)
+        return max(releases, key=models.version_key, default=DEFAULT_KERNEL)
 
     def installed_module(self) -> tuple[str, str]:
-        """The version and flavour on disk, both empty when there is none for the running kernel."""
+        """Return the version and flavour of the module on disk. Both are empty if the running kernel has none."""
         version, _, flavour = self.read(MODULE).strip().partition(" ")
         return ("", "") if models.build_error(version, self.kernel) else (version, flavour)
 
@@ -170,38 +176,46 @@ class Host:
         link = self.root / LIBRARY
         return link.readlink().name.partition(".so.")[2] if link.is_symlink() else ""
 
-    def acting(self, kind: str, *, driver: str | None = None) -> list[Fault]:
-        """The faults of this kind that act under a driver, by default the loaded one."""
-        return [each for each in self.faults if each.kind == kind and each.driver in (None, driver or self.driver)]
+    def active_faults(self, kind: str, *, driver: str | None = None) -> list[GpuFault]:
+        """Return the faults of this kind that act under a driver, which by default is the loaded one."""
+        return [fault for fault in self.faults if fault.kind == kind and fault.driver in (None, driver or self.driver)]
 
-    def has(self, kind: str, gpu: Gpu) -> bool:
-        return any(each.gpu == gpu.number for each in self.acting(kind))
+    def has_fault(self, kind: str, gpu: SimulatedGpu) -> bool:
+        return any(fault.gpu == gpu.number for fault in self.active_faults(kind))
 
     @property
     def secure_boot(self) -> bool:
-        return bool(self.acting("secure-boot", driver=self.driver or self.installed_module()[0]))
+        return bool(self.active_faults("secure-boot", driver=self.driver or self.installed_module()[0]))
 
-    def working_gpus(self) -> list[Gpu]:
+    def working_gpus(self) -> list[SimulatedGpu]:
         if not self.driver or not self.model.works_with(self.boot["flavour"]):
             return []
-        return [gpu for gpu in self.permitted_gpus if not self.has("lost-gpu", gpu)]
+        return [gpu for gpu in self.permitted_gpus if not self.has_fault("lost-gpu", gpu)]
 
     @cached_property
-    def permitted_gpus(self) -> list[Gpu]:
-        """The driver shows a process only the GPUs that it may open, and numbers those from 0."""
+    def permitted_gpus(self) -> list[SimulatedGpu]:
+        """Return the GPUs that this process may open. The driver shows it only those, and numbers them from 0."""
         return [gpu for gpu in self.gpus if device_files.may_open(device_files.of_gpu(self.root, gpu.number))]
 
-    def index(self, gpu: Gpu) -> int:
+    def index(self, gpu: SimulatedGpu) -> int:
         return self.permitted_gpus.index(gpu)
 
-    def instances(self, gpu: Gpu) -> list[Instance]:
-        """The GPU's MIG instances that this process may use."""
-        found = sorted((each for each in self.boot["instances"] if each["gpu"] == gpu.number), key=lambda it: it["id"])
-        return [it for it in found if device_files.may_open(device_files.of_instance(self.root, gpu.number, it["id"]))]
+    def instances(self, gpu: SimulatedGpu) -> list[MigInstance]:
+        """Return the GPU's MIG instances that this process may use."""
+        return [
+            instance
+            for instance in sorted(self.boot["instances"], key=lambda instance: instance["id"])
+            if instance["gpu"] == gpu.number
+            and device_files.may_open(device_files.of_instance(self.root, gpu.number, instance["id"]))
+        ]
 
-    def profile(self, instance: Instance) -> models.Profile:
-        return next(each for each in self.model.profiles() if each.id == instance["profile"])
+    def mig_devices(self, gpu: SimulatedGpu) -> list[MigInstance]:
+        """Return those of `instances` that have a compute instance, which CUDA sees as devices."""
+        return [instance for instance in self.instances(gpu) if instance["compute"]]
+
+    def profile(self, instance: MigInstance) -> models.MigProfile:
+        return next(profile for profile in self.model.profiles() if profile.id == instance["profile"])
 
     def is_running(self, unit: str) -> bool:
-        """systemd keeps this link while a unit is active."""
+        """Return whether a service is active, by the link that systemd keeps for it."""
         return (self.root / f"run/systemd/units/invocation:{unit}.service").is_symlink()

@@ -1,10 +1,10 @@
-"""The kernel's part: loading modules, the log, and what /sys and /proc show."""
+"""The simulated kernel: its modules, its log, and what /sys and /proc show."""
 
 import os
 from pathlib import Path
 
 from . import device_files
-from .host import RUN, Fault, Host, Refusal
+from .host import RUN, GpuFault, Host, ProgramError
 
 NVIDIA_MODULES = ("nvidia", "nvidia_uvm", "nvidia_modeset", "nvidia_drm", "nvidia_peermem")
 UNITS = ("nvidia-persistenced", "nvidia-fabricmanager", "nvidia-dcgm", "nvidia-dcgm-exporter")
@@ -27,7 +27,7 @@ _XID_TEXT = {
 
 
 def directives(host: Host, folder: str) -> list[list[str]]:
-    """The words of each line in a folder like modprobe.d. A file in /etc hides its namesake in /usr/lib."""
+    """Return the words of each line in a folder like modprobe.d. A file in /etc hides its namesake in /usr/lib."""
     paths = {path.name: path for top in ("usr/lib", "run", "etc") for path in (host.root / top / folder).glob("*.conf")}
     lines = (line for _, path in sorted(paths.items()) for line in host.read(str(path)).splitlines())
     return [words for line in lines if (words := line.partition("#")[0].split())]
@@ -44,38 +44,38 @@ def exists(host: Host, module: str) -> bool:
 
 
 def load(host: Host, module: str) -> None:
-    """Within `host.changing()`."""
+    """Load a module and those that it needs. Call this within `host.changing()`."""
     modules = host.boot["modules"]
     if module in modules:
         return
     if not exists(host, module):
-        raise Refusal(f"modprobe: FATAL: Module {module} not found in directory /lib/modules/{os.uname().release}")
+        raise ProgramError(f"modprobe: FATAL: Module {module} not found in directory /lib/modules/{os.uname().release}")
     if module == "nvidia":
         _load_driver(host)
     elif module in NVIDIA_MODULES:
         load(host, "nvidia")
         if host.installed_module()[0] != host.driver:
             host.log(f"{module}: disagrees about version of symbol nvidia_get_rm_ops")
-            raise Refusal(f"modprobe: ERROR: could not insert '{module}': Invalid argument")
+            raise ProgramError(f"modprobe: ERROR: could not insert '{module}': Invalid argument")
     elif module == "nouveau" and not host.driver:
         host.log(*(f"nouveau {gpu.address}: NVIDIA {host.model.architecture}" for gpu in host.gpus))
     modules.append(module)
-    show(host)
+    publish_state(host)
 
 
 def _load_driver(host: Host) -> None:
     version, flavour = host.installed_module()
     failed = "modprobe: ERROR: could not insert 'nvidia'"
-    for command in (it[2] for it in directives(host, "modprobe.d") if it[:2] == ["install", "nvidia"] and it[2:]):
-        if command.endswith("/false"):
+    for words in directives(host, "modprobe.d"):
+        if words[:2] == ["install", "nvidia"] and words[2:] and (command := words[2]).endswith("/false"):
             cause = f"modprobe: ERROR: Error running install command '{command}' for module nvidia: retcode 1"
-            raise Refusal(f"{cause}\n{failed}: Invalid argument")
-    if host.acting("secure-boot", driver=version):
+            raise ProgramError(f"{cause}\n{failed}: Invalid argument")
+    if host.active_faults("secure-boot", driver=version):
         host.log("Loading of unsigned module is rejected")
-        raise Refusal(f"{failed}: Key was rejected by service")
-    if host.acting("no-load", driver=version):
+        raise ProgramError(f"{failed}: Key was rejected by service")
+    if host.active_faults("no-load", driver=version):
         host.log("nvidia: disagrees about version of symbol module_layout")
-        raise Refusal(f"{failed}: Exec format error")
+        raise ProgramError(f"{failed}: Exec format error")
     host.log("nvidia-nvlink: Nvlink Core is being initialized, major device number 240")
     if "nouveau" in host.boot["modules"]:
         host.log(
@@ -83,41 +83,41 @@ def _load_driver(host: Host) -> None:
             "NVRM: This can occur when another driver was loaded and obtained ownership of the NVIDIA device(s).",
             "NVRM: No NVIDIA devices probed.",
         )
-        raise Refusal(f"{failed}: No such device")
+        raise ProgramError(f"{failed}: No such device")
     host.boot["driver"], host.boot["flavour"] = version, flavour
     host.boot["mig"], host.boot["mig_pending"] = list(host.inforom_mig), list(host.inforom_mig)
     host.log(f"NVRM: loading {_banner(host)}")
     if not host.model.works_with(flavour):
         host.log(*(f"NVRM: GPU {gpu.address}: RmInitAdapter failed! (0x22:0x56:884)" for gpu in host.gpus))
     for fault in host.faults:
-        announce(host, fault)
+        log_xid(host, fault)
 
 
 def unload(host: Host, module: str) -> None:
-    """Within `host.changing()`."""
+    """Unload a module, unless it is in use. Call this within `host.changing()`."""
     boot = host.boot
     if module == "nvidia":
         if any(name in boot["modules"] for name in NVIDIA_MODULES[1:]) or any(map(host.is_running, UNITS)):
-            raise Refusal("modprobe: FATAL: Module nvidia is in use.")
+            raise ProgramError("modprobe: FATAL: Module nvidia is in use.")
         boot.update({"driver": "", "flavour": "", "persistent": [], "mig": [], "instances": [], "fabric": False})
     boot["modules"].remove(module)
-    show(host)
+    publish_state(host)
 
 
 def load_on_demand(host: Host) -> None:
-    """NVIDIA's programs try to load the module themselves, so a first install may work with no reboot."""
+    """Try to load the driver, as NVIDIA's programs do. So a first install may work with no reboot."""
     if not host.driver and host.is_privileged:
         with host.changing():
             try:
                 load(host, "nvidia")
-            except Refusal:
+            except ProgramError:
                 return
 
 
-def announce(host: Host, fault: Fault) -> None:
+def log_xid(host: Host, fault: GpuFault) -> None:
     """Log the Xid that comes with a fault, if the fault acts now."""
     code = fault.code or _XID_OF_FAULT.get(fault.kind)
-    if code is None or not host.driver or fault not in host.acting(fault.kind):
+    if code is None or not host.driver or fault not in host.active_faults(fault.kind):
         return
     gpu = host.gpus[fault.gpu or 0]
     place = f"PCI:{gpu.address[:-2]}"
@@ -138,7 +138,7 @@ def _banner(host: Host) -> str:
 
 
 def devices(host: Host) -> dict[str, tuple[int, int, int]]:
-    """The vendor, device and class at each PCI address."""
+    """Return the vendor, device and class at each PCI address."""
     found = {gpu.address: (0x10DE, host.model.device, 0x030200) for gpu in host.gpus}
     if host.nvswitch:
         count, device = (6, 0x1AF1) if host.model.architecture == "Ampere" else (4, 0x22A3)
@@ -148,7 +148,7 @@ def devices(host: Host) -> dict[str, tuple[int, int, int]]:
     return found
 
 
-def show(host: Host) -> None:
+def publish_state(host: Host) -> None:
     """Bring /sys, /proc and the services' lifetimes into line with the state."""
     modules = host.boot["modules"]
     for folder in (host.root / "sys/module").glob("*"):
@@ -158,16 +158,16 @@ def show(host: Host) -> None:
         host.write(f"sys/module/{module}/initstate", "live\n")
         if module in NVIDIA_MODULES:
             host.write(f"sys/module/{module}/version", f"{host.driver}\n")
-    # In place: on a host this file is mounted over /proc/modules.
+    # This file is written in place, because on a host it is mounted over /proc/modules.
     (host.root / RUN / "modules").write_text("".join(f"{name} 16384 0 - Live 0x{0:016x}\n" for name in modules[::-1]))
     host.write(SECURE_BOOT, f"\x06\0\0\0{chr(host.secure_boot)}")
-    _show_driver(host)
+    _publish_driver(host)
     for unit in UNITS:
-        lifetimes = [each.after or 0 for each in host.acting("service-dies") if each.unit == unit]
+        lifetimes = [fault.after or 0 for fault in host.active_faults("service-dies") if fault.unit == unit]
         host.write(f"{RUN}/{unit}.lifetime", f"{min(lifetimes, default='infinity')}\n")
 
 
-def _show_driver(host: Host) -> None:
+def _publish_driver(host: Host) -> None:
     if not host.driver:
         _remove(host.root / "proc/driver/nvidia")
         _remove(host.root / "proc/driver/nvidia-caps")

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import kernel
 from .arguments import parse
-from .host import HARDWARE, RUN, Host, Refusal
+from .host import HARDWARE, RUN, Host, ProgramError
 
 INTERFACE = "eth0"
 _RECEIPT = "opt/amazon/efa_installed_packages"
@@ -16,17 +16,17 @@ _LIMITS = "etc/security/limits.d/01_efa.conf"
 
 
 def attach_efa(host: Host, arguments: list[str]) -> None:
-    """`sandbox-efa attach` gives the host an EFA device, which the stacks give to no instance."""
+    """Give the host an EFA device, which the stacks give to no instance. This is `sandbox-efa attach`."""
     if arguments != ["attach"] or not host.is_privileged:
-        raise Refusal("usage: sudo sandbox-efa attach", 2)
+        raise ProgramError("usage: sudo sandbox-efa attach", 2)
     with host.changing():
-        host.write(HARDWARE, json.dumps(host.load(HARDWARE) | {"efa": True}))
+        host.write(HARDWARE, json.dumps(host.read_json(HARDWARE) | {"efa": True}))
         host.efa = True
-        show_pci_bus(host)
+        publish_pci_bus(host)
         kernel.load(host, "efa")
 
 
-def show_pci_bus(host: Host) -> None:
+def publish_pci_bus(host: Host) -> None:
     for address, (vendor, device, kind) in kernel.devices(host).items():
         for name, value in (("vendor", f"{vendor:04x}"), ("device", f"{device:04x}"), ("class", f"{kind:06x}")):
             host.write(f"sys/bus/pci/devices/{address}/{name}", f"0x{value}\n")
@@ -35,21 +35,31 @@ def show_pci_bus(host: Host) -> None:
 def efa_installer(host: Host, arguments: list[str]) -> None:
     version, *arguments = arguments
     known = (
-        "-y|--yes -u|--uninstall -n|--no-verify -k|--skip-kmod -l|--skip-limit-conf -m|--minimal -q|--quiet "
-        "-g|--enable-gdr -d|--debug-packages -v|--version --skip-plugin --mpi="
+        "-y|--yes",
+        "-u|--uninstall",
+        "-n|--no-verify",
+        "-k|--skip-kmod",
+        "-l|--skip-limit-conf",
+        "-m|--minimal",
+        "-q|--quiet",
+        "-g|--enable-gdr",
+        "-d|--debug-packages",
+        "-v|--version",
+        "--skip-plugin",
+        "--mpi=",
     )
-    options = parse(arguments, known, lambda word: Refusal(f"efa_installer.sh: unrecognized option '{word}'"))
+    options = parse(arguments, known, lambda word: ProgramError(f"efa_installer.sh: unrecognized option '{word}'"))
     if "-v" in options:
         print(f"EFA installer version: {version}")
     elif not host.is_privileged:
-        raise Refusal("Please run this script as root.")
+        raise ProgramError("Please run this script as root.")
     elif "-y" not in options:
-        raise Refusal("This stand-in asks no questions: give -y.")
+        raise ProgramError("This stand-in asks no questions: give -y.")
     elif "-u" in options:
         for name in (_RECEIPT, _FI_INFO, _LIMITS):
             (host.root / name).unlink(missing_ok=True)
     elif not Path("DEBS/fi_info").is_file():
-        raise Refusal("The packages were not found: run the installer in its own folder.")
+        raise ProgramError("The packages were not found: run the installer in its own folder.")
     else:
         if "-m" not in options:
             (host.root / _FI_INFO).parent.mkdir(parents=True, exist_ok=True)
@@ -62,19 +72,21 @@ def efa_installer(host: Host, arguments: list[str]) -> None:
 
 def fi_info(host: Host, arguments: list[str]) -> None:
     options = parse(
-        arguments, "-p|--provider= -t|--ep_type=", lambda word: Refusal(f"fi_info: unrecognized option '{word}'")
+        arguments,
+        ("-p|--provider=", "-t|--ep_type="),
+        lambda word: ProgramError(f"fi_info: unrecognized option '{word}'"),
     )
     domains = {"FI_EP_RDM": "rdm", "FI_EP_DGRAM": "dgrm"}
     kinds = [kind for kind in domains if options.get("-t", kind) == kind]
     if not (host.efa and "efa" in host.boot["modules"] and options.get("-p", "efa") == "efa" and kinds):
-        raise Refusal("fi_getinfo: -61 (No data available)", 61)
+        raise ProgramError("fi_getinfo: -61 (No data available)", 61)
     for kind in kinds:
         print(f"provider: efa\n    fabric: efa\n    domain: rdmap15s0-{domains[kind]}\n    version: 204.0")
         print(f"    type: {kind}\n    protocol: FI_PROTO_EFA")
 
 
-def show_congestion_control(host: Host) -> None:
-    """mlx5's ECN switches, as the driver starts with them."""
+def publish_congestion_control(host: Host) -> None:
+    """Write the ECN switches of an mlx5 card to /sys, with the values that its driver starts with."""
     folder = f"sys/class/net/{INTERFACE}/ecn"
     for point in ("roce_np", "roce_rp"):
         for priority in range(8):
@@ -84,17 +96,17 @@ def show_congestion_control(host: Host) -> None:
 
 
 def mlnx_qos(host: Host, arguments: list[str]) -> None:
-    known = "-i|--interface= -f|--pfc= -p|--prio_tc= -s|--tsa= -t|--tcbw= --trust= --dscp2prio="
-    options = parse(arguments, known, lambda word: Refusal(f"mlnx_qos: error: no such option: {word}", 2))
+    known = ("-i|--interface=", "-f|--pfc=", "-p|--prio_tc=", "-s|--tsa=", "-t|--tcbw=", "--trust=", "--dscp2prio=")
+    options = parse(arguments, known, lambda word: ProgramError(f"mlnx_qos: error: no such option: {word}", 2))
     if "-i" not in options:
-        raise Refusal("Interface name is required")
+        raise ProgramError("Interface name is required")
     if options["-i"] != INTERFACE:
-        raise Refusal("[Errno 19] No such device")
+        raise ProgramError("[Errno 19] No such device")
     if len(options) == 1:
         _show_qos(_qos(host))
         return
     if not host.is_privileged:
-        raise Refusal("[Errno 1] Operation not permitted")
+        raise ProgramError("[Errno 1] Operation not permitted")
     with host.changing():
         qos = _qos(host)
         _change_qos(qos, options)
@@ -103,7 +115,7 @@ def mlnx_qos(host: Host, arguments: list[str]) -> None:
 
 
 def _qos(host: Host) -> dict[str, Any]:
-    return host.load(f"{RUN}/qos.json") or {
+    return host.read_json(f"{RUN}/qos.json") or {
         "trust": "pcp",
         "dscp": [dscp // 8 for dscp in range(64)],
         "pfc": ["0"] * 8,
@@ -113,35 +125,35 @@ def _qos(host: Host) -> dict[str, Any]:
     }
 
 
-def _numbers(below: int) -> list[str]:
+def _digits_below(below: int) -> list[str]:
     return [str(number) for number in range(below)]
 
 
 def _change_qos(qos: dict[str, Any], options: dict[str, str]) -> None:
     lists = (
-        ("-f", "pfc", _numbers(2)),
-        ("-p", "prio_tc", _numbers(8)),
+        ("-f", "pfc", _digits_below(2)),
+        ("-p", "prio_tc", _digits_below(8)),
         ("-s", "tsa", ["strict", "ets", "vendor"]),
-        ("-t", "tcbw", _numbers(101)),
+        ("-t", "tcbw", _digits_below(101)),
     )
     for flag, name, allowed in lists:
         if flag in options:
             qos[name] = options[flag].split(",")
             if len(qos[name]) != 8 or not set(qos[name]) <= set(allowed):
-                raise Refusal(f"Bad value for --{name}: {options[flag]}")
+                raise ProgramError(f"Bad value for --{name}: {options[flag]}")
     shares = [int(share) for share, tsa in zip(qos["tcbw"], qos["tsa"], strict=True) if tsa == "ets"]
     if shares and sum(shares) != 100:
-        raise Refusal("[Errno 22] Invalid argument: the shares of the ETS classes must sum to 100")
+        raise ProgramError("[Errno 22] Invalid argument: the shares of the ETS classes must sum to 100")
     qos["trust"] = options.get("--trust", qos["trust"])
     if qos["trust"] not in ("pcp", "dscp"):
-        raise Refusal(f"Bad value for --trust: {qos['trust']}")
+        raise ProgramError(f"Bad value for --trust: {qos['trust']}")
     if "--dscp2prio" in options:
         match options["--dscp2prio"].split(","):
-            case ["set" | "del" as verb, dscp, priority] if dscp in _numbers(64) and priority in _numbers(8):
+            case ["set" | "del" as verb, dscp, priority] if dscp in _digits_below(64) and priority in _digits_below(8):
                 # The card trusts DSCP as soon as it has a mapping.
                 qos["dscp"][int(dscp)], qos["trust"] = int(priority) if verb == "set" else None, "dscp"
             case _:
-                raise Refusal(f"Bad value for --dscp2prio: {options['--dscp2prio']}")
+                raise ProgramError(f"Bad value for --dscp2prio: {options['--dscp2prio']}")
 
 
 def _show_qos(qos: dict[str, Any]) -> None:
@@ -153,7 +165,7 @@ def _show_qos(qos: dict[str, Any]) -> None:
                 print(f"\tprio:{priority} dscp:{codes}")
     print("default priority:\nReceive buffer size (bytes): 130944,130944,0,0,0,0,0,0,\nCable len: 7")
     print("PFC configuration:")
-    for label, values in (("priority", _numbers(8)), ("enabled", qos["pfc"]), ("buffer", qos["pfc"])):
+    for label, values in (("priority", _digits_below(8)), ("enabled", qos["pfc"]), ("buffer", qos["pfc"])):
         print(f"\t{label:<12}{'   '.join(values)}")
     for tc in sorted(set(qos["prio_tc"])):
         tsa, share = qos["tsa"][int(tc)], qos["tcbw"][int(tc)]

@@ -3,11 +3,12 @@
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from typing import NoReturn
 
 from . import kernel, nvml
 from .arguments import parse
-from .host import RUN, Host, Refusal
+from .host import RUN, Host, ProgramError
 
 # A shell costs a twentieth of Python's memory. SIGWINCH, harmless until it is trapped, says that the lifetime changed.
 _IDLE = """
@@ -21,12 +22,12 @@ done
 """
 
 
-def _options(program: str, arguments: list[str], known: str) -> dict[str, str]:
-    return parse(arguments, known, lambda word: Refusal(f"{program}: unrecognized option '{word}'"))
+def _options(program: str, arguments: list[str], known: Sequence[str]) -> dict[str, str]:
+    return parse(arguments, known, lambda word: ProgramError(f"{program}: unrecognized option '{word}'"))
 
 
 def _idle(host: Host, program: str, unit: str, *, pid_file: str | None) -> NoReturn:
-    """With a PID file, in the background."""
+    """Stay alive for the unit's lifetime, which a fault can shorten. With a PID file, do so in the background."""
     sys.stdout.flush()
     if pid_file and (child := os.fork()):
         host.write(pid_file, f"{child}\n")
@@ -40,14 +41,14 @@ def _idle(host: Host, program: str, unit: str, *, pid_file: str | None) -> NoRet
 
 def persistenced(host: Host, arguments: list[str]) -> None:
     version, *arguments = arguments
-    known = "-v|--version -V|--verbose -u|--user= -g|--group= --persistence-mode --no-persistence-mode"
+    known = ("-v|--version", "-V|--verbose", "-u|--user=", "-g|--group=", "--persistence-mode", "--no-persistence-mode")
     options = _options("nvidia-persistenced", arguments, known)
     if "-v" in options:
         print(f"\nnvidia-persistenced:  version {version}\n")
         return
     kernel.load_on_demand(host)
     if not host.working_gpus() or host.driver != version or not host.is_privileged:
-        raise Refusal(
+        raise ProgramError(
             "Failed to query NVIDIA devices. Please ensure that the NVIDIA device files (/dev/nvidia*) exist, and that "
             f"user {os.getuid()} has read and write permissions for those files.\n"
             "nvidia-persistenced failed to initialize. Check syslog for more details."
@@ -67,22 +68,22 @@ def persistenced_stopped(host: Host, arguments: list[str]) -> None:
 
 def fabric_manager(host: Host, arguments: list[str]) -> None:
     version, *arguments = arguments
-    if "-v" in _options("nv-fabricmanager", arguments, "-v|--version -c|--config= -r|--restart"):
+    if "-v" in _options("nv-fabricmanager", arguments, ("-v|--version", "-c|--config=", "-r|--restart")):
         print(f"Fabric Manager version is : {version}")
         return
     kernel.load_on_demand(host)
     if not host.driver or not host.is_privileged:
-        raise Refusal(
+        raise ProgramError(
             "failed to allocate handle (client) to NVIDIA GPU driver. Make sure that the NVIDIA driver is installed "
             "and running"
         )
     if host.driver != version:
-        raise Refusal(
+        raise ProgramError(
             f"fabric manager NVIDIA GPU driver interface version {version} don't match with driver version "
             f"{host.driver}. Please update with matching NVIDIA driver package."
         )
     if not host.nvswitch:
-        raise Refusal(
+        raise ProgramError(
             "request to query NVSwitch device information from NVSwitch driver failed with error:WARNING Nothing to do "
             "[NV_WARN_NOTHING_TO_DO]"
         )
@@ -94,15 +95,15 @@ def fabric_manager(host: Host, arguments: list[str]) -> None:
 
 def host_engine(host: Host, arguments: list[str]) -> None:
     version, *arguments = arguments
-    known = "--version -n|--no-daemon --service-account= -b|--bind-interface= -p|--port= --log-level="
+    known = ("--version", "-n|--no-daemon", "--service-account=", "-b|--bind-interface=", "-p|--port=", "--log-level=")
     options = _options("nv-hostengine", arguments, known)
     if "--version" in options:
         print(f"Version : {version}")
         return
     try:
         nvml.initialize(host)
-    except Refusal:
-        raise Refusal("Error: Failed to initialize NVML\nErr: Failed to start DCGM Server: -7", 255) from None
+    except ProgramError:
+        raise ProgramError("Error: Failed to initialize NVML\nErr: Failed to start DCGM Server: -7", 255) from None
     print(f"Started host engine version {version} using port number: {options.get('-p', 5555)}")
     _idle(host, "nv-hostengine", "nvidia-dcgm", pid_file=None if "-n" in options else "run/nvhostengine.pid")
 
@@ -113,9 +114,9 @@ def dcgmi(host: Host, arguments: list[str]) -> None:
         print(f"\ndcgmi  version: {version}")
         return
     if arguments not in (["discovery", "-l"], ["discovery", "--list"]):
-        raise Refusal("dcgmi: this stand-in answers only `discovery -l` and `--version`", 2)
+        raise ProgramError("dcgmi: this stand-in answers only `discovery -l` and `--version`", 2)
     if not host.is_running("nvidia-dcgm"):
-        raise Refusal(
+        raise ProgramError(
             "Error: unable to establish a connection to the specified host: localhost\n"
             "Error: Unable to connect to host engine. Host engine connection invalid/disconnected.",
             255,
@@ -130,10 +131,16 @@ def dcgmi(host: Host, arguments: list[str]) -> None:
 
 
 def exporter(host: Host, arguments: list[str]) -> None:
-    import socket  # only this daemon needs it
+    import socket  # Only this daemon needs it, and importing it would slow the start of the others.
 
     version, *arguments = arguments
-    known = "-v|--version -f|--collectors= -a|--address= -c|--collect-interval= -r|--remote-hostengine-info="
+    known = (
+        "-v|--version",
+        "-f|--collectors=",
+        "-a|--address=",
+        "-c|--collect-interval=",
+        "-r|--remote-hostengine-info=",
+    )
     options = _options("dcgm-exporter", arguments, known)
     if "-v" in options:
         print(f"DCGM Exporter version {version}")
@@ -141,7 +148,7 @@ def exporter(host: Host, arguments: list[str]) -> None:
     address = options.get("-a", os.environ.get("DCGM_EXPORTER_LISTEN", ":9400"))
     name, colon, port = address.rpartition(":")
     if not (colon and port.isdecimal() and int(port) < 65536):
-        raise Refusal(f"listen tcp: address {address}: invalid port")
+        raise ProgramError(f"listen tcp: address {address}: invalid port")
     nvml.initialize(host)
 
     def set_lifetime(*_: object) -> None:
@@ -177,6 +184,7 @@ def _answer(request: bytes) -> bytes:
 
 
 def metrics(host: Host) -> str:
+    """Return the exporter's page of metrics, in Prometheus's text format."""
     gpus = host.working_gpus()
     series: dict[str, tuple[str, list[int]]] = {
         "GPU_TEMP": ("GPU temperature (in C).", [30 + gpu.number % 5 for gpu in gpus]),
@@ -184,7 +192,10 @@ def metrics(host: Host) -> str:
         "GPU_UTIL": ("GPU utilization (in %).", [0] * len(gpus)),
         "FB_FREE": ("Framebuffer memory free (in MiB).", [host.model.memory] * len(gpus)),
         "FB_USED": ("Framebuffer memory used (in MiB).", [0] * len(gpus)),
-        "ROW_REMAP_FAILURE": ("Whether remapping of rows has failed", [host.has("remap-failed", gpu) for gpu in gpus]),
+        "ROW_REMAP_FAILURE": (
+            "Whether remapping of rows has failed",
+            [host.has_fault("remap-failed", gpu) for gpu in gpus],
+        ),
     }
     lines = []
     for field, (meaning, values) in series.items():

@@ -1,16 +1,27 @@
-"""`nvidia-smi`."""
+"""The stand-in for `nvidia-smi`."""
 
 import sys
 import time
 
 from . import mig, nvml, smi_report, smi_table
 from .arguments import parse
-from .host import Gpu, Host, Refusal
+from .host import Host, ProgramError, SimulatedGpu
 from .models import cuda_version
 
 _OPTIONS = (
-    "-L|--list-gpus -q|--query -x|--xml-format -i|--id= --query-gpu= --query-remapped-rows= --query-compute-apps= "
-    "--format= -pm|--persistence-mode= -mig|--multi-instance-gpu= -r|--gpu-reset --version -h|--help"
+    "-L|--list-gpus",
+    "-q|--query",
+    "-x|--xml-format",
+    "-i|--id=",
+    "--query-gpu=",
+    "--query-remapped-rows=",
+    "--query-compute-apps=",
+    "--format=",
+    "-pm|--persistence-mode=",
+    "-mig|--multi-instance-gpu=",
+    "-r|--gpu-reset",
+    "--version",
+    "-h|--help",
 )
 _ACTIONS = ("-L", "-q", "--query-gpu", "--query-remapped-rows", "--query-compute-apps", "-pm", "-mig", "-r")
 _SWITCH = {"0": False, "DISABLED": False, "1": True, "ENABLED": True}
@@ -19,14 +30,14 @@ _SWITCH = {"0": False, "DISABLED": False, "1": True, "ENABLED": True}
 def main(host: Host, arguments: list[str]) -> None:
     try:
         _run(host, arguments)
-    except Refusal as refusal:
+    except ProgramError as error:
         # The real program writes its errors to standard output too.
-        print(refusal)
-        raise Refusal("", refusal.status) from None
+        print(error)
+        raise ProgramError("", error.status) from None
 
 
 def _run(host: Host, arguments: list[str]) -> None:
-    while host.acting("smi-hangs"):
+    while host.active_faults("smi-hangs"):
         time.sleep(1)
         host = Host()
     if arguments[:1] == ["mig"]:
@@ -34,11 +45,11 @@ def _run(host: Host, arguments: list[str]) -> None:
         return
     options = parse(arguments, _OPTIONS, _unknown)
     if "-h" in options:
-        print("NVIDIA System Management Interface (stand-in)\n\nnvidia-smi [mig]", *_OPTIONS.split(), sep="\n    ")
+        print("NVIDIA System Management Interface (stand-in)\n\nnvidia-smi [mig]", *_OPTIONS, sep="\n    ")
         return
     actions = [name for name in _ACTIONS if name in options]
     if len(actions) > 1 or ("-x" in options and actions != ["-q"]):
-        raise Refusal("Invalid combination of input arguments. Please run 'nvidia-smi -h' for help.", nvml.INVALID)
+        raise ProgramError("Invalid combination of input arguments. Please run 'nvidia-smi -h' for help.", nvml.INVALID)
     nvml.initialize(host)
     if "--version" in options:
         print(f"NVIDIA-SMI version  : {host.driver}\nNVML version        : {host.driver.rpartition('.')[0]}")
@@ -46,8 +57,8 @@ def _run(host: Host, arguments: list[str]) -> None:
         return
     gpus = nvml.select(host, options.get("-i"))
     for gpu in host.permitted_gpus:
-        if "-i" not in options and host.has("lost-gpu", gpu):
-            print(nvml.lost(gpu), file=sys.stderr)
+        if "-i" not in options and host.has_fault("lost-gpu", gpu):
+            print(nvml.lost_message(gpu), file=sys.stderr)
     match actions:
         case []:
             print(smi_table.table(host, gpus))
@@ -62,18 +73,18 @@ def _run(host: Host, arguments: list[str]) -> None:
                 print(line)
 
 
-def _unknown(word: str) -> Refusal:
-    return Refusal(f"ERROR: Option {word} is not recognized. Please run 'nvidia-smi -h'.\n", nvml.INVALID)
+def _unknown(word: str) -> ProgramError:
+    return ProgramError(f"ERROR: Option {word} is not recognized. Please run 'nvidia-smi -h'.\n", nvml.INVALID)
 
 
-def _change(host: Host, gpus: list[Gpu], action: str, value: str) -> None:
+def _change(host: Host, gpus: list[SimulatedGpu], action: str, value: str) -> None:
     if action != "-r" and value.upper() not in _SWITCH:
-        raise Refusal("Invalid combination of input arguments. Please run 'nvidia-smi -h' for help.", nvml.INVALID)
+        raise ProgramError("Invalid combination of input arguments. Please run 'nvidia-smi -h' for help.", nvml.INVALID)
     on = _SWITCH.get(value.upper(), False)
     verb = "enable" if on else "disable"
     if not host.is_privileged:
         what = {"-pm": "set persistence mode for", "-mig": f"{verb} MIG Mode for", "-r": "reset"}[action]
-        raise Refusal(
+        raise ProgramError(
             f"Unable to {what} GPU {gpus[0].bus_id}: Insufficient Permissions\n"
             "Terminating early due to previous errors.",
             nvml.NO_PERMISSION,

@@ -1,17 +1,17 @@
-"""`nvidia-smi -q`: what is known of a GPU, as a tree with the tags of NVIDIA's XML."""
+"""The report of `nvidia-smi -q`, as text or as XML."""
 
 import time
 from collections.abc import Iterator
 from typing import TypeAlias
 
 from . import mig, work
-from .host import Gpu, Host, Instance
+from .host import Host, MigInstance, SimulatedGpu
 from .models import cuda_version
 
 Tree: TypeAlias = "dict[str, str | int | Tree | list[Tree]]"
 _NA = "N/A"
 _SLOWDOWNS = ("sw_power_cap", "hw_slowdown", "hw_thermal_slowdown", "hw_power_brake_slowdown", "sw_thermal_slowdown")
-# The text report's labels, where they are not the tag in title case.
+# The text report labels these tags in a special way. It shows every other tag in title case.
 _LABELS = {
     "mig_mode": "MIG Mode",
     "current_mig": "Current",
@@ -54,11 +54,12 @@ def _memory(total: int) -> Tree:
     return {"total": f"{total} MiB", "reserved": "0 MiB", "used": "0 MiB", "free": f"{total} MiB"}
 
 
-def describe(host: Host, gpu: Gpu) -> Tree:
+def describe(host: Host, gpu: SimulatedGpu) -> Tree:
+    """Return all that is known of a GPU, as a tree with the tags of NVIDIA's XML."""
     model, boot = host.model, host.boot
     divided = gpu.number in boot["mig"]
-    devices = [_mig_device(host, n, it) for n, it in enumerate(it for it in host.instances(gpu) if it["compute"])]
-    processes = list(map(_process, work.on(host, gpu)))
+    devices = [_mig_device(host, number, instance) for number, instance in enumerate(host.mig_devices(gpu))]
+    processes = list(map(_process, work.processes_on(host, gpu)))
     load = _NA if divided else "0 %"
     return {
         "product_name": model.product,
@@ -75,7 +76,7 @@ def describe(host: Host, gpu: Gpu) -> Tree:
         "uuid": gpu.uuid,
         "minor_number": gpu.number,
         "vbios_version": "96.00.BC.00.01",
-        "gpu_recovery_action": "Drain and Reset" if host.has("remap-pending", gpu) else "None",
+        "gpu_recovery_action": "Drain and Reset" if host.has_fault("remap-pending", gpu) else "None",
         "gsp_firmware_version": host.driver,
         "pci": {
             "pci_bus": gpu.bus_id[9:11],
@@ -105,7 +106,7 @@ def describe(host: Host, gpu: Gpu) -> Tree:
     }
 
 
-def _process(process: work.Process) -> Tree:
+def _process(process: work.GpuProcess) -> Tree:
     return {
         "gpu_instance_id": _NA if process.instance is None else process.instance,
         "compute_instance_id": _NA if process.instance is None else 0,
@@ -116,7 +117,7 @@ def _process(process: work.Process) -> Tree:
     }
 
 
-def _mig_device(host: Host, number: int, instance: Instance) -> Tree:
+def _mig_device(host: Host, number: int, instance: MigInstance) -> Tree:
     profile = host.profile(instance)
     shared: Tree = {"multiprocessor_count": mig.multiprocessors(host, profile), "copy_engine_count": profile.slices}
     return {
@@ -129,14 +130,18 @@ def _mig_device(host: Host, number: int, instance: Instance) -> Tree:
     }
 
 
-def _memory_health(host: Host, gpu: Gpu) -> Tree:
-    pending, failed, remaps = host.has("remap-pending", gpu), host.has("remap-failed", gpu), host.model.remaps_rows
+def _memory_health(host: Host, gpu: SimulatedGpu) -> Tree:
+    pending, failed, remaps = (
+        host.has_fault("remap-pending", gpu),
+        host.has_fault("remap-failed", gpu),
+        host.model.remaps_rows,
+    )
     counts: Tree = {
         "sram_correctable": 0,
         "sram_uncorrectable_parity": 0,
         "sram_uncorrectable_secded": 0,
         "dram_correctable": 0,
-        "dram_uncorrectable": int(host.has("ecc", gpu)),
+        "dram_uncorrectable": int(host.has_fault("ecc", gpu)),
     }
     rows: Tree = {
         "remapped_row_corr": 0,
@@ -175,7 +180,7 @@ def _head(host: Host) -> Tree:
     }
 
 
-def xml(host: Host, gpus: list[Gpu]) -> str:
+def xml(host: Host, gpus: list[SimulatedGpu]) -> str:
     schema = "v12" if host.driver.startswith("570.") else "v13"
     lines = ['<?xml version="1.0" ?>', f'<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_{schema}.dtd">']
     lines += ["<nvidia_smi_log>", *_elements(_head(host), "\t")]
@@ -193,7 +198,7 @@ def _elements(tree: Tree, indent: str) -> Iterator[str]:
             yield from (f"{indent}<{tag}>", *_elements(child, f"{indent}\t"), f"{indent}</{tag}>")
 
 
-def text(host: Host, gpus: list[Gpu]) -> str:
+def text(host: Host, gpus: list[SimulatedGpu]) -> str:
     head = "\n".join(_lines(_head(host), "")).replace("Cuda", "CUDA").replace("Gpus", "GPUs")
     blocks = ("\n".join([f"GPU {gpu.bus_id}", *_lines(describe(host, gpu), "    "), ""]) for gpu in gpus)
     return "\n".join(["", "==============NVSMI LOG==============", "", head, *blocks])

@@ -1,33 +1,45 @@
-"""The system's own tools that would otherwise ask the machine's kernel."""
+"""Stand-ins for the system's own tools, which would otherwise ask the machine's kernel."""
 
 import time
+from collections.abc import Sequence
 
 from . import kernel, models
 from .arguments import parse
-from .host import RUN, Host, Refusal
+from .host import RUN, Host, ProgramError
 
 
-def _options(program: str, arguments: list[str], known: str, words: list[str] | None = None) -> dict[str, str]:
+def _options(
+    program: str, arguments: list[str], known: Sequence[str], words: list[str] | None = None
+) -> dict[str, str]:
     # getopt lets short flags share a dash.
-    apart = [
-        each
-        for word in arguments
-        for each in ([f"-{c}" for c in word[1:]] if word[0:1] == "-" and word[1:].isalpha() else [word])
-    ]
-    return parse(apart, known, lambda word: Refusal(f"{program}: unrecognized option '{word}'"), words=words)
+    separated = []
+    for word in arguments:
+        separated += [f"-{letter}" for letter in word[1:]] if word[0:1] == "-" and word[1:].isalpha() else [word]
+    return parse(
+        separated, known, lambda word: ProgramError(f"{program}: unrecognized option '{word}'"), operands=words
+    )
 
 
 def dmesg(host: Host, arguments: list[str]) -> None:
     known = (
-        "-T|--ctime -t|--notime -r|--raw -k|--kernel -P|--nopager -L|--color -c|--read-clear -C|--clear "
-        "-l|--level= -f|--facility= --time-format="
+        "-T|--ctime",
+        "-t|--notime",
+        "-r|--raw",
+        "-k|--kernel",
+        "-P|--nopager",
+        "-L|--color",
+        "-c|--read-clear",
+        "-C|--clear",
+        "-l|--level=",
+        "-f|--facility=",
+        "--time-format=",
     )
     options = _options("dmesg", arguments, known)
     style = options.get("--time-format", "ctime" if "-T" in options else "notime" if "-t" in options else "")
     if style not in ("", "ctime", "notime", "iso"):
-        raise Refusal(f"dmesg: unknown time format: {style}")
+        raise ProgramError(f"dmesg: unknown time format: {style}")
     if not host.is_privileged:
-        raise Refusal("dmesg: read kernel buffer failed: Operation not permitted")
+        raise ProgramError("dmesg: read kernel buffer failed: Operation not permitted")
     for line in [] if "-C" in options else host.read(f"{RUN}/kernel.log").splitlines():
         seconds, _, text = line.partition(" ")
         moment = host.boot["started"] + float(seconds)
@@ -44,17 +56,19 @@ def dmesg(host: Host, arguments: list[str]) -> None:
 
 def modprobe(host: Host, arguments: list[str]) -> None:
     words: list[str] = []
-    options = _options("modprobe", arguments, "-r|--remove -a|--all -n|--dry-run -q|--quiet -v|--verbose", words)
+    options = _options(
+        "modprobe", arguments, ("-r|--remove", "-a|--all", "-n|--dry-run", "-q|--quiet", "-v|--verbose"), words
+    )
     if not words:
-        raise Refusal("modprobe: ERROR: missing parameters. See -h.")
+        raise ProgramError("modprobe: ERROR: missing parameters. See -h.")
     names = [word.replace("-", "_") for word in (words if "-a" in options or "-r" in options else words[:1])]
     for name in names:
         if not kernel.exists(host, name) and name not in host.boot["modules"]:
-            raise Refusal(f"modprobe: FATAL: Module {name} not found in directory /lib/modules/{host.kernel}")
+            raise ProgramError(f"modprobe: FATAL: Module {name} not found in directory /lib/modules/{host.kernel}")
     if "-n" in options:
         return
     if not host.is_privileged:
-        raise Refusal(f"modprobe: ERROR: could not insert '{names[0]}': Operation not permitted")
+        raise ProgramError(f"modprobe: ERROR: could not insert '{names[0]}': Operation not permitted")
     with host.changing():
         for name in names:
             if "-r" not in options:
@@ -66,7 +80,7 @@ def modprobe(host: Host, arguments: list[str]) -> None:
 def rmmod(host: Host, arguments: list[str]) -> None:
     for name in arguments:
         if name.replace("-", "_") not in host.boot["modules"]:
-            raise Refusal(f"rmmod: ERROR: Module {name} is not currently loaded")
+            raise ProgramError(f"rmmod: ERROR: Module {name} is not currently loaded")
     modprobe(host, ["-r", *arguments])
 
 
@@ -78,14 +92,16 @@ def lsmod(host: Host, arguments: list[str]) -> None:
 
 def modinfo(host: Host, arguments: list[str]) -> None:
     words: list[str] = []
-    options = _options("modinfo", arguments, "-F|--field= -k|--set-version= -n|--filename -l|--license", words)
+    options = _options(
+        "modinfo", arguments, ("-F|--field=", "-k|--set-version=", "-n|--filename", "-l|--license"), words
+    )
     if not words:
-        raise Refusal("modinfo: ERROR: missing module or filename.")
+        raise ProgramError("modinfo: ERROR: missing module or filename.")
     only = options.get("-F", "filename" if "-n" in options else "license" if "-l" in options else "")
     for word in words:
         name = word.replace("-", "_")
         if not kernel.exists(host, name):
-            raise Refusal(f"modinfo: ERROR: Module {word} not found.")
+            raise ProgramError(f"modinfo: ERROR: Module {word} not found.")
         fields = {"filename": f"/lib/modules/{host.kernel}/updates/dkms/{word}.ko", "license": "GPL"}
         if name in kernel.NVIDIA_MODULES:
             version, flavour = host.installed_module()
@@ -96,26 +112,26 @@ def modinfo(host: Host, arguments: list[str]) -> None:
 
 
 def mokutil(host: Host, arguments: list[str]) -> None:
-    options = _options("mokutil", arguments, "--sb-state -t|--test-key= -l|--list-enrolled")
+    options = _options("mokutil", arguments, ("--sb-state", "-t|--test-key=", "-l|--list-enrolled"))
     if "--sb-state" in options:
         print(f"SecureBoot {'enabled' if host.secure_boot else 'disabled'}")
     elif "-t" in options:
         if not host.read(options["-t"].lstrip("/")):
-            raise Refusal(f"Failed to open {options['-t']}", 255)
+            raise ProgramError(f"Failed to open {options['-t']}", 255)
         print(f"{options['-t']} is not enrolled")
     elif not options:
-        raise Refusal("Usage:\n  mokutil OPTIONS [ARGS...]", 255)
+        raise ProgramError("Usage:\n  mokutil OPTIONS [ARGS...]", 255)
 
 
 def update_initramfs(host: Host, arguments: list[str]) -> None:
-    options = _options("update-initramfs", arguments, "-u -c -d -v -k=")
+    options = _options("update-initramfs", arguments, ("-u", "-c", "-d", "-v", "-k="))
     if not options.keys() & {"-u", "-c", "-d"}:
-        raise Refusal("You must specify at least one of -c, -u, or -d.", 2)
+        raise ProgramError("You must specify at least one of -c, -u, or -d.", 2)
     print(f"update-initramfs: Generating /boot/initrd.img-{host.kernel}")
 
 
 def build_module(host: Host, arguments: list[str]) -> None:
-    """What DKMS does when the module's package is configured: it builds for the running kernel and the newest."""
+    """Build the module for the running kernel and the newest, as DKMS does when its package is configured."""
     [driver] = arguments
     log = f"var/lib/dkms/nvidia/{driver}/build/make.log"
     for release in dict.fromkeys((host.kernel, host.newest_kernel())):
@@ -123,4 +139,4 @@ def build_module(host: Host, arguments: list[str]) -> None:
         if error := models.build_error(driver, release):
             host.write(log, f"DKMS make.log for nvidia-{driver} for kernel {release}\n{error}\nmake: *** Error 2\n")
             print(f"Consult /{log} for more information.")
-            raise Refusal(f"Error! Bad return status for module build on kernel: {release} (x86_64)", 10)
+            raise ProgramError(f"Error! Bad return status for module build on kernel: {release} (x86_64)", 10)

@@ -1,10 +1,10 @@
-"""`nvidia-ctk`, as far as CDI goes."""
+"""The stand-in for `nvidia-ctk`, which has only its commands for the Container Device Interface."""
 
 import re
 
 from . import nvml
 from .arguments import parse
-from .host import Host, Refusal
+from .host import Host, ProgramError
 
 
 def main(host: Host, arguments: list[str]) -> None:
@@ -13,37 +13,37 @@ def main(host: Host, arguments: list[str]) -> None:
         case ["--version" | "-v"]:
             print(f"NVIDIA Container Toolkit CLI version {version}")
         case ["cdi", "generate", *rest]:
-            options = parse(rest, "--output=", _unknown)
+            options = parse(rest, ["--output="], _unknown)
             if "--output" in options:
                 host.write(options["--output"].lstrip("/"), _specification(host))
             else:
                 print(_specification(host), end="")
         case ["cdi", "list", *rest]:
-            parse(rest, "", _unknown)
+            parse(rest, [], _unknown)
             paths = [path for folder in ("etc/cdi", "var/run/cdi") for path in (host.root / folder).glob("*.yaml")]
             names = {name for path in paths for name in re.findall(r'(?m)^ *- name: "?([^"\n]+)', path.read_text())}
             for name in sorted(names):
                 print(f"nvidia.com/gpu={name}")
         case _:
-            raise Refusal("nvidia-ctk: this stand-in answers only `cdi generate`, `cdi list` and `--version`", 3)
+            raise ProgramError("nvidia-ctk: this stand-in answers only `cdi generate`, `cdi list` and `--version`", 3)
 
 
-def _unknown(word: str) -> Refusal:
-    return Refusal(f"Incorrect Usage: flag provided but not defined: {word}")
+def _unknown(word: str) -> ProgramError:
+    return ProgramError(f"Incorrect Usage: flag provided but not defined: {word}")
 
 
 def _specification(host: Host) -> str:
     try:
         nvml.initialize(host)
-    except Refusal as refusal:
-        cause = "Driver/library version mismatch" if refusal.status == nvml.MISMATCH else "Driver Not Loaded"
-        raise Refusal(f"failed to generate CDI spec: failed to initialize NVML: {cause}") from None
+    except ProgramError as error:
+        cause = "Driver/library version mismatch" if error.status == nvml.MISMATCH else "Driver Not Loaded"
+        raise ProgramError(f"failed to generate CDI spec: failed to initialize NVML: {cause}") from None
     devices: dict[str, list[int]] = {}
     for gpu in host.working_gpus():
         names = [str(gpu.number), gpu.uuid]
         if gpu.number in host.boot["mig"]:
-            slices = enumerate(each["id"] for each in host.instances(gpu) if each["compute"])
-            names = [name for n, it in slices for name in (f"{gpu.number}:{n}", nvml.mig_uuid(gpu, it))]
+            slices = enumerate(nvml.mig_uuid(gpu, instance["id"]) for instance in host.mig_devices(gpu))
+            names = [name for index, uuid in slices for name in (f"{gpu.number}:{index}", uuid)]
         devices |= {name: [gpu.number] for name in names}
     devices["all"] = sorted({number for [number] in devices.values()})
     lines = ["---", "cdiVersion: 0.5.0", "kind: nvidia.com/gpu", "devices:"]

@@ -1,4 +1,4 @@
-"""Work on a GPU. To hold its device file open is to compute on it."""
+"""Simulated work on a GPU. A process counts as computing on a GPU while it holds the GPU's device file open."""
 
 import os
 import time
@@ -9,26 +9,28 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import device_files, nvml
-from .host import Gpu, Host, Refusal
+from .host import Host, ProgramError, SimulatedGpu
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
-class Process(NamedTuple):
+class GpuProcess(NamedTuple):
+    """A process that computes on a GPU."""
+
     pid: int
     name: str
     instance: int | None
-    """The MIG instance that it runs in."""
+    """This is the ID of the MIG instance that it runs in."""
 
 
 def run(host: Host, seconds: float) -> None:
-    """As a CUDA program would, on the devices that it may see."""
+    """Hold the devices that this process may see for a while, as a CUDA program would."""
     nvml.initialize(host)
     visible = os.environ.get(_VISIBLE)
     gpus = [gpu for gpu in host.working_gpus() if visible is None or _names(host, gpu) & set(visible.split(","))]
     if not gpus:
-        raise Refusal("CUDA error: no CUDA-capable device is detected")
-    for gpu in gpus:  # No driver is behind these files, so only a descriptor of the path can be had.
+        raise ProgramError("CUDA error: no CUDA-capable device is detected")
+    for gpu in gpus:  # No driver is behind these files, so they can be opened only as paths.
         os.open(host.root / f"dev/nvidia{gpu.number}", os.O_PATH)
         parts = host.instances(gpu)
         named = [part for part in parts if nvml.mig_uuid(gpu, part["id"]) in (visible or "")]
@@ -38,22 +40,25 @@ def run(host: Host, seconds: float) -> None:
     time.sleep(seconds)
 
 
-def on(host: Host, gpu: Gpu) -> Iterator[Process]:
+def processes_on(host: Host, gpu: SimulatedGpu) -> Iterator[GpuProcess]:
+    """Yield the processes that compute on a GPU."""
     holders = _holders(str(host.root / "dev/nvidia"))
-    files = {it["id"]: device_files.of_instance(host.root, gpu.number, it["id"])[0] for it in host.instances(gpu)}
+    files = {part["id"]: device_files.of_instance(host.root, gpu.number, part["id"])[0] for part in host.instances(gpu)}
     for pid in sorted(holders.get(host.root / f"dev/nvidia{gpu.number}", ())):
         with suppress(OSError):
             name = Path(f"/proc/{pid}/comm").read_text(errors="replace")
             instances = (instance for instance, file in files.items() if pid in holders.get(file, ()))
-            yield Process(pid, name.strip(), next(instances, None))
+            yield GpuProcess(pid, name.strip(), next(instances, None))
 
 
-def _names(host: Host, gpu: Gpu) -> set[str]:
-    return {str(host.index(gpu)), gpu.uuid, *(nvml.mig_uuid(gpu, each["id"]) for each in host.instances(gpu))}
+def _names(host: Host, gpu: SimulatedGpu) -> set[str]:
+    """Return the names by which CUDA_VISIBLE_DEVICES can choose this GPU."""
+    return {str(host.index(gpu)), gpu.uuid, *(nvml.mig_uuid(gpu, part["id"]) for part in host.instances(gpu))}
 
 
 @cache
 def _holders(prefix: str) -> dict[Path, set[int]]:
+    """Return the IDs of the processes that hold each file whose path starts with `prefix`."""
     found: dict[Path, set[int]] = {}
     for process in os.scandir("/proc"):
         with suppress(OSError):

@@ -16,11 +16,11 @@ from support.networks import peered
 def zone(layout, name, *vpcs, **records):
     def record(host, values):
         kind = "TXT" if not values else "A" if values[0][0].isdigit() else "CNAME"
-        return {"Name": f"{host}.{name}.", "Type": kind, "ResourceRecords": [{"Value": each} for each in values]}
+        return {"Name": f"{host}.{name}.", "Type": kind, "ResourceRecords": [{"Value": value} for value in values]}
 
     about = {"Id": f"Z{len(layout['HostedZones'])}", "Name": f"{name}.", "Config": {"PrivateZone": True}}
     sets = [record(host, values) for host, values in records.items()]
-    layout["HostedZones"].append(about | {"VPCs": [{"VPCId": each} for each in vpcs], "ResourceRecordSets": sets})
+    layout["HostedZones"].append(about | {"VPCs": [{"VPCId": vpc} for vpc in vpcs], "ResourceRecordSets": sets})
 
 
 def named():
@@ -34,10 +34,10 @@ def named():
 
 
 def ask(network, host, server, name, patience=2):
-    with network.borrow(f"eni-{host}") as namespace, namespace.socket(socket.SOCK_DGRAM) as it:
-        it.setblocking(False)
-        answer = dns.query.udp(dns.message.make_query(name, "A"), server, patience, sock=it).answer
-    return sorted(str(each) for records in answer for each in records)
+    with network.borrow(f"eni-{host}") as namespace, namespace.socket(socket.SOCK_DGRAM) as udp:
+        udp.setblocking(False)
+        answer = dns.query.udp(dns.message.make_query(name, "A"), server, patience, sock=udp).answer
+    return sorted(str(record) for records in answer for record in records)
 
 
 def test_a_name_resolves_as_route_53_would_in_each_vpc(network):
@@ -77,10 +77,10 @@ def test_lookups_agree_with_the_checker_until_only_one_of_them_knows_of_a_change
             return lookups.trials(layout.estate(), opener, random.Random(0))
 
     network.apply(named().estate())
-    assert {(each.agrees, each.works) for each in trials(named())} == {(True, True), (True, False)}
+    assert {(trial.agrees, trial.works) for trial in trials(named())} == {(True, True), (True, False)}
     changed = named()
     changed["HostedZones"][1]["VPCs"].pop()
-    unknown_to_the_kernel = sorted(each.subject for each in trials(changed) if not each.agrees)
+    unknown_to_the_kernel = sorted(trial.subject for trial in trials(changed) if not trial.agrees)
     assert unknown_to_the_kernel == ["api.inner.lab.test A in vpc-b", "inner.lab.test SOA in vpc-b"]
     network.apply(changed.estate())
-    assert all(each.agrees for each in trials(changed))
+    assert all(trial.agrees for trial in trials(changed))

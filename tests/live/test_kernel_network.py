@@ -1,4 +1,4 @@
-"""The namespaces' life, and what no probe tries."""
+"""The life cycle of the network's namespaces, and the behaviour that no probe covers."""
 
 import socket
 import subprocess
@@ -9,7 +9,7 @@ import pytest
 
 from bulkhead.errors import BulkheadError
 from bulkhead.estate.placement import ipv4, placed
-from bulkhead.sandbox.network.namespaces import Namespace
+from bulkhead.sandbox.network.namespaces import NetworkNamespace
 from bulkhead.sandbox.network.network import RunningNetwork
 from support.networks import entry, peered, rule
 
@@ -50,9 +50,9 @@ def test_a_host_sends_from_another_address_only_with_its_check_off_and_only_with
         server.bind(("", 4791))
         for source in ("10.3.0.77", "10.1.0.77", "10.1.0.9"):
             client.run(["ip", "address", "replace", source, "dev", "lo"])
-            with client.socket(socket.SOCK_DGRAM) as it:
-                it.bind((source, 0))
-                it.sendto(b"", ("10.2.0.9", 4791))
+            with client.socket(socket.SOCK_DGRAM) as sender:
+                sender.bind((source, 0))
+                sender.sendto(b"", ("10.2.0.9", 4791))
         while "10.1.0.9" not in seen:
             seen.append(server.recvfrom(1)[1][0])
     assert seen == [*arrives, "10.1.0.9"]
@@ -73,12 +73,12 @@ def test_a_change_that_fails_half_way_is_finished_by_the_next(network, monkeypat
     def failing_afterwards(namespace, command, text="", **options):
         run(namespace, command, text, **options)
         if "rule add" in text:
-            raise BulkheadError("cut short")
+            raise BulkheadError("interrupted")
 
-    run, layout = Namespace.run, peered().host("on-the-gateways-address", "a", "10.1.0.1")
+    run, layout = NetworkNamespace.run, peered().host("on-the-gateways-address", "a", "10.1.0.1")
     with monkeypatch.context() as patch:
-        patch.setattr(Namespace, "run", failing_afterwards)
-        with pytest.raises(BulkheadError, match="cut short"):
+        patch.setattr(NetworkNamespace, "run", failing_afterwards)
+        with pytest.raises(BulkheadError, match="interrupted"):
             network.apply(layout.estate())
     network.apply(layout.estate())
     with opened(network, "client") as client, pytest.raises(ConnectionRefusedError):
@@ -87,7 +87,7 @@ def test_a_change_that_fails_half_way_is_finished_by_the_next(network, monkeypat
 
 def test_a_derived_interface_keeps_its_address_while_others_come():
     def addresses(layout):
-        return {each.name: ipv4(each) for each in placed(layout.estate().network).interfaces}
+        return {interface.name: ipv4(interface) for interface in placed(layout.estate().network).interfaces}
 
     before = addresses(layout := peered().balancer("first", "a", 443, {}))
     for number in range(3):
@@ -101,11 +101,11 @@ def test_a_derived_interface_keeps_its_address_while_others_come():
 def test_it_has_no_way_out_touches_nothing_of_the_machine_and_leaves_nothing():
     def machine():
         commands = (["ip", "-o", "link"], ["ip", "route", "show", "table", "all"], ["nft", "list", "tables"])
-        return [subprocess.run(each, capture_output=True, check=True).stdout for each in commands]
+        return [subprocess.run(command, capture_output=True, check=True).stdout for command in commands]
 
     def held():
-        files = (each.resolve().name for each in Path("/proc/self/fd").iterdir())
-        return [each for each in files if each.startswith("net:")], psutil.Process().children()
+        files = (path.resolve().name for path in Path("/proc/self/fd").iterdir())
+        return [name for name in files if name.startswith("net:")], psutil.Process().children()
 
     before = machine(), held()
     with RunningNetwork() as network:
@@ -114,5 +114,5 @@ def test_it_has_no_way_out_touches_nothing_of_the_machine_and_leaves_nothing():
         assert held() != before[1]
         with network.borrow("internet") as internet:
             routes = internet.run(["ip", "route"]).stdout.decode().split("\n")
-        assert [each.strip() for each in routes if "default" in each] == ["blackhole default metric 1"]
+        assert [route.strip() for route in routes if "default" in route] == ["blackhole default metric 1"]
     assert (machine(), held()) == before

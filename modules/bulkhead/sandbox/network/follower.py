@@ -1,0 +1,122 @@
+"""The thread that follows the sandbox's cloud, and after each change reads only what the change can have touched."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import lru_cache, partial
+
+from bulkhead.errors import BulkheadError
+from bulkhead.estate.live import network as listings
+from bulkhead.estate.live import read_some
+from bulkhead.estate.live.caller import Caller
+from bulkhead.estate.model import Estate
+from bulkhead.estate.parse import parse
+from bulkhead.estate.responses import Response, Responses
+from bulkhead.sandbox import clients, control
+from bulkhead.sandbox.folder import Record, SandboxFolder
+from bulkhead.waiting import wait_until
+
+_ROUTE53, _EC2, _PEERINGS = "route53", "ec2", "VpcPeeringConnections"
+_LISTINGS = {_ROUTE53: listings.GLOBAL, **listings.BY_SERVICE}
+# These services create security groups and network interfaces in EC2.
+_SERVICES_THAT_CHANGE_EC2 = ("autoscaling", "eks", "elasticloadbalancing", "rds")
+_REFUSAL_PREFIX = "An error occurred ("  # botocore begins a refusal with this, and asking again would not change it.
+_LONG_POLL_SECONDS, _RETRY_SECONDS, _CATCH_UP_TIMEOUT = 30, 0.5, 120
+
+log = logging.getLogger(__name__)
+
+
+class CloudFollower(threading.Thread):
+    """A thread that calls `apply` with the cloud's estate, at first and after each change to its network."""
+
+    def __init__(self, sandbox: SandboxFolder, region: str, apply: Callable[[Estate], None]) -> None:
+        super().__init__(daemon=True)
+        self._sandbox, self._region, self._apply = sandbox, region, apply
+        self._responses: dict[tuple[str, str], Response] = {}
+        self._cursor: str | None = None
+        self._failure = ""
+
+    def run(self) -> None:
+        while True:
+            try:
+                self._catch_up()
+                self._failure = ""
+            except Exception as error:  # The network stays as it was until a later attempt works.
+                if self._failure != (failure := str(error) or repr(error)):
+                    log.error("%s", failure, exc_info=not isinstance(error, BulkheadError))
+                self._failure = failure
+                time.sleep(_RETRY_SECONDS)
+
+    def wait_until_current(self) -> None:
+        """Return when every change so far has taken effect, or raise an error if one cannot."""
+
+        def is_current() -> bool:
+            if control.changes(self._sandbox.record(), self._cursor)[1] == []:
+                return True
+            if self._failure:
+                raise BulkheadError(f"the network is behind the cloud: {self._failure}")
+            return False
+
+        self._failure = ""
+        if not wait_until(is_current, timeout=_CATCH_UP_TIMEOUT):
+            raise BulkheadError("the network is behind the cloud: the cloud keeps changing")
+
+    def _catch_up(self) -> None:
+        """Wait for the next changes, read what they touched, and apply the result."""
+        record = self._sandbox.record()
+        cursor, changes = control.changes(record, self._cursor, _LONG_POLL_SECONDS)
+        if changes is None:
+            self._responses.clear()
+            stale = {(account, service) for account in _accounts(record) for service in _LISTINGS}
+        else:
+            stale = set(_touched(changes, record))
+        # Two readers keep the server busy with one request while this process parses the answer to another.
+        with ThreadPoolExecutor(2) as pool:
+            for responses in pool.map(partial(self._read, record), sorted(stale)):
+                for response in responses:
+                    self._remember(response)
+        if stale:
+            self._apply(parse(Responses(self._responses.values())))
+        self._cursor = cursor
+
+    def _read(self, record: Record, account_and_service: tuple[str, str]) -> Iterable[Response]:
+        account, service = account_and_service
+        responses = read_some(_caller(record, self._region, account), account, self._region, _LISTINGS[service])
+        for gap in responses.gaps:
+            if not gap.reason.startswith(_REFUSAL_PREFIX):
+                raise BulkheadError(f"could not read {gap.what}: {gap.reason}")
+            log.warning("could not read %s of %s: %s", gap.what, account, gap.reason)
+        return responses.all
+
+    def _remember(self, response: Response) -> None:
+        self._responses[response.account, response.key] = response
+        if response.key == _PEERINGS:  # Both accounts list a peering, and the later reading is the true one.
+            latest = {peering["VpcPeeringConnectionId"]: peering for peering in response.items}
+            for key, other in self._responses.items():
+                if other.key == _PEERINGS:
+                    items = [latest.get(peering["VpcPeeringConnectionId"], peering) for peering in other.items]
+                    self._responses[key] = replace(other, items=items)
+
+
+def _touched(changes: Iterable[control.Change], record: Record) -> Iterator[tuple[str, str]]:
+    """Yield each account and service that must be read again after these changes."""
+    for account, service, operation in set(changes):
+        # A VPC's owner can associate it with a zone in another account, or disassociate it.
+        if service == _ROUTE53 and "ssociateVPC" in operation:
+            yield from ((zone_owner, _ROUTE53) for zone_owner in _accounts(record))
+        elif service in _LISTINGS:
+            yield account, service
+        if service in _SERVICES_THAT_CHANGE_EC2:
+            yield account, _EC2
+
+
+def _accounts(record: Record) -> list[str]:
+    return list(control.ask(record)["accounts"].values())
+
+
+@lru_cache(maxsize=256)
+def _caller(record: Record, region: str, account: str) -> Caller:
+    return clients.caller(record, region, account_id=account, unchecked=True)
