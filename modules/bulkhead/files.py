@@ -21,7 +21,7 @@ _BYTE_ORDER_MARKS = (
 
 def open_text(
     source: Path | bytes | io.BufferedIOBase, *, errors: str = "strict", newline: str | None = None
-) -> io.TextIOWrapper:
+) -> "io.TextIOWrapper[io.BufferedReader]":
     """Open a user's file as text, in the encoding that its byte-order mark names, and otherwise as UTF-8.
 
     `source` is a path, the file's content, or a binary stream, which may be a pipe. The mark is skipped. `errors` and

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from io import BufferedIOBase, TextIOWrapper
+from io import BufferedIOBase, BufferedReader, TextIOWrapper
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -68,7 +68,7 @@ class LogFile:
         except OSError as error:
             raise InputError(f"{self.name}: {error.strerror or error}") from None
 
-    def _utf8_chunks(self, text: TextIOWrapper) -> Iterator[bytes]:
+    def _utf8_chunks(self, text: "TextIOWrapper[BufferedReader]") -> Iterator[bytes]:
         """Return the text's chunks. A file that is UTF-8 already is not decoded, as the sieve works on bytes."""
         if text.encoding != "utf-8":
             return map(str.encode, iter(partial(text.read, CHUNK), ""))
