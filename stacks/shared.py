@@ -21,7 +21,7 @@ class Earlier:
         def pick(value: object) -> Any:
             found = value.get(key) if isinstance(value, dict) else value
             if found is None and pulumi.runtime.is_dry_run():  # the same `up` may deploy it first
-                return pulumi.output.UNKNOWN
+                return pulumi.UNKNOWN
             if found is None:
                 wanted = f"{output}[{key}]" if key else output
                 raise pulumi.RunError(f"{self._stack} has no {wanted} yet; deploy that stack first")

@@ -13,10 +13,11 @@ from bulkhead.programs import manifest
 from bulkhead.programs.fetch import fetch
 from bulkhead.sandbox import credentials, shell
 from bulkhead.sandbox.adapter.catalog import Catalog
+from bulkhead.sandbox.adapter.launch import ProviderError, ProviderProcess
 from bulkhead.sandbox.adapter.naming import PROVIDER_TOKEN
 from bulkhead.sandbox.adapter.resources import ResourceType
 from bulkhead.sandbox.adapter.shapes import Field, Shape
-from bulkhead.sandbox.adapter.terraform import ProviderError, Terraform
+from bulkhead.sandbox.adapter.terraform import Terraform
 from bulkhead.sandbox.adapter.values import PULUMI_UNKNOWN, encode, revealed, to_terraform
 from bulkhead.sandbox.sandbox import Sandbox
 from bulkhead.spec import load
@@ -153,7 +154,7 @@ def main() -> None:
             kept = shell.without_aws(os.environ)
             os.environ.clear()
             os.environ.update(kept | own | dict.fromkeys(("HTTPS_PROXY", "https_proxy"), shell.endpoint(record)))
-            with Terraform(program.path()) as terraform:
+            with Terraform(ProviderProcess(program.path())) as terraform:
                 catalog = Catalog(terraform)
                 settings = encode(to_terraform({"maxRetries": 1}, catalog.schema(PROVIDER_TOKEN).shape))
                 terraform.call("Configure", terraform_version="1.11.0", config=settings)

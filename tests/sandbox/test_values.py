@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bulkhead.sandbox.adapter import changes, naming, values
+from bulkhead.sandbox.adapter.launch import ProviderError
 from bulkhead.sandbox.adapter.shapes import Field, Shape
-from bulkhead.sandbox.adapter.terraform import ProviderError
 
 TEXT, NUMBER = Shape("string"), Shape("number")
 DISK = Shape("object", fields={"size_gb": Field("sizeGb", NUMBER), "id": Field("id", TEXT, computed=True)})

@@ -10,14 +10,13 @@ from bulkhead.deploy.backend import Backend
 from bulkhead.deploy.engine import Engine
 from bulkhead.deploy.locks import InBucket
 from bulkhead.deploy.project import Project, engine_executable
-from bulkhead.deploy.state import State
+from bulkhead.deploy.state import STACKS_FOLDER, State
 from bulkhead.errors import InputError
 from bulkhead.estate.live.caller import Caller, CallError
 from bulkhead.spec import names
 from bulkhead.spec.load import LAB_VARIABLE
 from bulkhead.spec.model import Lab
 
-_STACKS_FOLDER = ".pulumi/stacks/bulkhead"  # in the state's bucket
 _ORGANIZATION = "aws:organizations/organization:Organization"
 
 
@@ -66,7 +65,7 @@ def _made_the_organization(lab: Lab, caller: Caller) -> bool:
     """Whether the lab's state has the organisation, or has it under way. This is asked before any engine runs."""
     stack = names.organization_stack(lab.name)
     place: dict[str, Any] = {"Bucket": Backend(lab).bucket, "ExpectedBucketOwner": lab.organization.management_account}
-    prefix = f"{_STACKS_FOLDER}/{stack}.json"
+    prefix = f"{STACKS_FOLDER}/{stack}.json"
     try:
         listed = caller.listed("s3 list_objects_v2", "Contents", Prefix=prefix, **place)
     except CallError as error:

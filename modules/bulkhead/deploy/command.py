@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pulumi import automation
-from pulumi.automation.errors import create_command_error
 from semver import VersionInfo
 
 from bulkhead import processes
@@ -42,7 +41,7 @@ class Command(automation.PulumiCommand):
         with tempfile.TemporaryFile() as errors:
             with self._lock:
                 if changes and self.interrupted:
-                    raise create_command_error(automation.CommandResult("", "interrupted", 1))
+                    raise automation.CommandError(automation.CommandResult("", "interrupted", 1))
                 process = processes.start(
                     [self.command, "--non-interactive", *args],
                     environment={**self._environment, **additional_env, **marks},
@@ -68,7 +67,7 @@ class Command(automation.PulumiCommand):
                 "\n".join(lines), errors.read().decode(errors="replace"), process.returncode
             )
         if result.code != 0:
-            raise create_command_error(result)
+            raise automation.CommandError(result)
         return result
 
     def interrupt(self) -> None:

@@ -1,5 +1,6 @@
 """One lab's stacks, through Pulumi's Automation API."""
 
+import hashlib
 import json
 import random
 import re
@@ -14,46 +15,31 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pulumi import automation
-from pulumi.automation._stack import StackInitMode
 
 from bulkhead.deploy import failed_creations
 from bulkhead.deploy.command import Command
 from bulkhead.deploy.events import Tally
 from bulkhead.deploy.locks import Locks
 from bulkhead.deploy.project import Project, patience
+from bulkhead.deploy.pulumi_internals import LeanStack
 from bulkhead.deploy.results import Outcome, StackResult, Watcher
 from bulkhead.deploy.stack_preview import StackPreview
-from bulkhead.deploy.state import State
+from bulkhead.deploy.state import STACKS_FOLDER, State
 from bulkhead.errors import BulkheadError
-from bulkhead.files import write_atomically, writing
+from bulkhead.files import read_if_present, write_atomically, writing
 
 _RESOURCES_AT_ONCE = 64  # most of them only wait, and a slow one must not keep the next from starting
 
 T = TypeVar("T")
+
+# The last export of each state file in a local backend, after the digest that the file had then.
+_exports: dict[Path, tuple[bytes, str]] = {}
 
 
 @dataclass(frozen=True)
 class Deployed:
     resources: int
     updated: str | None
-
-
-class _Stack(automation.Stack):
-    """After each update, the stock class runs the engine three more times for a summary that we do not read."""
-
-    tally: Tally
-
-    def _run_pulumi_cmd_sync(self, *args: Any, **kwargs: Any) -> automation.CommandResult:
-        try:
-            return super()._run_pulumi_cmd_sync(*args, **kwargs)
-        finally:
-            self.tally.ended.wait(2)  # the stock class stops reading events as soon as we return
-
-    def outputs(self) -> automation.OutputMap:
-        return {}
-
-    def info(self, show_secrets: bool = True) -> Any:
-        return ()
 
 
 class Engine:
@@ -64,10 +50,13 @@ class Engine:
         environment: Mapping[str, str],
         locks: Locks,
         secrets_provider: str | None = None,
+        local_backend: Path | None = None,
     ) -> None:
+        """Take the folder that holds the state as `local_backend`, if it is one. That saves runs of the engine."""
+        self._local_backend = local_backend
         self._project, self._secrets_provider = project, secrets_provider
         self.command, self.locks = Command(executable, environment), locks
-        self._stacks: dict[str, Future[_Stack]] = {}
+        self._stacks: dict[str, Future[None]] = {}
 
     @cached_property
     def _workspace(self) -> automation.LocalWorkspace:
@@ -88,12 +77,26 @@ class Engine:
 
     def outputs(self, name: str) -> dict[str, Any]:
         with explained():
-            found = self._workspace.stack_outputs(name)
-        return {key: "[secret]" if output.secret else output.value for key, output in found.items()}
+            outputs: dict[str, Any] = json.loads(self._pulumi(name, "stack", "output", "--json"))
+        return outputs
 
     def state(self, name: str) -> State:
         with explained():
-            return State(name, dict(self._workspace.export_stack(name).deployment or {}))
+            return State(name, json.loads(self._export(name)).get("deployment") or {})
+
+    def _export(self, name: str) -> str:
+        """Have the engine export a state with its secrets, unless its file is as it was at the last export."""
+        path = self._state_file(name)
+        digest = _file_digest(path)
+        if path in _exports and _exports[path][0] == digest:
+            return _exports[path][1]
+        exported = self._pulumi(name, "stack", "export", "--show-secrets")
+        if path and digest and digest == _file_digest(path):
+            _exports[path] = (digest, exported)
+        return exported
+
+    def _state_file(self, name: str) -> Path | None:
+        return self._local_backend / STACKS_FOLDER / f"{name}.json" if self._local_backend else None
 
     def states(self) -> list[State]:
         """Of each deployed stack."""
@@ -113,11 +116,13 @@ class Engine:
     def _settings(self, name: str) -> Path:
         return self._project.work_dir / f"Pulumi.{name}.yaml"
 
-    def _open(self, name: str) -> _Stack:
+    def _open(self, name: str) -> None:
         # Without this file, the engine would ask for a passphrase for a stack that another machine has made.
         if self._secrets_provider and not (settings := self._settings(name)).exists():
             write_atomically(settings, json.dumps({"secretsprovider": self._secrets_provider}))
-        return _Stack(name, self._workspace, StackInitMode.CREATE_OR_SELECT)
+        if not ((state_file := self._state_file(name)) and state_file.exists()):
+            provider = ["--secrets-provider", self._secrets_provider] if self._secrets_provider else []
+            self._pulumi(name, "stack", "select", "--create", *provider)
 
     def preview(
         self, state: State, watcher: Watcher, *, refresh: bool = False
@@ -229,8 +234,8 @@ class Engine:
                 "show_secrets": False,
             }
             try:
-                stack = self._stacks[name].result()
-                stack.tally = tally
+                self._stacks[name].result()
+                stack = LeanStack(name, self._workspace, after_command=lambda: tally.ended.wait(2))
                 self._alone(name, watcher, lambda: operation(stack, **options))
             except automation.CommandError as error:
                 outcome = Outcome.INTERRUPTED if self.command.interrupted else Outcome.FAILED
@@ -239,6 +244,11 @@ class Engine:
                     tally.errors.append(_cause(error))
         seconds = round(time.monotonic() - started, 1)
         return StackResult(name, outcome, tally.changes, seconds, tuple(tally.errors), tuple(tally.steps))
+
+
+def _file_digest(path: Path | None) -> bytes | None:
+    content = read_if_present(path) if path else None
+    return None if content is None else hashlib.sha256(content).digest()
 
 
 def _refusal(message: str) -> automation.CommandError:

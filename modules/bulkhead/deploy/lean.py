@@ -1,18 +1,18 @@
-"""Spare a Pulumi program and its engine some work that nobody reads."""
+"""Spare a Pulumi program, and its engine, work whose result nobody reads."""
 
 import gc
 import os
 
-from pulumi import log
-from pulumi.runtime import resource
-from pulumi.runtime.proto import source_pb2
+from bulkhead.deploy import pulumi_internals
 
 
 def begin() -> None:
-    gc.disable()  # the SDK's imports make many objects that all stay, and the process is short-lived
+    """Speed up the program. Call this first, before anything imports `pulumi_aws`."""
+    gc.disable()  # The SDK's imports create many objects that all stay, and the process is short-lived.
     # The engine rewrites the whole state for each resource whose line of source has moved. After an upgrade, or from
     # another folder or machine, that is every resource.
-    resource._get_stack_trace = source_pb2.StackTrace
-    if os.environ.get("PULUMI_AUTOMATION_API"):
-        # The SDK waits for the engine to take four of these for each resource. Plain `pulumi --debug` still has them.
-        log.debug = lambda *_, **__: None
+    pulumi_internals.omit_source_positions()
+    pulumi_internals.wait_for_outputs_together()
+    pulumi_internals.import_resources_on_demand("pulumi_aws")
+    if os.environ.get("PULUMI_AUTOMATION_API"):  # Plain `pulumi --debug` still gets them.
+        pulumi_internals.drop_debug_messages()

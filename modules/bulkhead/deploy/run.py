@@ -1,6 +1,7 @@
 """Work through layers of stacks: one layer after another, and the stacks of a layer side by side."""
 
 import signal
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -54,7 +55,9 @@ def _stopping_gently(engines: Interruptible, watcher: Watcher) -> Iterator[None]
                 "A second Ctrl-C stops now, and can leave resources that Pulumi does not know of."
             )
 
-    before = {each: signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    # Only the main thread may handle signals. From any other, they are left to the program that called.
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {each: signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main}
     for each, handler in before.items():
         if each != signal.SIGHUP or handler != signal.SIG_IGN:  # nohup is to keep its meaning
             signal.signal(each, stop)

@@ -8,6 +8,9 @@ from typing import Any
 
 Resource = dict[str, Any]
 
+STACKS_FOLDER = ".pulumi/stacks/bulkhead"
+"""The place in a backend, a folder or a bucket, where the engine keeps each stack's state."""
+
 
 def short_type(token: str) -> str:
     """For example, ec2.Vpc for aws:ec2/vpc:Vpc. A type of any other package stays as it is."""

@@ -160,7 +160,8 @@ class Sandbox:
                     attributes.unlink()
         shell.write_launchers(self.folder, self.folder.record(), self.project, self._lab)
         environment = shell.without_aws(os.environ) | {LAB_VARIABLE: str(project.lab_file)}
-        return Engine(project, self.folder.path / "bin" / "pulumi", environment, InFolder(self.folder.state))
+        launcher, backend = self.folder.path / "bin" / "pulumi", self.folder.state
+        return Engine(project, launcher, environment, InFolder(backend), local_backend=backend)
 
     def variables(self, account: str, role: str | None = None) -> dict[str, str]:
         """The environment of a shell as the administrator of one of the sandbox's accounts, or as one of its roles."""

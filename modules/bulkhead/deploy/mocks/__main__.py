@@ -7,24 +7,12 @@ import os
 import runpy
 import sys
 import traceback
+from functools import partial
 from pathlib import Path
-from typing import Any
-
-import pulumi
 
 from bulkhead.deploy.mocks.monitor import Monitor
+from bulkhead.deploy.pulumi_internals import run_under_mocks
 from bulkhead.files import writing
-
-
-async def _run(program: Path, monitor: Monitor) -> Any:
-    pulumi.runtime.settings.reset_options()
-    pulumi.runtime.settings.set_root_resource(None)  # type: ignore[arg-type]
-    pulumi.runtime.set_mocks(monitor, "bulkhead", monitor.stack, False, organization="organization", monitor=monitor)
-    runpy.run_path(str(program / "__main__.py"), run_name="__main__")
-    while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
-        await asyncio.gather(*tasks)
-    await pulumi.runtime.stack.wait_for_rpcs()  # raises what any of them raised
-    return await pulumi.Output.from_input(pulumi.runtime.get_root_resource().outputs).future()  # type: ignore[union-attr]
 
 
 def main(program: str, modules: str, result: str, *stacks: str) -> None:
@@ -33,9 +21,10 @@ def main(program: str, modules: str, result: str, *stacks: str) -> None:
     for name in [name for name in sys.modules if name.partition(".")[0] == "bulkhead"]:
         del sys.modules[name]
     monitor = Monitor()
+    run_program = partial(runpy.run_path, str(Path(program, "__main__.py")), run_name="__main__")
     try:
         for monitor.stack in stacks:
-            monitor.exports[monitor.stack] = asyncio.run(_run(Path(program), monitor))
+            monitor.exports[monitor.stack] = asyncio.run(run_under_mocks(run_program, monitor, monitor.stack, monitor))
             gc.freeze()  # what the imports made stays, and need not be looked through again
             gc.enable()
     except Exception as error:

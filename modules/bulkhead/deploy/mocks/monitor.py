@@ -7,10 +7,9 @@ from typing import Any
 
 import pulumi
 from google.protobuf import json_format, struct_pb2
-from pulumi.runtime.mocks import MockMonitor
-from pulumi.runtime.proto import resource_pb2
 
 from bulkhead.deploy.mocks.outputs import MANAGEMENT_ACCOUNT_ID, Outputs
+from bulkhead.deploy.pulumi_internals import MockMonitor, is_secret, resource_pb2
 from bulkhead.deploy.state import short_type
 
 _IMAGES = "aws:ssm/getParameter:getParameter"
@@ -122,7 +121,7 @@ class Monitor(MockMonitor, pulumi.runtime.Mocks):
 def _plain(value: Any) -> Any:
     """Pulumi carries every number as a float. Of a secret, only enough stays to tell whether it has changed."""
     if isinstance(value, dict):
-        if pulumi.runtime.rpc.is_rpc_secret(value):
+        if is_secret(value):
             salted = json.dumps([os.environ.get("BULKHEAD_SALT"), value], sort_keys=True)
             return f"[secret {hashlib.sha256(salted.encode()).hexdigest()[:16]}]"
         return {key: _plain(each) for key, each in value.items() if each is not None}

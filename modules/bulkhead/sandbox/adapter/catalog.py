@@ -7,6 +7,7 @@ more. So each module is worked out once a machine, by whichever adapter needs it
 import hashlib
 import io
 import pickle
+import threading
 import zipfile
 from importlib.metadata import version
 from pathlib import Path
@@ -16,35 +17,47 @@ from filelock import FileLock
 from bulkhead import folders
 from bulkhead.files import write_atomically
 from bulkhead.sandbox.adapter import naming, shapes
+from bulkhead.sandbox.adapter.launch import ProviderError, ProviderProcess
 from bulkhead.sandbox.adapter.shapes import Schema
-from bulkhead.sandbox.adapter.terraform import ProviderError, Terraform
+from bulkhead.sandbox.adapter.terraform import Terraform
+
+_FORMAT_VERSION = 2
 
 
 class Catalog:
+    """The schemas that one adapter has needed so far. Each is unpickled alone, as a module can have hundreds."""
+
     def __init__(self, terraform: Terraform) -> None:
-        self._terraform = terraform
-        self._modules: dict[str, dict[str, Schema]] = {}
-        recipe = hashlib.sha256(b"".join(Path(str(each.__file__)).read_bytes() for each in (naming, shapes)))
-        key = f"{terraform.program.name}-{version('pulumi-aws')}-{recipe.hexdigest()[:12]}"
+        self._terraform, self._lock = terraform, threading.Lock()
+        self._modules: dict[str, dict[str, bytes]] = {}
+        self._schemas: dict[str, Schema] = {}
+        recipe = hashlib.sha256(b"".join(Path(str(module.__file__)).read_bytes() for module in (naming, shapes)))
+        key = f"{terraform.program.name}-{version('pulumi-aws')}-{_FORMAT_VERSION}-{recipe.hexdigest()[:12]}"
         self._folder = folders.cache() / "schemas" / key
 
     def schema(self, token: str) -> Schema:
-        module = naming.module_of(token)
-        if module not in self._modules:
-            self._modules[module] = self._load(module)
-        if found := self._modules[module].get(token.rpartition(":")[2]):
-            return found
-        raise ProviderError(f"the sandbox's adapter knows no Terraform type for {token}; use `up --official-plugin`")
+        """Return the schema of a resource, a function or the provider itself."""
+        with self._lock:
+            if token not in self._schemas:
+                if (module := naming.module_of(token)) not in self._modules:
+                    self._modules[module] = self._load(module)
+                if not (pickled := self._modules[module].get(token.rpartition(":")[2])):
+                    raise ProviderError(
+                        f"the sandbox's adapter knows no Terraform type for {token}; use `up --official-plugin`"
+                    )
+                self._schemas[token] = pickle.loads(pickled)
+            return self._schemas[token]
 
-    def _load(self, module: str) -> dict[str, Schema]:
+    def _load(self, module: str) -> dict[str, bytes]:
         path = self._folder / f"{module}.pickle"
         if not path.exists():
             self._folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self._folder / "lock"):
                 if not path.exists():
-                    write_atomically(path, pickle.dumps(self._work_out(module)))
-        schemas: dict[str, Schema] = pickle.loads(path.read_bytes())
-        return schemas
+                    built = {name: pickle.dumps(schema) for name, schema in self._work_out(module).items()}
+                    write_atomically(path, pickle.dumps(built))
+        pickled: dict[str, bytes] = pickle.loads(path.read_bytes())
+        return pickled
 
     def _work_out(self, module: str) -> dict[str, Schema]:
         with zipfile.ZipFile(self._raw_schemas()) as raw:
@@ -66,7 +79,7 @@ class Catalog:
     def _raw_schemas(self) -> Path:
         path = self._folder / "terraform.zip"
         if not path.exists():
-            with Terraform(self._terraform.program) as spare:  # its memory goes when it ends
+            with Terraform(ProviderProcess(self._terraform.program)) as spare:  # its memory goes when it ends
                 everything = spare.call("GetSchema")
             content = io.BytesIO()
             with zipfile.ZipFile(content, "w") as raw:

@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 import pulumi
-from pulumi import _types as sdk
 
+from bulkhead.deploy import pulumi_internals
 from bulkhead.sandbox.adapter.shapes import Field, Shape
 
 PROVIDER_TOKEN = "pulumi:providers:aws"
@@ -19,19 +19,19 @@ PROVIDER_TOKEN = "pulumi:providers:aws"
 _PREFIXES = {"ec2": ("ec2", ""), "index": ("",), "rds": ("rds", "db"), "alb": ("lb",), "cfg": ("config",)}
 _IRREGULAR = {"lb.LoadBalancer": "aws_lb", "alb.LoadBalancer": "aws_lb", "cloudtrail.Trail": "aws_cloudtrail"}
 
-_SINGLE, _LIST, _SET, _MAP, _GROUP = range(1, 6)  # Schema.NestedBlock.NestingMode
+_SINGLE, _LIST, _SET, _MAP, _GROUP = range(1, 6)  # These are Schema.NestedBlock.NestingMode.
 
 
 def module_of(token: str) -> str:
+    """Return the SDK module that a type token belongs to, such as `ec2`."""
     return "index" if token == PROVIDER_TOKEN else re.split("[:/]", token)[1]
 
 
 def sdk_classes(module: str) -> Iterator[tuple[str, bool, type]]:
-    """The name of each resource and function in a module, whether it is a function, and its class."""
-    package = importlib.import_module("pulumi_aws" if module == "index" else f"pulumi_aws.{module}")
-    hasattr(package, "_utilities")  # the SDK's modules stay empty until one of their attributes is asked for
-    for name, member in list(vars(package).items()):
-        if type(member) is not type:  # `isinstance` would wake the SDK's lazy modules
+    """Yield the name of each resource and function in a module, whether it is a function, and its class."""
+    package = "pulumi_aws" if module == "index" else f"pulumi_aws.{module}"
+    for name, member in pulumi_internals.sdk_members(package).items():
+        if type(member) is not type:  # `isinstance` would load the SDK's lazy modules.
             continue
         if issubclass(member, pulumi.CustomResource):
             yield name, False, member
@@ -44,16 +44,19 @@ def provider_class() -> type:
 
 
 def terraform_name(module: str, name: str, known: Collection[str]) -> str | None:
+    """Return Terraform's name, among those `known`, for a resource or a function of the SDK."""
     name = name.removeprefix("get")
-    by_letters = {_letters(each): each for each in known}
+    by_letters = {_letters(type_name): type_name for type_name in known}
     guesses = [_letters(f"aws{prefix}{name}") for prefix in _PREFIXES.get(module, (module,))]
     return _IRREGULAR.get(f"{module}.{name}") or next(
-        (by_letters[each] for each in guesses if each in by_letters), None
+        (by_letters[guess] for guess in guesses if guess in by_letters), None
     )
 
 
 def block_shape(block: Any, cls: Any) -> Shape:
-    keys = _keys([each.name for each in block.attributes] + [each.type_name for each in block.block_types], cls)
+    """Return the shape of a block of Terraform's schema, with the names that the SDK's class gives its fields."""
+    names = [attribute.name for attribute in block.attributes] + [nested.type_name for nested in block.block_types]
+    keys = _keys(names, cls)
     fields = {}
     for attribute in block.attributes:
         key, hint = keys[attribute.name]
@@ -79,19 +82,21 @@ def block_shape(block: Any, cls: Any) -> Shape:
 
 
 def _value_shape(declared: Any, hint: Any) -> Shape:
-    """`declared` is a cty type in JSON, such as "string" or ["list", ["object", {...}]]."""
+    """Return the shape of a cty type, which is given in JSON, such as "string" or ["list", ["object", {...}]]."""
     if isinstance(declared, str):
         return Shape(declared)  # type: ignore[arg-type]
     kind, inner = declared[:2]
     if kind == "object":
         keys = _keys(list(inner), hint)
-        return Shape(kind, fields={n: Field(keys[n][0], _value_shape(each, keys[n][1])) for n, each in inner.items()})
+        fields = {name: Field(key, _value_shape(inner[name], hint)) for name, (key, hint) in keys.items()}
+        return Shape(kind, fields={name: fields[name] for name in inner})
     return Shape(kind, _value_shape(inner, _item_hint(hint)), single=kind != "map" and _is_single(hint))
 
 
 def _keys(names: list[str], cls: Any) -> dict[str, tuple[str, Any]]:
-    """Pulumi's key and annotation for each of Terraform's names: in camel case, and lists in the plural."""
-    unclaimed = {_letters(key): (key, hint) for key, hint in _annotations(cls).items()}
+    """Return Pulumi's key and annotation for each of Terraform's names. Pulumi puts lists in the plural."""
+    annotations = pulumi_internals.property_types(cls) if isinstance(cls, type) else {}
+    unclaimed = {_letters(key): (key, hint) for key, hint in annotations.items()}
     keys = {name: unclaimed.pop(_letters(name)) for name in names if _letters(name) in unclaimed}
     for name in names:
         if name not in keys:
@@ -102,23 +107,13 @@ def _keys(names: list[str], cls: Any) -> dict[str, tuple[str, Any]]:
     return keys
 
 
-def _annotations(cls: Any) -> dict[str, Any]:
-    if not isinstance(cls, type):
-        return {}
-    if issubclass(cls, pulumi.Resource):
-        return sdk.resource_types(cls)
-    if sdk.is_input_type(cls):
-        return sdk.input_type_types(cls)
-    return sdk.output_type_types(cls) if sdk.is_output_type(cls) else {}
-
-
 def _is_single(hint: Any) -> bool:
     return hint is not None and typing.get_origin(hint) not in (list, collections.abc.Sequence)
 
 
 def _item_hint(hint: Any) -> Any:
     arguments = typing.get_args(hint)
-    return sdk.unwrap_type(arguments[-1]) if arguments else hint
+    return pulumi_internals.unwrap_type(arguments[-1]) if arguments else hint
 
 
 def _letters(name: str) -> str:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from bulkhead.sandbox.adapter import changes
+from bulkhead.sandbox.adapter.launch import ProviderError
 from bulkhead.sandbox.adapter.shapes import Schema
-from bulkhead.sandbox.adapter.terraform import ProviderError, Terraform, errors
+from bulkhead.sandbox.adapter.terraform import Terraform, errors
 from bulkhead.sandbox.adapter.values import decode, encode, holds_secret, is_secret, secret, to_pulumi, to_terraform
 
 Properties = dict[str, Any]

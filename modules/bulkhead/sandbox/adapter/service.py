@@ -3,22 +3,33 @@
 import functools
 import json
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import grpc
 from google.protobuf import empty_pb2, json_format, struct_pb2
-from pulumi.runtime.proto import plugin_pb2, provider_pb2, provider_pb2_grpc, status_pb2
 
+from bulkhead.deploy.pulumi_internals import plugin_pb2, provider_pb2, provider_pb2_grpc, status_pb2
 from bulkhead.sandbox.adapter import changes
 from bulkhead.sandbox.adapter.catalog import Catalog
+from bulkhead.sandbox.adapter.launch import ProviderError, ProviderProcess
 from bulkhead.sandbox.adapter.naming import PROVIDER_TOKEN
 from bulkhead.sandbox.adapter.resources import Change, PartialError, Properties, ResourceType
-from bulkhead.sandbox.adapter.terraform import ProviderError, Terraform
+from bulkhead.sandbox.adapter.terraform import Terraform
 from bulkhead.sandbox.adapter.values import PULUMI_UNKNOWN, encode, revealed, to_terraform
 
 _Call = Callable[["AwsProvider", Any, Any], Any]
+
+
+def start(process: ProviderProcess) -> tuple[grpc.Server, int]:
+    """Serve the engine's calls with this provider process, and return the server with its port on loopback."""
+    # Most calls wait for the sandbox, so each needs a thread of its own.
+    server = grpc.server(ThreadPoolExecutor(256), options=[("grpc.max_receive_message_length", -1)])
+    provider_pb2_grpc.add_ResourceProviderServicer_to_server(AwsProvider(Terraform(process)), server)
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    return server, port
 
 
 def _reporting(method: _Call) -> _Call:
@@ -37,14 +48,8 @@ def _reporting(method: _Call) -> _Call:
 class AwsProvider(provider_pb2_grpc.ResourceProviderServicer):
     """The engine starts one for each provider resource, and configures it before any call on a resource."""
 
-    _terraform: Terraform | None = None
-
-    def __init__(self, program: Path) -> None:
-        self._program = program
-
-    def close(self) -> None:
-        if self._terraform:
-            self._terraform.close()
+    def __init__(self, terraform: Terraform) -> None:
+        self._terraform, self._catalog = terraform, Catalog(terraform)
 
     def GetPluginInfo(self, request: Any, context: Any) -> Any:
         return plugin_pb2.PluginInfo(version=version("pulumi-aws"))
@@ -60,8 +65,6 @@ class AwsProvider(provider_pb2_grpc.ResourceProviderServicer):
 
     @_reporting
     def Configure(self, request: Any, context: Any) -> Any:
-        self._terraform = Terraform(self._program)
-        self._catalog = Catalog(self._terraform)
         shape = self._catalog.schema(PROVIDER_TOKEN).shape
         given = _plain(request.args)
         settings = {}
@@ -127,7 +130,6 @@ class AwsProvider(provider_pb2_grpc.ResourceProviderServicer):
         return self._of_token(urn.split("::")[2].rpartition("$")[2])
 
     def _of_token(self, token: str) -> ResourceType:
-        assert self._terraform is not None
         return ResourceType(self._terraform, self._catalog.schema(token))
 
 

@@ -8,11 +8,13 @@ Kind = Literal["string", "number", "bool", "dynamic", "list", "set", "map", "obj
 
 @dataclass(frozen=True)
 class Shape:
+    """The type of a value. A collection has `items`, and an object has `fields`."""
+
     kind: Kind
     items: "Shape | None" = None
     fields: "dict[str, Field]" = field(default_factory=dict)
     single: bool = False
-    """A list of at most one item, which Pulumi shows as the item itself."""
+    """Whether it is a list of at most one item, which Pulumi shows as the item itself."""
 
     @property
     def item(self) -> "Shape":
@@ -22,6 +24,8 @@ class Shape:
 
 @dataclass(frozen=True)
 class Field:
+    """An attribute or a nested block of an object. `key` is Pulumi's name for it."""
+
     key: str
     shape: Shape
     block: bool = False
@@ -34,7 +38,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Schema:
-    """A resource, a data source or the provider's own configuration."""
+    """The schema of a resource, of a data source or of the provider's own configuration."""
 
     type_name: str
     version: int

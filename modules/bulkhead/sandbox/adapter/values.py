@@ -9,8 +9,8 @@ from typing import Any
 
 import msgpack
 
+from bulkhead.sandbox.adapter.launch import ProviderError
 from bulkhead.sandbox.adapter.shapes import Shape
-from bulkhead.sandbox.adapter.terraform import ProviderError
 
 
 class _Unknown:

@@ -1,5 +1,6 @@
 """Serve one sandbox's folder until SIGTERM, or until that folder is deleted."""
 
+import gc
 import logging
 import os
 import signal
@@ -15,49 +16,55 @@ from bulkhead.errors import BulkheadError
 from bulkhead.sandbox.control import HOST, PERMISSIONS_VARIABLE
 from bulkhead.sandbox.folder import SandboxFolder
 
+# moto's tables and models are millions of objects that all stay. At Python's default, the collector would walk them
+# again and again.
+_ALLOCATIONS_PER_COLLECTION = 100_000
+
 
 def main(folder: SandboxFolder) -> None:
-    # One server a folder, and one that `down` can find from the start: moto takes seconds to import.
-    with FileLock(folder.path / "server.lock", timeout=2):  # time for one that was just killed to let go
+    """Take the folder's lock, which allows it one server, and serve."""
+    with FileLock(folder.path / "server.lock", timeout=2):  # A server that was just killed needs time to let go.
         folder.write_record(replace(folder.record(), pid=os.getpid(), listening=False))
         serve(folder)
 
 
 def serve(folder: SandboxFolder) -> None:
-    from moto.moto_server.werkzeug_app import MotoRequestHandler
+    """Load the saved cloud, answer calls, and save it again on SIGTERM."""
+    # These imports are slow, and come after the record is written so that `down` can find the process meanwhile.
+    gc.disable()
+    from bulkhead.sandbox.cloud import speedups
+
+    speedups.install()
     from werkzeug.serving import make_server
 
     from bulkhead.sandbox.cloud import extensions, repeatable
+    from bulkhead.sandbox.cloud.connections import KeepAliveHandler
     from bulkhead.sandbox.cloud.server import Cloud
-
-    class InOnePiece(MotoRequestHandler):  # type: ignore[misc]
-        """Go's AWS library can drop a connection once it has the headers, and the engine does not retry KMS."""
-
-        wbufsize = -1
-
-        def handle_expect_100(self) -> bool:
-            super().handle_expect_100()
-            self.wfile.flush()
-            return True
 
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    logging.getLogger("werkzeug").addFilter(lambda it: "code 400" not in it.getMessage())  # cosign tries TLS first
+    # cosign tries TLS first, which is logged as a bad request.
+    logging.getLogger("werkzeug").addFilter(lambda message: "code 400" not in message.getMessage())
     ending = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: ending.set())
 
     extensions.install()
-    record = folder.record()
+    record, is_new = folder.record(), not folder.cloud.exists()
     repeatable.install(record.token)
+    gc.freeze()
     cloud = Cloud(folder, record.token, enforcing=os.environ.get(PERMISSIONS_VARIABLE) != "off")
-    try:  # the same port as before, so that shells that ran `bulkhead env` still work
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    gc.enable()
+    try:  # The port stays the same if it can, so that shells which ran `bulkhead env` still work.
         listener = socket.create_server((HOST, record.port), backlog=1024)
     except OSError:
         listener = socket.create_server((HOST, 0), backlog=1024)
-    server = make_server(HOST, 0, cloud, threaded=True, request_handler=InOnePiece, fd=listener.fileno())
+    server = make_server(HOST, 0, cloud, threaded=True, request_handler=KeepAliveHandler, fd=listener.fileno())
     for task in (server.serve_forever, cloud.keep_saving):
         threading.Thread(target=task, daemon=True).start()
     folder.write_record(replace(record, port=listener.getsockname()[1], listening=True))
+    if is_new:  # An `up` is about to use every service, and leaves a core idle until its first stack starts.
+        cloud.preload_services()
 
     while not ending.wait(1):
         if not folder.exists():

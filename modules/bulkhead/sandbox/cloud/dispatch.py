@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from moto.core.utils import get_service_model
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.wrappers import Response
 
@@ -33,6 +34,12 @@ class Dispatcher:
         self.writes = writes
         self._answered.clear()
         self.changes.start_over()
+
+    def preload(self, service: str) -> None:
+        """Import a service of moto's and load its API model, as its first call would."""
+        if service not in self._moto.app_instances:
+            self._moto.app_instances[service] = create_backend_app(service)
+        get_service_model(service)
 
     def application(self, environ: dict[str, Any]) -> Any:
         """Return moto's application for the request's service, or None if the sandbox does not serve it."""

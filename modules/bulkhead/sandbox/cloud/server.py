@@ -35,6 +35,10 @@ from bulkhead.sandbox.folder import SandboxFolder
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 2, 30  # between saves of the whole cloud
 _MOST_ENTRIES = 500  # a journal that is longer, even of reads, would be slow to replay
 _REPLAY_SECONDS = 60  # a replay may be far slower than the call was, as it has moto to import
+_USUAL_SERVICES = (
+    "sts", "organizations", "iam", "kms", "s3", "s3control", "cloudtrail", "ec2",
+    "ecr", "logs", "route53", "ssm", "eks", "secretsmanager", "dynamodb", "rds", "elbv2",
+)  # fmt: skip
 
 log = logging.getLogger(__name__)
 
@@ -188,6 +192,13 @@ class Cloud:
         if self._hold:
             self._hold.release()
         self._hold = hold
+
+    def preload_services(self) -> None:
+        """Do the slow first-time work for the services that a lab uses. Calls are answered in between."""
+        for service in _USUAL_SERVICES:
+            with self._lock:
+                self._dispatcher.preload(service)
+            time.sleep(0.001)  # A lock is not fair, so give a waiting call the time to take it.
 
     def save(self) -> None:
         with self._lock:

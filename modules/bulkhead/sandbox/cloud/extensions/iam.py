@@ -48,7 +48,9 @@ def _with_an_administrator(original: Method, account: Any, *args: Any, **kwargs:
 
 @functools.cache
 def _aws_policy(name: str) -> Any:
-    return json.loads(aws_managed_policies_data).get(name)
+    """Parse only one policy of moto's megabytes. Each starts on a line of its own, indented by one space."""
+    _, found, rest = aws_managed_policies_data.partition(f"\n {json.dumps(name)}:")
+    return json.JSONDecoder().raw_decode(rest)[0] if found else None
 
 
 def _loading_aws_policy(original: Method, backend: Any, policy_arn: str, *args: Any, **kwargs: Any) -> Any:
