@@ -29,7 +29,7 @@ def open_text(
     """
     if isinstance(source, Path):
         source = source.open("rb")
-    buffer = io.BufferedReader(io.BytesIO(source) if isinstance(source, bytes) else source)
+    buffer: io.BufferedReader = io.BufferedReader(io.BytesIO(source) if isinstance(source, bytes) else source)
     start = buffer.peek(4)
     mark, encoding = next((entry for entry in _BYTE_ORDER_MARKS if start.startswith(entry[0])), (b"", "utf-8"))
     buffer.read(len(mark))

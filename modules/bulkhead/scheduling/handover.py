@@ -34,19 +34,19 @@ class Handover:
 
     def take(self, host: Instance, seconds: float, also_from: Collection[Owner] = ()) -> None:
         """Drain and fence a host, without killing any job. After a failure, it may stay closed until `give_back`."""
-        deadline, gate = time.monotonic() + seconds, self.keeper.gate
+        deadline, enforcer = time.monotonic() + seconds, self.keeper.gate
         if (
             (heartbeat := self._heartbeats.get(host.name))
             and heartbeat.lease.state is State.HELD
             and not heartbeat.lease.is_lost
         ):
             return
-        self.keeper.require_none_forgotten(host, state := gate.state(host))
+        self.keeper.require_none_forgotten(host, state := enforcer.state(host))
         mine = _retry_while_busy(deadline, lambda: self._queue(host))
         self._drain(host, {mine.returns_to, *state.owners, *also_from}, deadline)
         _retry_while_busy(deadline, lambda: self._require_no_borrowers(host))
         self.on_step(f"fencing {host.name}, and checking that its GPUs are idle")
-        gate.close(host, mine.token)
+        enforcer.close(host, mine.token)
         self._drain(host, {mine.returns_to}, deadline, quietly=True)  # an earlier handover may have opened it since
         _retry_while_busy(deadline, lambda: self._require_idle(host, mine))
         self._replace_lease(host, replace(mine, state=State.HELD))

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from . import gpus
-from .fencing import FOLDER, Device, FencingTokens, RefusedError, StaleTokenError
+from .fencing import FOLDER, Device, FencingTokens, HostRefusedError, StaleTokenError
 from .jobs import Job
 from .programs import run, run_or_exit
 from .workspace import Workspace
@@ -53,9 +53,9 @@ def claim(token: int, devices: Sequence[Device], holder: dict[str, str]) -> str 
     try:
         with FencingTokens.locked(FOLDER) as tokens:
             if _is_drained():
-                raise RefusedError("a rollout has drained it; see `bulkhead fleet list`")
+                raise HostRefusedError("a rollout has drained it; see `bulkhead fleet list`")
             _admit(tokens, token, devices, holder)
-    except RefusedError as refusal:
+    except HostRefusedError as refusal:
         return str(refusal)
     _sweep()
     return None
@@ -64,7 +64,7 @@ def claim(token: int, devices: Sequence[Device], holder: dict[str, str]) -> str 
 def enter(token: int, devices: Sequence[Device], holder: dict[str, str], request: dict[str, Any]) -> None:
     """Run a command under a lease, and exit as it does."""
     if request["root"] and devices != WHOLE_HOST:
-        raise RefusedError("a job runs as root only under a lease on the whole host")
+        raise HostRefusedError("a job runs as root only under a lease on the whole host")
     job = Job(Workspace(token), devices, root=request["root"])
     with FencingTokens.locked(FOLDER) as tokens:  # Under the lock, so that a later fence finds the unit in its slice.
         _admit(tokens, token, devices, holder)
@@ -123,9 +123,9 @@ def _admit(tokens: FencingTokens, token: int, devices: Sequence[Device], holder:
     tokens.require_fresh(token, devices)
     if owners := _owners():
         whose = "is in maintenance" if "maintenance" in owners else f"belongs to {owners[0]}"
-        raise RefusedError(f"the host {whose}, until `bulkhead lease move` frees it")
+        raise HostRefusedError(f"the host {whose}, until `bulkhead lease move` frees it")
     if HANDOVER.exists():
-        raise RefusedError("the host is being handed over; if that was interrupted, run `bulkhead lease move`")
+        raise HostRefusedError("the host is being handed over; if that was interrupted, run `bulkhead lease move`")
     if [token, devices] not in tokens.admitted:
         _displace(tokens, devices)
         _require_idle(devices)
@@ -144,7 +144,9 @@ def _displace(tokens: FencingTokens, devices: Sequence[Device]) -> None:
     if live := _live_tokens(tokens, devices):
         holder = tokens.claims.get(str(live[0]), {}).get("holder", "an unknown holder")
         advice = "`bulkhead lease reclaim` ends it and its jobs"
-        raise RefusedError(f"the host still has the lease {live[0]} of {holder}, which the table has lost; {advice}")
+        raise HostRefusedError(
+            f"the host still has the lease {live[0]} of {holder}, which the table has lost; {advice}"
+        )
     for token, held in tokens.admitted_on(devices).items():
         tokens.raise_floor(held, token + 1)
         tokens.forget(token)
@@ -153,7 +155,7 @@ def _displace(tokens: FencingTokens, devices: Sequence[Device]) -> None:
 def _require_idle(devices: Sequence[Device]) -> None:
     # /proc does not say which GPU a virtual machine has, and one machine must not keep the next from another GPU.
     if processes := gpus.processes_on(devices, with_vfio=devices == WHOLE_HOST):
-        raise RefusedError(f"the devices are in use by {', '.join(processes)}, which no lease started")
+        raise HostRefusedError(f"the devices are in use by {', '.join(processes)}, which no lease started")
 
 
 def _live_tokens(tokens: FencingTokens, devices: Sequence[Device]) -> list[int]:
@@ -217,7 +219,7 @@ def main(verb: str, arguments: list[Any]) -> None:
     os.umask(0o022)
     try:
         print(json.dumps(globals()[verb](*arguments)))
-    except RefusedError as refusal:
+    except HostRefusedError as refusal:
         print(refusal, file=sys.stderr)
         sys.exit(REFUSED)
     except OSError as error:

@@ -15,11 +15,11 @@ FOLDER = Path("/var/lib/bulkhead")
 Device = Sequence[int]
 
 
-class RefusedError(Exception):
+class HostRefusedError(Exception):
     """The host has another owner."""
 
 
-class StaleTokenError(RefusedError):
+class StaleTokenError(HostRefusedError):
     """The token's lease has ended, and the host has fenced it."""
 
 
