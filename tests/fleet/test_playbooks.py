@@ -31,7 +31,7 @@ def test_a_host_that_hangs_fails_alone_and_a_careless_role_leaks_no_secret(tmp_p
     (inventory := tmp_path / "hosts.ini").write_text(f"hung {local}\nwell {local}3\n")
     settings = {name: {"seconds": seconds, "folder": str(tmp_path)} for name, seconds in (("hung", 45), ("well", 0))}
     with (ansible := Ansible([str(inventory)], timeout=30, secrets={"KEY": "hunter2"})).connected():
-        results = ansible.run("configure", settings, roles=Roles.find(tmp_path), per_host={"settings": settings})
+        results = ansible._run("configure", settings, Roles.find(tmp_path), {"settings": settings}, {})
     assert "Wait: " in results["hung"].error
     assert "Timed out" in results["hung"].error
     assert (results["well"].error, (tmp_path / "well").read_text()) == (None, "key=hunter2\n")

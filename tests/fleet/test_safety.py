@@ -147,7 +147,7 @@ def test_a_host_that_was_already_serving_degraded_passes(fleet):
 )
 def test_a_host_should_have_as_many_gpus_as_the_hosts_like_it(fleet, counts, kind, expected):
     hosts = (ModelHost(driver=None, kind=kind, pci_gpus=count, expected_gpus=None) for count in counts)
-    assert fleet(*hosts).inspect().members["h0"].gpus == expected
+    assert fleet(*hosts).inspected().members["h0"].gpus == expected
 
 
 def test_a_new_host_that_lacks_a_gpu_is_not_recorded_as_good(fleet):
@@ -162,7 +162,7 @@ def test_a_machine_with_no_gpu_gets_no_driver_and_does_not_fill_the_bound(fleet)
     model = fleet(login, ModelHost(), max_unavailable=1)
     planned = rollout_plan.fields(model.propose())["hosts"][0]
     assert (planned["status"], planned["driver_wanted"]) == ("excluded", None)
-    assert not fleet_report.is_unfit(fleet_report.condition(model.inspect(), "h0"))
+    assert not fleet_report.is_unfit(fleet_report.condition(model.inspected(), "h0"))
     assert (model.rollout().outcome, login.applied) == ("succeeded", [])
 
 

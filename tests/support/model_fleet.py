@@ -115,11 +115,11 @@ class ModelFleet:
         with pytest.raises(Killed):
             self.rollout()
 
-    def inspect(self, driver=NEW):
+    def inspected(self, driver=NEW):
         return proposal.inspect(self, ROLES, "all", {DRIVER: driver})
 
     def propose(self, driver=NEW, limit=None, **options):
-        return proposal.propose(self, ROLES, self.inspect(driver), limit or self.hosts, self.policy, **options)
+        return proposal.propose(self, ROLES, self.inspected(driver), limit or self.hosts, self.policy, **options)
 
     def rollout(self, driver=NEW, limit=None, **request):
         proposed = self.propose(driver, limit)
@@ -135,7 +135,7 @@ class ModelFleet:
     def _drive(self, path, how):
         with journal.Journal.writing(path) as record:
             record.on_entry = lambda _: self._effect()
-            record.reconcile(self.inspect())
+            record.reconcile(self.inspected())
             how(Rollout(Steps(Applier(self, ROLES), self.scheduler, record, journal.ended(self.folder), self.in_lab)))
         return journal.Journal.read(path)
 
@@ -163,11 +163,20 @@ class ModelFleet:
     def give_back(self, member):
         self.hosts[member.name].scheduled = True
 
-    def matching(self, _):
-        return list(self.hosts)
+    def inspect(self, pattern, roles, variables, *, replay):
+        return self._run("inspect", self.hosts, {}, variables["bulkhead_overrides"])
 
-    def run(self, playbook, hosts, *, per_host=None, variables=None, check=False, roles=None):
-        return {name: self._on(name, playbook, per_host or {}, variables) for name in list(hosts)}
+    def survey(self, orders):
+        return self._run("survey", orders, {"orders": orders})
+
+    def check(self, roles, settings, variables):
+        return self._run("check", settings, {"settings": settings})
+
+    def apply(self, roles, settings, orders):
+        return self._run("apply", settings, {"settings": settings, "orders": dict.fromkeys(settings, orders)})
+
+    def _run(self, playbook, hosts, per_host, variables=None):
+        return {name: self._on(name, playbook, per_host, variables) for name in list(hosts)}
 
     def _on(self, name, playbook, per_host, variables):
         host, result = self.hosts[name], Result()

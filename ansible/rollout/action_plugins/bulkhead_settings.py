@@ -1,4 +1,5 @@
-"""What the inventory says of a host, as Ansible resolves it: its place in the fleet, and the roles' variables.
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Report what the inventory says of a host, as Ansible resolves it: its place in the fleet, and the roles' variables.
 
 A value from a vault does not leave Ansible. The report has the ID of an encrypted copy in its place.
 """
@@ -11,7 +12,7 @@ from ansible.errors import AnsibleActionFail, AnsibleError, AnsibleUndefinedVari
 from ansible.plugins.action import ActionBase
 
 from bulkhead.errors import InputError
-from bulkhead.fleet import vaulted
+from bulkhead.fleet.controller import vaulted
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
@@ -19,6 +20,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
     _requires_connection = False
 
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
+        task_vars = task_vars | task_vars["bulkhead_overrides"]
+        self._templar.available_variables = task_vars
         self._variables, self._secret = task_vars, vaulted.find(task_vars, self._templar)
         settings, unresolved, copies = {}, [], {}
         for name in filter(task_vars.__contains__, task_vars["bulkhead_recordable"]):
@@ -43,6 +46,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         return {"changed": False, "bulkhead_report": json.dumps(report, default=str)}
 
     def _value(self, name: str) -> Any:
+        """Return a variable with its templates resolved, or None if it is not set."""
         try:
             return self._templar.resolve_variable_expression(name) if name in self._variables else None
         except AnsibleError as error:
@@ -52,12 +56,13 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         raise AnsibleActionFail(f"{name} is from a vault and cannot be read; check the password, and its template")
 
     def _label(self, name: str) -> str:
-        """Hosts with the same label from a vault get the same alias, which is all that the bounds need."""
+        """Return a label. One from a vault gets an alias, as the bounds need only know which hosts share it."""
         label = str(self._value(name) or "")
         return f"vault-{vaulted.key().fingerprint(label)[:8]}" if label and name in self._secret else label
 
     def _copy(self, name: str, value: Any) -> str:
-        from bulkhead.fleet.roles import Roles
+        """Check a value from a vault against its role's type, and return the ID of its encrypted copy."""
+        from bulkhead.fleet.roles import Roles  # This import takes 0.2 s, and most inventories have no vault.
 
         try:
             checked = Roles(Path(self._value("bulkhead_roles"))).checked(

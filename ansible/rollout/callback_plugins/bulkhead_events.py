@@ -1,19 +1,20 @@
-"""One line of JSON for each result that a rollout cares about, with nothing in it that came from a vault.
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Print one line of JSON for each result that a rollout cares about, with nothing in it that came from a vault.
 
 Ansible has already censored the results of `no_log` tasks.
 """
 
 import json
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ansible.plugins.callback import CallbackBase
 from ansible.template import Templar
 
-from bulkhead.fleet import vaulted
-from bulkhead.fleet.redaction import redact
+from bulkhead.fleet.controller import vaulted
+from bulkhead.fleet.controller.observer import observer
+from bulkhead.fleet.redaction import LONGEST_MESSAGE, connection_error, redact
 
 DOCUMENTATION = """
 name: bulkhead_events
@@ -22,7 +23,7 @@ short_description: Results as lines of JSON
 description: Read by C(bulkhead fleet).
 """
 
-_LONGEST_DIFF, _LONGEST_MESSAGE = 20_000, 600
+_LONGEST_DIFF = 20_000
 
 
 class CallbackModule(CallbackBase):  # type: ignore[misc]
@@ -33,40 +34,41 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self._play: Any = None
-        self._once_vaulted: dict[str, list[str]] = {}
 
     def v2_playbook_on_play_start(self, play: Any) -> None:
         self._play = play
+        hosts = [host.name for host in play.get_variable_manager()._inventory.get_hosts(play.hosts)]
+        print(json.dumps({"event": "play", "hosts": hosts}), flush=True)
 
     def v2_runner_on_ok(self, result: Any) -> None:
         said = result.result
-        if "bulkhead_report" in said:
-            report = json.loads(said["bulkhead_report"])
-            with suppress(KeyError, TypeError):  # a host with no record has none
-                self._once_vaulted[result.host.name] = list(
-                    map(str, report["state"]["good"]["configuration"]["vaulted"])
-                )
-            _print(result, "report", action=result.task.action, report=report)
+        if result.task.action.startswith("bulkhead_"):
+            _print(result, "report", action=result.task.action, report=json.loads(said["bulkhead_report"]))
+            if result.task.action == "bulkhead_agent" and "bulkhead_route" in said:
+                _print(result, "route", route=json.loads(said["bulkhead_route"]))
         elif said.get("changed"):
-            parts = [each for each in (said, *(said.get("results") or ())) if isinstance(each, dict)]
-            shown = [each["diff"] for each in parts if result.task.diff and each.get("changed") and each.get("diff")]
-            self._tell(result, "changed", "".join(map(self._get_diff, shown)), lambda diff: diff[:_LONGEST_DIFF])
+            parts = [part for part in (said, *(said.get("results") or ())) if isinstance(part, dict)]
+            shown = [part["diff"] for part in parts if result.task.diff and part.get("changed") and part.get("diff")]
+            self._print_redacted(
+                result, "changed", "".join(map(self._get_diff, shown)), lambda diff: diff[:_LONGEST_DIFF]
+            )
         else:
-            print(flush=True)  # a sign of life
+            print(flush=True)  # This shows that Ansible is still at work.
 
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
         if not ignore_errors:
-            self._tell(result, "failed", _message(result.result), lambda it: " ".join(it.split())[:_LONGEST_MESSAGE])
+            self._print_redacted(result, "failed", _message(result.result), _one_line)
 
     def v2_runner_on_unreachable(self, result: Any) -> None:
-        self._tell(result, "unreachable", str(result.result.get("msg", "")), _last_line)
+        self._print_redacted(result, "unreachable", str(result.result.get("msg", "")), connection_error)
 
     def v2_playbook_on_stats(self, stats: Any) -> None:
         passed = [host for host in stats.processed if not (stats.failures.get(host) or stats.dark.get(host))]
-        print(json.dumps({"event": "end", "passed": passed}), flush=True)
+        print(json.dumps({"event": "end", "passed": passed, "coupled": observer.couples_hosts}), flush=True)
 
-    def _tell(self, result: Any, event: str, text: str, shorten: Callable[[str], str]) -> None:
-        """A role can encode a value beyond recognition, so nothing is shown of one that reads from a vault."""
+    @observer.paused()
+    def _print_redacted(self, result: Any, event: str, text: str, shorten: Callable[[str], str]) -> None:
+        """Print an event. A role can encode a value beyond recognition, so one that reads a vault shows no text."""
         task, secrets = result.task.get_name(), self._secrets(result)
         role = result.task._role
         folder = role.get_role_path() if role else str(Path(result.task.get_path().rpartition(":")[0]).parent)
@@ -80,7 +82,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     def _secrets(self, result: Any) -> dict[str, list[str]]:
         manager, name = self._play.get_variable_manager(), result.host.name
         variables = manager.get_vars(play=self._play, host=manager._inventory.get_host(name), task=result.task)
-        also = [*self._once_vaulted.get(name, ()), *variables.get("bulkhead_hidden", ())]
+        also = list(variables.get("bulkhead_hidden", ()))
         found = vaulted.find(variables, Templar(manager._loader, variables), also)
         return {variable: [] for variable in also} | found
 
@@ -89,11 +91,10 @@ def _print(result: Any, event: str, **fields: Any) -> None:
     print(json.dumps({"event": event, "host": result.host.name, **fields}), flush=True)
 
 
-def _last_line(message: str) -> str:
-    """ssh ends with the cause, and Ansible puts two sentences before it."""
-    return message.strip().rpartition("\n")[2].rpartition("ssh: ")[2][:_LONGEST_MESSAGE]
+def _one_line(message: str) -> str:
+    return " ".join(message.split())[:LONGEST_MESSAGE]
 
 
 def _message(said: Any) -> str:
-    said = next((each for each in said.get("results") or () if isinstance(each, dict) and each.get("failed")), said)
+    said = next((item for item in said.get("results") or () if isinstance(item, dict) and item.get("failed")), said)
     return " ".join(dict.fromkeys(str(said.get(key) or "") for key in ("msg", "stderr", "censored")))

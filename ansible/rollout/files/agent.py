@@ -21,6 +21,7 @@ from typing import Any
 
 FORMAT_VERSION = 1
 STATE = Path("/var/lib/bulkhead/state.json")
+SECRET_NAME = "transcript.key"
 IN_MAINTENANCE = STATE.with_name("fenced") / "maintenance"
 ARTIFACTS = Path("/opt/bulkhead/artifacts")
 SERVICES = ("nvidia-persistenced", "nvidia-fabricmanager", "nvidia-dcgm", "nvidia-dcgm-exporter")
@@ -164,13 +165,21 @@ def obey(orders: dict[str, Any]) -> dict[str, Any]:
         wanted = dict(state, **{key: orders[key] for key in ("drained", "good") if key in orders})
         wanted["holder"] = None if orders.get("release") else orders["rollout"]
         if wanted != state:
-            with STATE.with_suffix(".new").open("w") as draft:
-                os.fchmod(draft.fileno(), 0o600)
-                json.dump(wanted, draft, indent=2)
-                draft.flush()
-                os.fsync(draft.fileno())
-            STATE.with_suffix(".new").replace(STATE)
+            write_privately(STATE, json.dumps(wanted, indent=2))
+        if not STATE.with_name(SECRET_NAME).exists():
+            write_privately(STATE.with_name(SECRET_NAME), os.urandom(32).hex())
         return wanted
+
+
+def write_privately(path: Path, text: str) -> None:
+    """Replace a file atomically with one that only root can read."""
+    draft = path.with_suffix(".new")
+    with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as stream:
+        os.fchmod(stream.fileno(), 0o600)
+        stream.write(text)
+        stream.flush()
+        os.fsync(stream.fileno())
+    draft.replace(path)
 
 
 def services() -> dict[str, dict[str, Any]]:
@@ -230,16 +239,23 @@ def report(state: dict[str, Any], name: str | None) -> dict[str, Any]:
 
 
 def main(request: dict[str, Any], find_jobs: Callable[[], list[str]] = list) -> None:
-    """`find_jobs` is the roles' own search for GPU processes, so that the two cannot disagree."""
+    """Carry out the request's `orders`, if it has any, and print a report.
+
+    `brief` leaves the GPUs out of the report. `entering` fails unless the rollout holds the host. `secret` adds the
+    secret that protects the host's transcript. `find_jobs` is the roles' own search for GPU processes, so that the two
+    cannot disagree.
+    """
     os.environ["PATH"] = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
     os.environ.pop("CUDA_VISIBLE_DEVICES", None)
     orders = request["orders"]
     state = obey(orders) if orders else load()
-    if orders.get("brief"):
-        print(json.dumps({"state": state, "jobs": find_jobs() if orders.get("find_jobs") else []}))
-    elif not request["entering"]:
-        print(json.dumps(report(state, request.get("name"))))
+    found: dict[str, Any] = {}
+    if orders.get("brief") or request.get("brief"):
+        found = {"state": state, "jobs": find_jobs() if orders.get("find_jobs") else []}
+    elif not request.get("entering"):
+        found = report(state, request.get("name"))
     elif state["holder"] != orders["rollout"]:
         sys.exit(f"the rollout {state['holder']} has taken this host")
-    else:
-        print("{}")
+    if request.get("secret"):
+        found["secret"] = read(STATE.with_name(SECRET_NAME))
+    print(json.dumps(found))

@@ -1,10 +1,11 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The value that a setting from a vault had when a configuration was recorded."""
 
 from typing import Any
 
 from ansible.plugins.lookup import LookupBase
 
-from bulkhead.fleet import vaulted
+from bulkhead.fleet.controller import vaulted
 
 DOCUMENTATION = """
 name: bulkhead_vault_copy

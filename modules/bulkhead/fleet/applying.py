@@ -1,7 +1,10 @@
 """Run the roles with a recorded configuration, as far as this machine has its parts."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+import hashlib
+import json
+import secrets
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from bulkhead.fleet import vault_copies
@@ -10,7 +13,19 @@ from bulkhead.fleet.roles import Configuration, Roles
 
 
 @dataclass(frozen=True)
+class Replay:
+    """Proof that a host has just answered every question of its transcript as it did when it had no drift."""
+
+    configuration: str
+    """The digest of the configuration that the transcript was recorded with."""
+    cohort: str | None
+    """The run that recorded it, if the hosts of that run depended on each other."""
+
+
+@dataclass(frozen=True)
 class Applier:
+    """Applies configurations to hosts, or finds what they would change."""
+
     ansible: Ansible
     roles: Roles
     """The present roles, which stand in for those that this machine has no copy of."""
@@ -31,37 +46,67 @@ class Applier:
         roles = [f"the roles {configuration.roles}"] if available.roles != configuration.roles else []
         return roles + [f"the value of {name}" for name in sorted(names)]
 
-    def check(self, targets: Mapping[str, Configuration], *, hidden: Mapping[str, list[str]]) -> dict[str, Result]:
-        """Find what the roles would change, and change nothing."""
-        return self._run("configure", targets, hidden, {}, check=True)
+    def check(
+        self,
+        targets: Mapping[str, Configuration],
+        *,
+        hidden: Mapping[str, list[str]],
+        replays: Mapping[str, Replay] | None = None,
+        variables: Mapping[str, Any] | None = None,
+    ) -> dict[str, Result]:
+        """Find what the roles would change, and change nothing. They do not run where a replay has proved that.
+
+        `hidden` has each host's variables that are or were from a vault, as a diff shows the old value too.
+        `variables` override the configurations.
+        """
+        digests = {
+            name: _digest([asdict(configuration), variables or {}, self.ansible.interrupt_jobs])
+            for name, configuration in targets.items()
+        }
+
+        def run(names: Collection[str]) -> dict[str, Result]:
+            results: dict[str, Result] = {}
+            for roles, settings in self._by_roles({name: targets[name] for name in names}, hidden):
+                settings = {name: own | {"bulkhead_configuration": digests[name]} for name, own in settings.items()}
+                cohort = f"{_digest(sorted(settings))}-{secrets.token_hex(8)}"
+                results |= self.ansible.check(roles, settings, {**(variables or {}), "bulkhead_cohort": cohort})
+            return results
+
+        proven = _proven(digests, replays or {})
+        results = run([name for name in targets if name not in proven])
+        if proven and any(result.coupled for result in results.values()):  # They lacked the others' facts.
+            results = run(targets)
+        return {name: results.get(name) or Result(replayed=True) for name in targets}
 
     def apply(
         self, targets: Mapping[str, Configuration], orders: Mapping[str, Any], *, hidden: Mapping[str, list[str]]
     ) -> dict[str, Result]:
-        return self._run("apply", targets, hidden, {"orders": dict.fromkeys(targets, orders)}, check=False)
-
-    def _roles(self, digest: str) -> Roles:
-        return self.roles if digest == self.roles.digest else Roles.kept(digest) or self.roles
-
-    def _run(
-        self,
-        playbook: str,
-        targets: Mapping[str, Configuration],
-        hidden: Mapping[str, list[str]],
-        per_host: Mapping[str, Mapping[str, Any]],
-        *,
-        check: bool,
-    ) -> dict[str, Result]:
-        """`hidden` has each host's variables that are or were from a vault, as a diff shows the old value too."""
-        targets = {name: self.available(configuration) for name, configuration in targets.items()}
+        """Give each host's agent the orders, and run the roles."""
         results: dict[str, Result] = {}
-        for digest in sorted({configuration.roles for configuration in targets.values()}):
-            roles = self._roles(digest)
-            settings = {
-                name: roles.variables(configuration) | {"bulkhead_hidden": hidden[name]}
-                for name, configuration in targets.items()
-                if configuration.roles == digest
-            }
-            files = {**per_host, "settings": settings}
-            results |= self.ansible.run(playbook, settings, roles=roles, per_host=files, check=check)
+        for roles, settings in self._by_roles(targets, hidden):
+            results |= self.ansible.apply(roles, settings, orders)
         return results
+
+    def _by_roles(
+        self, targets: Mapping[str, Configuration], hidden: Mapping[str, list[str]]
+    ) -> Iterator[tuple[Roles, dict[str, dict[str, Any]]]]:
+        """Yield each version of the roles, with the variables of each host that is to get it."""
+        targets = {name: self.available(configuration) for name, configuration in targets.items()}
+        for digest in sorted({configuration.roles for configuration in targets.values()}):
+            roles = self.roles if digest == self.roles.digest else Roles.kept(digest) or self.roles
+            hosts = (name for name, configuration in targets.items() if configuration.roles == digest)
+            yield roles, {name: roles.variables(targets[name]) | {"bulkhead_hidden": hidden[name]} for name in hosts}
+
+
+def _proven(digests: Mapping[str, str], replays: Mapping[str, Replay]) -> set[str]:
+    """Return the hosts whose replays prove that these configurations would change nothing."""
+    matching = {name for name in digests if name in replays and replays[name].configuration == digests[name]}
+    cohorts = {replays[name].cohort for name in matching}
+    if cohorts <= {None}:
+        return matching
+    is_whole = len(cohorts) == 1 and matching == digests.keys()
+    return matching if is_whole and str(cohorts.pop()).startswith(_digest(sorted(digests))) else set()
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, default=repr).encode()).hexdigest()

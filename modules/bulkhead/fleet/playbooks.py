@@ -3,12 +3,13 @@
 import hashlib
 import json
 import os
-import re
+import shlex
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -19,17 +20,27 @@ import psutil
 
 from bulkhead import files, folders, processes
 from bulkhead.errors import BulkheadError, InputError
+from bulkhead.fleet import agent
 from bulkhead.fleet.inventory import literal
-from bulkhead.fleet.redaction import is_encrypted, redact
+from bulkhead.fleet.redaction import connection_error, failure_cause, redact
 from bulkhead.fleet.roles import LOGIN_IN_URL, Roles
+from bulkhead.fleet.routes import SSH_FAILED, Route
+from bulkhead.waiting import wait_until
 
-_MARK = "BULKHEAD_ROLLOUT"
+AGENT = "bulkhead_agent"
+"""The action that gives a host's report."""
+
+_OWNER_VARIABLE = "BULKHEAD_ROLLOUT"
+_PLAIN_VARIABLE = "BULKHEAD_PLAIN_ANSIBLE"
+_OWN_STRATEGY = "bulkhead_linear"
 _FORKS = 50
 _GRACE_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class Change:
+    """A task that changed a host, or that would."""
+
     task: str
     diff: str
 
@@ -42,14 +53,20 @@ class Result:
     changes: list[Change] = field(default_factory=list)
     reports: dict[str, Any] = field(default_factory=dict)
     """What the rollout's own actions returned, by their names."""
+    coupled: bool = False
+    """Whether a host of the run read another's facts, or depended on which hosts took part."""
+    replayed: bool = False
+    """Whether the host's transcript stood in for a run of the roles."""
 
 
 @dataclass
 class Ansible:
+    """Ansible, set up for one command's inventory."""
+
     inventories: Sequence[str]
     timeout: int
-    """For any one task."""
-    mitogen: bool = True
+    """The seconds that any one task may take."""
+    mitogen: bool = False
     environment: Mapping[str, str] = field(default_factory=dict)
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     owner: str = ""
@@ -59,76 +76,147 @@ class Ansible:
     full_check: bool = False
     """Whether to run the roles in check mode even on a host whose transcript shows that nothing has changed."""
     _scratch: Path = field(init=False)
+    _routes: dict[str, Route] = field(init=False, default_factory=dict)
 
     @contextmanager
     def connected(self) -> Iterator[None]:
-        """SSH connections are shared among the runs within, and closed after them."""
-        with tempfile.TemporaryDirectory(prefix="bh-", dir="/tmp") as scratch:  # a socket's path must be short
+        """Share SSH connections among the runs in the block, and close them after it."""
+        with tempfile.TemporaryDirectory(prefix="bh-", dir="/tmp") as scratch:  # A socket's path must be short.
             self._scratch = Path(scratch)
             try:
                 yield
             finally:
-                for master in self._scratch.glob("ssh/*"):
-                    processes.run(["ssh", "-F", os.devnull, "-O", "exit", "-S", master, "-"], environment=os.environ)
+                self._routes.clear()
+                with ThreadPoolExecutor(_FORKS) as threads:
+                    list(threads.map(_close_connection, self._scratch.glob("ssh/*")))
 
     def matching(self, pattern: str) -> list[str]:
-        command = [*self._command("adhoc"), "--list-hosts", "--", pattern]
-        done = processes.run(command, environment=self._environment())
+        """Return the inventory's hosts that match one of Ansible's host patterns."""
+        command = [sys.executable, "-Pm", "ansible", "adhoc", *self._inventory_flags, "--list-hosts", "--", pattern]
+        done = processes.run(command, environment=self._environment("linear"))
         if done.returncode:
-            raise InputError(f"Ansible: {_cause(done.stderr)}")
+            raise InputError(f"Ansible: {failure_cause(done.stderr)}")
         return [line.strip() for line in done.stdout.decode().splitlines()[1:]]
 
-    def run(
-        self,
-        playbook: str,
-        hosts: Collection[str],
-        *,
-        roles: Roles | None = None,
-        per_host: Mapping[str, Mapping[str, Any]] | None = None,
-        variables: Mapping[str, Any] | None = None,
-        check: bool = False,
-    ) -> dict[str, Result]:
-        """`per_host` maps a kind of file, `orders` or `settings`, to each host's content for it."""
-        if not hosts:
-            return {}
-        with tempfile.TemporaryDirectory(dir=self._scratch) as name:
-            run = Path(name)
-            inputs = {
-                f"{hashlib.sha1(host.encode()).hexdigest()}.{kind}.json": json.dumps(content)
-                for kind, contents in (per_host or {}).items()
-                for host, content in contents.items()
-            }
-            extra = {**(variables or {}), "bulkhead_run": name, "site_batches": "100%", "site_max_fail_percentage": 100}
-            extra["gpu_host_interrupt_jobs"] = self.interrupt_jobs
-            inputs["extra.json"] = json.dumps(literal(extra | ({"bulkhead_site": str(roles.site)} if roles else {})))
-            for file_name, text in (inputs | {"hosts": "\n".join(hosts)}).items():
-                with files.writing(run / file_name):
-                    (run / file_name).write_text(text)
-            command = [*self._command("playbook"), f"--limit=@{run / 'hosts'}", f"--extra-vars=@{run / 'extra.json'}"]
-            command += ["--diff", *(["--check"] if check else []), str(_rollout() / f"{playbook}.yml")]
-            finished = self._watch(command, self._environment(roles), run)
-            return self._results(hosts, run, finished=finished)
+    def inspect(self, pattern: str, roles: Roles, variables: Mapping[str, Any], *, replay: bool) -> dict[str, Result]:
+        """Read each matching host's settings and its report. With `replay`, also try its transcript."""
+        variables = {**variables, "bulkhead_pattern": pattern}
+        return self._run("inspect", None, roles, {}, variables, transcripts=replay and not self.full_check)
+
+    def check(self, roles: Roles, settings: Mapping[str, Any], variables: Mapping[str, Any]) -> dict[str, Result]:
+        """Run the roles in check mode with each host's settings, and record a transcript where nothing would change."""
+        results = self._run("check", settings, roles, {"settings": settings}, variables, transcripts=True)
+        for result in results.values():
+            if not result.error and "record" not in result.reports.get("bulkhead_transcript", ()):
+                result.error = "the playbook stopped for another host's failure, before this host was checked"
+        return results
+
+    def apply(self, roles: Roles, settings: Mapping[str, Any], orders: Mapping[str, Any]) -> dict[str, Result]:
+        """Give each host the orders, run the roles with its settings, and read its report."""
+        per_host = {"settings": settings, "orders": dict.fromkeys(settings, orders)}
+        return self._run("apply", settings, roles, per_host, {})
+
+    def survey(self, orders: Mapping[str, Mapping[str, Any]]) -> dict[str, Result]:
+        """Give each host's agent its orders. A host that Ansible has reached before is asked directly, by ssh."""
+        with ThreadPoolExecutor(_FORKS) as threads:
+            direct = {host: threads.submit(self._ask, host, orders[host]) for host in orders if host in self._routes}
+            others = {host: orders[host] for host in orders if host not in direct}
+            results = self._run("survey", others, None, {"orders": others}, {}) if others else {}
+            return {host: direct[host].result() if host in direct else results[host] for host in orders}
 
     def outlast(self) -> None:
         """Let the run that a killed command left behind finish, as ending it might stop apt half-way."""
-        deadline = time.monotonic() + self.timeout
-        # Only its first process counts: a worker that has lost that one waits for ever.
-        leader = self._leader.read_text() if self._leader.exists() else None
-        for process in processes.marked(_MARK, self.owner):
+
+        def has_ended(process: psutil.Process) -> bool:
             with suppress(psutil.Error):
-                while str(process.pid) == leader and process.cmdline() and time.monotonic() < deadline:
-                    time.sleep(0.1)
-        for process in processes.marked(_MARK, self.owner):
+                return not process.cmdline()
+            return True
+
+        # Only its first process counts: a worker that has lost that one waits for ever.
+        leader = self._leader_file.read_text() if self._leader_file.exists() else None
+        if leader is None:
+            return
+        leaders = [process for process in processes.marked(_OWNER_VARIABLE, self.owner) if str(process.pid) == leader]
+        wait_until(lambda: all(map(has_ended, leaders)), timeout=self.timeout, interval=0.1)
+        for process in processes.marked(_OWNER_VARIABLE, self.owner):
             processes.end(process, patience=5)
 
     @property
-    def _leader(self) -> Path:
+    def _leader_file(self) -> Path:
         return Path(self.owner).with_suffix(".pid")
 
-    def _command(self, program: str) -> list[str]:
-        return [sys.executable, "-Pm", "ansible", program, *(f"--inventory={each}" for each in self.inventories)]
+    @property
+    def _inventory_flags(self) -> list[str]:
+        return [f"--inventory={source}" for source in self.inventories]
 
-    def _environment(self, roles: Roles | None = None) -> dict[str, str]:
+    def _ask(self, host: str, orders: Mapping[str, Any]) -> Result:
+        route, pipe = self._routes[host], subprocess.PIPE
+        command = route.command(f"{route.python} {shlex.join(agent.ARGUMENTS)}")
+        environment = {**os.environ, **self.environment, **self.secrets}
+        streams = {"stdin": pipe, "stdout": pipe, "stderr": pipe}
+        with processes.start(command, environment=environment, cwd=route.folder, own_session=False, **streams) as ssh:
+            try:
+                said = ssh.communicate(agent.program(host, orders), self.timeout)
+            except subprocess.TimeoutExpired:
+                ssh.kill()
+                return Result(f"timed out after {self.timeout} s")
+        output, errors = (text.decode(errors="replace") for text in said)
+        if ssh.returncode == SSH_FAILED:
+            return Result(self._redacted(f"unreachable: {connection_error(errors) or 'the connection was closed'}"))
+        try:
+            return Result(reports={AGENT: agent.parse_report(ssh.returncode, output, errors)})
+        except ValueError as error:
+            return Result(self._redacted(f"Ask for its report: {error}"))
+
+    def _run(
+        self,
+        playbook: str,
+        hosts: Collection[str] | None,
+        roles: Roles | None,
+        per_host: Mapping[str, Mapping[str, Any]],
+        variables: Mapping[str, Any],
+        *,
+        transcripts: bool = False,
+    ) -> dict[str, Result]:
+        """Run a playbook. `per_host` maps a kind of file, `orders` or `settings`, to each host's content for it."""
+        strategy = self._strategy(playbook)
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            run = Path(folder)
+            extra = {
+                **variables,
+                "bulkhead_run": folder,
+                "bulkhead_timeout": self.timeout,
+                "bulkhead_transcripts": transcripts and strategy == _OWN_STRATEGY,
+                "gpu_host_interrupt_jobs": self.interrupt_jobs,
+                "site_batches": "100%",
+                "site_max_fail_percentage": 100,
+            }
+            if roles:
+                extra |= {"bulkhead_roles": str(roles.path), "bulkhead_roles_digest": roles.digest}
+                extra |= {"bulkhead_site": str(roles.site)} if "settings" in per_host else {}
+            contents = {
+                f"{hashlib.sha1(host.encode()).hexdigest()}.{kind}.json": json.dumps(content)
+                for kind, of_hosts in per_host.items()
+                for host, content in of_hosts.items()
+            }
+            contents |= {"extra.json": json.dumps(literal(extra)), "hosts": "\n".join(hosts or ())}
+            for name, text in contents.items():
+                with files.writing(run / name):
+                    (run / name).write_text(text)
+            command = [sys.executable, "-Pm", "bulkhead.fleet.controller", *self._inventory_flags, "--diff"]
+            command += [f"--extra-vars=@{run / 'extra.json'}", *([f"--limit=@{run / 'hosts'}"] if hosts else [])]
+            command += [*(["--check"] if playbook == "check" else []), str(_rollout_folder() / f"{playbook}.yml")]
+            finished = self._watch(command, self._environment(strategy, roles), run)
+            return self._read_events(hosts, run, finished=finished)
+
+    def _strategy(self, playbook: str) -> str:
+        """Choose the strategy. Mitogen pays for its start only over many tasks, and cannot record a transcript."""
+        runs_all_roles = playbook == "apply" or (playbook == "check" and self.full_check)
+        if self.mitogen and runs_all_roles and find_spec("ansible_mitogen"):
+            return "mitogen_linear"
+        return "linear" if os.environ.get(_PLAIN_VARIABLE) else _OWN_STRATEGY
+
+    def _environment(self, strategy: str, roles: Roles | None = None) -> dict[str, str]:
         settings = {
             "ANY_ERRORS_FATAL": "false",
             "CACHE_PLUGIN": "memory",
@@ -138,90 +226,84 @@ class Ansible:
             "INVENTORY_UNPARSED_FAILED": "true",
             "FORCE_COLOR": "false",
             "NOCOLOR": "true",
-            "NO_TARGET_SYSLOG": "true",  # or each module logs its arguments on the host, a vault's values among them
+            "NO_TARGET_SYSLOG": "true",  # Otherwise each module logs its arguments on the host, secrets among them.
             "PIPELINING": "true",
             "RETRY_FILES_ENABLED": "false",
             "SSH_CONTROL_PATH_DIR": str(self._scratch / "ssh"),
-            "STRATEGY": "linear",
+            "STRATEGY": strategy,
             "TASK_TIMEOUT": str(self.timeout),
             "VERBOSITY": "0",
         }
         if roles:
             settings["ROLES_PATH"] = str(roles.path / "roles")
-        # Mitogen pays for its start only over many tasks, so the one-task playbooks do without.
-        if roles and self.mitogen and (spec := find_spec("ansible_mitogen")) and spec.origin:
-            plugins = Path(spec.origin).with_name("plugins") / "strategy"
-            settings |= {"STRATEGY": "mitogen_linear", "STRATEGY_PLUGINS": str(plugins)}
+        if strategy == "mitogen_linear" and (spec := find_spec("ansible_mitogen")) and spec.origin:
+            settings["STRATEGY_PLUGINS"] = str(Path(spec.origin).with_name("plugins") / "strategy")
         ours = {f"ANSIBLE_{name}": value for name, value in settings.items()}
-        return {**os.environ, **self.environment, **self.secrets, **ours, "LC_ALL": _utf8(), _MARK: self.owner}
+        locale = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"  # Ansible starts only under UTF-8.
+        return {**os.environ, **self.environment, **self.secrets, **ours, "LC_ALL": locale, _OWNER_VARIABLE: self.owner}
 
     def _watch(self, command: Sequence[str], environment: Mapping[str, str], run: Path) -> bool:
-        """False if Ansible fell silent for longer than any task may take, and was ended."""
+        """Run Ansible to its end. Return False if it was ended for being silent longer than any task may take."""
+
+        def is_over() -> bool:
+            is_silent = time.time() >= (run / "events").stat().st_mtime + self.timeout + _GRACE_SECONDS
+            return process.poll() is not None or is_silent
+
         environment = {**environment, "ANSIBLE_STDOUT_CALLBACK": "bulkhead_events"}
         with (run / "events").open("wb") as events, (run / "errors").open("wb") as errors:
             process = processes.start(command, environment=environment, stdout=events, stderr=errors)
         try:
             if self.owner:
-                files.write_atomically(self._leader, str(process.pid))
-            while time.time() < (run / "events").stat().st_mtime + self.timeout + _GRACE_SECONDS:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(1)
-                    return True
-            return False
+                files.write_atomically(self._leader_file, str(process.pid))
+            wait_until(is_over, timeout=float("inf"), interval=0.02)
+            return process.poll() is not None
         finally:
             if process.poll() is None:
                 processes.end_family(process.pid, patience=5)
                 process.wait()
 
-    def _results(self, hosts: Collection[str], run: Path, *, finished: bool) -> dict[str, Result]:
-        results = {host: Result() for host in hosts}
-        passed: set[str] | None = None
+    def _read_events(self, hosts: Collection[str] | None, run: Path, *, finished: bool) -> dict[str, Result]:
+        """Return each host's result. With no `hosts`, they are those of the first play."""
         with (run / "events").open(errors="replace") as lines:
-            for event in (json.loads(line) for line in lines if line.startswith('{"event"') and line.endswith("\n")):
-                if event["event"] == "end":
-                    passed = set(event["passed"])
-                elif result := results.get(event["host"]):
-                    self._record(result, event)
-        if passed is None and finished:
-            kind = InputError if all(each == Result() for each in results.values()) else BulkheadError
-            raise kind(f"Ansible stopped: {self._hidden(_cause((run / 'errors').read_bytes()))}")
+            events = [json.loads(line) for line in lines if line.startswith('{"event"') and line.endswith("\n")]
+        if hosts is None:
+            hosts = next((event["hosts"] for event in events if event["event"] == "play"), [])
+        results = {host: Result() for host in hosts}
+        for event in events:
+            if event.get("host") in results:
+                self._record(results[event["host"]], event)
+        end = next((event for event in events if event["event"] == "end"), {})
+        if finished and not end:
+            kind = InputError if all(result == Result() for result in results.values()) else BulkheadError
+            raise kind(f"Ansible stopped: {self._redacted(failure_cause((run / 'errors').read_bytes()))}")
+        silence = "it is no longer in the inventory" if finished else f"timed out after {self.timeout} s"
+        passed = set(end.get("passed", ()))
         for host, result in results.items():
-            silence = "it is no longer in the inventory" if finished else f"timed out after {self.timeout} s"
-            result.error = None if host in (passed or ()) else result.error or silence
+            result.error = None if host in passed else result.error or silence
+            result.coupled = end.get("coupled", False)
         return results
 
     def _record(self, result: Result, event: Mapping[str, Any]) -> None:
         match event["event"]:
             case "report":
                 result.reports[event["action"]] = event["report"]
+            case "route":
+                self._routes[event["host"]] = Route.from_json(event["route"])
             case "changed":
-                result.changes.append(Change(event["task"], self._hidden(event["text"])))
+                result.changes.append(Change(event["task"], self._redacted(event["text"])))
             case "unreachable":
-                result.error = self._hidden(f"unreachable: {event['text']}")
+                result.error = self._redacted(f"unreachable: {event['text']}")
             case _:
-                result.error = self._hidden(f"{event['task']}: {event['text']}")
+                result.error = self._redacted(f"{event['task']}: {event['text']}")
 
-    def _hidden(self, text: str) -> str:
-        """The roles keep secrets out of their results. This is for a role of the user's that does not."""
+    def _redacted(self, text: str) -> str:
+        """Hide the lab's secrets. The bundled roles keep them out of their results, but a user's role may not."""
         return LOGIN_IN_URL.sub("[secret]@", redact(text, self.secrets.values()))
 
 
-def _rollout() -> Path:
+def _rollout_folder() -> Path:
     return folders.bundled() / "ansible" / "rollout"
 
 
-def _utf8() -> str:
-    """Ansible refuses to start under any other encoding."""
-    return "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
-
-
-def _cause(errors: bytes) -> str:
-    lines = errors.decode(errors="replace").splitlines()
-    places = (re.fullmatch(r"(?:Origin: |.*inventory source )(/.*?)(?::\d+)*", line) for line in lines)
-    encrypted = next((place[1] for place in places if place and is_encrypted(place[1])), None)
-    if encrypted and not re.search(rb"(?i)decryption failed|no vault secrets", errors):  # a parser quotes its input
-        return f"{encrypted} is encrypted and has a mistake in it; `ansible-inventory --list` shows which"
-    # Ansible does not always say which file's YAML is at fault, and it may be a vault's.
-    lines = [re.sub(r"""(YAML parsing failed: [^'"]*)['"].*['"]""", r"\1[not shown]", line) for line in lines]
-    causes = [line.partition("]: ")[2] for line in lines if line.startswith("[ERROR]: ") or "Failed to parse" in line]
-    return "; ".join(causes[-4:]) or " ".join(lines[-3:]) or "it gave no reason"
+def _close_connection(master: Path) -> None:
+    processes.run(["ssh", "-F", os.devnull, "-O", "exit", "-S", master, "-"], environment=os.environ)

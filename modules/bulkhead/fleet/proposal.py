@@ -6,7 +6,7 @@ from typing import Any
 
 from bulkhead.errors import InputError
 from bulkhead.fleet import reversibility, waves
-from bulkhead.fleet.applying import Applier
+from bulkhead.fleet.applying import Applier, Replay
 from bulkhead.fleet.members import Member, earlier, expected_gpus
 from bulkhead.fleet.playbooks import Ansible, Result
 from bulkhead.fleet.roles import Roles
@@ -25,6 +25,7 @@ class Fleet:
     results: Mapping[str, Result]
     vault_key: str | None = None
     """The ID of the key that the vault's passwords give, if there are any."""
+    replays: Mapping[str, Replay] = field(default_factory=dict)
 
     def trouble(self, name: str) -> str | None:
         """Why it is out of service."""
@@ -63,26 +64,40 @@ def inspect(
     save_copies: bool = False,
     replay: bool = False,
 ) -> Fleet:
-    """With `check`, the roles then run in check mode, and the results hold what they would change.
+    """Read what each matching host is, and what it should be.
 
-    With `save_copies`, settings from a vault are kept in encrypted copies, for a rollout to apply and to undo.
+    With `check`, the results hold what the roles would change. With `replay`, each host's transcript is tried now, for
+    `propose` to use. With `save_copies`, settings from a vault are kept in encrypted copies, for a rollout to apply
+    and to undo.
     """
     variables = {
-        **overrides,
+        "bulkhead_overrides": overrides,
         "bulkhead_recordable": roles.recordable,
-        "bulkhead_roles": str(roles.path),
         "bulkhead_save_copies": save_copies,
     }
-    if not (names := ansible.matching(pattern)):
+    if not (results := ansible.inspect(pattern, roles, variables, replay=check or replay)):
         raise InputError(f"no hosts in {', '.join(ansible.inventories)} match {pattern!r}")
-    results = ansible.run(
-        "drift" if check else "inspect", names, roles=roles if check else None, variables=variables, check=check
-    )
     reports = {name: Report.of(result) for name, result in results.items()}
     wanted = {name: _settings(name, result) for name, result in results.items()}
-    inferred = expected_gpus(reports, {name: said["kind"] for name, said in wanted.items()})
-    members = {name: _member(name, wanted[name], reports[name], roles, inferred.get(name)) for name in names}
-    return Fleet(members, reports, results, wanted[names[0]].get("vault_key"))
+    inferred = expected_gpus(reports, {name: settings["kind"] for name, settings in wanted.items()})
+    members = {name: _member(name, wanted[name], reports[name], roles, inferred.get(name)) for name in results}
+    replayed = {name: result.reports.get("bulkhead_transcript", {}).get("replay") for name, result in results.items()}
+    replays = {name: Replay(**fields) for name, fields in replayed.items() if fields}
+    fleet = Fleet(members, reports, results, next(iter(wanted.values())).get("vault_key"), replays)
+    return _with_drift(ansible, roles, fleet, overrides) if check else fleet
+
+
+def _with_drift(ansible: Ansible, roles: Roles, fleet: Fleet, overrides: Mapping[str, Any]) -> Fleet:
+    """Return the fleet with what the roles would change on each host that answered."""
+    members = [member for name, member in fleet.members.items() if not fleet.results[name].error]
+    unrecorded = {name for member in members for name in member.after.unrecorded}
+    checked = Applier(ansible, roles, fleet.vault_key).check(
+        {member.name: member.after for member in members},
+        hidden={member.name: member.vaulted for member in members},
+        replays=fleet.replays,
+        variables={name: value for name, value in overrides.items() if name in unrecorded},
+    )
+    return replace(fleet, results={**fleet.results, **checked})
 
 
 def _settings(name: str, result: Result) -> Any:
@@ -128,7 +143,7 @@ def propose(
     }
     applier = Applier(ansible, roles, fleet.vault_key)
     targets = {name: member.after for name, member in members.items() if name in (reachable if check_all else settled)}
-    checked = applier.check(targets, hidden={name: members[name].vaulted for name in targets})
+    checked = applier.check(targets, hidden={name: members[name].vaulted for name in targets}, replays=fleet.replays)
     unchanged = {name for name in settled if not (checked[name].error or checked[name].changes)}
     pending = [name for name in members if name in chosen and name not in unchanged]
 

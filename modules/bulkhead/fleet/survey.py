@@ -1,20 +1,17 @@
 """What a host says of itself: who holds it, what last worked on it, and how its GPUs are."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from bulkhead import folders
+from bulkhead.fleet import agent
 from bulkhead.fleet.health.gate import Expected, Health, Sample, Verdict, judge
-from bulkhead.fleet.playbooks import Ansible, Result
+from bulkhead.fleet.playbooks import AGENT, Ansible, Result
 from bulkhead.fleet.roles import Configuration
 from bulkhead.fleet.shell import Shell
 from bulkhead.fleet.slurm_node import SlurmNode
-
-_AGENT = "bulkhead_agent"
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ class Report:
 
     @classmethod
     def of(cls, result: Result) -> "Report":
-        if not (said := result.reports.get(_AGENT)):
+        if not (said := result.reports.get(AGENT)):
             return cls(result.error or "it gave no report")
         try:  # a host is its tenant's, and may say anything
             return _REPORT.validate_python({**said["state"], **said, "error": None})
@@ -95,21 +92,19 @@ _REPORT = TypeAdapter(Report)
 
 
 def survey(ansible: Ansible, orders: Mapping[str, Mapping[str, Any]]) -> dict[str, Report]:
-    """Give each host's agent its orders, which may be none, and hear its report."""
-    results = ansible.run("survey", orders, per_host={"orders": orders})
-    return {host: Report.of(result) for host, result in results.items()}
+    """Give each host's agent its orders, which may be none, and return its report."""
+    return {host: Report.of(result) for host, result in ansible.survey(orders).items()}
 
 
 def asking_program() -> bytes:
-    """For a host's Python to read from standard input: the agent, with no orders."""
-    agent = (folders.bundled() / "ansible" / "rollout" / "files" / "agent.py").read_text()
-    return f"{agent}\nmain({{'orders': {{}}, 'entering': False}})\n".encode()
+    """Return the agent with no orders, for a host's Python to read from standard input."""
+    return agent.program(None, {})
 
 
 def directly(shell: Shell, host: str) -> Report:
-    """One host's, without Ansible."""
-    said = shell.ask(host, ["python3", "-IS", "-"], asking_program())
+    """Return the report of one of a lab's hosts, without Ansible."""
+    output = shell.ask(host, ["python3", *agent.ARGUMENTS], asking_program())
     try:
-        return Report.of(Result(reports={_AGENT: json.loads(said.strip().rpartition("\n")[2])}))
-    except ValueError:
-        return Report("its report makes no sense")
+        return Report.of(Result(reports={AGENT: agent.parse_report(0, output, "")}))
+    except ValueError as error:
+        return Report(str(error))

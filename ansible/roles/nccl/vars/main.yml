@@ -9,7 +9,7 @@ nccl_present: "{{ ansible_facts['gpu_host'].nccl }}"
 nccl_present_others: "{{ nccl_present | dict2items | rejectattr('key', '==', 'NCCL_DEBUG') | items2dict }}"
 nccl_level: >-
   {{ nccl_present.NCCL_DEBUG | default('WARN') if nccl_info_until is none
-     else 'INFO' if nccl_deadline > now(utc=true, fmt='%Y-%m-%d %H:%M:%S') else 'WARN' }}
+     else 'INFO' if nccl_has_deadline and nccl_time_left.rc == 0 else 'WARN' }}
 
 # NCCL_IB_TC is the role roce's to decide wherever that role has been applied.
 nccl_roce_keys: "{{ ['NCCL_IB_TC'] if 'roce-qos.service' in ansible_facts['gpu_host'].local_units else [] }}"

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
 """Which of a host's variables come from Ansible Vault. This runs inside Ansible, so that their values stay there."""
 
 import re
@@ -14,7 +15,7 @@ from ansible.template import is_trusted_as_template
 from bulkhead.fleet.redaction import VAULT_HEADER, is_encrypted
 from bulkhead.fleet.vault_copies import VaultKey
 
-_NOT_SETTINGS = ("hostvars", "vars", "groups", "bulkhead_recordable")
+_NOT_SETTINGS = ("hostvars", "vars", "groups", "bulkhead_overrides", "bulkhead_recordable")
 # A template that uses one of these can read a vault without naming any variable from it.
 _INDIRECT = {"hostvars", "vars", "lookup", "query", "q", "unvault"}
 # Any user of a host can read these from nvidia-smi, and the gate compares them with what it prints.
@@ -62,7 +63,7 @@ def find(variables: Mapping[str, Any], templar: Any, also: Collection[str] = ())
 
 def readers(folder: str, names: Collection[str]) -> list[str]:
     """Return those of the variables that the role or playbook in `folder` names, and its own vault if it has one."""
-    words, has_vault = _vocabulary(folder)
+    words, has_vault = vocabulary(folder)
     named = sorted(name for name in names if name in words and not name.startswith("ansible_"))
     return named + ["a file of its own"] * has_vault
 
@@ -112,7 +113,8 @@ def _is_public(name: str, templar: Any) -> bool:
 
 
 @cache
-def _vocabulary(folder: str) -> tuple[frozenset[str], bool]:
+def vocabulary(folder: str) -> tuple[frozenset[str], bool]:
+    """Return every word in the files of a folder, and whether any of them holds a vault."""
     files = (path for path in Path(folder).rglob("*") if path.is_file() and path.suffix not in (".pyc", ".md"))
     content = b"\n".join(path.read_bytes() for path in files)
     return frozenset(re.findall(r"\w+", content.decode(errors="replace"))), VAULT_HEADER in content

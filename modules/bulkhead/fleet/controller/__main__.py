@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""`ansible-playbook`, with an observer that starts after the inventory is read and before the playbook is."""
+
+import gc
+import sys
+from typing import Any
+
+from ansible.cli.playbook import PlaybookCLI
+
+from bulkhead.fleet.controller import inputs, module_cache
+from bulkhead.fleet.controller.observer import observer
+from bulkhead.fleet.controller.sessions import pool
+
+
+class ObservedPlaybookCLI(PlaybookCLI):  # type: ignore[misc]
+    def run(self) -> int:
+        try:
+            status: int = super().run()
+            module_cache.save()
+            return status
+        finally:
+            pool.close()
+
+    def _play_prereqs(self) -> Any:
+        loader, inventory, variable_manager = super()._play_prereqs()
+        inputs.inventory.read(loader, inventory, variable_manager)
+        module_cache.restore()
+        observer.start()
+        gc.freeze()  # A worker's collector would touch, and so copy, every page of this process.
+        return loader, inventory, variable_manager
+
+
+if __name__ == "__main__":
+    gc.set_threshold(50_000)  # Ansible makes many objects and little garbage.
+    ObservedPlaybookCLI.cli_executor(["ansible-playbook", *sys.argv[1:]])

@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Ansible's task executor, made to run in a thread of the main process."""
+
+import shlex
+import time
+from typing import Any
+
+from ansible.executor.task_executor import TaskExecutor
+from ansible.template import Templar
+
+from bulkhead.fleet.controller import turns
+from bulkhead.fleet.controller.connection import SessionConnection, builtin_name, can_use_sessions
+from bulkhead.fleet.controller.observer import observer
+
+# These actions read only their arguments, the variables and files, and wait for nothing but the host.
+_WITHOUT_HOST = {"assert", "debug", "fail", "include_vars", "set_fact", "validate_argument_spec"}
+_ON_HOST = {"command", "copy", "gather_facts", "normal", "package", "service", "shell", "template"}
+_OWN_PREFIX = "bulkhead_"
+
+
+class NeedsWorker(BaseException):
+    """The task has to run in one of Ansible's worker processes. It has not touched the host yet.
+
+    This is no `Exception`, as the executor would turn that into a failed task.
+    """
+
+
+class ThreadExecutor(TaskExecutor):  # type: ignore[misc]
+    """Evaluates a task as Ansible does, and gives its action a connection that uses sessions."""
+
+    _has_begun = False
+    _delay = 0.0
+    _timeout = 0
+
+    def _get_action_handler_with_module_context(self, templar: Any) -> Any:
+        handler, module = super()._get_action_handler_with_module_context(templar)
+        name, task = builtin_name(handler), self._task
+        is_own = task.action.startswith(_OWN_PREFIX)
+        observer.note_action(task, name)
+        if task.timeout:  # Ansible keeps time with a signal, which only the main thread can have.
+            self._timeout, task.timeout = task.timeout, 0
+        if task.delay:  # Ansible would sleep between two attempts without giving up its turn.
+            self._delay, task.delay = (task.delay if task.delay > 0 else 1), 0
+        if name in _WITHOUT_HOST or (is_own and not handler._requires_connection):
+            return handler, module
+        if (name in _ON_HOST or is_own) and not task.async_val and can_use_sessions(self._connection):
+            handler._connection = SessionConnection(self._connection, self._python(), self._timeout)
+        elif not self._has_begun:
+            raise NeedsWorker
+        else:  # A worker would repeat the loop's earlier items.
+            observer.note_obstacle("a task uses a connection that cannot be recorded")
+        self._has_begun = True
+        return handler, module
+
+    def _get_action_handler(self, templar: Any) -> Any:
+        """Wait, and return the handler for the next attempt of a task that has `until`."""
+        with turns.given_up():
+            time.sleep(self._delay)
+        return super()._get_action_handler(templar)
+
+    def _python(self) -> str:
+        variables = self._job_vars
+        if self._task.delegate_to:
+            variables = variables["ansible_delegated_vars"][self._task.delegate_to]
+        return interpreter(Templar(self._loader, variables).template(variables.get("ansible_python_interpreter")))
+
+
+def interpreter(chosen: str | None) -> str:
+    """Return the command that starts a host's Python, given its `ansible_python_interpreter`."""
+    return "python3" if not chosen or chosen.startswith("auto") else shlex.join(shlex.split(chosen))

@@ -1,0 +1,165 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Sessions with the runner, the program that stays on a host and runs modules there (files/runner.py)."""
+
+import json
+import marshal
+import os
+import shlex
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import MAGIC_NUMBER
+from typing import Any, NamedTuple
+
+from bulkhead import folders
+from bulkhead.fleet.controller import payloads
+from bulkhead.fleet.routes import Route
+
+_BOOTSTRAP = "import marshal, sys; sys.path[:] = filter(None, sys.path); exec(marshal.load(sys.stdin.buffer))"
+_GREETING = b"bulkhead-runner "
+_MARSHAL_VERSION = 4  # Every Python from 3.4 on reads it.
+
+
+class Answer(NamedTuple):
+    status: int
+    output: str
+    errors: str
+
+
+@dataclass(frozen=True)
+class Command:
+    """A command for the host's shell."""
+
+    text: str
+    input: bytes = b""
+
+
+class SessionError(Exception):
+    """The runner ended, or never started. The message is what ssh or sudo said."""
+
+    def __init__(self, message: str, status: int | None, *, started: bool) -> None:
+        super().__init__(message)
+        self.status, self.started = status, started
+
+
+class Session:
+    """One runner. It starts with the first request, and serves one request at a time."""
+
+    def __init__(self, route: Route) -> None:
+        self.route, self.in_use = route, threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._sent: dict[str, str] = {}
+        self._magic_number: bytes | None = None
+
+    def run(self, work: Command | payloads.Module, deadline: float | None, *, fork: bool = True) -> Answer:
+        """Run a command or a module. Raise TimeoutError at `deadline`, which is a time by `time.monotonic`."""
+        try:
+            if not self._process or self._process.poll() is not None:
+                self._start(deadline)
+            if isinstance(work, Command):
+                self._send({"command": work.text, "input": work.input}, deadline)
+            else:
+                request = {"module": work.name, "profile": work.profile, "arguments": work.arguments, "fork": fork}
+                self._send(request | {"files": self._unsent(work.files)}, deadline)
+            status, output, errors = json.loads(self._receive(deadline))
+            return Answer(int(status), str(output), str(errors))
+        except TimeoutError:
+            self.close()
+            raise
+        except (OSError, EOFError, TypeError, ValueError) as error:
+            raise self._failure(error) from None
+
+    def close(self) -> None:
+        if self._process:
+            self._answers.close()
+            self._socket.close()
+            self._errors.close()
+            self._process.terminate()
+            self._process.wait()
+        self._process, self._sent, self._magic_number = None, {}, None
+
+    def _start(self, deadline: float | None) -> None:
+        self.close()
+        self._socket, theirs = socket.socketpair()
+        self._answers = self._socket.makefile("rb")
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (`close` closes it)
+        with theirs:
+            command = self.route.command(f"exec {self.route.python} -c {shlex.quote(_BOOTSTRAP)}")
+            self._process = subprocess.Popen(
+                command, stdin=theirs, stdout=theirs, stderr=self._errors, cwd=self.route.folder
+            )
+        self._send(_runner(), deadline)
+        while not (line := self._receive(deadline)).startswith(_GREETING):
+            pass  # A login script may print something first.
+        self._magic_number = bytes.fromhex(line.removeprefix(_GREETING).decode())
+
+    def _unsent(self, files: Mapping[str, str]) -> dict[str, tuple[bool, bytes]]:
+        unsent = {path: digest for path, digest in files.items() if self._sent.get(path) != digest}
+        self._sent |= unsent
+        if self._magic_number == MAGIC_NUMBER:
+            return {path: (True, payloads.bytecode(path, digest)) for path, digest in unsent.items()}
+        return {path: (False, payloads.source(digest)) for path, digest in unsent.items()}
+
+    def _send(self, request: Any, deadline: float | None) -> None:
+        self._wait_until(deadline)
+        self._socket.sendall(marshal.dumps(request, _MARSHAL_VERSION))
+
+    def _receive(self, deadline: float | None) -> bytes:
+        self._wait_until(deadline)
+        if not (line := self._answers.readline()).endswith(b"\n"):
+            raise EOFError("the host closed the connection")
+        return line
+
+    def _wait_until(self, deadline: float | None) -> None:
+        self._socket.settimeout(deadline and max(deadline - time.monotonic(), 0.001))
+
+    def _failure(self, error: Exception) -> SessionError:
+        status, errors, started = None, "", bool(self._magic_number)
+        if self._process:
+            try:
+                status = self._process.wait(5)
+            except subprocess.TimeoutExpired:
+                status = None
+            errors = os.pread(self._errors.fileno(), 2**16, 0).decode(errors="replace").strip()
+        self.close()
+        return SessionError(errors or str(error), status, started=started)
+
+
+class SessionPool:
+    """The open sessions of this process."""
+
+    def __init__(self) -> None:
+        self._sessions: defaultdict[Route, list[Session]] = defaultdict(list)
+
+    @contextmanager
+    def borrow(self, route: Route, *, wait: bool = False) -> Iterator[Session]:
+        """Lend a session. If all of the route's are in use, open another, or with `wait` queue for the first."""
+        session = next((session for session in self._sessions[route] if session.in_use.acquire(blocking=wait)), None)
+        if not session:
+            session = Session(route)
+            session.in_use.acquire()
+            self._sessions[route].append(session)
+        try:
+            yield session
+        finally:
+            session.in_use.release()
+
+    def close(self) -> None:
+        while self._sessions:
+            for session in self._sessions.popitem()[1]:
+                session.close()
+
+
+@cache
+def _runner() -> bytes:
+    return (folders.bundled() / "ansible" / "rollout" / "files" / "runner.py").read_bytes()
+
+
+pool = SessionPool()

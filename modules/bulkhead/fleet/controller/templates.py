@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""What a Jinja template depends on, read from the Python code that Jinja compiles it to."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+
+# With the same variables, each of these can give another value the next time.
+_IMPURE_NAMES = frozenset(
+    {"lipsum", "lookup", "now", "q", "query", "template_host", "template_run_date", "template_uid"}
+)
+_IMPURE_FILTERS_AND_TESTS = frozenset(
+    {
+        *("expanduser", "expandvars", "fileglob", "realpath", "relpath"),
+        *("password_hash", "random", "shuffle", "strftime", "vault"),
+        *("directory", "exists", "file", "link", "link_exists", "mount", "same_file", "vaulted_file"),
+        *("is_dir", "is_file", "is_link", "is_mount", "is_same_file"),
+    }
+)
+# These take the name of another filter or test as text.
+_HIGHER_ORDER = frozenset({"map", "reject", "rejectattr", "select", "selectattr"})
+_OTHER_HOSTS = frozenset(
+    {
+        *("groups", "hostvars", "play_hosts", "vars"),
+        *("ansible_current_hosts", "ansible_failed_hosts", "ansible_limit"),
+        *("ansible_play_batch", "ansible_play_hosts", "ansible_play_hosts_all"),
+    }
+)
+# The ID of a vault's copy is a digest of its value, so this lookup always gives the same.
+_VAULT_COPY = re.compile(r"l_0_lookup\), 'bulkhead_vault_copy', '[0-9a-f-]+'\)\)\n\nblocks")
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    variables: frozenset[str]
+    words: frozenset[str]
+    """Every name in it, which includes each variable, attribute and constant key."""
+    is_impure: bool
+    """Whether it reads something other than variables, such as the clock, the environment or a file."""
+    reads_other_hosts: bool
+    reads_any_fact: bool
+    """Whether it can read a fact that it does not name."""
+
+
+@cache
+def dependencies(code: str) -> Dependencies:
+    variables = frozenset(re.findall(r"= resolve\('(\w+)'\)", code))
+    words = frozenset(re.findall(r"[.'](\w+)'", code))
+    plugins = set(re.findall(r"environment\.(?:filters|tests)\['(?:[\w.]+\.)?(\w+)'\]", code))
+    named_plugins = plugins | words if plugins & _HIGHER_ORDER else plugins
+    is_impure = bool(variables & _IMPURE_NAMES or named_plugins & _IMPURE_FILTERS_AND_TESTS)
+    reads_other_hosts = bool(variables & _OTHER_HOSTS or "hostvars" in words)
+    has_computed_key = bool(re.search(r"else l_\d+_ansible_facts\)(?!, '\w+'\))", code))
+    return Dependencies(
+        variables - _IMPURE_NAMES,
+        words,
+        is_impure and not _VAULT_COPY.search(code),
+        reads_other_hosts,
+        has_computed_key or bool({"hostvars", "vars"} & words),
+    )

@@ -1,0 +1,205 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Transcripts: the questions that a check asked a host, when its result was that nothing would change.
+
+If the controller's inputs are the same, and the host gives the same answer to each question, the roles would take the
+same course again and find no change. Asking the questions again is much faster than running the roles.
+
+A transcript holds modules' arguments, which may be secret. Its key is made from the inputs, the vault's passwords, and
+a random secret that only root on the host can read.
+"""
+
+import base64
+import hashlib
+import hmac
+import json
+import os
+import time
+import zlib
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from cryptography.fernet import Fernet, InvalidToken
+
+from bulkhead import folders
+from bulkhead.files import read_if_present, write_atomically
+from bulkhead.fleet.controller import inputs, payloads, vaulted
+from bulkhead.fleet.controller.observer import Observations, observer, signature
+from bulkhead.fleet.controller.payloads import Module
+from bulkhead.fleet.controller.sessions import Answer, Command, SessionError, pool
+from bulkhead.fleet.routes import Route
+
+FORMAT_VERSION = 1
+_CONTROL_FOLDER = "<control-folder>"
+
+# These parts of a module's result change by themselves. One is ignored unless a template of the run named it.
+_VOLATILE: Mapping[str, tuple[str, ...]] = {
+    "apt": ("cache_update_time",),
+    "command": ("start", "end", "delta"),
+    "find": ("atime",),
+    "get_url": ("elapsed",),
+    "setup": ("date_time", "env", "loadavg", "memfree_mb", "memory_mb", "mounts", "swapfree_mb", "uptime_seconds"),
+    "stat": ("atime",),
+    "systemd": ("status",),
+    "systemd_service": ("status",),
+    "wait_for": ("elapsed",),
+}
+
+
+@dataclass(frozen=True)
+class Question:
+    route: int
+    """The place of its route in the transcript's list."""
+    module: list[str] | None
+    """A module's name, JSON dialect and arguments."""
+    command: list[str] | None
+    """A shell command and its input, for a module that had to be sent whole."""
+    ignored: list[str]
+    answer: str
+    """The digest of the answer, without its `ignored` keys."""
+
+
+@dataclass(frozen=True)
+class Transcript:
+    configuration: str
+    """The digest of the settings that the roles ran with."""
+    cohort: str | None
+    """The run's ID, if its hosts depended on each other. The transcript then counts only together with all theirs."""
+    delegates: list[str]
+    other_hosts: str
+    """The digest of the delegates' variables, or with a cohort of the whole inventory."""
+    files: Mapping[str, str]
+    """The signature of each of the controller's files that the run read."""
+    code: Mapping[str, str]
+    routes: list[dict[str, Any]]
+    questions: list[Question]
+
+
+def record(host: str, host_secret: str, configuration: str, cohort: str) -> str | None:
+    """Save the transcript of this run for a host. If the run cannot have one, return the reason."""
+    seen = observer.hosts[host]
+    if obstacle := _obstacle(host, seen):
+        forget(host)
+        return obstacle
+    routes = list(dict.fromkeys(route for route, _, _ in seen.calls))
+    modules = [work for _, work, _ in seen.calls if isinstance(work, Module)]
+    payloads.keep(code := {path: digest for module in modules for path, digest in module.files.items()})
+    delegates = sorted(seen.delegates)
+    transcript = Transcript(
+        configuration,
+        cohort if observer.couples_hosts else None,
+        delegates,
+        inputs.inventory.digest_of_hosts(None if observer.couples_hosts else delegates),
+        observer.files,
+        code,
+        [asdict(_moved(route, _control_folder(), _CONTROL_FOLDER)) for route in routes],
+        [_question(routes.index(route), work, answer) for route, work, answer in seen.calls],
+    )
+    content = zlib.compress(json.dumps(asdict(transcript)).encode(), 1)
+    write_atomically(_path(host), _cipher(host, host_secret).encrypt(content))
+    return None
+
+
+def forget(host: str) -> None:
+    _path(host).unlink(missing_ok=True)
+
+
+def load(host: str, host_secret: str) -> Transcript | None:
+    """Return a host's transcript, if everything that it depends on in the controller is as it was."""
+    if not (token := read_if_present(_path(host))):
+        return None
+    try:
+        fields = json.loads(zlib.decompress(_cipher(host, host_secret).decrypt(token)))
+    except InvalidToken:  # The inputs have changed, and so has the key.
+        return None
+    transcript = Transcript(**fields | {"questions": [Question(**question) for question in fields["questions"]]})
+    is_current = (
+        transcript.other_hosts == inputs.inventory.digest_of_hosts(None if transcript.cohort else transcript.delegates)
+        and all(_signature(path) == recorded for path, recorded in transcript.files.items())
+        and payloads.are_kept(transcript.code)
+    )
+    return transcript if is_current else None
+
+
+def replay(transcript: Transcript, timeout: int) -> bool:
+    """Return whether the host answers as it did. A later question may be safe only after the earlier answers."""
+    routes = [_moved(Route.from_json(fields), _CONTROL_FOLDER, _control_folder()) for fields in transcript.routes]
+    for question in transcript.questions:
+        work: Command | Module
+        if question.module:
+            name, profile, arguments = question.module
+            work = Module(name, profile, arguments, transcript.code)
+        else:
+            text, given = question.command or ()
+            work = Command(text, base64.b64decode(given))
+        try:
+            with pool.borrow(routes[question.route], wait=True) as session:
+                answer = session.run(work, time.monotonic() + timeout, fork=False)
+        except (SessionError, TimeoutError):
+            return False
+        if _digest(answer, question.ignored) != question.answer:
+            return False
+    return True
+
+
+def _obstacle(host: str, seen: Observations) -> str | None:
+    if plugin := observer.foreign_plugin():
+        return f"the plugin {plugin} runs on the controller"
+    if not all(inputs.inventory.of(host).covers(code, variables) for code, variables in seen.impure_templates):
+        return "a template uses a lookup, the clock, chance or the controller's files, outside the inventory"
+    return observer.shared.obstacle or seen.obstacle
+
+
+def _question(route: int, work: Command | Module, answer: Answer) -> Question:
+    ignored = _ignorable(work.name if isinstance(work, Module) else payloads.module_name(work.input))
+    if isinstance(work, Command):
+        command = [work.text, base64.b64encode(work.input).decode()]
+        return Question(route, None, command, ignored, _digest(answer, ignored))
+    arguments = json.loads(work.arguments)
+    arguments["ANSIBLE_MODULE_ARGS"]["_ansible_tmpdir"] = None  # That folder is gone, so the module makes its own.
+    return Question(route, [work.name, work.profile, json.dumps(arguments)], None, ignored, _digest(answer, ignored))
+
+
+def _ignorable(module: str) -> list[str]:
+    """Return the keys of a module's result that change by themselves, and that no template can have read."""
+    name = module.removeprefix("ansible.modules.")
+    if name != "setup":
+        return [key for key in _VOLATILE.get(name, ()) if key not in observer.words]
+    facts = () if observer.reads_any_fact else _VOLATILE[name]
+    return [f"ansible_{fact}" for fact in facts if not {fact, f"ansible_{fact}"} & observer.words]
+
+
+def _digest(answer: Answer, ignored: Collection[str]) -> str:
+    def without_ignored(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+        return {key: value for key, value in pairs if key not in ignored}
+
+    try:
+        output = json.loads(answer.output, object_pairs_hook=without_ignored)
+    except ValueError:
+        output = answer.output
+    return hashlib.sha256(json.dumps([answer.status, output]).encode()).hexdigest()
+
+
+def _cipher(host: str, host_secret: str) -> Fernet:
+    vault = vaulted.key().fingerprint("transcript") if vaulted.passwords() else None
+    material = json.dumps([FORMAT_VERSION, inputs.inventory.of(host).digest, vault]).encode()
+    return Fernet(base64.urlsafe_b64encode(hmac.digest(host_secret.encode(), material, "sha256")))
+
+
+def _path(host: str) -> Path:
+    sources = inputs.inventory.sources
+    return folders.home() / "transcripts" / inputs.digest_of([sources, host])[:32]
+
+
+def _control_folder() -> str:
+    """Return the folder of ssh's shared connections, which is new for each command."""
+    return os.environ["ANSIBLE_SSH_CONTROL_PATH_DIR"]
+
+
+def _moved(route: Route, old: str, new: str) -> Route:
+    return replace(route, login=tuple(word.replace(old, new) for word in route.login))
+
+
+_signature = cache(signature)
