@@ -10,7 +10,9 @@ from bulkhead.lazy import submodule_getter
 
 if TYPE_CHECKING:
     from bulkhead.app import context as context
+    from bulkhead.app import destroy as destroy
     from bulkhead.app import drift as drift
+    from bulkhead.app import drills as drills
     from bulkhead.app import estates as estates
     from bulkhead.app import host_drains as host_drains
     from bulkhead.app import iam_requests as iam_requests
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from bulkhead.app import onboarding as onboarding
     from bulkhead.app import preparation as preparation
     from bulkhead.app import preview as preview
+    from bulkhead.app import runbooks as runbooks
     from bulkhead.app import shells as shells
     from bulkhead.app import stacks as stacks
     from bulkhead.app import teardown as teardown
