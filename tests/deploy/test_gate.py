@@ -2,8 +2,8 @@
 
 import pytest
 
-from bulkhead.cli import callers, host_changes
-from bulkhead.cli.target import Target
+from bulkhead.app import host_drains
+from bulkhead.app.context import LabContext
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.sandbox import origin
 from bulkhead.sandbox.folder import SandboxFolder
@@ -51,14 +51,14 @@ def test_a_lab_that_aws_would_refuse_is_not_deployed(user):
 def test_hosts_out_of_reach_are_refused_until_they_are_in_maintenance(rehearsal, monkeypatch):
     """As in hosted CI, whose credentials are the management account's and lead to no host."""
     monkeypatch.setenv("BULKHEAD_HOME", str(rehearsal.home))
-    target = Target(load.loads(LAB))
+    target, on_aws = LabContext(load.loads(LAB)).target, LabContext(load.loads(ON_AWS))
     management = target.caller
-    hosts = [each for each in host_changes.gpu_hosts(target.engine().states(), management) if each.tenant == "tenant-b"]
-    monkeypatch.setattr(callers, "of_lab", lambda _: management)
+    hosts = [host for host in host_drains.gpu_hosts(target.engine().states(), management) if host.tenant == "tenant-b"]
+    on_aws.target.caller = management
 
     def waves():
-        drains = host_changes.Drains(load.loads(ON_AWS), "up")
-        return drains.waves(host_changes.in_service("sandbox", hosts[2:]))
+        drains = host_drains.Drains(on_aws, "up")
+        return drains.waves(host_drains.in_service("sandbox", hosts[2:]))
 
     try:
         with pytest.raises(BulkheadError, match=r"would stop tenant-b-gpu-\d, tenant-b-gpu-\d, .*--to maintenance"):

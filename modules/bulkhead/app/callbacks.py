@@ -30,9 +30,6 @@ class Callbacks(Progress):
     def previewed(self, review: "Review") -> None:
         """Receive what `up` is about to do on AWS, before it asks for confirmation."""
 
-    def drift_found(self, review: "Review") -> None:
-        """Receive the drift that is about to be fixed, before the use case asks for confirmation."""
-
     @contextmanager
     def running_stacks(self) -> Iterator[Watcher]:
         """Surround one run of the engine over some stacks, and yield what receives each stack's progress."""

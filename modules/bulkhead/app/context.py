@@ -47,6 +47,12 @@ class LabContext:
     def target(self) -> Target:
         return choice.choose(self.file, self.callbacks)
 
+    def reopen(self, path: Path) -> None:
+        """Take up the lab file at `path`, which a use case has just edited, so that the next one sees the edit."""
+        self._named_path = None if self.file.is_bundled else self._named_path
+        self.file = load.load(path)
+        vars(self).pop("target", None)
+
     def with_file(self, lab_file: LabFile) -> "LabContext":
         """Return a context for another version of the same lab, such as the one that was last deployed."""
         return LabContext(lab_file, self.callbacks, self._named_path)

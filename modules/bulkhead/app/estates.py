@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
-from os import PathLike
 from pathlib import Path
+from typing import Self
 
 from bulkhead.app import iam_requests
+from bulkhead.app.arguments import StrPath
 from bulkhead.app.callbacks import Callbacks, confirm
 from bulkhead.app.context import LabContext
 from bulkhead.app.gitops import Manifests
@@ -63,6 +64,11 @@ class EstateView:
     def __repr__(self) -> str:
         return f"<EstateView of {self.description}>"
 
+    def read_now(self) -> Self:
+        """Read the estate at once, and not when it is first asked about."""
+        _ = self.responses
+        return self
+
     @cached_property
     def responses(self) -> Responses:
         """The estate as AWS's API describes it."""
@@ -80,7 +86,7 @@ class EstateView:
             return Ownership.of_lab(self._owners().spec, self.model)
         return Ownership.of_file(self._owners)
 
-    def verify(self, *, manifests: Manifests | str | PathLike[str] | None = None, live: bool = False) -> Report:
+    def verify(self, *, manifests: Manifests | StrPath | None = None, live: bool = False) -> Report:
         """Check that no tenant can reach or touch another, and that what is approved works.
 
         `manifests` is a folder of Argo CD projects to check too, in place of the lab's own. With `live`, real packets
@@ -134,7 +140,7 @@ class EstateView:
         request, verdict = ask(directory, accounts, principal, action, resource, keys)
         return AccessDecision.of(verdict, evidence.steps(request, verdict, keys))
 
-    def save_snapshot(self, folder: str | PathLike[str], *, yes: bool = False) -> SavedSnapshot:
+    def save_snapshot(self, folder: StrPath, *, yes: bool = False) -> SavedSnapshot:
         """Save the estate's configuration as JSON files, which hold no secret, to check elsewhere or later."""
         folder = Path(folder)
         if replaces := folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -208,7 +214,7 @@ def of_snapshot(folder: Path, callbacks: Callbacks, *, lab: Path | None, owners_
     return EstateView(partial(snapshot.read, folder), who, f"the snapshot {folder}", callbacks)
 
 
-def _manifests(given: Manifests | str | PathLike[str]) -> Manifests:
+def _manifests(given: Manifests | StrPath) -> Manifests:
     if isinstance(given, Manifests):
         return given
     if not (folder := Path(given)).is_dir():

@@ -1,11 +1,13 @@
 """The commands, and the one place where an error becomes a message and an exit status."""
 
+import gc
 import sys
 from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
+from bulkhead import report
 from bulkhead.cli import (
     artifact,
     backend,
@@ -19,13 +21,13 @@ from bulkhead.cli import (
     env,
     fleet,
     gpu_health,
+    html_report,
     init,
     lease,
     nccl,
     outputs,
     preview,
     reach,
-    report,
     reset,
     runbook,
     schema,
@@ -46,12 +48,12 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Prepare": [init.init, validate.validate, schema.schema, doctor.doctor, backend.backend],
     "Deploy": [preview.preview, up.up, drift.drift, unlock.unlock, reset.reset, destroy.destroy, down.down],
     "Explore": [status.status, outputs.outputs, env.env, connect.connect],
-    "Check": [verify.verify, reach.reach, can.can, report.report, snapshot.snapshot],
+    "Check": [verify.verify, reach.reach, can.can, html_report.html_report, snapshot.snapshot],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
-        app.command(rich_help_panel=_panel)(_command)
-app.add_typer(tenant.app, name="tenant", rich_help_panel="Deploy")
+        app.command("report" if _command is html_report.html_report else None, rich_help_panel=_panel)(_command)
+app.add_typer(tenant.commands, name="tenant", rich_help_panel="Deploy")
 app.command(rich_help_panel="GPU hosts")(gpu_health.gpu_health)
 app.command(rich_help_panel="GPU hosts")(nccl.nccl)
 app.add_typer(fleet.app, name="fleet", rich_help_panel="GPU hosts")
@@ -78,6 +80,8 @@ def _options(
 
 
 def main() -> None:
+    """Run the command line, and exit with the command's status."""
+    gc.set_threshold(200_000)  # Most of a command's objects live until it ends, so collecting them often is wasted.
     streams = Streams()
     status = _run()
     if lost := streams.finish():
@@ -100,7 +104,7 @@ def _run() -> int | str | None:
             print('{"error": "bad usage; see --help"}')
         if stop.code != 130:  # how Typer reports Ctrl-C
             return stop.code
-        return _report(BulkheadError("interrupted. Nothing was lost; run the command again to go on"))
+        return _report(BulkheadError("interrupted. Nothing was lost; run the command again to resume"))
     return 0
 
 
@@ -110,9 +114,5 @@ def _explained(error: OSError, path: object) -> str:
 
 
 def _report(error: BulkheadError) -> int:
-    from bulkhead.report import terminal
-
-    terminal.note(str(error), "error", "bold red")
-    if "--json" in sys.argv:
-        terminal.document({"error": str(error), **error.details()})
+    report.errors.show(error, as_json="--json" in sys.argv)
     return error.exit_status

@@ -15,19 +15,8 @@ from bulkhead.errors import BulkheadError, InputError
 if TYPE_CHECKING:
     from bulkhead.app.callbacks import Callbacks
     from bulkhead.app.context import LabContext
+    from bulkhead.app.estates import EstateView
     from bulkhead.spec.load import LabFile
-
-
-def _gibibytes(value: float | None) -> float | None:
-    if value is not None and not 2 <= value <= 4096:
-        raise typer.BadParameter("give the memory in GiB, from 2 to 4096")
-    return value
-
-
-def _subjects(given: list[str] | None) -> list[str] | None:
-    if not all(0 < len(each.strip()) <= 1000 for each in given or ()):
-        raise typer.BadParameter("give a finding's subject, such as tenant-a/rds.Instance/database")
-    return given
 
 
 Lab = Annotated[
@@ -43,23 +32,24 @@ Owners = Annotated[
 ]
 AllowDataLoss = Annotated[
     list[str] | None,
-    typer.Option(
-        callback=_subjects, metavar="NAME", help="A finding's subject, such as tenant-a/rds.Instance/database."
-    ),
+    typer.Option(metavar="NAME", help="Allow the loss that a finding names, such as tenant-a/rds.Instance/database."),
+]
+LiftDenial = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Remove this Deny, which somebody has added by hand. It can be repeated."),
+]
+Stack = Annotated[
+    str | None, typer.Argument(metavar="[STACK]", help="One stack: organization, platform or a tenant's name.")
 ]
 Only = Annotated[
     list[str] | None,
-    typer.Option(metavar="STACK", help="This stack and no other: organization, platform or a tenant's name."),
+    typer.Option(metavar="STACK", help="Work on this stack and no other: organization, platform or a tenant's name."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Memory = Annotated[
     float | None,
-    typer.Option(
-        callback=_gibibytes,
-        metavar="GIB",
-        help="Run as many tenants at once as fit in this. Default: 7, or what is free.",
-    ),
+    typer.Option(metavar="GIB", help="Run as many tenants at once as fit in this. Default: 7, or what is free."),
 ]
 
 
@@ -70,6 +60,19 @@ def callbacks() -> "Callbacks":
 def open_lab(path: Path | None, *, warn: bool = False) -> "LabContext":
     """Open the lab that `--lab` names, or the nearest one, for a user at a terminal."""
     return app.context.LabContext.open(path, callbacks(), warn=warn)
+
+
+def open_estate(lab: Path | None, snapshot: Path | None, plan: bool, owners: Path | None) -> "EstateView":
+    """Return the estate that `--lab`, `--snapshot`, `--plan` and `--owners` choose. It is read on first use."""
+    if plan and (snapshot or owners):
+        raise InputError(f"--plan reads the lab's own program; leave out {'--snapshot' if snapshot else '--owners'}")
+    if snapshot:
+        return app.estates.of_snapshot(snapshot, callbacks(), lab=lab, owners_file=owners)
+    if lab and owners:
+        raise InputError("--lab and --owners each say who owns what; give one of them")
+    if owners:
+        return app.estates.of_accounts(owners, callbacks())
+    return app.estates.of_plan(open_lab(lab)) if plan else app.estates.of_cloud(open_lab(lab))
 
 
 def read_lab(path: Path | None, *, warn: bool = False) -> "LabFile":

@@ -1,29 +1,15 @@
-from dataclasses import asdict
-
+from bulkhead import app, report
 from bulkhead.cli import options
 
 
 def validate(lab: options.Lab = None, as_json: options.Json = False) -> None:
     """Check the lab file, and AWS's limits for it. Nothing is changed or fetched."""
-    from bulkhead.fleet import lab_settings
-    from bulkhead.report import terminal
-    from bulkhead.spec import deployable
-
-    lab_file = options.read_lab(lab, warn=True)
-    deployable.refuse_placeholders(lab_file)
-    lab_settings.by_tenant(lab_file, lab_settings.roles_of(lab_file))
-    found = lab_file.lab
+    opened = options.open_lab(lab, warn=True)
+    result = app.preparation.validate(opened)
     if as_json:
-        terminal.document(
-            {
-                "valid": True,
-                "file": str(lab_file.path),
-                "lab": found.name,
-                "target": found.target,
-                "tenants": [tenant.name for tenant in found.tenants],
-                "warnings": list(map(asdict, lab_file.warnings)),
-            }
-        )
+        report.results.print_result(result)
     else:
-        tenants = f"{len(found.tenants)} tenant{'' if len(found.tenants) == 1 else 's'}"
-        terminal.say(f"{lab_file.path} is valid: {found.name}, {tenants}, {found.target} in {found.region}.")
+        tenants = f"{len(result.tenants)} tenant{'' if len(result.tenants) == 1 else 's'}"
+        report.terminal.say(
+            f"{result.file} is valid: {result.lab}, {tenants}, {result.target} in {opened.spec.region}."
+        )

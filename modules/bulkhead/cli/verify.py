@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
+from bulkhead import report
 from bulkhead.cli import options
-from bulkhead.errors import InputError
 
 
 def verify(
@@ -22,24 +22,10 @@ def verify(
     as_json: options.Json = False,
 ) -> None:
     """Check that no tenant can reach or touch another, and that what is approved works."""
-    from bulkhead.cli.gitops import Manifests
-    from bulkhead.cli.source import Source
-    from bulkhead.isolation.findings import Verdict
-    from bulkhead.report import terminal, verdict
-
-    if live and (snapshot or plan or owners):
-        raise InputError("--live tries a lab's own sandbox; leave out --snapshot, --plan and --owners")
-    if manifests and not manifests.is_dir():
-        raise InputError(f"{manifests}: no such folder; `bulkhead cluster manifests {manifests}` writes it")
-    source = Source(lab, owners, snapshot, plan, Manifests((manifests,)) if manifests else None)
-    if live:
-        from bulkhead.cli import trying
-
-        report = trying.verify(source)
-    else:
-        report = source.verify()
+    estate = options.open_estate(lab, snapshot, plan, owners)
+    result = estate.verify(manifests=manifests, live=live)
     if as_json:
-        terminal.document(verdict.fields(report))
+        report.terminal.document(report.verdict.fields(result))
     else:
-        verdict.show(report, source.label)
-    raise typer.Exit(0 if report.verdict is Verdict.HOLDS else 1)
+        report.verdict.show(result, estate.description)
+    raise typer.Exit(0 if result.verdict == "holds" else 1)

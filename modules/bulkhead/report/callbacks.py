@@ -47,7 +47,3 @@ class TerminalCallbacks(Callbacks):
         with terminal.aside():
             report.review.show(review, report.review.headline(review))
             report.review.show_bill(review)
-
-    def drift_found(self, review: "Review") -> None:
-        with terminal.aside():
-            report.review.show(review, report.review.drift_headline(review))

@@ -1,21 +1,18 @@
 """Live progress: a display that redraws on a terminal, and plain lines in a log."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 
 from rich import progress
 from rich.table import Column
-from rich.text import Text
 
-from bulkhead.deploy.results import Changes, Outcome, StackResult
+from bulkhead.deploy.results import StackResult
 from bulkhead.programs.fetch import OnProgress, fetch
 from bulkhead.programs.manifest import Program
 from bulkhead.report import terminal
 
 _LOG_EVERY_SECONDS = 15
-_STYLES = {Outcome.DONE: "green", Outcome.FAILED: "red", Outcome.INTERRUPTED: "yellow", Outcome.SKIPPED: "dim"}
 
 
 def _display(*columns: progress.ProgressColumn) -> progress.Progress:
@@ -89,15 +86,3 @@ class StackProgress:
 
     def notice(self, message: str) -> None:
         terminal.note(message)
-
-
-def summary(results: Sequence[StackResult], seconds: float) -> None:
-    def counts(changes: Changes) -> list[str]:
-        return [str(count or "-") for count in asdict(changes).values()]
-
-    rows: list[list[str | Text]] = [
-        [each.name, Text(each.outcome, _STYLES[each.outcome]), *counts(each.changes), terminal.duration(each.seconds)]
-        for each in results
-    ]
-    rows.append(["total", "", *counts(Changes.total(each.changes for each in results)), terminal.duration(seconds)])
-    terminal.table(["Stack", "Result", "Created", "Updated", "Replaced", "Deleted", "Time"], rows, numbers_from=2)

@@ -1,6 +1,7 @@
 """Results go to stdout, and everything else to stderr. Text is never read as markup."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -30,6 +31,10 @@ def note(message: str, label: str = "", style: str = "") -> None:
         err.print(Text.assemble((f"{label}: " if label else "", style), printable(line)), soft_wrap=True)
 
 
+def error(message: str) -> None:
+    note(message, "error", "bold red")
+
+
 @contextmanager
 def aside() -> Iterator[None]:
     """What is said meanwhile goes to stderr, as it is not this command's result."""
@@ -41,7 +46,8 @@ def aside() -> Iterator[None]:
 
 
 def document(content: object) -> None:
-    print(json.dumps(content, indent=2))
+    """Print the command's one JSON document. A path becomes a string."""
+    print(json.dumps(content, indent=2, default=os.fspath))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]], *, numbers_from: int = 99) -> None:

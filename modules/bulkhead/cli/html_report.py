@@ -3,11 +3,13 @@ from typing import Annotated
 
 import typer
 
+from bulkhead import report
 from bulkhead.cli import options
 from bulkhead.errors import InputError
+from bulkhead.files import write_atomically
 
 
-def report(
+def html_report(
     file: Annotated[Path, typer.Argument(metavar="FILE.html", help="The page to write.")],
     lab: options.Lab = None,
     snapshot: options.Snapshot = None,
@@ -18,17 +20,11 @@ def report(
     """Verify, and write the topology, the access matrix and the findings as one HTML page."""
     if file.suffix.lower() not in (".html", ".htm") or file.is_dir():
         raise InputError(f"{file}: the report is a page; give it a file name that ends in .html")
-
-    from bulkhead.cli.source import Source
-    from bulkhead.files import write_atomically
-    from bulkhead.isolation.findings import Verdict
-    from bulkhead.report import page, terminal, verdict
-
-    source = Source(lab, owners, snapshot, plan)
-    result = source.verify()
-    write_atomically(file, page.render(result, source.estate, source.ownership, source.label), mode=0o644)
+    estate = options.open_estate(lab, snapshot, plan, owners)
+    result = estate.verify()
+    write_atomically(file, report.page.render(result, estate.model, estate.ownership, estate.description), mode=0o644)
     if as_json:
-        terminal.document({"file": str(file), **verdict.fields(result)})
+        report.terminal.document({"file": file, **report.verdict.fields(result)})
     else:
-        terminal.say(f"{verdict.headline(result, source.label)} Wrote {file}.")
-    raise typer.Exit(0 if result.verdict is Verdict.HOLDS else 1)
+        report.terminal.say(f"{report.verdict.headline(result, estate.description)} Wrote {file}.")
+    raise typer.Exit(0 if result.verdict == "holds" else 1)

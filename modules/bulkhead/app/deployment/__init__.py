@@ -1,0 +1,1 @@
+"""What the use cases that run the engine share: running stacks, the gate before a change, and the results."""

@@ -1,0 +1,90 @@
+"""The results of the use cases that run the engine."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bulkhead.deploy.results import Changes, Outcome, StackResult
+from bulkhead.errors import BulkheadError
+from bulkhead.isolation.findings import Finding, Grant, Report, Verdict
+from bulkhead.preview.operations import Operation
+from bulkhead.preview.review import Review
+from bulkhead.spec.model import Waiver
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult:
+    """What the engine did to each stack."""
+
+    lab: str
+    stacks: Sequence[StackResult]
+    seconds: float
+    logs: Mapping[str, Path]
+    """The engine's log of each stack, by the stack's name."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether every stack is done."""
+        return not self.rerun
+
+    @property
+    def rerun(self) -> list[str]:
+        """The stacks that the same command would resume."""
+        return [stack.name for stack in self.stacks if stack.outcome is not Outcome.DONE]
+
+    @property
+    def changes(self) -> Changes:
+        return Changes.total(stack.changes for stack in self.stacks)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifiedRunResult(RunResult):
+    """A run that ends with a check of isolation. If none was made, `verdict` is None and the rest is empty."""
+
+    isolation: Report | None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.isolation.verdict if self.isolation else None
+
+    @property
+    def findings(self) -> Sequence[Finding]:
+        return self.isolation.findings if self.isolation else ()
+
+    @property
+    def waived(self) -> Sequence[tuple[Finding, Waiver]]:
+        return self.isolation.waived if self.isolation else ()
+
+    @property
+    def access(self) -> Sequence[Grant]:
+        return self.isolation.access if self.isolation else ()
+
+    @property
+    def trusted(self) -> Sequence[str]:
+        return self.isolation.trusted if self.isolation else ()
+
+    @property
+    def checked(self) -> Mapping[str, int]:
+        return self.isolation.checked if self.isolation else {}
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self.isolation.notes if self.isolation else ()
+
+
+class RefusedError(BulkheadError):
+    """A deployment was refused before it changed anything."""
+
+    def __init__(
+        self,
+        message: str,
+        run: RunResult,
+        resources: Sequence[Operation],
+        *,
+        findings: Sequence[Finding] = (),
+        waived: Sequence[tuple[Finding, Waiver]] = (),
+        review: Review | None = None,
+    ) -> None:
+        """`resources` is what it would have done. `review` is the whole preview, if the gate got as far as one."""
+        super().__init__(message)
+        self.run, self.resources, self.findings, self.waived, self.review = run, resources, findings, waived, review

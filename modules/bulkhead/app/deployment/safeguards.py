@@ -1,0 +1,66 @@
+"""The checks that `down`, `destroy` and `tenant remove` make before they delete anything."""
+
+from collections.abc import Sequence
+
+from bulkhead.app import host_drains
+from bulkhead.app.context import LabContext
+from bulkhead.app.preview import last_deployed
+from bulkhead.deploy import dismantling
+from bulkhead.deploy.state import State, name_in, short_type
+from bulkhead.errors import BulkheadError, InputError
+from bulkhead.preview.operations import Op, Operation
+
+_SNAPSHOTTED_TYPES = ("ec2.Instance", "rds.Instance")
+# The commands say that they delete these. The whole type is matched, as a user's own component has our prefix.
+_ANNOUNCED_TYPES = (
+    "bulkhead:aws:Cluster$aws:eks/cluster:Cluster",
+    "bulkhead:aws:Database$aws:rds/instance:Instance",
+    "bulkhead:aws:LeaseTable$aws:dynamodb/table:Table",
+    "bulkhead:aws:Secrets$aws:secretsmanager/secret:Secret",
+)
+_DRAIN_SECONDS = 10  # This is enough for an idle host. A host with work is refused, and not waited for.
+
+
+def keeps_data(state: State) -> bool:
+    """Return whether a stack was deployed with `keep_data`, which protects the resources that hold its data."""
+    return any(resource.get("protect") for resource in state.resources)
+
+
+def refuse_to_lose_data(states: Sequence[State], parts: Sequence[dismantling.Part]) -> None:
+    """Refuse if a stack with `keep_data` has a resource of the user's own that can be neither kept nor snapshotted."""
+    at_risk = []
+    for state in filter(keeps_data, states):
+        for resource in dismantling.removed(state, parts):
+            urn, kind = resource["urn"], short_type(resource["type"])
+            retained = bool(resource.get("retainOnDelete"))
+            deletion = Operation(state.stack, kind, name_in(urn), Op.DELETE, urn, retained=retained)
+            is_users_own = not urn.split("::")[2].endswith(_ANNOUNCED_TYPES)
+            if is_users_own and (resource.get("protect") or (deletion.loses_data and kind not in _SNAPSHOTTED_TYPES)):
+                at_risk.append(deletion.label)
+    if at_risk:
+        raise InputError(
+            f"{', '.join(at_risk)}: protected, or with data of which Bulkhead can take no snapshot, so nothing was "
+            "changed; save the data, take these out of the stacks, and run `bulkhead up --allow-data-loss` first"
+        )
+
+
+def stop_gpu_hosts(lab: LabContext, states: Sequence[State], command: str) -> None:
+    """Stop the GPU hosts of these stacks, so that no work can start on them. Refuse if any of them is in use."""
+    hosts = host_drains.gpu_hosts(states, lab.target.caller)
+    in_service = host_drains.in_service(lab.spec.name, hosts)
+    drains = host_drains.Drains(_lab_with({host.tenant for host in in_service}, lab), command)
+    with drains.for_good(in_service, _DRAIN_SECONDS):
+        for host in hosts:
+            host.instance.stop()
+
+
+def _lab_with(tenants: set[str], lab: LabContext) -> LabContext:
+    """Return a lab that says how to reach these tenants' hosts. A tenant may have been deleted from the file."""
+    if not (missing := sorted(name for name in tenants if not lab.spec.tenant(name))):
+        return lab
+    if (deployed := last_deployed(lab)) and all(map(deployed.lab_file.lab.tenant, tenants)):
+        return lab.with_file(deployed.lab_file)
+    raise BulkheadError(
+        f"{', '.join(missing)}: not in the lab file, so Bulkhead cannot tell whether work is running on the hosts, "
+        "and nothing was changed; put the tenant's lines back, and run this again"
+    )

@@ -1,0 +1,94 @@
+"""Delete a lab's resources with the engine: all of them, or on AWS only those that cost money to run."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from bulkhead.app.arguments import as_list
+from bulkhead.app.context import LabContext
+from bulkhead.app.deployment import safeguards
+from bulkhead.app.deployment.results import RunResult
+from bulkhead.app.deployment.runner import StackRunner
+from bulkhead.deploy import order
+from bulkhead.deploy.dismantling import SHUTTING_DOWN, dismantle
+from bulkhead.errors import InputError
+from bulkhead.spec import names
+from bulkhead.spec.values import suggestion
+
+_KEPT_BY_DOWN = (
+    "accounts",
+    "audit logs",
+    "releases",
+    "buckets",
+    "keys",
+    "secrets",
+    "logs",
+    "the public zone",
+    "database snapshots",
+    "disk snapshots",
+    "roles",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AwsDownResult(RunResult):
+    """What `down` deleted on AWS, and the kinds of thing that it kept."""
+
+    kept: Sequence[str]
+
+
+def destroy(
+    lab: LabContext, *, tenants: str | Iterable[str] = (), memory: float | None = None, yes: bool = False
+) -> RunResult:
+    """Destroy the stacks of some tenants, or every stack, with all their data. This needs confirmation.
+
+    A stack that was deployed with `keep_data` is refused. A sandbox keeps running, and `reset` brings it all back.
+    """
+    target, runner = lab.target, StackRunner(lab, memory)
+    chosen: list[str] = as_list(tenants)
+    what = ", ".join(chosen) or f"every stack of {lab.spec.name}"
+    lab.confirm(f"destroys {what} {target.location}, with all data", yes=yes)
+    with target.exclusively("destroy"):
+        engine, has_drifted = target.engine(), target.is_known_to_have_drifted()
+        stacks = _stacks_of(chosen, list(engine.deployed()))
+        states = list(map(engine.state, stacks))
+        # The engine would delete much else before it came to a protected resource and stopped.
+        if protected := [names.stack_owner(state.stack) for state in states if safeguards.keeps_data(state)]:
+            raise InputError(
+                f"{', '.join(protected)}: deployed with keep_data, so nothing was destroyed. Give the "
+                f"{'tenant' if chosen else 'lab'} `keep_data: false` in the lab file, run "
+                f"`{lab.suggested_command('up')}`, and then this"
+            )
+        safeguards.stop_gpu_hosts(lab, states, "destroy")
+        results = runner.change(
+            engine,
+            order.layers(stacks)[::-1],
+            lambda stack, watcher, recovered: engine.destroy(stack, watcher, refresh=has_drifted or recovered),
+        )
+    return RunResult(**runner.summary(results))
+
+
+def shut_down(lab: LabContext, *, yes: bool) -> AwsDownResult:
+    """Snapshot and delete what runs on AWS, and keep all other data, so that `up` can build the lab again."""
+    target, runner, name = lab.target, StackRunner(lab), lab.spec.name
+    consequence = f"destroys every network, host, cluster and database of {name} {target.location}"
+    lab.confirm(f"{consequence}. It keeps {', '.join(_KEPT_BY_DOWN)}", yes=yes)
+    with target.exclusively("down"):
+        engine = target.engine()
+        states = [state for state in engine.states() if state.stack != names.organization_stack(name)]
+        safeguards.refuse_to_lose_data(states, SHUTTING_DOWN)
+        safeguards.stop_gpu_hosts(lab, states, "down")
+        results = runner.change(
+            engine,
+            order.layers([state.stack for state in states])[::-1],
+            lambda stack, watcher, _: dismantle(engine, stack, SHUTTING_DOWN, target.caller, watcher),
+        )
+    return AwsDownResult(**runner.summary(results), kept=_KEPT_BY_DOWN)
+
+
+def _stacks_of(tenants: Sequence[str], deployed: list[str]) -> list[str]:
+    """Return the stacks of these tenants, or all of them if none is named."""
+    known = [owner for owner in map(names.stack_owner, deployed) if owner not in names.RESERVED]
+    for name in tenants:
+        if name not in known:
+            raise InputError(f"no tenant {name!r} is deployed; {suggestion(name, known, 'see `bulkhead status`')}")
+    return [stack for stack in deployed if not tenants or names.stack_owner(stack) in tenants]

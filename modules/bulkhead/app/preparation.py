@@ -1,0 +1,136 @@
+"""What comes before a first `up`: write a lab file, check it and this machine, and make the backend on AWS."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bulkhead import folders
+from bulkhead.app.arguments import StrPath
+from bulkhead.app.context import LabContext
+from bulkhead.deploy import machine, scaffold
+from bulkhead.errors import InputError
+from bulkhead.files import write_atomically
+from bulkhead.fleet import lab_settings
+from bulkhead.programs import manifest
+from bulkhead.spec import deployable, load
+from bulkhead.spec.problems import Problem
+
+_SCHEMA_NAME = "bulkhead.schema.json"
+
+
+@dataclass(frozen=True)
+class InitResult:
+    """The files that `init` wrote. `project` lists those beside the lab file and its schema."""
+
+    file: Path
+    schema: Path
+    lab: str
+    project: Sequence[Path]
+    wheel_command: str | None = field(repr=False)
+    """The command that adds the wheel from which the project's CI installs Bulkhead, if it needs one."""
+
+
+@dataclass(frozen=True)
+class ValidLab:
+    """A lab file that has no error. One that has raises `InputError` instead."""
+
+    valid: bool
+    file: Path
+    lab: str
+    target: str
+    tenants: Sequence[str]
+    warnings: Sequence[Problem]
+
+
+@dataclass(frozen=True)
+class DoctorResult:
+    ok: bool
+    checks: Sequence[machine.Check]
+
+
+@dataclass(frozen=True)
+class BackendResult:
+    """Where a lab on AWS keeps its state. `created` is False if it was set up already."""
+
+    url: str
+    bucket: str
+    secrets_provider: str
+    created: bool
+
+
+def init(
+    path: StrPath = load.DEFAULT_NAME, *, name: str = "demo", aws: bool = False, project: bool = False
+) -> InitResult:
+    """Write a lab file to start from, and its JSON Schema beside it. No file is ever overwritten but the schema.
+
+    With `aws`, start from the example for real AWS. With `project`, also write stacks to edit, a pinned Bulkhead, and
+    CI's workflows.
+    """
+    path = Path(path)
+    if path.exists() or path.is_symlink():
+        raise InputError(f"{path} exists already; edit it, or name another file with --lab")
+    text = _example_lab(name, aws=aws)
+    load.loads(text, path)
+    files = (
+        {path.parent / relative: content for relative, content in scaffold.files(path.name).items()} if project else {}
+    )
+    # A repository may have its own .gitignore. Anything else that is there would be lost.
+    files = {file: content for file, content in files.items() if not (file.name == ".gitignore" and file.exists())}
+    if taken := [str(file) for file in files if file.exists() or file.is_symlink()]:
+        raise InputError(f"{', '.join(taken)}: there already, so nothing was written; use a folder without them")
+    for file, content in files.items():
+        write_atomically(file, content, mode=0o644)
+    write_atomically(path.with_name(_SCHEMA_NAME), json.dumps(schema(), indent=2) + "\n", mode=0o644)
+    write_atomically(path, text, mode=0o644)
+    wheel_command = scaffold.pin().command(path.parent) if project else None
+    return InitResult(path, path.with_name(_SCHEMA_NAME), name, tuple(files), wheel_command)
+
+
+def schema() -> dict[str, Any]:
+    """Return the lab file's JSON Schema, for editors."""
+    return load.json_schema()
+
+
+def validate(lab: LabContext) -> ValidLab:
+    """Check the lab file, its variables for the roles, and AWS's limits for it. Nothing is changed or fetched."""
+    deployable.refuse_placeholders(lab.file)
+    lab_settings.by_tenant(lab.file, lab_settings.roles_of(lab.file))
+    tenants = [tenant.name for tenant in lab.spec.tenants]
+    return ValidLab(True, lab.file.path, lab.spec.name, lab.spec.target, tenants, lab.file.warnings)
+
+
+def doctor(lab: LabContext, *, request_quotas: bool = False) -> DoctorResult:
+    """Check that this machine can deploy the lab, and that AWS has the quotas and the instance types for it.
+
+    With `request_quotas`, ask AWS to raise each quota that is too low.
+    """
+    if request_quotas and not lab.target.is_real:
+        raise InputError(f"{lab.file.path} is for the sandbox, which has no quotas; leave out --request-quotas")
+    programs = [manifest.programs()[name] for name in lab.target.programs()]
+    checks = [*machine.checks(programs), *lab.target.checks(request_quotas=request_quotas)]
+    return DoctorResult(all(check.status != "problem" for check in checks), checks)
+
+
+def create_backend(lab: LabContext, *, yes: bool = False) -> BackendResult:
+    """Create the versioned bucket and the KMS key for the state of a lab on AWS. This needs confirmation."""
+    if not lab.target.is_real:
+        raise InputError(f"{lab.file.path} is for the sandbox, which keeps its own state; run `bulkhead up`")
+    from bulkhead.deploy.backend import Backend  # It imports boto3, which the other use cases here do without.
+
+    backend, target = Backend(lab.spec), lab.target
+    target.check_credentials()
+    if flaw := backend.flaw(target.caller):
+        lab.confirm(f"sets up the bucket {backend.bucket} and the key {backend.alias} {target.location}", yes=yes)
+        backend.create(target.caller)
+    return BackendResult(backend.url, backend.bucket, backend.secrets_provider, bool(flaw))
+
+
+def _example_lab(name: str, *, aws: bool) -> str:
+    example = (folders.bundled() / "stacks" / ("aws.example.yaml" if aws else "sandbox.yaml")).read_text()
+    body = example if aws else example.partition("\n")[2]  # Its first line is about being the bundled lab.
+    scalar = name if re.fullmatch(r"(?!null$)[a-z][\w-]*", name) else json.dumps(name)
+    named = re.sub(r"(?m)^name: .*", lambda _: f"name: {scalar}", body)
+    return f"# yaml-language-server: $schema={_SCHEMA_NAME}\n{named}"

@@ -1,0 +1,175 @@
+"""Preview a change, either by running both revisions under mocks or by asking the engine."""
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from bulkhead.app.arguments import StrPath, as_list
+from bulkhead.app.context import LabContext
+from bulkhead.app.deployment.runner import StackRunner
+from bulkhead.app.gitops import Manifests, changing_clusters
+from bulkhead.deploy import order, plan
+from bulkhead.deploy.program import Program
+from bulkhead.deploy.results import Outcome, StackResult, Watcher
+from bulkhead.deploy.saved_plan import SavedPlan
+from bulkhead.deploy.stack_preview import StackPreview
+from bulkhead.deploy.state import State
+from bulkhead.errors import BulkheadError, InputError
+from bulkhead.estate.planned.resources import Planned
+from bulkhead.isolation.findings import Finding
+from bulkhead.preview import deployed, engine_steps, revisions
+from bulkhead.preview.compare import compare
+from bulkhead.preview.harm import NOTHING, Allowed
+from bulkhead.preview.operations import Operation
+from bulkhead.preview.review import Review, Revision, review
+from bulkhead.spec import load
+from bulkhead.spec.load import LabFile
+
+_LONGEST_SUBJECT = 1000
+
+
+@dataclass(frozen=True)
+class LabVersion:
+    """A lab file, with the Pulumi program that it is deployed by."""
+
+    lab_file: LabFile
+    program: Program
+
+
+def preview(
+    lab: LabContext,
+    *,
+    base: str | None = None,
+    base_lab: StrPath | None = None,
+    engine: bool = False,
+    save_plan: StrPath | None = None,
+    allow_data_loss: str | Iterable[str] = (),
+    memory: float | None = None,
+) -> Review:
+    """Show what a change would do, and who gains or loses access.
+
+    The lab is compared with the Git commit `base`, with the lab file `base_lab`, or by default with the last `up` on
+    this machine. None of those needs a cloud. With `engine`, Pulumi's engine compares it with what is deployed, and a
+    change that passes can be saved to the file `save_plan`, for `up`.
+    """
+    if sum((base is not None, base_lab is not None, engine)) > 1:
+        raise InputError("--base, --base-lab and --engine each say what to compare with; give one of them")
+    if save_plan and not engine:
+        raise InputError("only the engine's preview can be saved; add --engine")
+    allowed, runner = allowed_harm(allow_data_loss), StackRunner(lab, memory)
+    program = Program.of(lab.file.path)
+    if base is not None:
+        with tempfile.TemporaryDirectory(prefix="bulkhead-base-") as scratch:
+            lab_file, its_program = revisions.at(base, lab.file.path, program, Path(scratch))
+            if lab_file is None:
+                return _under_mocks(None, lab, f"nothing, as {base} has no lab file", allowed)
+            return _under_mocks(LabVersion(lab_file, its_program), lab, base, allowed)
+    if base_lab is not None:
+        return _under_mocks(LabVersion(load.load(Path(base_lab)), program), lab, str(base_lab), allowed)
+    if not engine and not lab.target.project.has_other_components():
+        earlier = last_deployed(lab)
+        return _under_mocks(
+            earlier, lab, "the last `up` here" if earlier else "nothing, as `up` has not run here", allowed
+        )
+
+    if not engine:
+        lab.callbacks.note("Bulkhead's components have changed since the last `up` here, so this asks the engine.")
+    with lab.target.exclusively("preview", changes=False):
+        result, saved = _with_engine(runner, allowed)
+    if save_plan and result.passes:
+        saved.write(Path(save_plan))
+    elif save_plan:
+        lab.callbacks.note("The plan was not saved, because the change fails.")
+    return result
+
+
+def allowed_harm(data_loss: str | Iterable[str], lifted_denials: str | Iterable[str] = ()) -> Allowed:
+    """Return the harm that the user has allowed by name."""
+    subjects: list[str] = as_list(data_loss)
+    if not all(0 < len(subject.strip()) <= _LONGEST_SUBJECT for subject in subjects):
+        raise InputError("--allow-data-loss takes a finding's subject, such as tenant-a/rds.Instance/database")
+    return Allowed(subjects, as_list(lifted_denials))
+
+
+def preview_edit(lab: LabContext, edited: LabFile) -> Review:
+    """Preview an edit of the lab file that has not been saved yet."""
+    earlier = LabVersion(lab.file, Program.of(lab.file.path))
+    return _under_mocks(earlier, lab.with_file(edited), "the lab file as it was", NOTHING)
+
+
+def review_against_state(
+    lab: LabContext,
+    resources: Sequence[Planned],
+    planned: Sequence[Planned],
+    operations: Sequence[Operation],
+    allowed: Allowed,
+    manifests: Sequence[Finding] | None = None,
+) -> Review:
+    """Review the operations that lead from the deployed `resources` to the `planned` ones.
+
+    The state does not say which access was approved, so that comes from the last `up` here, or else from this lab.
+    """
+    before = None
+    if resources:
+        earlier = last_deployed(lab)
+        before = Revision(earlier.lab_file.lab if earlier else lab.spec, resources)
+    after, today = Revision(lab.spec, planned), datetime.now(UTC).date()
+    return review(
+        before, after, operations, base="the deployed state", today=today, allowed=allowed, manifests=manifests
+    )
+
+
+def last_deployed(lab: LabContext) -> LabVersion | None:
+    """Return the lab as the last `up` on this machine had it, or None if `up` has not run here."""
+    project = lab.target.project
+    return LabVersion(load.load(project.lab_file), Program(project.work_dir)) if project.lab_file.exists() else None
+
+
+def _under_mocks(earlier: LabVersion | None, lab: LabContext, base: str, allowed: Allowed) -> Review:
+    with ThreadPoolExecutor(2) as pool:
+        old = pool.submit(plan.resources, earlier.lab_file, earlier.program) if earlier else None
+        after = Revision(lab.spec, pool.submit(plan.resources, lab.file, Program.of(lab.file.path)).result())
+        try:
+            before = Revision(earlier.lab_file.lab, old.result()) if earlier and old else None
+        except BulkheadError as error:
+            raise BulkheadError(f"in {base}, {error}") from None
+    operations, today = compare(before.resources if before else (), after.resources), datetime.now(UTC).date()
+    manifests = _check_manifests(lab, operations)
+    return review(before, after, operations, base=base, today=today, allowed=allowed, manifests=manifests)
+
+
+def _with_engine(runner: StackRunner, allowed: Allowed) -> tuple[Review, SavedPlan]:
+    """Take the operations from the engine, and the base from its state. The result comes from a run under mocks."""
+    lab, previews = runner.lab, dict[str, StackPreview]()
+    project = replace(lab.target.project, copy="preview")
+    engine, stacks = lab.target.engine(project), order.stacks(lab.spec)
+    project.stage(lab.file)
+    states = {state.stack: state for state in engine.states()}
+
+    def preview_stack(stack: str, watcher: Watcher) -> StackResult:
+        result, stack_preview = engine.preview(states.get(stack) or State(stack, {}), watcher)
+        if stack_preview:
+            previews[stack] = stack_preview
+        return result
+
+    with ThreadPoolExecutor(1) as pool:
+        planned = pool.submit(plan.resources, lab.file, Program.of(lab.file.path))
+        results = runner.read(engine, stacks, preview_stack)
+    if failed := next((result for result in results if result.outcome is not Outcome.DONE), None):
+        cause = "; ".join(failed.errors[:3]) or failed.outcome
+        raise BulkheadError(f"the engine cannot preview {failed.name}: {cause}")
+
+    operations = [op for stack in stacks for op in engine_steps.operations(stack, previews[stack].steps)]
+    operations += [op for state in states.values() if state.stack not in stacks for op in engine_steps.deletions(state)]
+    resources = deployed.resources(states.values(), lab.target.management_account)
+    manifests = _check_manifests(lab, operations)
+    result = review_against_state(lab, resources, planned.result(), operations, allowed, manifests)
+    return result, SavedPlan.of(lab.file, list(states.values()), {stack: previews[stack].plan for stack in stacks})
+
+
+def _check_manifests(lab: LabContext, operations: Sequence[Operation]) -> list[Finding] | None:
+    checked = Manifests.of(lab.file, changing_clusters(operations)).check(lab.spec, lab.callbacks)
+    return checked.findings if checked else None

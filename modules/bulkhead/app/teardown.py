@@ -1,0 +1,65 @@
+"""Take a lab down, or return its sandbox to the last `up`."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from bulkhead.app.context import LabContext
+
+if TYPE_CHECKING:
+    from bulkhead.app.destroy import AwsDownResult
+    from bulkhead.app.leases.results import LeaseInfo
+
+
+@dataclass(frozen=True)
+class SandboxDownResult:
+    """The state in which `down` left a sandbox."""
+
+    lab: str
+    sandbox: Literal["stopped", "absent"]
+    existed: bool = field(repr=False)
+
+
+@dataclass(frozen=True)
+class ResetResult:
+    """A sandbox that is as the last `up` left it. `leases` are those that were ended."""
+
+    lab: str
+    seconds: float
+    leases: Sequence["LeaseInfo"]
+    sandbox: Literal["running"] = "running"
+
+
+def down(lab: LabContext, *, keep: bool = False, yes: bool = False) -> "SandboxDownResult | AwsDownResult":
+    """Delete the sandbox with everything in it, or with `keep` only stop it. Deleting needs confirmation.
+
+    On AWS, snapshot and delete what runs, and keep all other data.
+    """
+    if lab.target.is_real and not keep:
+        from bulkhead.app import destroy  # It brings in the engine, which deleting a sandbox does without.
+
+        return destroy.shut_down(lab, yes=yes)
+    sandbox = lab.require_sandbox("down --keep")
+    if not keep:
+        sandbox.require_own()
+        lab.confirm(f"deletes the sandbox of {lab.spec.name} and everything in it", yes=yes)
+    existed = sandbox.shut_down(keep=keep)
+    return SandboxDownResult(lab.spec.name, "stopped" if existed and keep else "absent", existed)
+
+
+def reset(lab: LabContext, *, yes: bool = False) -> ResetResult:
+    """Return the sandbox to the state in which `up` last left it. This ends leases, and needs confirmation."""
+    from bulkhead.app.lease_reset import LeasesAtReset  # It brings in the whole fleet, which `down` does without.
+
+    sandbox = lab.require_sandbox("reset")
+    sandbox.require_deployed()
+    sandbox.require_own()
+    consequence, leases = "discards every change made to the sandbox since it was deployed", LeasesAtReset(lab)
+    if named := ", ".join(f"{lease.id} of {lease.holder}" for lease in leases.held):
+        consequence += f", and ends these leases with their jobs and files: {named}"
+    lab.confirm(consequence, yes=yes)
+    started = time.monotonic()
+    with sandbox.locked("reset"), leases.ending():
+        sandbox.reset()
+    return ResetResult(lab.spec.name, round(time.monotonic() - started, 1), tuple(leases.held))
