@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bulkhead import report
+from bulkhead import app, report
 from bulkhead.app import (
     destroy,
     drift,
@@ -94,6 +94,31 @@ class OpenLab(LabContext):
     unlock = stacks.unlock
     env = shells.env
     connect = shells.connect
+
+    @property
+    def fleet(self) -> "app.fleet.FleetApi":
+        """The GPU hosts and their rollouts."""
+        return app.fleet.FleetApi(self)
+
+    @property
+    def leases(self) -> "app.leases.LeasesApi":
+        """The leases that give each GPU one owner."""
+        return app.leases.LeasesApi(self)
+
+    @property
+    def clusters(self) -> "app.clusters.ClustersApi":
+        """The tenants' Kubernetes clusters and their manifests."""
+        return app.clusters.ClustersApi(self)
+
+    @property
+    def artifacts(self) -> "app.artifacts.ArtifactsApi":
+        """The registry of images and wheels, from publishing to release."""
+        return app.artifacts.ArtifactsApi(self)
+
+    @property
+    def drills(self) -> "app.drills.DrillsApi":
+        """The runbooks, and the drills that rehearse them in the sandbox."""
+        return app.drills.DrillsApi(self)
 
 
 def load(path: StrPath | None = None, *, callbacks: Callbacks | None = None) -> OpenLab:
