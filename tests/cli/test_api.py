@@ -39,7 +39,8 @@ def test_a_plan_answers_about_paths_and_permissions(planned):
     assert (blocked.verdict, blocked.path[-1].layer) == ("blocked", blocked.blocked_by)
     assert planned.reach(A, "tenant-a-gpu-1", port=22).verdict == "reachable"
 
-    role = f"arn:aws:iam::{planned.ownership.accounts['tenant-a'][0]}:role/sandbox-deploy"
+    [account] = (account for account, owner in planned.ownership.accounts.items() if owner == "tenant-a")
+    role = f"arn:aws:iam::{account}:role/sandbox-deploy"
     assert planned.can("tenant-b/deploy", "sts:AssumeRole", role).decision != "allowed"
     assert planned.can("tenant-a/deploy", "ec2:DescribeInstances", "*").decision == "allowed"
 
@@ -75,7 +76,7 @@ def test_an_opened_lab_follows_its_own_edits_and_not_the_current_folder(here, mo
     lab = bulkhead.load()
     monkeypatch.chdir("/")
     added = lab.add_tenant("extra", bare=True)
-    assert (added.ok, added.changes.create > 0, added.file) == (True, True, here / "bulkhead.yaml")
+    assert (added.passes, added.file) == (True, here / "bulkhead.yaml")
     assert "extra" in lab.validate().tenants
     assert "extra" in bulkhead.markdown_comment(added)
 

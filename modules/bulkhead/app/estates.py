@@ -120,11 +120,11 @@ class EstateView:
     ) -> reach.Answer:
         """Follow one connection hop by hop, and its reply back.
 
-        Each end is the ID, ARN or name of a host, service or subnet, or an address, or "internet". Without `port`, any
-        port will do. For ICMP, `port` is the type.
+        Each end is the ID, ARN or name of a host, service or subnet, or an address, or "internet". A name may leave out
+        the lab's, as in "tenant-a-gpu-0". Without `port`, any port will do. For ICMP, `port` is the type.
         """
         packets = reach.traffic(_protocol_number(str(protocol), port, source_port), port, source_port)
-        return reach.reach(self.model, source, destination, packets)
+        return reach.reach(self.model, self._full_name(source), self._full_name(destination), packets)
 
     def can(
         self, principal: str, action: str, resource: str, *, context: Mapping[str, str | Sequence[str]] | None = None
@@ -154,6 +154,15 @@ class EstateView:
             raise BulkheadError(f"part of the estate could not be read, so {folder} is left as it was")
         files, accounts = snapshot.write(folder, responses), sorted({response.account for response in responses.all})
         return SavedSnapshot(folder, files, accounts, tuple(responses.gaps))
+
+    def _full_name(self, name: str) -> str:
+        """Put the lab's name in front of a name such as `fleet list` shows, unless something has that very name."""
+        network = self.model.network
+        known = {thing.name for thing in (*network.interfaces, *network.subnets.values())}
+        if name in known or not callable(self._owners) or not any(other.endswith(f"-{name}") for other in known):
+            return name
+        full_name = f"{self._owners().spec.name}-{name}"
+        return full_name if full_name in known else name
 
     def _verify(self, manifest_findings: Iterable[Finding] | None) -> Report:
         with _few_collections():
