@@ -82,7 +82,7 @@ def test_a_harmless_change_raises_nothing(after, change):
 
 def test_every_rule_about_a_lab_has_a_fault():
     assert {fault.rules[0] for fault in FAULTS} == {
-        rule for rule in Rule if rule.is_waivable and not (rule.is_of_a_change or rule.is_of_manifests)
+        rule for rule in Rule if rule.is_waivable and not (rule.is_about_a_change or rule.is_about_manifests)
     }
 
 

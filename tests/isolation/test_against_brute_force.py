@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from bulkhead.estate.parse import parse
 from bulkhead.estate.ranges import PrefixTable, Ranges, address
 from bulkhead.estate.responses import Response, Responses
-from bulkhead.isolation.iam.callers import Caller
+from bulkhead.isolation.iam.callers import PossibleCaller
 from bulkhead.isolation.iam.directory import UNLIMITED, Actor, Directory
 from bulkhead.isolation.iam.evaluation import evaluate
-from bulkhead.isolation.iam.globs import examples
+from bulkhead.isolation.iam.pattern_examples import examples
 from bulkhead.isolation.iam.principals import principal
-from bulkhead.isolation.iam.search import Search, Target
+from bulkhead.isolation.iam.search import AccessSearch, SearchSpace
 from bulkhead.isolation.network import packets as sets
 from bulkhead.isolation.network.outcomes import Fate
 from bulkhead.isolation.network.walk import Walker
@@ -57,7 +57,7 @@ def test_boxes_are_sets_of_packets(one, other):
         return {
             it
             for box in packets.boxes
-            for it in itertools.product(*(range(box[i], box[i + 1] + 1) for i in sets.Field))
+            for it in itertools.product(*(range(box[i], box[i + 1] + 1) for i in sets.PacketField))
         }
 
     assert members(one | other) == members(one) | members(other)
@@ -196,8 +196,8 @@ def test_the_search_finds_a_request_exactly_when_trying_them_all_does():
         bucket = {"Name": "data", "Grants": [], "Policy": {"Version": "2012-10-17", "Statement": statements}}
         directory = Directory(parse(Responses([Response("Buckets", [bucket], "222222222222", "", "")])))
         resource = directory.resource("arn:aws:s3:::data")
-        found = Search(directory).first(
-            Caller("111111111111"), Target(f"{resource.arn}/", actions, resource, open_ended=True)
+        found = AccessSearch(directory).first(
+            PossibleCaller("111111111111"), SearchSpace(f"{resource.arn}/", actions, resource, open_ended=True)
         )
 
         def requests(directory=directory, resource=resource, statements=statements):

@@ -11,11 +11,11 @@ from bulkhead.estate.parse import parse
 from bulkhead.estate.responses import Response, Responses
 from bulkhead.isolation.iam import actions, reserved
 from bulkhead.isolation.iam.asking import ask
-from bulkhead.isolation.iam.callers import Caller
+from bulkhead.isolation.iam.callers import PossibleCaller
 from bulkhead.isolation.iam.directory import Directory
 from bulkhead.isolation.iam.patterns import arn_like
 from bulkhead.isolation.iam.requests import question
-from bulkhead.isolation.iam.search import Search, Target
+from bulkhead.isolation.iam.search import AccessSearch, SearchSpace
 from support.permissions import Organization, outcome, refusal
 
 ONE, OTHER = "111111111111", "222222222222"
@@ -253,7 +253,7 @@ def test_the_sandbox_refuses_to_change_a_service_linked_role(empty_sandbox):
 
 def test_the_checker_finds_no_way_to_change_a_service_linked_role(directory):
     def found(arn, *calls):
-        first = Search(directory).first(Caller(ONE), Target(arn, calls, account=ONE))
+        first = AccessSearch(directory).first(PossibleCaller(ONE), SearchSpace(arn, calls, account=ONE))
         return first and first.request.action
 
     assert found(LINKED, "iam:PutRolePolicy") is None

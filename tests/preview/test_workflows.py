@@ -42,6 +42,12 @@ def test_the_shipped_workflows_pass_actionlint():
     assert lint(*SHIPPED) == (0, "")
 
 
+def test_bulkheads_own_workflows_pass_actionlint():
+    own = sorted((REPOSITORY / ".github" / "workflows").glob("*.yml"))
+    assert own
+    assert lint(*own) == (0, "")
+
+
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [

@@ -1,4 +1,4 @@
-"""Resources that Pulumi manages: the engine reads them into a copy of the state, which is then compared."""
+"""Find drift in the resources that Pulumi manages. The engine refreshes a copy of the state, which is then compared."""
 
 import copy
 import json
@@ -15,27 +15,33 @@ from bulkhead.preview.properties import differences
 
 
 def refreshed(command: Command, state: State, reader: str) -> State:
-    """In a backend of its own, and as the role `reader` in each account: it takes no lock and can change nothing."""
-    resources = [each for each in copy.deepcopy(state.resources) if not each.get("external")]
-    for each in resources:
-        each.pop("dependencies", None)
-        each.pop("propertyDependencies", None)
-        for part in (each["inputs"], each["outputs"]) if "assumeRoles" in each.get("inputs", ()) else ():
+    """Return the state as a refresh finds it, leaving the real state untouched.
+
+    The refresh runs in a backend of its own, and as the role `reader` in each account, so it takes no lock and can
+    change nothing.
+    """
+    resources = [resource for resource in copy.deepcopy(state.resources) if not resource.get("external")]
+    for resource in resources:
+        resource.pop("dependencies", None)
+        resource.pop("propertyDependencies", None)
+        for part in (resource["inputs"], resource["outputs"]) if "assumeRoles" in resource.get("inputs", ()) else ():
             account = json.loads(part["assumeRoles"])[-1]["roleArn"].split(":")[4]
             part["assumeRoles"] = json.dumps(
                 [{"roleArn": f"arn:aws:iam::{account}:role/{reader}", "sessionName": "bulkhead-drift"}]
             )
     with refreshing(command, state.stack) as refresh:
         found = refresh(resources)
-    # What is found is then mended as the role that manages it, and not as the reader.
-    providers = {each["urn"]: each for each in state.resources if "assumeRoles" in each.get("inputs", ())}
-    found.resources[:] = [providers.get(each["urn"], each) for each in found.resources]
+    # The original providers are restored, so that a fix runs as the role that manages the resource, and not the reader.
+    providers = {
+        resource["urn"]: resource for resource in state.resources if "assumeRoles" in resource.get("inputs", ())
+    }
+    found.resources[:] = [providers.get(resource["urn"], resource) for resource in found.resources]
     return found
 
 
 def changes(recorded: State, found: State) -> Iterator[Operation]:
-    """Each says what was done to the resource."""
-    present = {(each["urn"], each.get("delete")): each for each in found.managed()}
+    """Yield an operation for each resource that has drifted, which says what was done to it."""
+    present = {(resource["urn"], resource.get("delete")): resource for resource in found.managed()}
     for before in recorded.managed():
         named = (recorded.stack, short_type(before["type"]), name_in(before["urn"]))
         if (after := present.get((before["urn"], before.get("delete")))) is None:
@@ -45,11 +51,14 @@ def changes(recorded: State, found: State) -> Iterator[Operation]:
 
 
 def _properties(before: Resource, after: Resource) -> Iterator[Property]:
-    """Of those that the program sets or could set. The rest are AWS's own, or the sum of other resources."""
+    """Yield the changes to properties that the program sets or could set.
+
+    The others are AWS's own, or sum up other resources.
+    """
     kind = short_type(before["type"])
     settable = {*before["inputs"], *behaviour().get(kind, {}).get("optional", ()), "tagsAll"} - {"tags"}
     for key in sorted(settable - SET_ELSEWHERE.get(kind, set())):
         for path, was, now in differences(before["outputs"].get(key), after["outputs"].get(key), key):
-            if was or now:  # the provider may leave out what is false or empty
+            if was or now:  # The provider may leave out what is false or empty.
                 hidden = "[secret]" in json.dumps(shown([before["outputs"].get(key), after["outputs"].get(key)]))
                 yield Property(key, "[secret]", "[secret]") if hidden else Property(path, was, now)

@@ -1,4 +1,4 @@
-"""What still refers to a tenant that has left."""
+"""Find what still refers to a tenant that has been removed."""
 
 import json
 from collections.abc import Iterator
@@ -7,12 +7,19 @@ from bulkhead.estate.responses import Item, Responses
 
 
 def of(tenant: str, account: str, cloud: Responses) -> Iterator[str]:
-    """`cloud` has the other accounts. The organisation's list of accounts and a deleted peering do not count."""
+    """Yield a description of each item in the other accounts that still refers to the tenant or to its account.
+
+    The organisation's list of accounts does not count, and neither does a deleted peering.
+    """
     active = {
-        it["VpcPeeringConnectionId"] for it in cloud.each("VpcPeeringConnections") if it["Status"]["Code"] == "active"
+        peering["VpcPeeringConnectionId"]
+        for peering in cloud.each("VpcPeeringConnections")
+        if peering["Status"]["Code"] == "active"
     }
-    vpcs = {it["VpcId"] for it in cloud.each("Vpcs")}
-    for response in (each for each in cloud.all if each.key != "OrganizationTree" and each.account != account):
+    vpcs = {vpc["VpcId"] for vpc in cloud.each("Vpcs")}
+    for response in cloud.all:
+        if response.key == "OrganizationTree" or response.account == account:
+            continue
         for item in response.items:
             if response.key == "VpcPeeringConnections" and item["VpcPeeringConnectionId"] not in active:
                 continue
@@ -26,7 +33,9 @@ def of(tenant: str, account: str, cloud: Responses) -> Iterator[str]:
 
 
 def _dangles(item: Item, peerings: set[str], vpcs: set[str]) -> bool:
-    """A route to a peering that is gone, or a zone's link to a VPC that is."""
+    """Return whether the item has a route to a peering that is gone, or links a zone to a VPC that is gone."""
     routes = (route.get("VpcPeeringConnectionId") for route in item.get("Routes", ()))
     guests = (vpc["VPCId"] for key in ("VPCs", "AuthorizedVPCs") for vpc in item.get(key, ()))
-    return any(each and each not in peerings for each in routes) or any(each not in vpcs for each in guests)
+    return any(peering_id and peering_id not in peerings for peering_id in routes) or any(
+        vpc_id not in vpcs for vpc_id in guests
+    )

@@ -1,4 +1,4 @@
-"""Accounts, identities, and the resources that have policies of their own."""
+"""The IAM part of the estate: accounts, identities, and the resources that have policies of their own."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,25 +7,31 @@ from enum import StrEnum
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Policy:
+    """A policy document, with a name by which evidence can refer to it."""
+
     name: str
     document: object
-    """As AWS gave it. None if it is attached but was not read."""
+    """This is the document as AWS gave it, or None if the policy is attached but was not read."""
 
 
 @dataclass(frozen=True, slots=True)
 class Account:
+    """A member of the organisation, with the policies that the organisation puts on it."""
+
     id: str
     name: str
     organization_id: str
     path: str
-    """As aws:PrincipalOrgPaths has it."""
+    """This is the account's place in the organisation, in the form that aws:PrincipalOrgPaths has."""
     scps: Sequence[Sequence[Policy]]
-    """For each level, root first. Empty where SCPs do not bind."""
+    """There is one list for each level of the organisation, root first. It is empty if SCPs do not bind the account."""
     rcps: Sequence[Policy]
     management: bool
 
 
 class ResourceKind(StrEnum):
+    """The types of resource whose access the checker evaluates."""
+
     ROLE = "role"
     BUCKET = "bucket"
     KEY = "key"
@@ -40,7 +46,7 @@ class ResourceKind(StrEnum):
     DATABASE_SNAPSHOT = "database snapshot"
 
 
-# What a share of each kind lets another account do.
+# These kinds are shared with a list of accounts, and not through a policy. A share allows the action given here.
 SHARES = {
     ResourceKind.CLUSTER: "eks:AccessKubernetesApi",
     ResourceKind.MACHINE_IMAGE: "ec2:RunInstances",
@@ -51,36 +57,40 @@ SHARES = {
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Resource:
+    """A resource that can let another account in."""
+
     kind: ResourceKind
     arn: str
     name: str
     account: str
     region: str
     policies: Sequence[Policy]
-    """Its own policy, and its ACL, grants or shares written as policies."""
+    """These are its own policy, and its ACL, grants or shares rewritten as policies."""
     tags: Mapping[str, str] | None = None
-    """None if they were not read."""
+    """This is None if the tags were not read."""
     key: str | None = None
-    """The KMS key that encrypts it."""
+    """This is the KMS key that encrypts the resource."""
     blocks_public_access: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Identity:
-    """A role or a user."""
+    """An IAM role or user."""
 
     arn: str
     name: str
     account: str
     unique_id: str
     policies: Sequence[Policy]
-    """A user's include those of its groups."""
+    """A user's policies include those of its groups."""
     boundary: Policy | None
     tags: Mapping[str, str]
 
 
 @dataclass(frozen=True, slots=True)
 class Trail:
+    """A CloudTrail trail."""
+
     arn: str
     bucket: str
     key: str | None
@@ -91,23 +101,28 @@ class Trail:
 
 @dataclass(frozen=True, slots=True)
 class PublicCluster:
+    """An EKS cluster whose Kubernetes API has a public endpoint."""
+
     arn: str
     subnet_id: str
-    """One of its own."""
+    """This is one of the cluster's subnets, which tells who owns it."""
     admits: Sequence[str]
+    """The endpoint accepts connections from these ranges."""
 
 
 @dataclass(frozen=True)
-class Access:
+class AccessModel:
+    """Everything in the estate that decides who may call what."""
+
     accounts: Mapping[str, Account]
-    """The members of the organisation."""
+    """These are the members of the organisation, by ID."""
     identities: Mapping[str, Identity]
     resources: Mapping[str, Resource]
     trails: Sequence[Trail]
     instance_roles: Mapping[str, str]
-    """The ARN of each instance's role, by the instance's ARN."""
+    """This maps the ARN of each instance to the ARN of its role."""
     issuers: Mapping[str, str]
-    """The account of each cluster's OIDC issuer."""
+    """This maps each cluster's OIDC issuer to the cluster's account."""
     canonical_ids: Mapping[str, str]
-    """The account behind each of S3's canonical user IDs."""
+    """This maps each of S3's canonical user IDs to its account."""
     public_clusters: Sequence[PublicCluster]

@@ -1,30 +1,39 @@
-"""The estate, and what is missing from it."""
+"""The whole estate, with a record of what is missing from it."""
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
-from bulkhead.estate.access import Access
+from bulkhead.estate.access import AccessModel
 from bulkhead.estate.dns import Dns
 from bulkhead.estate.network import Network
 
 
 @dataclass(frozen=True, order=True)
 class Gap:
-    """Something that could not be read."""
+    """Something that could not be read, and the reason."""
 
     account: str
     what: str
     reason: str
     bears_on_the_network: bool = True
+    """This is false if the gap can affect only IAM or DNS, so that `reach` can still answer."""
 
 
 @dataclass(frozen=True)
 class Estate:
+    """A set of AWS accounts as the checker sees them."""
+
     network: Network
-    access: Access
+    access: AccessModel
     dns: Dns
     gaps: Sequence[Gap]
     opaque: Mapping[str, Set[Gap]]
-    """By area: what was read, but may let somebody in by a way that no call shows or that Bulkhead does not model."""
+    """These things were read, but may let somebody in by a way that no call shows or that Bulkhead does not model.
+
+    They are grouped by area: network, iam or dns.
+    """
     read: Mapping[str, Mapping[str, Set[str]]]
-    """The kinds of response that were read, by account and region. Either is '' where a snapshot has no such folder."""
+    """These are the keys of the responses that were read, by account and then by region.
+
+    The account or the region is empty where a snapshot has no folder that names it.
+    """

@@ -1,4 +1,7 @@
-"""VPCs, what is in them, and what joins them."""
+"""The network part of the estate: VPCs, what is in them, and what joins them.
+
+Addresses, protocols and ports are all spans of integers, so that the checker can treat them alike.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,11 +12,13 @@ from bulkhead.estate.ranges import ALL_ADDRESSES, Ranges, Span
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
 ALL_PROTOCOLS: Span = (0, 255)
 ALL_PORTS: Span = (0, 65535)
-"""For ICMP, the port is 256 times the type, plus the code."""
+"""ICMP has no ports, so its "port" is 256 times the type, plus the code."""
 
 
 @dataclass(frozen=True, slots=True)
 class AclRule:
+    """One numbered entry of a network ACL. `peers` are the sources or the destinations that it matches."""
+
     number: int
     allows: bool
     peers: Span
@@ -22,100 +27,118 @@ class AclRule:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Acl:
+class NetworkAcl:
+    """A network ACL, which filters what crosses the edge of a subnet."""
+
     id: str
     inbound: Sequence[AclRule]
-    """In the order in which they are tried."""
+    """The rules are in the order in which AWS tries them."""
     outbound: Sequence[AclRule]
     assumed: bool = False
-    """No ACL was read, and this stands for AWS's default."""
+    """If this is true, no ACL was read, and this one stands for AWS's default."""
 
 
 _EVERYTHING = [AclRule(100, True, ALL_ADDRESSES, ALL_PROTOCOLS, ALL_PORTS)]
-DEFAULT_ACL = Acl("default ACL", _EVERYTHING, _EVERYTHING, assumed=True)
+DEFAULT_ACL = NetworkAcl("default ACL", _EVERYTHING, _EVERYTHING, assumed=True)
 
 
 @dataclass(frozen=True, slots=True)
-class GroupRule:
+class SecurityGroupRule:
+    """One permission of a security group, for one peer."""
+
     protocols: Span
     ports: Span
     peer: str
-    """A range, a group or a prefix list, as the rule names it."""
+    """The rule names this range, security group or prefix list."""
     addresses: Ranges | None
-    """Empty when the peer is a group. None for a prefix list that was not read."""
+    """This is empty if the peer is a security group, and None if it is a prefix list that was not read."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Group:
+class SecurityGroup:
+    """A security group, which filters the connections of an interface."""
+
     id: str
     name: str
     vpc_id: str
-    inbound: Sequence[GroupRule]
-    outbound: Sequence[GroupRule]
+    inbound: Sequence[SecurityGroupRule]
+    outbound: Sequence[SecurityGroupRule]
 
 
 @dataclass(frozen=True, slots=True)
 class Route:
+    """One route of a VPC's or a transit gateway's route table."""
+
     destination: str
-    """A range or a prefix list, as the route names it."""
+    """The route names this range or prefix list."""
     spans: Sequence[Span] | None
-    """None for a prefix list that was not read."""
+    """These are the destination's addresses, or None if it is a prefix list that was not read."""
     target: str
     blackhole: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class RouteTable:
+    """A route table of a VPC or of a transit gateway."""
+
     id: str
     routes: Sequence[Route]
-    """Of two for the same prefix, the later wins."""
+    """If two routes have the same prefix, the later one wins."""
 
 
 @dataclass(slots=True, eq=False)
 class Vpc:
+    """A VPC. The parser fills in its lists as it meets the VPC's parts."""
+
     id: str
     name: str
     account: str
     region: str
     addresses: Ranges
     resolver: int
-    """The address of its DNS server: the third of its first range."""
+    """This is the address of the VPC's DNS server, which is the third address of its first range."""
     subnets: list["Subnet"] = field(default_factory=list)
     groups: list[str] = field(default_factory=list)
     host_groups: list[str] = field(default_factory=list)
-    """Without those that only load balancers use."""
+    """These are the security groups that a host might take: all but those that only load balancers use."""
     guests: dict[str, str] = field(default_factory=dict)
-    """Each other account that can start hosts in it, with the subnet or the interface that shows it."""
+    """This maps each other account that can start hosts in the VPC to the subnet or the interface that shows it."""
     tables: list[RouteTable] = field(default_factory=list)
     edge_table: RouteTable | None = None
-    """The table that is associated with its internet gateway."""
+    """This table is associated with the VPC's internet gateway, and routes what comes in."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Subnet:
+    """A subnet, with the route table and the network ACL that apply to it."""
+
     id: str
     name: str
     vpc: Vpc = field(repr=False)
     zone: str
     addresses: Ranges
     table: RouteTable | None
-    acl: Acl
+    acl: NetworkAcl
     assigns_public_addresses: bool
 
     @property
     def usable(self) -> Ranges:
-        """AWS keeps the first four addresses and the last."""
+        """Return the addresses that a host can have. AWS keeps the first four and the last."""
         return Ranges(tuple((first + 4, last - 1) for first, last in self.addresses))
 
-    def vacancy(self) -> "Interface":
-        """A host that may yet start here, with any of these addresses and any groups of the VPC but an ALB's own."""
+    def placeholder_interface(self) -> "Interface":
+        """Return an interface that stands for any host that may start in this subnet later.
+
+        It may have any usable address, and any security group of the VPC that is not only a load balancer's. Checking
+        it makes a verdict hold for hosts that do not exist yet.
+        """
         name, groups = f"a future host in {self.name}", tuple(self.vpc.host_groups) or ("the VPC's default group",)
-        host = Interface(self.id, Kind.VACANCY, self.id, name, self, self.usable, groups, derived=True)
+        host = Interface(self.id, Kind.PLACEHOLDER, self.id, name, self, self.usable, groups, derived=True)
         return replace(host, gets_public_address=self.assigns_public_addresses)
 
 
 class Kind(StrEnum):
-    """What is behind an interface. Those that a lab file's flows name have the same values."""
+    """What an interface belongs to. The kinds that a lab file's flows can name have the same values as there."""
 
     GPU_HOST = "gpu_hosts"
     RUNNER = "runner"
@@ -127,72 +150,88 @@ class Kind(StrEnum):
     BALANCER = "load_balancer"
     NAT = "nat_gateway"
     OTHER = "interface"
-    VACANCY = "future_host"
+    PLACEHOLDER = "future_host"
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class BalancerTarget:
+    """An instance, an address or a load balancer to which a listener forwards."""
+
     id: str
-    """An instance, an address or a load balancer."""
     port: int
     health: str
     cross_zone: bool
     keeps_client: bool
-    """The target sees the client's address, and not the load balancer's."""
+    """If this is true, the target sees the client's address, and not the load balancer's."""
 
 
 @dataclass(frozen=True, slots=True)
 class Listener:
+    """A port on which a load balancer listens, with all the targets to which it may forward."""
+
     protocols: Sequence[int]
     port: int
-    targets: Sequence[Target]
+    targets: Sequence[BalancerTarget]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Balancer:
+    """An application or network load balancer. Each of its nodes is an `Interface`."""
+
     arn: str
     application: bool
     filters_privatelink: bool
+    """If this is true, its security groups also apply to traffic that comes over PrivateLink."""
     listeners: Sequence[Listener] | None
-    """None if they were not read."""
+    """This is None if the listeners or their targets were not read."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Interface:
+    """A network interface, which is the only thing that sends or receives packets."""
+
     id: str
     kind: Kind
     resource: str
-    """The ID or ARN of what it belongs to."""
+    """This is the ID or the ARN of what the interface belongs to."""
     name: str
     subnet: Subnet
     addresses: Ranges
     groups: tuple[str, ...] | None
-    """None where security groups do not apply, as at a NAT gateway."""
+    """This is None where security groups do not apply, as at a NAT gateway."""
     public: Mapping[int, int] = field(default_factory=dict)
-    """Public IPv4 addresses, by the private address that each stands for."""
+    """This maps each private IPv4 address that has a public one to that public address."""
     derived: bool = False
-    """No call lists it. It follows from a service's subnets and groups, and may have any address of its subnet."""
+    """If this is true, no call lists the interface, and it may have any address of its subnet.
+
+    Its existence follows from a service's subnets and security groups.
+    """
     gets_public_address: bool = False
+    """If this is true, the interface will get a public address that is not known yet."""
     running: bool = True
     forwards: bool = False
-    """Its source check is off, so it can send from any address."""
+    """If this is true, its source check is off, so it can send from any address."""
     balancer: Balancer | None = None
     hostnames: Sequence[str] = ()
-    """The names that AWS gives to the service that it belongs to."""
+    """AWS gives these DNS names to the service that the interface belongs to."""
     port: int | None = None
-    """A database's."""
+    """If the interface belongs to a database, the database listens on this port."""
 
 
 @dataclass(frozen=True, slots=True)
-class Peering:
+class PeeringConnection:
+    """A VPC peering connection."""
+
     id: str
     state: str
     accounts: Mapping[str, str]
-    """The account of each of its two VPCs."""
+    """This maps the ID of each of its two VPCs to that VPC's account."""
 
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
+    """A VPC endpoint, of the gateway or the interface type."""
+
     id: str
     vpc_id: str
     service: str
@@ -204,34 +243,41 @@ class Endpoint:
 
 
 @dataclass(frozen=True, slots=True)
-class Attachment:
+class TransitAttachment:
+    """An attachment to a transit gateway."""
+
     id: str
     gateway_id: str
     type: str
     resource_id: str
-    """A VPC, or the transit gateway at the far end of a peering."""
+    """This is the attached VPC, or the transit gateway at the far end of a peering."""
     table_id: str | None
     subnet_ids: Sequence[str] | None
-    """None if they were not read."""
+    """This is None if the subnets were not read."""
     references_groups: bool
     any_zone: bool = False
-    """In appliance mode, a flow may come in through any of its subnets."""
+    """This is true in appliance mode, where a flow may come in through any of the attachment's subnets."""
 
 
 @dataclass(frozen=True)
 class Network:
+    """Everything in the estate that decides where a packet can go. The mappings are by ID."""
+
     vpcs: Mapping[str, Vpc]
     subnets: Mapping[str, Subnet]
-    groups: Mapping[str, Group]
+    groups: Mapping[str, SecurityGroup]
     interfaces: Sequence[Interface]
-    peerings: Mapping[str, Peering]
+    peerings: Mapping[str, PeeringConnection]
     gateways: Mapping[str, Sequence[str]]
-    """The VPCs that each internet gateway, or egress-only one, is attached to."""
+    """This maps each internet gateway, including egress-only ones, to the VPCs that it is attached to."""
     nat_gateways: Mapping[str, Interface | None]
-    """None for one that is gone."""
+    """A NAT gateway that has been deleted maps to None."""
     endpoints: Mapping[str, Endpoint]
     endpoint_services: Mapping[str, Sequence[str]]
-    """The load balancers behind each of the estate's own PrivateLink services."""
-    attachments: Mapping[tuple[str, str], Attachment]
-    """Those that are available, by their gateway and their own ID: a peering has one ID at both gateways."""
+    """This maps each of the estate's own PrivateLink services to the load balancers behind it."""
+    attachments: Mapping[tuple[str, str], TransitAttachment]
+    """These are the available attachments, by the gateway's ID and their own.
+
+    The gateway is part of the key because a peering attachment has the same ID at both of its gateways.
+    """
     transit_tables: Mapping[str, RouteTable]

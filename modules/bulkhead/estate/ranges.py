@@ -1,4 +1,8 @@
-"""Sets of addresses, as ranges of integers. IPv6 lies above IPv4 on the same line."""
+"""Sets of addresses, as ranges of integers.
+
+IPv6 addresses are numbered after IPv4's on the same line, so one set can hold both families and no operation needs to
+know which it has. The same types serve for ports and protocols.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
@@ -9,7 +13,7 @@ from operator import itemgetter
 from typing import Generic, Self, TypeVar
 
 Span = tuple[int, int]
-"""The first and the last of a range."""
+"""A span is the first and the last value of a range, both included."""
 
 IPV4: Span = (0, 2**32 - 1)
 IPV6: Span = (2**32, 2**32 + 2**128 - 1)
@@ -19,44 +23,51 @@ T = TypeVar("T")
 
 
 def address(text: str) -> int:
+    """Return the number of an IPv4 or IPv6 address. Raise ValueError if the text is neither."""
     parsed = ip_address(text.strip())
     return int(parsed) + (IPV6[0] if parsed.version == 6 else 0)
 
 
 @lru_cache(maxsize=4096)
 def span(cidr: str) -> Span:
+    """Return the span of a CIDR block. Any host bits are ignored."""
     network = ip_network(cidr.strip(), strict=False)
     first = int(network.network_address) + (IPV6[0] if network.version == 6 else 0)
     return first, first + network.num_addresses - 1
 
 
 def show(number: int) -> str:
-    return str(_parsed(number))
+    """Return an address in its usual notation."""
+    return str(_to_ip_address(number))
 
 
-def prefixes(each: Span) -> list[Span]:
-    """The fewest CIDR blocks that make up a range of one family."""
-    return [span(str(block)) for block in summarize_address_range(_parsed(each[0]), _parsed(each[1]))]
+def prefixes(bounds: Span) -> list[Span]:
+    """Return the fewest CIDR blocks that make up a span of one address family."""
+    return [span(str(block)) for block in summarize_address_range(_to_ip_address(bounds[0]), _to_ip_address(bounds[1]))]
 
 
-def show_span(each: Span) -> str:
-    if each[0] < IPV6[0] <= each[1]:
+def show_span(bounds: Span) -> str:
+    """Return a span as a CIDR block if it is one, and otherwise as its first and last address."""
+    if bounds[0] < IPV6[0] <= bounds[1]:
         return "any address"
-    first, *others = summarize_address_range(_parsed(each[0]), _parsed(each[1]))
-    return f"{show(each[0])}-{show(each[1])}" if others else str(first)
+    first, *others = summarize_address_range(_to_ip_address(bounds[0]), _to_ip_address(bounds[1]))
+    return f"{show(bounds[0])}-{show(bounds[1])}" if others else str(first)
 
 
-def _parsed(number: int) -> IPv4Address | IPv6Address:
+def _to_ip_address(number: int) -> IPv4Address | IPv6Address:
     return IPv4Address(number) if number < IPV6[0] else IPv6Address(number - IPV6[0])
 
 
 @dataclass(frozen=True, slots=True)
 class Ranges:
+    """An immutable set of integers, with `|`, `&` and `-` as for a set. Iterating gives its spans."""
+
     spans: tuple[Span, ...] = ()
-    """In order, and no two touch."""
+    """The spans are in order, and no two overlap or touch."""
 
     @classmethod
     def of(cls, spans: Iterable[Span]) -> Self:
+        """Return the union of spans, which may overlap and be in any order."""
         joined: list[Span] = []
         for first, last in sorted(spans):
             if joined and first <= joined[-1][1] + 1:
@@ -67,6 +78,7 @@ class Ranges:
 
     @classmethod
     def parse(cls, cidrs: Iterable[str]) -> Self:
+        """Return the union of CIDR blocks."""
         return cls.of(map(span, cidrs))
 
     def __bool__(self) -> bool:
@@ -82,8 +94,8 @@ class Ranges:
         return Ranges.of(self.spans + other.spans)
 
     def __and__(self, other: "Ranges") -> "Ranges":
-        few, many = sorted((self, other), key=lambda each: len(each.spans))
-        return Ranges(tuple(part for each in few for part in many.within(each)))
+        few, many = sorted((self, other), key=lambda ranges: len(ranges.spans))
+        return Ranges(tuple(part for bounds in few for part in many.within(bounds)))
 
     def __sub__(self, other: "Ranges") -> "Ranges":
         rest = []
@@ -100,6 +112,7 @@ class Ranges:
         return ", ".join(map(show_span, self.spans))
 
     def within(self, bounds: Span) -> Iterator[Span]:
+        """Yield the parts of the set that lie within `bounds`."""
         for index in range(bisect_left(self.spans, bounds[0], key=itemgetter(1)), len(self.spans)):
             first, last = self.spans[index]
             if first > bounds[1]:
@@ -108,18 +121,18 @@ class Ranges:
 
 
 class PrefixTable(Generic[T]):
-    """A value for each address, by its longest prefix. Of two equal prefixes, the later wins."""
+    """A longest-prefix-match table, such as a route table. Of two equal prefixes, the later one wins."""
 
     def __init__(self, entries: Iterable[tuple[Span, T]]) -> None:
         self._parts: list[tuple[int, int, T | None]] = [(*IPV4, None), (*IPV6, None)]
         for (first, last), value in sorted(entries, key=lambda entry: entry[0][0] - entry[0][1]):
             index = bisect_left(self._parts, first, key=itemgetter(1))
-            start, end, outer = self._parts[index]  # prefixes nest, so the longer lies inside one part
+            start, end, outer = self._parts[index]  # Prefixes nest, so a longer one lies inside a single part.
             pieces = ((start, first - 1, outer), (first, last, value), (last + 1, end, outer))
             self._parts[index : index + 1] = [piece for piece in pieces if piece[0] <= piece[1]]
 
     def split(self, bounds: Span) -> Iterator[tuple[Span, T | None]]:
-        """All of `bounds` in pieces, each with its value or None."""
+        """Cut `bounds` into pieces, and yield each with the value that it matches, or with None."""
         for index in range(bisect_left(self._parts, bounds[0], key=itemgetter(1)), len(self._parts)):
             first, last, value = self._parts[index]
             if first > bounds[1]:
@@ -127,5 +140,14 @@ class PrefixTable(Generic[T]):
             yield (max(first, bounds[0]), min(last, bounds[1])), value
 
 
-_UNROUTED = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 169.254.0.0/16 172.16.0.0/12 192.168.0.0/16 224.0.0.0/3"
-INTERNET = (Ranges((IPV4,)) - Ranges.parse(_UNROUTED.split())) | Ranges.parse(["2000::/3"])
+_UNROUTED = (
+    "0.0.0.0/8",
+    "10.0.0.0/8",
+    "100.64.0.0/10",
+    "169.254.0.0/16",
+    "172.16.0.0/12",
+    "192.168.0.0/16",
+    "224.0.0.0/3",
+)
+INTERNET = (Ranges((IPV4,)) - Ranges.parse(_UNROUTED)) | Ranges.parse(["2000::/3"])
+"""These are the addresses that the internet routes."""

@@ -1,4 +1,4 @@
-"""AWS's answers as they came. Each reader produces these, and one parser makes the model from them."""
+"""AWS's responses, as they came. Every reader produces these, and one parser builds the model from them."""
 
 import re
 from collections import defaultdict
@@ -9,21 +9,66 @@ from typing import Any
 from bulkhead.estate.model import Gap
 
 Item = dict[str, Any]
+"""An item is one element of a response's list, such as one VPC."""
 
 GLOBAL = "global"
 
-# The top-level keys that the parser reads. docs/snapshots.md describes those that are not plain responses.
+# The parser reads these top-level keys. The manual's page on snapshots describes those that AWS has no single call for.
 KEYS = frozenset(
-    """Addresses Buckets DBClusterSnapshots DBInstances DBSnapshots DhcpOptions DomainStatusList
-    EgressOnlyInternetGateways EksClusters GroupDetailList HostedZones Images InternetGateways Keys
-    LoadBalancerAttributes LoadBalancerListeners LoadBalancerTargetHealth LoadBalancers NatGateways NetworkAcls
-    NetworkInterfaces OrganizationTree Policies PrefixLists Queues Reservations ResolverRuleAssociations
-    ResolverRules RoleDetailList RouteTables SecretList SecurityGroups ServiceConfigurations Snapshots Subnets
-    Tables TargetGroups Topics TransitGatewayAttachments TransitGatewayPeeringAttachments TransitGatewayPropagations
-    TransitGatewayStaticRoutes TransitGatewayVpcAttachments TransitGateways UserDetailList VpcEndpoints
-    VpcPeeringConnections Vpcs repositories trailList""".split()
+    (
+        "Addresses",
+        "Buckets",
+        "DBClusterSnapshots",
+        "DBInstances",
+        "DBSnapshots",
+        "DhcpOptions",
+        "DomainStatusList",
+        "EgressOnlyInternetGateways",
+        "EksClusters",
+        "GroupDetailList",
+        "HostedZones",
+        "Images",
+        "InternetGateways",
+        "Keys",
+        "LoadBalancerAttributes",
+        "LoadBalancerListeners",
+        "LoadBalancerTargetHealth",
+        "LoadBalancers",
+        "NatGateways",
+        "NetworkAcls",
+        "NetworkInterfaces",
+        "OrganizationTree",
+        "Policies",
+        "PrefixLists",
+        "Queues",
+        "Reservations",
+        "ResolverRuleAssociations",
+        "ResolverRules",
+        "RoleDetailList",
+        "RouteTables",
+        "SecretList",
+        "SecurityGroups",
+        "ServiceConfigurations",
+        "Snapshots",
+        "Subnets",
+        "Tables",
+        "TargetGroups",
+        "Topics",
+        "TransitGatewayAttachments",
+        "TransitGatewayPeeringAttachments",
+        "TransitGatewayPropagations",
+        "TransitGatewayStaticRoutes",
+        "TransitGatewayVpcAttachments",
+        "TransitGateways",
+        "UserDetailList",
+        "VpcEndpoints",
+        "VpcPeeringConnections",
+        "Vpcs",
+        "repositories",
+        "trailList",
+    )
 )
-_OF_IAM_AND_DNS = frozenset(
+_IAM_AND_DNS_KEYS = frozenset(
     {
         *("Buckets", "DBClusterSnapshots", "DBSnapshots", "GroupDetailList", "HostedZones", "Images", "Keys"),
         *("OrganizationTree", "Policies", "Queues", "ResolverRuleAssociations", "ResolverRules", "RoleDetailList"),
@@ -33,21 +78,26 @@ _OF_IAM_AND_DNS = frozenset(
 
 
 def bears_on_the_network(key: str) -> bool:
-    return key not in _OF_IAM_AND_DNS
+    """Return whether the responses under this key can affect where a packet goes."""
+    return key not in _IAM_AND_DNS_KEYS
 
 
 @dataclass(frozen=True, slots=True)
 class Response:
+    """The items under one top-level key, such as `Vpcs`, from one account and region."""
+
     key: str
     items: list[Item]
     account: str
-    """Empty if the reader cannot tell, and so may the region be."""
+    """The account and the region are empty if the reader cannot tell them."""
     region: str
     origin: str
-    """The file or the call, for a message."""
+    """This names the file or the call, for error messages."""
 
 
 class Responses:
+    """Everything that a reader has read, with the gaps where it could not. The parser adds the gaps that it finds."""
+
     def __init__(self, responses: Iterable[Response] = (), gaps: Iterable[Gap] = ()) -> None:
         self.all, self.gaps = list(responses), list(gaps)
         self.opaque: dict[str, set[Gap]] = defaultdict(set)
@@ -55,19 +105,20 @@ class Responses:
         for response in self.all:
             self._by_key[response.key].append(response)
         self.current = Response("", [], "", "", "")
-        """The response whose item is being parsed."""
+        """This is the response that `each` is iterating over, so an item's account and region can be looked up."""
 
     def each(self, key: str) -> Iterator[Item]:
+        """Yield the items under `key` from every account and region, and keep `current` pointing at their response."""
         for response in self._by_key[key]:
             self.current = response
             yield from response.items
 
     def account_of(self, item: Item) -> str:
-        """Call it while `each` is at this item."""
+        """Return the account that owns the item that `each` has just yielded."""
         return str(item.get("OwnerId") or self.current.account)
 
     def lacks(self, item: Item, field: str, name: str) -> bool:
-        """Whether a detail that takes a call of its own is missing, which is then a gap."""
+        """Return whether the item lacks a field that takes a call of its own to read, and if so record a gap."""
         if field not in item:
             where = self.current
             reason = f"{where.origin} does not have it"
@@ -76,11 +127,13 @@ class Responses:
 
 
 def checked(value: object, pattern: str, kind: str) -> str:
+    """Return `value` if it is text that matches the pattern. Otherwise raise ValueError, which names the `kind`."""
     if not isinstance(value, str) or not re.fullmatch(pattern, value):
         raise ValueError(f"{value!r} is not {kind}")
     return value
 
 
 def tags_of(item: Item) -> dict[str, str]:
+    """Return an item's tags as a mapping."""
     given = item.get("Tags") or item.get("TagSet") or ()
     return {str(tag["Key"]): str(tag.get("Value") or "") for tag in given}

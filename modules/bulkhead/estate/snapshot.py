@@ -1,4 +1,8 @@
-"""A folder of AWS's responses, one to a JSON file."""
+"""Read and write a snapshot, which is a folder of AWS's responses with one in each JSON file.
+
+Bulkhead writes `accounts/ID/REGION/KEY.json` and a manifest. It also reads folders that people collect with the AWS CLI
+or other tools, so a file is recognised by its top-level keys, and not by its name.
+"""
 
 import json
 import re
@@ -9,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from bulkhead.errors import InputError
-from bulkhead.estate import unrelated
+from bulkhead.estate import snapshot_triage
 from bulkhead.estate.model import Gap
 from bulkhead.estate.responses import GLOBAL, KEYS, Response, Responses, bears_on_the_network
-from bulkhead.estate.unrelated import Bearing
+from bulkhead.estate.snapshot_triage import Bearing
 from bulkhead.files import open_text, writing
 
 FORMAT_VERSION = 1
@@ -25,28 +29,38 @@ _MORE_PAGES = ("NextToken", "nextToken", "Marker", "NextMarker", "ContinuationTo
 
 
 def read(folder: Path) -> Responses:
+    """Return the responses in a snapshot.
+
+    Refuse a damaged file that may affect the network, and record others as gaps.
+    """
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder; write one with `bulkhead snapshot`")
-    paths, responses, gaps = _files(folder), [], []
+    paths, responses, gaps = _json_files(folder), [], []
     for path in paths:
-        if unrelated.is_named_for_another_service(path):
+        if snapshot_triage.is_named_for_another_service(path):
             continue
-        account, region = _place(path.absolute().parts[len(folder.absolute().parts) - 2 : -1])
+        account, region = _account_and_region(path.absolute().parts[len(folder.absolute().parts) - 2 : -1])
         try:
-            content = _load(path)
+            content = _load_json(path)
         except InputError as error:
             gaps += _gaps_from_damage(path, account, error)
             continue
         if not isinstance(content, dict) or not (_MANIFEST in content or KEYS.intersection(content)):
-            is_an_answer = unrelated.says_there_is_none(content) and unrelated.bearing(path) is not Bearing.NETWORK
-            if not is_an_answer and (flaw := unrelated.flaw(path, content)):
+            is_an_answer = (
+                snapshot_triage.says_there_is_none(content) and snapshot_triage.bearing(path) is not Bearing.NETWORK
+            )
+            if not is_an_answer and (flaw := snapshot_triage.flaw(path, content)):
                 gaps += _gaps_from_damage(path, account, InputError(f"{path}: {flaw}"))
         elif _MANIFEST in content:
             gaps += _manifest_gaps(path, content[_MANIFEST])
         else:
-            keys = [key for key in sorted(KEYS & content.keys()) if not unrelated.is_of_another_call(key, content[key])]
+            keys = [
+                key
+                for key in sorted(KEYS & content.keys())
+                if not snapshot_triage.is_from_another_call(key, content[key])
+            ]
             for key in keys:
-                if not isinstance(content[key], list) or not all(isinstance(each, dict) for each in content[key]):
+                if not isinstance(content[key], list) or not all(isinstance(item, dict) for item in content[key]):
                     raise InputError(f"{path}: {key} is not a list of objects, as AWS writes it; save the file again")
                 responses.append(Response(key, content[key], account, region, str(path)))
             if keys and any(map(content.get, _MORE_PAGES)):
@@ -56,15 +70,18 @@ def read(folder: Path) -> Responses:
 
 
 def _gaps_from_damage(path: Path, account: str, error: InputError) -> list[Gap]:
-    """Raise the error if the file may bear on the network. That of a call that is never read leaves no gap."""
-    bearing = unrelated.bearing(path)
+    """Return the gap that a damaged file leaves, or raise the error if the file may affect the network.
+
+    The file of a call that the checker never reads leaves no gap.
+    """
+    bearing = snapshot_triage.bearing(path)
     if bearing is Bearing.NETWORK:
         raise error
     reason = str(error).removeprefix(str(path)).partition(": ")[2]
     return [Gap(account, str(path), reason, bears_on_the_network=False)] if bearing is Bearing.IAM_OR_DNS else []
 
 
-def _files(folder: Path) -> list[Path]:
+def _json_files(folder: Path) -> list[Path]:
     found = []
     for path in _walk(folder, depth=8):
         found.append(path)
@@ -86,12 +103,13 @@ def _walk(folder: Path, depth: int) -> Iterator[Path]:
                 yield from _walk(path, depth - 1)
 
 
-def _place(folders: tuple[str, ...]) -> tuple[str, str]:
+def _account_and_region(folders: tuple[str, ...]) -> tuple[str, str]:
+    """Return the account and the region that the names of a file's folders give. Either may be empty."""
     accounts = (name for name in reversed(folders) if re.fullmatch(r"\d{12}", name))
     return next(accounts, ""), next(filter(_REGION.fullmatch, folders[-1:]), "")
 
 
-def _load(path: Path) -> Any:
+def _load_json(path: Path) -> Any:
     try:
         if not path.is_file() or path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: this is not a plain file of at most {MAX_BYTES >> 20} MiB; split or remove it")
@@ -109,31 +127,38 @@ def _load(path: Path) -> Any:
 
 
 def _manifest_gaps(path: Path, manifest: Any) -> list[Gap]:
+    """Return the gaps that the manifest records, and one for each of its files that has gone."""
     try:
         if manifest["version"] > FORMAT_VERSION:
             raise InputError(f"{path}: a newer Bulkhead wrote this snapshot; upgrade bulkhead-lab")
         lost = [Path(name) for name in manifest["files"] if not (path.parent / name).exists()]
         return [
-            *(Gap(str(each["account"]), str(each["what"]), str(each["reason"])) for each in manifest["gaps"]),
-            *(Gap(_place(each.parent.parts)[0], str(each), "the file is gone from the snapshot") for each in lost),
+            *(Gap(str(gap["account"]), str(gap["what"]), str(gap["reason"])) for gap in manifest["gaps"]),
+            *(
+                Gap(_account_and_region(file.parent.parts)[0], str(file), "the file is gone from the snapshot")
+                for file in lost
+            ),
         ]
     except (KeyError, TypeError):
         raise InputError(f"{path}: the snapshot's manifest is damaged; write the snapshot again") from None
 
 
 def is_replaceable(folder: Path) -> bool:
-    """Whether the folder holds a snapshot of Bulkhead's, and nothing else."""
+    """Return whether the folder holds a snapshot that Bulkhead wrote, and nothing else."""
     try:
-        own = {_MANIFEST_FILE, *_load(folder / _MANIFEST_FILE)[_MANIFEST]["files"]}
+        own = {_MANIFEST_FILE, *_load_json(folder / _MANIFEST_FILE)[_MANIFEST]["files"]}
     except (InputError, KeyError, TypeError):
         return False
     return all(path.is_dir() or path.relative_to(folder).as_posix() in own for path in folder.rglob("*"))
 
 
 def write(folder: Path, responses: Responses) -> int:
-    """Put a whole snapshot in the folder's place, and count its files."""
+    """Replace the folder with a snapshot of the responses, all at once, and return the number of files written."""
     folder = folder.resolve()
-    files = {f"accounts/{it.account}/{it.region or GLOBAL}/{it.key}.json": {it.key: it.items} for it in responses.all}
+    files = {
+        f"accounts/{response.account}/{response.region or GLOBAL}/{response.key}.json": {response.key: response.items}
+        for response in responses.all
+    }
     gaps = [{"account": gap.account, "what": gap.what, "reason": gap.reason} for gap in responses.gaps]
     manifest = {"version": FORMAT_VERSION, "files": sorted(files), "gaps": gaps}
     folder.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""What `verify` concludes."""
+"""The results of `verify`: findings, the access that was seen, and one verdict over them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,10 +8,13 @@ from bulkhead.isolation.steps import Step
 from bulkhead.spec.model import Waiver
 from bulkhead.spec.verification import Rule
 
+# These stand in for an owner, as the source of a finding that comes from nobody in the estate.
 INTERNET, OUTSIDE = "the internet", "outside"
 
 
 class Verdict(StrEnum):
+    """Whether isolation holds. Each member compares equal to its text in the JSON."""
+
     HOLDS = "holds"
     VIOLATED = "violated"
     UNKNOWN = "unknown"
@@ -19,29 +22,31 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
+    """One breach of a rule, or one thing that could not be decided, with the evidence for it."""
+
     rule: Rule
     subject: str
-    """What a waiver names. It has no generated ID where a name will do, so a plan and a deployment share it."""
+    """A waiver names this. It has no generated ID where a name will do, so a plan and its deployment share it."""
     summary: str
     evidence: Sequence[Step]
     source: str = ""
     target: str = ""
-    """The owners that it lies between, as far as it has any."""
+    """`source` and `target` are the owners that the finding lies between. Either is empty if there is none."""
 
     @property
     def fix(self) -> str:
-        """What to do about the finding."""
+        """Return what to do about the finding."""
         return self.rule.fix
 
     @property
     def unknown(self) -> bool:
-        """Whether the finding says that something could not be decided, and not that something is wrong."""
+        """Return whether the finding says that something could not be decided, and not that it is wrong."""
         return self.rule.is_unknown
 
 
 @dataclass(frozen=True, order=True)
 class Grant:
-    """Something that one owner can do to another."""
+    """Something that one owner can do to another, whether or not it is approved."""
 
     source: str
     target: str
@@ -52,7 +57,7 @@ class Grant:
 
 @dataclass(frozen=True)
 class Tally:
-    """Of what was really tried in one area."""
+    """The counts of what `verify --live` really tried in one area."""
 
     tried: int
     got_through: int
@@ -61,17 +66,22 @@ class Tally:
 
 @dataclass(frozen=True)
 class Report:
+    """Everything that `verify` concluded about an estate."""
+
     findings: Sequence[Finding]
     waived: Sequence[tuple[Finding, Waiver]]
     access: Sequence[Grant]
     notes: Sequence[str]
     trusted: Sequence[str]
-    """The accounts whose administrators can undo all of it."""
+    """The administrators of these accounts could undo the isolation, so they are trusted and not checked."""
     checked: Mapping[str, int]
+    """This counts the tenants, subnets and other things that were checked."""
     live: Mapping[str, Tally] | None = None
+    """This is None unless real packets, lookups and calls were tried too."""
 
     @property
     def verdict(self) -> Verdict:
+        """Return violated if any finding is certain, unknown if there are only doubts, and otherwise holds."""
         if any(not finding.rule.is_unknown for finding in self.findings):
             return Verdict.VIOLATED
         return Verdict.UNKNOWN if self.findings else Verdict.HOLDS

@@ -1,4 +1,4 @@
-"""Who owns what, and which flows are approved: all that the checker takes on trust."""
+"""Who owns what, and which flows are approved. This is all that the checker takes on trust."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -15,8 +15,10 @@ from bulkhead.spec.owners import Area, Owners, SharedFlow
 
 @dataclass(frozen=True, slots=True)
 class Approval:
+    """Traffic that is approved from one owner to another."""
+
     to: Kind | None
-    """None for anything that the other side owns."""
+    """The traffic may go to this kind of interface. None means anything that the other side owns."""
     protocol: int
     ports: Span
     reason: str
@@ -24,26 +26,33 @@ class Approval:
 
 @dataclass(frozen=True)
 class Ownership:
+    """The owners of an estate's accounts and VPCs, with what they have approved and waived."""
+
     tenants: Collection[str]
     accounts: Mapping[str, str]
-    """The owner of each. Those of `management` are trusted."""
+    """This maps each account's ID to its owner. The accounts of `management` are trusted."""
     vpcs: Mapping[str, str]
-    """Those whose owner is not their account's."""
+    """This gives the owner of each VPC that does not simply belong to its account's owner."""
     flows: Mapping[tuple[str, str], Sequence[Approval]]
-    """By the owners at their two ends."""
+    """These are the approved flows, by the owners at their source and their destination."""
     areas: Collection[Area]
     waivers: Sequence[Waiver]
     lab: Lab | None = None
+    """This is None for an estate that an owners file describes, which gets only the checks that apply to any estate."""
 
     @classmethod
     def of_lab(cls, lab: Lab, estate: Estate) -> Self:
+        """Return a lab's ownership, matching its owners to the organisation's accounts by name or by given ID."""
         named = {names.account(lab.name, owner): owner for owner in lab.member_accounts}
         members = estate.access.accounts.values()
-        accounts = {each.id: named[each.name] for each in members if each.name in named}
+        accounts = {member.id: named[member.name] for member in members if member.name in named}
         accounts |= {
-            each.id: owner for owner, its in lab.existing_accounts.items() for each in members if each.id == its
+            member.id: owner
+            for owner, account_id in lab.existing_accounts.items()
+            for member in members
+            if member.id == account_id
         }
-        accounts |= {each.id: names.MANAGEMENT for each in members if each.management}
+        accounts |= {member.id: names.MANAGEMENT for member in members if member.management}
         approved = [
             (tenant.name, flow)
             for tenant in lab.tenants
@@ -55,17 +64,20 @@ class Ownership:
 
     @classmethod
     def of_file(cls, owners: Owners) -> Self:
+        """Return the ownership that an owners file states."""
         tenants = dict.fromkeys(tenant.name for tenant in owners.tenants)
-        accounts = {account: owner for owner, its in owners.holdings.items() for account in its.accounts}
-        vpcs = {vpc: owner for owner, its in owners.holdings.items() for vpc in its.vpcs}
+        accounts = {account: owner for owner, holdings in owners.holdings.items() for account in holdings.accounts}
+        vpcs = {vpc: owner for owner, holdings in owners.holdings.items() for vpc in holdings.vpcs}
         approved = [(tenant, flow) for flow in owners.flows for tenant in flow.tenants or tenants]
         accounts |= dict.fromkeys(owners.trusted, names.MANAGEMENT)
         return cls(tenants, accounts, vpcs, _by_ends(approved), owners.checks, owners.waivers)
 
     def of(self, vpc: Vpc) -> str | None:
+        """Return the owner of a VPC, or None if it has none."""
         return self.vpcs.get(vpc.id) or self.accounts.get(vpc.account)
 
     def are_two_tenants(self, one: str | None, other: str | None) -> bool:
+        """Return whether the two owners are different tenants."""
         return one != other and one in self.tenants and other in self.tenants
 
 

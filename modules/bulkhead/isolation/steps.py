@@ -1,12 +1,14 @@
-"""One line of a counterexample or of an answer."""
+"""The unit in which the checker shows its evidence."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """One line of evidence: what happens to a packet or a request at the thing that `layer` and `id` name."""
+
     layer: str
     id: str
     detail: str
     reply: bool = False
-    """It is on the way back."""
+    """If this is true, the step is on the reply's way back."""

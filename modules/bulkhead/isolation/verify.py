@@ -1,9 +1,10 @@
-"""One verdict over an estate."""
+"""Run every check over an estate, and gather the results into one report."""
 
 from collections.abc import Iterable, Iterator
 from datetime import date
 
 from bulkhead.estate.model import Estate
+from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks import (
     access,
     coverage,
@@ -16,93 +17,103 @@ from bulkhead.isolation.checks import (
     stages,
     zones,
 )
-from bulkhead.isolation.checks.permissions import Permissions
+from bulkhead.isolation.checks.permissions import PermissionsCheck
 from bulkhead.isolation.findings import Finding, Grant, Report
 from bulkhead.isolation.iam.patterns import like
-from bulkhead.isolation.inquiry import Inquiry
 from bulkhead.isolation.ownership import Ownership
 from bulkhead.spec import names
 from bulkhead.spec.model import Waiver
 from bulkhead.spec.verification import Rule
 
-# Each says that something is absent, which it may only seem to be while part of the estate is unread.
-_OF_ABSENCE = (Rule.FLOW_BROKEN, Rule.DNS_BROKEN)
+# These rules report that something is missing, which it may only seem to be while part of the estate is unread.
+_ABSENCE_RULES = (Rule.FLOW_BROKEN, Rule.DNS_BROKEN)
 
 
 def verify(estate: Estate, ownership: Ownership, today: date, also: Iterable[Finding] | None = None) -> Report:
-    """`also` is what was found in the manifests, if they were read."""
-    inquiry = Inquiry(estate, ownership)
-    blind_spots = list(coverage.check(inquiry))
-    results = [*blind_spots, *coverage.opaque(inquiry), *_checks(inquiry, whole=not blind_spots), *(also or ())]
+    """Check an estate's isolation, and return the report.
+
+    `today` decides which waivers have expired. `also` has the findings from the Argo CD manifests, or is None if those
+    were not read.
+    """
+    context = CheckContext(estate, ownership)
+    blind_spots = list(coverage.check(context))
+    results = [*blind_spots, *coverage.opaque(context), *_checks(context, fully_read=not blind_spots), *(also or ())]
     findings: dict[tuple[Rule, str], Finding] = {}
-    for each in results:
-        if isinstance(each, Finding) and not (blind_spots and each.rule in _OF_ABSENCE):
-            findings.setdefault((each.rule, each.subject), each)
-    ordered = sorted(findings.values(), key=lambda each: (list(Rule).index(each.rule), each.subject))
+    for result in results:
+        if isinstance(result, Finding) and not (blind_spots and result.rule in _ABSENCE_RULES):
+            findings.setdefault((result.rule, result.subject), result)
+    ordered = sorted(findings.values(), key=lambda finding: (list(Rule).index(finding.rule), finding.subject))
 
     return Report(
         *waive(ordered, ownership.waivers, today),
-        sorted({each for each in results if isinstance(each, Grant)}),
-        list(_notes(inquiry, ordered, today, with_manifests=also is not None)),
+        sorted({result for result in results if isinstance(result, Grant)}),
+        list(_notes(context, ordered, today, with_manifests=also is not None)),
         sorted(account for account, owner in ownership.accounts.items() if owner == names.MANAGEMENT),
-        _counts(inquiry),
+        _counts(context),
     )
 
 
 def waive(
     findings: Iterable[Finding], waivers: Iterable[Waiver], today: date
 ) -> tuple[list[Finding], list[tuple[Finding, Waiver]]]:
-    """Those that stand, and those that are waived."""
-    current = [each for each in waivers if each.expires >= today]
-    judged = [(finding, next((each for each in current if _covers(each, finding)), None)) for finding in findings]
-    return [finding for finding, it in judged if it is None], [(finding, it) for finding, it in judged if it]
+    """Return the findings that stand, and those that are waived, each with the first current waiver that covers it."""
+    current = [waiver for waiver in waivers if waiver.expires >= today]
+    standing, waived = [], []
+    for finding in findings:
+        if covering := next((waiver for waiver in current if _covers(waiver, finding)), None):
+            waived.append((finding, covering))
+        else:
+            standing.append(finding)
+    return standing, waived
 
 
-def _checks(inquiry: Inquiry, *, whole: bool) -> Iterator[Finding | Grant]:
-    areas = inquiry.ownership.areas
+def _checks(context: CheckContext, *, fully_read: bool) -> Iterator[Finding | Grant]:
+    """Run the checks of each chosen area. Those that look for a lab's own resources need a fully read estate."""
+    areas = context.ownership.areas
     if "network" in areas:
-        seen = paths.survey(inquiry)
-        yield from paths.check(inquiry, seen)
-        yield from flows.check(inquiry, seen)
+        seen = paths.survey(context)
+        yield from paths.check(context, seen)
+        yield from flows.check(context, seen)
         for check in (exposure.check, links.check, filters.check):
-            yield from check(inquiry)
+            yield from check(context)
     if "iam" in areas:
-        yield from access.check(inquiry)
+        yield from access.check(context)
     if "dns" in areas:
-        yield from zones.check(inquiry)
-    if inquiry.lab and whole:
-        yield from Permissions(inquiry, inquiry.lab).check()
-        yield from guardrails.check(inquiry, inquiry.lab)
-        yield from stages.check(inquiry)
+        yield from zones.check(context)
+    if context.lab and fully_read:
+        yield from PermissionsCheck(context, context.lab).check()
+        yield from guardrails.check(context, context.lab)
+        yield from stages.check(context)
 
 
 def _covers(waiver: Waiver, finding: Finding) -> bool:
     return waiver.rule is finding.rule and like(waiver.subject, finding.subject)
 
 
-def _notes(inquiry: Inquiry, findings: Iterable[Finding], today: date, *, with_manifests: bool) -> Iterator[str]:
-    ownership = inquiry.ownership
+def _notes(context: CheckContext, findings: Iterable[Finding], today: date, *, with_manifests: bool) -> Iterator[str]:
+    """Yield what the reader should know besides the findings: idle waivers, and whatever was not checked."""
+    ownership = context.ownership
     for waiver in ownership.waivers:
         if waiver.expires < today:
             yield f"The waiver of {waiver.rule} for {waiver.subject!r} ran out on {waiver.expires}."
-        elif waiver.rule.is_of_a_change or (waiver.rule.is_of_manifests and not with_manifests):
+        elif waiver.rule.is_about_a_change or (waiver.rule.is_about_manifests and not with_manifests):
             continue
         elif not any(_covers(waiver, finding) for finding in findings):
             yield f"The waiver of {waiver.rule} for {waiver.subject!r} matches no finding."
-    if (lab := inquiry.lab) and lab.organization.id:
+    if (lab := context.lab) and lab.organization.id:
         unbound = not all(map(lab.has_guardrails, lab.member_accounts))
         policies = ", and the SCPs on accounts in its own units" if unbound else ""
         yield f"Not checked, as they are the organisation's own: its trail{policies}."
     if skipped := [area for area in ("network", "iam", "dns") if area not in ownership.areas]:
         yield f"Not checked, as the owners file asks: {', '.join(skipped)}."
-    if absent := coverage.not_given(inquiry):
+    if absent := coverage.not_given(context):
         yield f"Not checked, as the snapshot lacks them: {', '.join(absent)}."
-    if unowned := [vpc.id for vpc in inquiry.network.vpcs.values() if not ownership.of(vpc)]:
+    if unowned := [vpc.id for vpc in context.network.vpcs.values() if not ownership.of(vpc)]:
         yield f"VPCs with no owner: {len(unowned)}, such as {unowned[0]}. Only the paths through them were checked."
 
 
-def _counts(inquiry: Inquiry) -> dict[str, int]:
-    estate, tenants = inquiry.estate, len(inquiry.ownership.tenants)
+def _counts(context: CheckContext) -> dict[str, int]:
+    estate, tenants = context.estate, len(context.ownership.tenants)
     return {
         "tenants": tenants,
         "subnets": len(estate.network.subnets),

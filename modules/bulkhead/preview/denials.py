@@ -1,4 +1,7 @@
-"""Deny statements that people add by hand, most often to contain an incident. Repairs must not undo them unasked."""
+"""Recognise Deny statements that people add by hand, most often to contain an incident.
+
+Such a statement looks like drift, but removing it would reopen the incident. So no command removes one unless asked.
+"""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -9,37 +12,43 @@ from typing import Any
 Statement = dict[str, Any]
 
 _POLICY_PROPERTIES = ("assumeRolePolicy", "content", "policy")
-_LONGEST_SESSION = timedelta(hours=12)  # of a role, whatever its settings were when the session began
+_LONGEST_SESSION = timedelta(hours=12)  # No session of a role lasts longer, whatever the role's settings were.
 
 
 def statements(policy: object) -> list[Statement]:
     """Return the statements of a policy, which is a document or its JSON. Anything else has none."""
     with suppress(TypeError, ValueError, KeyError):
         document: Any = json.loads(policy) if isinstance(policy, str) else policy
-        return [each for each in _listed(document["Statement"]) if isinstance(each, dict)]
+        return [statement for statement in _as_list(document["Statement"]) if isinstance(statement, dict)]
     return []
 
 
 def only_denies(policy: object) -> bool:
-    """Whether it allows nothing, and denies something for longer than a revocation of sessions does."""
+    """Return whether a policy allows nothing, and denies something for longer than a revocation of sessions does."""
     found = statements(policy)
-    return {each.get("Effect") for each in found} == {"Deny"} and not all(map(_revoked_before, found))
+    return {statement.get("Effect") for statement in found} == {"Deny"} and not all(map(_revoked_before, found))
 
 
 def revokes_until(policy: object) -> datetime | None:
     """Return when the last session that a policy revokes has expired, if it revokes any."""
-    issued = [moment for each in statements(policy) if each.get("Effect") == "Deny" for moment in _revoked_before(each)]
+    issued = [
+        moment
+        for statement in statements(policy)
+        if statement.get("Effect") == "Deny"
+        for moment in _revoked_before(statement)
+    ]
     return max(issued) + _LONGEST_SESSION if issued else None
 
 
 def _revoked_before(statement: Statement) -> list[datetime]:
+    """Return the times before which a statement revokes the sessions that were issued."""
     return [
         moment
         for operator, keys in statement.get("Condition", {}).items()
         if operator.startswith("DateLessThan")
         for key, values in keys.items()
         if key.lower() == "aws:tokenissuetime"
-        for moment in filter(None, map(_moment, _listed(values)))
+        for moment in filter(None, map(_parse_date, _as_list(values)))
     ]
 
 
@@ -48,33 +57,33 @@ def added(found: Mapping[str, Any], known: Iterable[Mapping[str, Any]]) -> list[
 
     One that has the Sid of a known statement has been edited, perhaps to deny less, and so is not an addition.
     """
-    ours = [each for properties in known for each in _denials(properties)]
-    sids, texts = {each.get("Sid") for each in ours} - {None, ""}, set(map(_canonical, ours))
+    ours = [statement for properties in known for statement in _denials(properties)]
+    sids, texts = {statement.get("Sid") for statement in ours} - {None, ""}, set(map(_canonical, ours))
     return [
-        each.get("Sid") or ", ".join(map(str, _listed(each.get("Action", "*"))))
-        for each in _denials(found)
-        if each.get("Sid") not in sids and _canonical(each) not in texts
+        statement.get("Sid") or ", ".join(map(str, _as_list(statement.get("Action", "*"))))
+        for statement in _denials(found)
+        if statement.get("Sid") not in sids and _canonical(statement) not in texts
     ]
 
 
 def _denials(properties: Mapping[str, Any]) -> list[Statement]:
-    every = (each for key in _POLICY_PROPERTIES for each in statements(properties.get(key)))
-    return [each for each in every if each.get("Effect") == "Deny"]
+    every = (statement for key in _POLICY_PROPERTIES for statement in statements(properties.get(key)))
+    return [statement for statement in every if statement.get("Effect") == "Deny"]
 
 
 def _canonical(value: Any) -> str:
-    """AWS reorders lists, and writes a list of one as that one."""
+    """Return a form in which equal statements compare equal. AWS reorders lists, and unwraps a list of one."""
     if isinstance(value, dict):
-        return json.dumps({key: _canonical(each) for key, each in value.items() if each != ""}, sort_keys=True)
-    return json.dumps(sorted(map(str, _listed(value))))
+        return json.dumps({key: _canonical(member) for key, member in value.items() if member != ""}, sort_keys=True)
+    return json.dumps(sorted(map(str, _as_list(value))))
 
 
-def _listed(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _moment(value: object) -> datetime | None:
-    """IAM takes a date in ISO 8601, or as seconds since 1970."""
+def _parse_date(value: object) -> datetime | None:
+    """Return a date, which IAM takes in ISO 8601 or as seconds since 1970, or None if the value is neither."""
     with suppress(ValueError, OverflowError):
         if str(value).isdecimal():
             return datetime.fromtimestamp(int(str(value)), UTC)

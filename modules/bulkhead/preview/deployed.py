@@ -1,4 +1,4 @@
-"""Pulumi's state in the form of a plan, so that a change can be compared with what is deployed, on any machine."""
+"""Read Pulumi's state in the form of a plan, so that a change can be compared with what is deployed on any machine."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -17,20 +17,21 @@ SET_ELSEWHERE = {
     "route53.Zone": {"vpcs"},
     "s3.Bucket": {"policy", "serverSideEncryptionConfiguration", "versioning"},
 }
-"""The outputs that resources of their own set, or that AWS's services add to by design."""
+"""These outputs are set by separate resources, or added to by AWS's services, so a change in them means nothing."""
 
 
 def resources(states: Iterable[State], management_account: str) -> list[Planned]:
-    return [each for state in states for each in _of_stack(state, management_account)]
+    """Return the AWS resources of these stacks. Those whose provider assumes no role are in the management account."""
+    return [resource for state in states for resource in _of_stack(state, management_account)]
 
 
 def _of_stack(state: State, management_account: str) -> Iterator[Planned]:
-    regions = {each["urn"]: each.get("inputs", {}).get("region", "") for each in state.resources}
-    for each in state.resources:
-        if each["type"].startswith("aws:") and not each.get("delete"):
-            role = state.role_for(each)
+    regions = {resource["urn"]: resource.get("inputs", {}).get("region", "") for resource in state.resources}
+    for resource in state.resources:
+        if resource["type"].startswith("aws:") and not resource.get("delete"):
+            role = state.role_for(resource)
             account = role.split(":")[4] if role else management_account
-            yield _planned(state.stack, each, account, regions[each["provider"].rpartition("::")[0]])
+            yield _planned(state.stack, resource, account, regions[resource["provider"].rpartition("::")[0]])
 
 
 def _planned(stack: str, resource: Resource, account: str, provider_region: str) -> Planned:
@@ -63,11 +64,11 @@ def _planned(stack: str, resource: Resource, account: str, provider_region: str)
 
 
 def _are_blocks(*values: object) -> bool:
-    return all(isinstance(each, dict) for each in values)
+    return all(isinstance(value, dict) for value in values)
 
 
 def _plain(properties: dict[str, Any]) -> dict[str, Any]:
-    """Leave out secrets, and what the provider reports as empty where the program gave nothing."""
+    """Return the properties with secrets hidden, and without those that the provider reports as empty."""
 
     def given(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         return {key: value for key, value in pairs if value not in (None, "") and not key.startswith("__")}

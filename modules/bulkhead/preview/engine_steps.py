@@ -1,4 +1,4 @@
-"""The steps of the engine's own preview, as operations."""
+"""Turn the steps of Pulumi's own preview into operations."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -9,10 +9,11 @@ from bulkhead.preview import denials
 from bulkhead.preview.operations import LATER, Op, Operation, Property
 from bulkhead.preview.properties import differences, touches
 
-_SIGNATURE = "4dabf18193072939515e22adb298388d"  # marks a secret, among other things that are not plain data
+_SIGNATURE = "4dabf18193072939515e22adb298388d"  # Pulumi marks secrets, and other special values, with this key.
 
 
 def operations(stack: str, steps: Sequence[EngineStep]) -> Iterator[Operation]:
+    """Yield an operation for each step that creates, updates, replaces or deletes an AWS resource."""
     recorded = {step["urn"]: step["oldState"].get("outputs") or {} for step in steps if step["op"] == "refresh"}
     for step in steps:
         *_, types, name = step["urn"].split("::", 3)
@@ -22,8 +23,8 @@ def operations(stack: str, steps: Sequence[EngineStep]) -> Iterator[Operation]:
             options, op = old or new, Op(step["op"])
             properties = [] if op is Op.DELETE else list(_properties(step, _inputs(old), _inputs(new)))
             protected, retained = bool(options.get("protect")), bool(options.get("retainOnDelete"))
-            found = old.get("outputs") or {}
-            lifted = denials.added(found, known=[recorded.get(step["urn"], found), _inputs(new)])
+            outputs = old.get("outputs") or {}
+            lifted = denials.added(outputs, known=[recorded.get(step["urn"], outputs), _inputs(new)])
             yield Operation(
                 stack, short_type(token), name, op, step["urn"], properties, protected, retained, lifted_denials=lifted
             )
@@ -31,10 +32,13 @@ def operations(stack: str, steps: Sequence[EngineStep]) -> Iterator[Operation]:
 
 def deletions(state: State) -> Iterator[Operation]:
     """Return the operations that would remove a whole stack."""
-    return operations(state.stack, [{"op": "delete", "urn": each["urn"], "oldState": each} for each in state.managed()])
+    return operations(
+        state.stack, [{"op": "delete", "urn": resource["urn"], "oldState": resource} for resource in state.managed()]
+    )
 
 
 def _properties(step: EngineStep, before: dict[str, Any], after: dict[str, Any]) -> Iterator[Property]:
+    """Yield the properties that a step changes."""
     if step["op"] == Op.CREATE:
         yield from (Property(key, None, value) for key, value in sorted(after.items()))
         return
@@ -42,12 +46,12 @@ def _properties(step: EngineStep, before: dict[str, Any], after: dict[str, Any])
     forcing = step.get("replaceReasons") or []
     for key in sorted({*(step.get("diffReasons") or ()), *forcing}):
         # With the same input, it is the cloud or the provider's default tags that differ.
-        found = (
+        changes = (
             list(differences(before.get(key), after.get(key), key))
             or (key in after and list(differences(actual.get(key), after[key], key)))
             or [(key, before.get(key), LATER)]
         )
-        yield from (Property(path, was, now, touches(path, forcing)) for path, was, now in found)
+        yield from (Property(path, was, now, touches(path, forcing)) for path, was, now in changes)
 
 
 def _inputs(state: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,8 +59,9 @@ def _inputs(state: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def shown(value: Any) -> Any:
+    """Return a value from the engine with each secret hidden, and each unknown value in words."""
     if isinstance(value, dict):
-        return "[secret]" if _SIGNATURE in value else {key: shown(each) for key, each in value.items()}
+        return "[secret]" if _SIGNATURE in value else {key: shown(member) for key, member in value.items()}
     if isinstance(value, list):
         return list(map(shown, value))
     return LATER if value == UNKNOWN else value

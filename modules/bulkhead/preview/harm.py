@@ -1,4 +1,4 @@
-"""What making a change would do to what is deployed. Every command that previews or deploys asks this."""
+"""Find the harm that making a change would do to what is deployed. Every command that previews or deploys asks this."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,18 +16,21 @@ from bulkhead.spec.verification import Rule
 
 @dataclass(frozen=True)
 class Allowed:
-    """The subjects that the user has named on the command line."""
+    """The harm that the user has allowed on the command line, as the subjects of its findings."""
 
     data_loss: Sequence[str] = ()
     lifted_denials: Sequence[str] = ()
 
     def waivers(self, today: date) -> Iterator[Waiver]:
+        """Yield a waiver, good for today, for each subject."""
         for rule, flag, subjects in (
             (Rule.DATA_LOSS, "--allow-data-loss", self.data_loss),
             (Rule.LIFTED_DENIAL, "--lift-denial", self.lifted_denials),
         ):
             yield from (
-                Waiver(rule=rule, subject=each, reason=flag, expires=today) for each in subjects if each.strip()
+                Waiver(rule=rule, subject=subject, reason=flag, expires=today)
+                for subject in subjects
+                if subject.strip()
             )
 
 
@@ -43,25 +46,36 @@ def judge(
 
 
 def _data_loss(operations: Iterable[Operation]) -> Iterator[Finding]:
-    for each in (operation for operation in operations if operation.loses_data):
-        fate = {Op.DELETE: "would be deleted", Op.REPLACE: "would be replaced"}.get(each.op, "may be replaced")
-        causes = [it for it in each.properties if it.replaces or not each.certain]
-        details = [f"{it.path} changes from {it.before} to {it.after}" for it in causes]
-        details += ["is protected, so the engine will refuse"] if each.protected else []
-        yield _finding(Rule.DATA_LOSS, each, f"{fate}, and its data lost", details or [fate])
+    for operation in operations:
+        if not operation.loses_data:
+            continue
+        fate = {Op.DELETE: "would be deleted", Op.REPLACE: "would be replaced"}.get(operation.op, "may be replaced")
+        causes = [change for change in operation.properties if change.replaces or not operation.certain]
+        details = [f"{change.path} changes from {change.before} to {change.after}" for change in causes]
+        details += ["is protected, so the engine will refuse"] if operation.protected else []
+        yield _finding(Rule.DATA_LOSS, operation, f"{fate}, and its data lost", details or [fate])
 
 
 def _lifted_denials(operations: Iterable[Operation]) -> Iterator[Finding]:
-    for each in (operation for operation in operations if operation.lifted_denials):
-        details = [f"has the Deny statement {name}, which the stacks do not" for name in each.lifted_denials]
-        yield _finding(Rule.LIFTED_DENIAL, each, "would lose a Deny that was added by hand", details)
+    for operation in operations:
+        if not operation.lifted_denials:
+            continue
+        details = [f"has the Deny statement {name}, which the stacks do not" for name in operation.lifted_denials]
+        yield _finding(Rule.LIFTED_DENIAL, operation, "would lose a Deny that was added by hand", details)
 
 
 def _cluster_zones(operations: Iterable[Operation], deployed: Sequence[Planned]) -> Iterator[Finding]:
-    """EKS keeps interfaces in a cluster's subnets, so AWS would refuse the deletion, and only after much else."""
-    ending = {each.urn: each for each in operations if each.op in (Op.DELETE, Op.REPLACE)}
-    subnets = {each.id: ending[each.urn] for each in deployed if each.type == "ec2.Subnet" and each.urn in ending}
-    for cluster in (each for each in deployed if each.type == "eks.Cluster" and each.urn not in ending):
+    """Find the subnets that would be deleted while a cluster still uses them.
+
+    EKS keeps interfaces in a cluster's subnets, so AWS would refuse the deletion, but only after much else had gone.
+    """
+    ending = {operation.urn: operation for operation in operations if operation.op in (Op.DELETE, Op.REPLACE)}
+    subnets = {
+        resource.id: ending[resource.urn]
+        for resource in deployed
+        if resource.type == "ec2.Subnet" and resource.urn in ending
+    }
+    for cluster in (resource for resource in deployed if resource.type == "eks.Cluster" and resource.urn not in ending):
         for subnet in filter(None, map(subnets.get, cluster["vpcConfig"]["subnetIds"])):
             detail = f"is one of the subnets of the cluster {cluster['name']}"
             yield _finding(Rule.CLUSTER_ZONE, subnet, "would go from under its cluster", [detail])

@@ -1,4 +1,4 @@
-"""What would happen to each resource, however that was found out."""
+"""What a change would do to each resource, in one form however it was found out."""
 
 import re
 from collections import Counter
@@ -12,11 +12,26 @@ from bulkhead.spec import names
 
 LATER = "(known after apply)"
 
-_HOLD_DATA = """cloudwatch.LogGroup dynamodb.Table ebs.Volume ec2.Instance ec2.SpotInstanceRequest ecr.Repository
-    efs.FileSystem eks.Cluster fsx.LustreFileSystem kms.Key organizations.Account rds.Cluster rds.Instance s3.Bucket
-    secretsmanager.Secret sqs.Queue""".split()
+_STATEFUL_TYPES = (
+    "cloudwatch.LogGroup",
+    "dynamodb.Table",
+    "ebs.Volume",
+    "ec2.Instance",
+    "ec2.SpotInstanceRequest",
+    "ecr.Repository",
+    "efs.FileSystem",
+    "eks.Cluster",
+    "fsx.LustreFileSystem",
+    "kms.Key",
+    "organizations.Account",
+    "rds.Cluster",
+    "rds.Instance",
+    "s3.Bucket",
+    "secretsmanager.Secret",
+    "sqs.Queue",
+)
 
-# The types that run work, each with the properties that AWS changes while it runs. Any other is taken to stop it.
+# These types run work. AWS can change the listed properties while they run, and any other is assumed to stop them.
 _CHANGED_WHILE_RUNNING = {
     "ec2.Instance": {
         "creditSpecification",
@@ -48,7 +63,7 @@ _CHANGED_WHILE_RUNNING = {
     },
 }
 
-_HOURLY = {
+_BILLED_HOURLY = {
     "ec2.Eip": "public address",
     "ec2.Instance": "instance",
     "ec2.NatGateway": "NAT gateway",
@@ -61,6 +76,8 @@ _HOURLY = {
 
 
 class Op(StrEnum):
+    """The things that can happen to a resource."""
+
     CREATE = "create"
     UPDATE = "update"
     REPLACE = "replace"
@@ -69,19 +86,22 @@ class Op(StrEnum):
 
 @dataclass(frozen=True)
 class Property:
+    """A change to one property. A value is None where there is none, and a secret is the text `[secret]`."""
+
     path: str
     before: object
     after: object
-    """None where there is no value. A secret is the text [secret]."""
     replaces: bool = False
+    """If this is true, the change forces the resource to be replaced."""
 
     @property
     def key(self) -> str:
-        """The first part of its path."""
+        """Return the top-level property, which is the first part of the path."""
         return re.split(r"[.\[]", self.path)[0]
 
     @property
     def scales_in(self) -> bool:
+        """Return whether the change may shrink a node group."""
         if self.path != "scalingConfig.desiredSize":
             return False
         return not (isinstance(self.before, Real) and isinstance(self.after, Real) and self.before < self.after)
@@ -89,6 +109,8 @@ class Property:
 
 @dataclass(frozen=True)
 class Operation:
+    """What would happen to one resource."""
+
     stack: str
     type: str
     name: str
@@ -97,41 +119,44 @@ class Operation:
     properties: Sequence[Property] = ()
     protected: bool = False
     retained: bool = False
-    """Pulumi would only forget it."""
+    """If this is true, deleting the resource only makes Pulumi forget it."""
     certain: bool = True
-    """False for an update that the provider may turn into a replacement."""
+    """This is false for an update that the provider may turn into a replacement."""
     lifted_denials: Sequence[str] = ()
-    """The Deny statements that were added to its policy outside Pulumi, and that this would take out."""
+    """These Deny statements were added to the resource's policy outside Pulumi, and would be removed."""
 
     @property
     def label(self) -> str:
+        """Return OWNER/TYPE/NAME, which is the subject of the findings about this operation."""
         return f"{names.stack_owner(self.stack)}/{self.type}/{self.name}"
 
     @property
     def billed_as(self) -> str | None:
-        """For a new resource that AWS bills by the hour."""
-        given = {each.path: each.after for each in self.properties}
-        if self.op is not Op.CREATE or self.type not in _HOURLY or given.get("vpcEndpointType") == "Gateway":
+        """Return what AWS would start to bill by the hour, or None if the operation creates no such thing."""
+        given = {change.path: change.after for change in self.properties}
+        if self.op is not Op.CREATE or self.type not in _BILLED_HOURLY or given.get("vpcEndpointType") == "Gateway":
             return None
         size = given.get("instanceType") or given.get("instanceClass") or given.get("instanceTypes")
-        return _HOURLY[self.type] + (f" {''.join(size)}" if isinstance(size, str | list) else "")
+        return _BILLED_HOURLY[self.type] + (f" {''.join(size)}" if isinstance(size, str | list) else "")
 
     @property
     def loses_data(self) -> bool:
+        """Return whether the operation would, or may, destroy something that holds data."""
         ends = self.op in (Op.REPLACE, Op.DELETE) or not self.certain
-        return ends and self.type in _HOLD_DATA and not self.retained
+        return ends and self.type in _STATEFUL_TYPES and not self.retained
 
     @property
     def interrupts(self) -> bool:
-        """Whether it stops a host or a cluster's nodes, and so the work on them."""
+        """Return whether the operation stops a host or a cluster's nodes, and so the work on them."""
         if self.type not in _CHANGED_WHILE_RUNNING or self.op is Op.CREATE:
             return False
         if self.op is not Op.UPDATE:
             return self.op is Op.REPLACE or not self.retained
         harmless = _CHANGED_WHILE_RUNNING[self.type]
-        return any(each.key not in harmless or each.scales_in for each in self.properties)
+        return any(change.key not in harmless or change.scales_in for change in self.properties)
 
 
 def counted(operations: Iterable[Operation]) -> Changes:
-    counts = Counter(each.op for each in operations)
+    """Return how many operations there are of each kind."""
+    counts = Counter(operation.op for operation in operations)
     return Changes(*(counts[op] for op in Op))

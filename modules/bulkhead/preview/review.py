@@ -1,4 +1,4 @@
-"""A change as its reviewer needs it: what it does, who gains or loses access, and whether it may go in."""
+"""Review a change: what it does, who gains or loses access, and whether it may go in."""
 
 import json
 import re
@@ -23,11 +23,16 @@ _DIGEST = re.compile(r"(?<=\[secret )[0-9a-f]{16}(?=])")
 
 @dataclass(frozen=True)
 class Revision:
+    """One version of a lab, with the resources that its program declares."""
+
     lab: Lab
     resources: Sequence[Planned]
 
     def masked(self, numbers: dict[str, int]) -> "Revision":
-        """With a number for each secret's digest, which findings would quote and a guess could be tested against."""
+        """Return the revision with each secret's digest replaced by a number, which `numbers` keeps consistent.
+
+        Findings would otherwise quote the digest, and a guess at the secret could be tested against it.
+        """
 
         def mask(resource: Planned) -> Planned:
             text = json.dumps([resource.id, resource.values])
@@ -40,26 +45,30 @@ class Revision:
         return Revision(self.lab, list(map(mask, self.resources)))
 
     def verified(self, today: date, manifests: Iterable[Finding] | None = None) -> Report:
+        """Return the isolation report on this revision's plan."""
         estate = parse(planned.responses(self.resources))
         return verify(estate, Ownership.of_lab(self.lab, estate), today, manifests)
 
 
 @dataclass(frozen=True)
 class Review:
+    """Everything that a reviewer needs to know about a change."""
+
     lab: str
     base: str
-    """What the change is measured from, in words."""
+    """This says in words what the change is measured from."""
     operations: Sequence[Operation]
     gained: Sequence[Grant]
     lost: Sequence[Grant]
     verdict: Verdict
-    """On the isolation of the result."""
+    """This is the verdict on the isolation of the result."""
     findings: Sequence[Finding]
     waived: Sequence[tuple[Finding, Waiver]]
     notes: Sequence[str]
 
     @property
     def passes(self) -> bool:
+        """Return whether the change may go in, which it may if no finding stands."""
         return not self.findings
 
 
@@ -73,16 +82,21 @@ def review(
     allowed: harm.Allowed = harm.NOTHING,
     manifests: Iterable[Finding] | None = None,
 ) -> Review:
-    """`manifests` is what was found in the lab's Argo CD manifests, if they were read."""
+    """Review the change from `before`, which is None for a new lab, to `after`.
+
+    `manifests` has the findings from the lab's Argo CD manifests, or is None if those were not read.
+    """
     numbers: dict[str, int] = {}
     after, before = after.masked(numbers), before.masked(numbers) if before else None
     report, remarks = after.verified(today, manifests), []
     try:
         earlier = before.verified(today).access if before else ()
-    except InputError as error:  # a base that cannot be read must not stand in the way of the change that fixes it
+    except InputError as error:  # A base that cannot be read must not block the change that fixes it.
         earlier, remarks = (), [f"All access shows as gained, as the base could not be read: {error}"]
     harms, accepted = harm.judge(operations, before.resources if before else (), after.lab, allowed, today)
-    flaws = standards.check([it for it in after.resources if not it.existing], after.lab.required_tags)
+    flaws = standards.check(
+        [resource for resource in after.resources if not resource.existing], after.lab.required_tags
+    )
     findings, waived = waive(flaws, after.lab.waivers, today)
     notes = [*remarks, *_notes(before, after, operations), *report.notes]
     return Review(
@@ -99,19 +113,19 @@ def review(
 
 
 def without(grants: Sequence[Grant], others: Sequence[Grant]) -> list[Grant]:
-    """Approving what was there already gives nobody anything."""
-    known = {replace(each, approved=True) for each in others}
-    return [each for each in grants if replace(each, approved=True) not in known]
+    """Return the grants that are not among the others. Approving access that was already there is no gain."""
+    known = {replace(grant, approved=True) for grant in others}
+    return [grant for grant in grants if replace(grant, approved=True) not in known]
 
 
 def _notes(before: Revision | None, after: Revision, operations: Sequence[Operation]) -> list[str]:
     notes = []
-    if before and (gone := [each.name for each in before.lab.tenants if not after.lab.tenant(each.name)]):
+    if before and (gone := [tenant.name for tenant in before.lab.tenants if not after.lab.tenant(tenant.name)]):
         notes.append(f"`up` will refuse until `bulkhead tenant remove` has been run for {', '.join(gone)}.")
     if exposed := confinement.gaps():
         notes.append(f"This kernel cannot keep {' or '.join(exposed)} from the previewed code.")
-    if unsure := sorted({each.type for each in operations if not each.certain}):
+    if unsure := sorted({operation.type for operation in operations if not operation.certain}):
         notes.append(f"An update of {', '.join(unsure)} may be a replacement. Only --engine can tell.")
-    if added := [each for each in after.lab.waivers if not before or each not in before.lab.waivers]:
-        notes.append(f"This change adds or alters waivers of {', '.join(sorted({each.rule for each in added}))}.")
+    if added := [waiver for waiver in after.lab.waivers if not before or waiver not in before.lab.waivers]:
+        notes.append(f"This change adds or alters waivers of {', '.join(sorted({waiver.rule for waiver in added}))}.")
     return notes

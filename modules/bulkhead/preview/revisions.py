@@ -1,4 +1,4 @@
-"""A lab and its program as another commit has them. The working tree and the index stay as they are."""
+"""Get a lab file and its program as another git commit has them, leaving the working tree and the index untouched."""
 
 import os
 import posixpath
@@ -40,22 +40,27 @@ class _Commit:
 
     @contextmanager
     def _own_index(self) -> Iterator[str]:
+        """Yield the path of a temporary index that holds this commit, so that the user's index is not touched."""
         with tempfile.TemporaryDirectory(prefix="bulkhead-index-") as folder:
             index = str(Path(folder, "index"))
             self._read("-c core.splitIndex=false read-tree --no-sparse-checkout", self._id, GIT_INDEX_FILE=index)
             yield index
 
     def differs(self, names: Sequence[str]) -> bool:
-        """Say whether the working tree has other content at or below these paths."""
+        """Return whether the working tree differs from this commit at or below these paths."""
         with self._own_index() as index:
             changed = self._read("-c core.splitIndex=false diff --name-only --", *names, GIT_INDEX_FILE=index)
             return bool(changed or self._read("ls-files --others --exclude-standard --", *names, GIT_INDEX_FILE=index))
 
     def text(self, name: str) -> str:
+        """Return the text of one of the commit's files, or nothing if it has no such file."""
         return self._read("cat-file blob", f"{self._id}:{name}") if name in self.files else ""
 
     def check_out(self, names: Iterable[str], *, may_link_out: bool = False) -> None:
-        """Use an index of its own. `git archive` would leave out whatever is marked export-ignore."""
+        """Write the commit's files at or below these paths into `folder`, refusing a link that leads out of it.
+
+        `git archive` would be simpler, but it leaves out whatever is marked export-ignore.
+        """
         wanted = set(names)
         folders_wanted = tuple(f"{name}/" for name in wanted - self.files)
         if not (present := sorted(name for name in self.files if name in wanted or name.startswith(folders_wanted))):
@@ -72,7 +77,10 @@ class _Commit:
 
 
 def at(ref: str, lab_path: Path, program: Program, scratch: Path) -> tuple[LabFile | None, Program]:
-    """Return the lab and the program at `ref`, wherever they lay there. There is no lab if it is a new one."""
+    """Return the lab file and the program at `ref`, wherever they were in that commit.
+
+    A new lab has no lab file there.
+    """
     lab_path, scratch = lab_path.resolve(), scratch.resolve()
     top = _git(lab_path.parent, "rev-parse --show-toplevel", f"{lab_path} is in no git repository; use --base-lab")
     base = _Commit(Path(top.rstrip("\n")), ref, scratch / "checkout")
@@ -95,17 +103,20 @@ def at(ref: str, lab_path: Path, program: Program, scratch: Path) -> tuple[LabFi
 
 
 def _former_name(base: _Commit, name: str) -> str | None:
-    """Find the lab file under another path. A lab's name says which stacks it deploys, so that counts first."""
+    """Return the path that the lab file had in the base, or None if it is new.
+
+    A lab's name decides which stacks it deploys, so a file with the same name and target is preferred.
+    """
     suffixes = (*_LAB_SUFFIXES, PurePosixPath(name).suffix)
-    deleted = {each for each in base.files if not (base.root / each).exists()}
-    candidates = [each for each in base.files if PurePosixPath(each).suffix in suffixes or each in deleted]
+    deleted = {file for file in base.files if not (base.root / file).exists()}
+    candidates = [file for file in base.files if PurePosixPath(file).suffix in suffixes or file in deleted]
     base.check_out(candidates, may_link_out=True)
-    labs = {each: identity for each in sorted(candidates) if (identity := _identity(base.folder / each))}
-    wanted = _identity(base.root / name)
-    same = [each for each, identity in labs.items() if identity == wanted]
+    labs = {file: identity for file in sorted(candidates) if (identity := _lab_identity(base.folder / file))}
+    wanted = _lab_identity(base.root / name)
+    same = [file for file, identity in labs.items() if identity == wanted]
     # Such a file was moved, or has since become another lab's.
-    gone = [each for each, identity in labs.items() if _identity(base.root / each) != identity]
-    if found := [each for each in same if each in gone] or same or gone:
+    gone = [file for file, identity in labs.items() if _lab_identity(base.root / file) != identity]
+    if found := [file for file in same if file in gone] or same or gone:
         if found[1:]:
             raise BulkheadError(
                 f"{base.ref} has no {name}, which could have been any of {', '.join(found)}; "
@@ -120,7 +131,7 @@ def _former_name(base: _Commit, name: str) -> str | None:
     return None
 
 
-def _identity(path: Path) -> tuple[str, str] | None:
+def _lab_identity(path: Path) -> tuple[str, str] | None:
     """Return the name and the target, if the file looks like a lab file. It need not be a valid one."""
     try:
         text = document.read_text(path) if path.is_file() and not path.is_symlink() else ""
@@ -146,7 +157,7 @@ def _project(base: _Commit, lab_name: str, program: Program | None) -> Path | No
 
 
 def _install_former_bulkhead(base: _Commit, earlier_lab: str, lab: str, target: Path) -> bool:
-    """If the change pins another Bulkhead, install the base's into `target`, and say so."""
+    """If the change pins another version of Bulkhead, install the base's into `target`, and return True."""
 
     def in_working_tree(name: str) -> str:
         path = base.root / name
@@ -199,6 +210,7 @@ def _path(folder: str, relative: str) -> str:
 
 
 def _git(folder: Path, command: str, problem: str, *arguments: str, **variables: str) -> str:
+    """Run git and return its output. If it fails, raise InputError with `problem` as the message."""
     try:
         done = processes.run(
             ["git", "--literal-pathspecs", "-C", folder, *command.split(), *arguments],

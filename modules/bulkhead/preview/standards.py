@@ -1,4 +1,4 @@
-"""What every planned resource must have, whatever it does for isolation."""
+"""The standards that every planned resource must meet: encryption, public access blocks and tags."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -10,53 +10,59 @@ from bulkhead.spec import names
 from bulkhead.spec.verification import Rule
 
 _OWN_TAGS = ("bulkhead:lab", "bulkhead:owner")
-_BLOCKS = ("blockPublicAcls", "blockPublicPolicy", "ignorePublicAcls", "restrictPublicBuckets")
+_PUBLIC_ACCESS_BLOCKS = ("blockPublicAcls", "blockPublicPolicy", "ignorePublicAcls", "restrictPublicBuckets")
 _IS_ENCRYPTED: dict[str, Callable[[Planned], object]] = {
-    "cloudtrail.Trail": lambda it: it["kmsKeyId"],
-    "cloudwatch.LogGroup": lambda it: it["kmsKeyId"],
-    "dynamodb.Table": lambda it: (it["serverSideEncryption"] or {}).get("enabled"),
-    "ebs.Volume": lambda it: it["encrypted"],
-    "ec2.Instance": lambda it: all(
-        disk.get("encrypted") for disk in (it["rootBlockDevice"] or {}, *(it["ebsBlockDevices"] or ()))
+    "cloudtrail.Trail": lambda resource: resource["kmsKeyId"],
+    "cloudwatch.LogGroup": lambda resource: resource["kmsKeyId"],
+    "dynamodb.Table": lambda resource: (resource["serverSideEncryption"] or {}).get("enabled"),
+    "ebs.Volume": lambda resource: resource["encrypted"],
+    "ec2.Instance": lambda resource: all(
+        disk.get("encrypted") for disk in (resource["rootBlockDevice"] or {}, *(resource["ebsBlockDevices"] or ()))
     ),
-    "ec2.LaunchTemplate": lambda it: (
-        {disk["ebs"].get("encrypted") for disk in it["blockDeviceMappings"] or () if "ebs" in disk} == {"true"}
+    "ec2.LaunchTemplate": lambda resource: (
+        {disk["ebs"].get("encrypted") for disk in resource["blockDeviceMappings"] or () if "ebs" in disk} == {"true"}
     ),
-    "ecr.Repository": lambda it: any(
-        each.get("encryptionType") == "KMS" for each in it["encryptionConfigurations"] or ()
+    "ecr.Repository": lambda resource: any(
+        setting.get("encryptionType") == "KMS" for setting in resource["encryptionConfigurations"] or ()
     ),
-    "efs.FileSystem": lambda it: it["encrypted"],
-    "eks.Cluster": lambda it: it["encryptionConfig"],
-    "rds.Cluster": lambda it: it["storageEncrypted"],
-    "rds.Instance": lambda it: it["storageEncrypted"],
-    "secretsmanager.Secret": lambda it: it["kmsKeyId"],
+    "efs.FileSystem": lambda resource: resource["encrypted"],
+    "eks.Cluster": lambda resource: resource["encryptionConfig"],
+    "rds.Cluster": lambda resource: resource["storageEncrypted"],
+    "rds.Instance": lambda resource: resource["storageEncrypted"],
+    "secretsmanager.Secret": lambda resource: resource["kmsKeyId"],
 }
 
 
 def check(resources: Sequence[Planned], required_tags: Iterable[str]) -> Iterator[Finding]:
-    blocked = {
-        it["bucket"] for it in resources if it.type == "s3.BucketPublicAccessBlock" and all(it[key] for key in _BLOCKS)
+    """Yield a finding for each store that is not encrypted, each bucket that could be public, and each missing tag."""
+    blocked_buckets = {
+        resource["bucket"]
+        for resource in resources
+        if resource.type == "s3.BucketPublicAccessBlock" and all(resource[key] for key in _PUBLIC_ACCESS_BLOCKS)
     }
-    keyed = {
-        it["bucket"]
-        for it in resources
-        if it.type == "s3.BucketServerSideEncryptionConfiguration"
+    encrypted_buckets = {
+        resource["bucket"]
+        for resource in resources
+        if resource.type == "s3.BucketServerSideEncryptionConfiguration"
         and any(
-            "kms" in rule.get("applyServerSideEncryptionByDefault", {}).get("sseAlgorithm", "") for rule in it["rules"]
+            "kms" in rule.get("applyServerSideEncryptionByDefault", {}).get("sseAlgorithm", "")
+            for rule in resource["rules"]
         )
     }
     untagged: dict[tuple[str, str], list[Planned]] = {}
-    for it in resources:
-        is_bucket = it.type == "s3.Bucket"
-        if (is_bucket and it["bucket"] not in keyed) or (it.type in _IS_ENCRYPTED and not _IS_ENCRYPTED[it.type](it)):
-            yield _finding(Rule.UNENCRYPTED, it, "is not encrypted with a KMS key")
-        if is_bucket and it["bucket"] not in blocked:
-            yield _finding(Rule.PUBLIC_BUCKET, it, "has no public access block with all four settings")
-        for tag in (*_OWN_TAGS, *required_tags) if behaviour().get(it.type, {}).get("tagged") else ():
-            if not any(each["Key"] == tag and each["Value"] for each in it.tags):
-                untagged.setdefault((names.stack_owner(it.stack), tag), []).append(it)
+    for resource in resources:
+        is_bucket = resource.type == "s3.Bucket"
+        if (is_bucket and resource["bucket"] not in encrypted_buckets) or (
+            resource.type in _IS_ENCRYPTED and not _IS_ENCRYPTED[resource.type](resource)
+        ):
+            yield _finding(Rule.UNENCRYPTED, resource, "is not encrypted with a KMS key")
+        if is_bucket and resource["bucket"] not in blocked_buckets:
+            yield _finding(Rule.PUBLIC_BUCKET, resource, "has no public access block with all four settings")
+        for tag in (*_OWN_TAGS, *required_tags) if behaviour().get(resource.type, {}).get("tagged") else ():
+            if not any(tag_entry["Key"] == tag and tag_entry["Value"] for tag_entry in resource.tags):
+                untagged.setdefault((names.stack_owner(resource.stack), tag), []).append(resource)
     for (owner, tag), lacking in untagged.items():
-        steps = [Step("resource", _label(each), f"has no tag {tag}") for each in lacking[:5]]
+        steps = [Step("resource", _label(example), f"has no tag {tag}") for example in lacking[:5]]
         yield Finding(
             Rule.MISSING_TAG,
             f"{owner} {tag}",

@@ -10,31 +10,38 @@ from bulkhead.spec.addresses import ANYWHERE, PRIVATE_RANGES, Tier
 from bulkhead.spec.model import Flow, Lab, Protocol, Tenant
 from bulkhead.spec.values import Ports
 
-EPHEMERAL = Ports(1024, 65535)  # NAT gateways and load balancers use all of these
+EPHEMERAL = Ports(1024, 65535)  # NAT gateways and load balancers use all of these ports.
 HTTPS = Ports(443, 443)
 TCP: Protocol = "tcp"
 UDP: Protocol = "udp"
 
-# The first match wins: the VPC itself, its peers' flows, no other private address, and then the internet.
+# The first rule that matches wins. So the numbers allow the VPC itself, then its peers' flows, then deny every other
+# private address, and only then allow the internet.
 _OWN, _PEER_REPLIES, _PEER_FLOWS, _DENY, _INTERNET = 100, 200, 1000, 30000, 31000
 
 
 @dataclass(frozen=True)
 class Rule:
+    """One numbered rule of a network ACL."""
+
     number: int
     action: Literal["allow", "deny"]
     network: IPv4Network
     protocol: Literal["all", "tcp", "udp", "icmp"] = "all"
-    ports: Ports | None = None  # for ICMP, the type and the code
+    ports: Ports | None = None
+    """For ICMP, these two numbers are the type and the code."""
 
 
 @dataclass(frozen=True)
 class Acl:
+    """The rules that one network ACL should have."""
+
     ingress: tuple[Rule, ...]
     egress: tuple[Rule, ...]
 
 
 def for_tenant(lab: Lab, tenant: Tenant) -> dict[Tier, Acl]:
+    """Return the ACLs of a tenant's private and public subnets."""
     inbound, outbound = flows.approved(lab, "platform", tenant), flows.approved(lab, "tenant", tenant)
     return {
         Tier.PRIVATE: _acl(tenant.cidr, lab.platform.cidr, inbound, outbound),
@@ -43,9 +50,11 @@ def for_tenant(lab: Lab, tenant: Tenant) -> dict[Tier, Acl]:
 
 
 def for_platform(lab: Lab) -> dict[Tier, Acl]:
-    """One rule a flow serves every tenant; the private subnets have no way in from the internet to widen.
+    """Return the ACLs of the platform's private and public subnets.
 
-    The public subnets hold the NAT, and take nothing from a peer.
+    Each flow has one rule, for any address, so that the ACL does not grow with the tenants. That opens nothing more,
+    because the private subnets have no way in from the internet. The public subnets hold the NAT gateways, and accept
+    nothing from a peer.
     """
     inbound, outbound = flows.approved(lab, "tenant"), flows.approved(lab, "platform")
     return {
@@ -62,24 +71,24 @@ def _acl(
     *,
     serves_https: bool = False,
 ) -> Acl:
-    itself = Rule(_OWN, "allow", own)
-    others = [Rule(_DENY + index, "deny", network) for index, network in enumerate(PRIVATE_RANGES)]
+    allow_own = Rule(_OWN, "allow", own)
+    deny_private = [Rule(_DENY + index, "deny", network) for index, network in enumerate(PRIVATE_RANGES)]
     from_internet = [
         Rule(_INTERNET, "allow", ANYWHERE, "tcp", EPHEMERAL),
         Rule(_INTERNET + 1, "allow", ANYWHERE, "udp", EPHEMERAL),
-        Rule(_INTERNET + 2, "allow", ANYWHERE, "icmp", Ports(3, 4)),  # path MTU discovery
+        Rule(_INTERNET + 2, "allow", ANYWHERE, "icmp", Ports(3, 4)),  # Path MTU discovery needs this.
     ]
     if serves_https:
         from_internet.append(Rule(_INTERNET + 3, "allow", ANYWHERE, "tcp", HTTPS))
     to_internet = Rule(_INTERNET, "allow", ANYWHERE)
     return Acl(
-        ingress=(itself, *_peer_rules(peer, inbound, outbound), *others, *from_internet),
-        egress=(itself, *_peer_rules(peer, outbound, inbound), *others, to_internet),
+        ingress=(allow_own, *_peer_rules(peer, inbound, outbound), *deny_private, *from_internet),
+        egress=(allow_own, *_peer_rules(peer, outbound, inbound), *deny_private, to_internet),
     )
 
 
 def _peer_rules(peer: IPv4Network, requests: Sequence[Flow], answered: Sequence[Flow]) -> list[Rule]:
-    """Rules for one direction: `requests` travel that way, and so do the replies to `answered`."""
+    """Return the rules for one direction, in which `requests` travel, and so do the replies to `answered`."""
     replies = {flow.protocol for flow in answered}
     rules = {
         number: Rule(number, "allow", peer, protocol, EPHEMERAL)

@@ -14,12 +14,17 @@ VPC_PREFIXES = range(16, 22)
 
 
 class Tier(StrEnum):
+    """Whether a subnet routes straight to an internet gateway, or only through a NAT gateway."""
+
     PRIVATE = "private"
     PUBLIC = "public"
 
 
 def subnet(vpc: IPv4Network, tier: Tier, zone: str) -> IPv4Network:
-    """Eight private slots fill the lower half, eight public ones the next eighth; the rest stays free."""
+    """Return the range of a VPC's subnet in one tier and zone.
+
+    Eight private slots fill the lower half of the VPC, and eight public ones the next eighth. The rest stays free.
+    """
     slot = zone_number(zone) - 1
     if tier is Tier.PRIVATE:
         return list(vpc.subnets(prefixlen_diff=4))[slot]
@@ -27,12 +32,12 @@ def subnet(vpc: IPv4Network, tier: Tier, zone: str) -> IPv4Network:
 
 
 def usable_addresses(network: IPv4Network) -> int:
-    return network.num_addresses - 5  # AWS keeps the first four and the last
+    return network.num_addresses - 5  # AWS keeps the first four addresses and the last.
 
 
 def next_free_range(taken: Iterable[IPv4Network]) -> IPv4Network | None:
-    """The first free /16 of 10.10, 10.20 and so on, and then of the gaps between them."""
+    """Return the first free /16 of 10.10, 10.20 and so on, then of the gaps between them, or None."""
     used = list(taken)
     octets = sorted(range(1, 256), key=lambda octet: (octet % 10 != 0, octet))
     candidates = (IPv4Network(f"10.{octet}.0.0/16") for octet in octets)
-    return next((each for each in candidates if not any(map(each.overlaps, used))), None)
+    return next((candidate for candidate in candidates if not any(map(candidate.overlaps, used))), None)

@@ -1,11 +1,11 @@
-"""Rules that span several values of a lab file."""
+"""The checks that compare several values of a lab file, such as whether two tenants' ranges overlap."""
 
 from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Network
 
 from bulkhead.spec import addresses, flows, regions
 from bulkhead.spec.model import Lab
-from bulkhead.spec.problems import Finding, KeyPath
+from bulkhead.spec.problems import KeyPath, KeyProblem
 from bulkhead.spec.values import suggestion
 
 _DOCKER_BRIDGE = IPv4Network("172.17.0.0/16")
@@ -13,32 +13,37 @@ _DOCKER_BRIDGE = IPv4Network("172.17.0.0/16")
 _RESERVED_DOMAINS = ("example.com", "example.net", "example.org", "example", "invalid", "localhost", "test")
 
 
-def check(lab: Lab) -> Iterator[Finding]:
-    of_tenants = (_certificates, _schedulers, _namespaces, _reservations)
-    for rule in (_duplicates, _ranges, _zones, _flows, _accounts, _existing, _artifacts, _github, *of_tenants):
-        yield from rule(lab)
+def check(lab: Lab) -> Iterator[KeyProblem]:
+    """Yield every problem between the values of a lab, each of which is valid alone."""
+    lab_checks = (_duplicates, _ranges, _zones, _flows, _accounts, _existing_accounts, _artifacts, _github)
+    for find_problems in (*lab_checks, _certificates, _schedulers, _namespaces, _reservations):
+        yield from find_problems(lab)
 
 
-def placeholders(lab: Lab) -> Iterator[Finding]:
-    """Find what must be filled in before an account is made. A lab that is deployed with it can still be read."""
+def placeholders(lab: Lab) -> Iterator[KeyProblem]:
+    """Yield the example values that must be replaced before an account is created.
+
+    These are not part of `check`, because a lab that has already been deployed with one must still load.
+    """
     domain = lab.organization.email.rpartition("@")[2].lower()
     if lab.target == "aws" and any(f".{domain}".endswith(f".{reserved}") for reserved in _RESERVED_DOMAINS):
-        yield Finding(
+        yield KeyProblem(
             ("organization", "email"),
             f"no mail reaches {domain}, and an account's root user is recovered only by mail; "
             "set organization.email to an address that you can read",
         )
 
 
-def _repeats(path: KeyPath, kind: str, items: Sequence[str], *key: str) -> Iterator[Finding]:
+def _repeats(path: KeyPath, kind: str, items: Sequence[str], *key: str) -> Iterator[KeyProblem]:
+    """Yield a problem for each item of the list at `path` that repeats an earlier one. `key` is the field compared."""
     seen = set()
     for index, item in enumerate(items):
         if item in seen:
-            yield Finding((*path, index, *key), f"duplicate {kind} {item!r}; rename or remove one")
+            yield KeyProblem((*path, index, *key), f"duplicate {kind} {item!r}; rename or remove one")
         seen.add(item)
 
 
-def _duplicates(lab: Lab) -> Iterator[Finding]:
+def _duplicates(lab: Lab) -> Iterator[KeyProblem]:
     tenant_names = [tenant.name for tenant in lab.tenants]
     yield from _repeats(("tenants",), "tenant", tenant_names, "name")
     if len(set(tenant_names)) == len(tenant_names):
@@ -49,60 +54,62 @@ def _duplicates(lab: Lab) -> Iterator[Finding]:
     lab_tags = {key.lower(): key for key in lab.tags}
     for index, tenant in enumerate(lab.tenants):
         yield from _repeats(("tenants", index, "secrets"), "secret", tenant.secrets)
-        for place, secret in enumerate(tenant.gpu_hosts.secrets):
+        for position, secret in enumerate(tenant.gpu_hosts.secrets):
             if secret not in tenant.secrets:
                 message = f"{tenant.name} has no secret {secret!r}; add it to the tenant's own `secrets`"
-                yield Finding(("tenants", index, "gpu_hosts", "secrets", place), message)
+                yield KeyProblem(("tenants", index, "gpu_hosts", "secrets", position), message)
         for key in tenant.tags:
-            if (twin := lab_tags.get(key.lower(), key)) != key:
-                message = f"IAM takes the tag {key!r} for the lab's {twin!r}; spell them alike"
-                yield Finding(("tenants", index, "tags", key), message)
+            if (lab_key := lab_tags.get(key.lower(), key)) != key:
+                message = f"IAM takes the tag {key!r} for the lab's {lab_key!r}; spell them alike"
+                yield KeyProblem(("tenants", index, "tags", key), message)
 
 
-def _artifacts(lab: Lab) -> Iterator[Finding]:
+def _artifacts(lab: Lab) -> Iterator[KeyProblem]:
     if lab.artifacts.replica_region == lab.region:
-        yield Finding(("artifacts", "replica_region"), f"{lab.region} is the lab's own region; name another")
+        yield KeyProblem(("artifacts", "replica_region"), f"{lab.region} is the lab's own region; name another")
     for name, variants in lab.artifacts.required_variants.items():
         yield from _repeats(path := ("artifacts", "required_variants", name), "variant", variants)
         if name not in (known := lab.platform.repositories):
             fix = suggestion(name, known, "add it to platform.repositories")
-            yield Finding(path, f"the platform has no repository {name!r}; {fix}")
+            yield KeyProblem(path, f"the platform has no repository {name!r}; {fix}")
 
 
-def _github(lab: Lab) -> Iterator[Finding]:
+def _github(lab: Lab) -> Iterator[KeyProblem]:
     if lab.github and "@" not in (repository := lab.github.repository):
         message = (
             "GitHub adds IDs to the name of a repository that was created, renamed or moved after 15 July 2026, and "
             "no job of such a repository could assume the roles; write what "
             f"`gh api repos/{repository}/actions/oidc/customization/sub --jq .sub_claim_prefix` prints, without `repo:`"
         )
-        yield Finding(("github", "repository"), message, warning=True)
+        yield KeyProblem(("github", "repository"), message, warning=True)
 
 
-def _schedulers(lab: Lab) -> Iterator[Finding]:
+def _schedulers(lab: Lab) -> Iterator[KeyProblem]:
     for index, tenant in enumerate(lab.tenants):
         pool, path = tenant.gpu_hosts, ("tenants", index, "gpu_hosts")
         if pool.scheduler and pool.scheduler == pool.standby_scheduler:
-            yield Finding((*path, "standby_scheduler"), f"{pool.scheduler} owns these hosts already; remove this")
+            yield KeyProblem((*path, "standby_scheduler"), f"{pool.scheduler} owns these hosts already; remove this")
         elif "kubernetes" in pool.schedulers and not tenant.cluster:
             key = "scheduler" if pool.scheduler == "kubernetes" else "standby_scheduler"
-            yield Finding((*path, key), f"{tenant.name} has no cluster for its hosts to join; remove `cluster: false`")
+            yield KeyProblem(
+                (*path, key), f"{tenant.name} has no cluster for its hosts to join; remove `cluster: false`"
+            )
 
 
-def _namespaces(lab: Lab) -> Iterator[Finding]:
+def _namespaces(lab: Lab) -> Iterator[KeyProblem]:
     for index, tenant in enumerate(lab.tenants):
         path = ("tenants", index, "cluster", "namespaces")
-        given = [each.name for each in (tenant.cluster and tenant.cluster.namespaces) or ()]
+        given = [namespace.name for namespace in (tenant.cluster and tenant.cluster.namespaces) or ()]
         yield from _repeats(path, "namespace", given, "name")
-        for place, name in enumerate(given):
+        for position, name in enumerate(given):
             if not f"{name}-".startswith(f"{tenant.name}-"):
                 message = f"the deploy role has only {tenant.name} and {tenant.name}-*; write {tenant.name}-{name}"
-                yield Finding((*path, place, "name"), message)
-        for name in (each.name for each in tenant.namespaces if each.name.startswith("kube-")):
-            yield Finding(("tenants", index, "name"), f"Kubernetes keeps the namespace {name} for itself; rename it")
+                yield KeyProblem((*path, position, "name"), message)
+        for name in (namespace.name for namespace in tenant.namespaces if namespace.name.startswith("kube-")):
+            yield KeyProblem(("tenants", index, "name"), f"Kubernetes keeps the namespace {name} for itself; rename it")
 
 
-def _ranges(lab: Lab) -> Iterator[Finding]:
+def _ranges(lab: Lab) -> Iterator[KeyProblem]:
     owners: list[tuple[KeyPath, str, IPv4Network]] = [
         (("service_cidr",), "service_cidr", lab.service_cidr),
         (("platform", "cidr"), "the platform", lab.platform.cidr),
@@ -113,29 +120,30 @@ def _ranges(lab: Lab) -> Iterator[Finding]:
     for position, (path, owner, network) in enumerate(owners):
         for _, other, taken in owners[:position]:
             if network.overlaps(taken):
-                yield Finding(path, f"{owner}'s {network} overlaps {other}'s {taken}; {fix}")
+                yield KeyProblem(path, f"{owner}'s {network} overlaps {other}'s {taken}; {fix}")
                 break
         if network.overlaps(_DOCKER_BRIDGE):
             message = f"{owner}'s {network} overlaps Docker's default bridge, {_DOCKER_BRIDGE}; {fix}"
-            yield Finding(path, message, warning=True)
+            yield KeyProblem(path, message, warning=True)
 
 
-def _zones(lab: Lab) -> Iterator[Finding]:
+def _zones(lab: Lab) -> Iterator[KeyProblem]:
     usable = regions.ZONES[lab.region]
     for index, zone in enumerate(lab.zones):
         if zone not in usable:
             message = f"{zone!r} is not the ID of a zone with EKS in {lab.region}; use {', '.join(usable)}"
-            yield Finding(("zones", index), message)
+            yield KeyProblem(("zones", index), message)
     if len(lab.zones) == 1:
-        yield Finding(("zones",), f"EKS, RDS and ALBs need two zones; choose from {', '.join(usable)}")
+        yield KeyProblem(("zones",), f"EKS, RDS and ALBs need two zones; choose from {', '.join(usable)}")
     for path, zones in _chosen_zones(lab):
         for zone in zones:
             if zone not in lab.zone_ids:
                 message = f"the lab has no zone {zone!r}; use {', '.join(lab.zone_ids)}, or add it to `zones`"
-                yield Finding((*path, "zones"), message)
+                yield KeyProblem((*path, "zones"), message)
 
 
 def _chosen_zones(lab: Lab) -> Iterator[tuple[KeyPath, Sequence[str]]]:
+    """Yield each section that chooses some of the lab's zones, with those that it chooses."""
     yield ("platform", "cluster", "system_pool"), lab.platform.cluster.system_pool.zones
     for index, tenant in enumerate(lab.tenants):
         yield ("tenants", index, "gpu_hosts"), tenant.gpu_hosts.zones
@@ -145,84 +153,86 @@ def _chosen_zones(lab: Lab) -> Iterator[tuple[KeyPath, Sequence[str]]]:
             yield ("tenants", index, "cluster", "gpu_pool"), tenant.cluster.gpu_pool.zones
 
 
-def _reservations(lab: Lab) -> Iterator[Finding]:
+def _reservations(lab: Lab) -> Iterator[KeyProblem]:
     for index, tenant in enumerate(lab.tenants):
         hosts, path = tenant.gpu_hosts, ("tenants", index, "gpu_hosts")
         key = "capacity_block" if hosts.capacity_block else "capacity_reservation"
         if hosts.capacity_block and hosts.capacity_reservation:
-            yield Finding((*path, key), "hosts run in a capacity reservation or in a Capacity Block; remove one")
+            yield KeyProblem((*path, key), "hosts run in a capacity reservation or in a Capacity Block; remove one")
         elif hosts.reservation_id and len(set(hosts.zones)) != 1:
             message = f"{hosts.reservation_id} is in one zone; name it in gpu_hosts.zones, like [{lab.zone_ids[0]}]"
-            yield Finding((*path, key), message)
+            yield KeyProblem((*path, key), message)
 
 
-def _flows(lab: Lab) -> Iterator[Finding]:
+def _flows(lab: Lab) -> Iterator[KeyProblem]:
     for index, flow in enumerate(lab.flows):
         allowed = flows.DESTINATIONS[flow.source]
         if flow.to not in allowed:
             message = f"a flow from the {flow.source} cannot go to {flow.to}; use {', '.join(allowed)}"
-            yield Finding(("flows", index, "to"), message)
+            yield KeyProblem(("flows", index, "to"), message)
             continue
         for position, name in enumerate(flow.tenants or ()):
             path: KeyPath = ("flows", index, "tenants", position)
             tenant = lab.tenant(name)
             if tenant is None:
-                fix = suggestion(name, (each.name for each in lab.tenants), "add it, or take it off the list")
-                yield Finding(path, f"the lab has no tenant {name!r}; {fix}")
+                fix = suggestion(name, (known.name for known in lab.tenants), "add it, or take it off the list")
+                yield KeyProblem(path, f"the lab has no tenant {name!r}; {fix}")
             elif flow.source == "platform" and not flows.has(tenant, flow.to):
-                yield Finding(path, f"{name} has its {flow.to} switched off; take it off the list")
+                yield KeyProblem(path, f"{name} has its {flow.to} switched off; take it off the list")
 
 
-def _accounts(lab: Lab) -> Iterator[Finding]:
+def _accounts(lab: Lab) -> Iterator[KeyProblem]:
     longest = max(map(lab.email, lab.member_accounts), key=len)
     if len(longest) > 64:
         message = f"{longest} is over AWS's 64 characters; shorten organization.email or the names"
-        yield Finding(("organization", "email"), message)
+        yield KeyProblem(("organization", "email"), message)
     if lab.target == "aws" and "email" not in lab.organization.model_fields_set:
         message = "on AWS each account needs a root address that you can read; set organization.email"
-        yield Finding(("target",), f"{message}, like aws+{{account}}@YOUR-DOMAIN")
+        yield KeyProblem(("target",), f"{message}, like aws+{{account}}@YOUR-DOMAIN")
     if lab.target == "aws" and lab.organization.management_account is None:
-        yield Finding(
+        yield KeyProblem(
             ("target",), "on AWS the lab names the account that deploys it; set organization.management_account"
         )
     if lab.target == "aws" and lab.platform.domain is None:
-        yield Finding(("target",), "on AWS the public zone needs a domain that you own; set platform.domain")
+        yield KeyProblem(("target",), "on AWS the public zone needs a domain that you own; set platform.domain")
 
 
-def _existing(lab: Lab) -> Iterator[Finding]:
+def _existing_accounts(lab: Lab) -> Iterator[KeyProblem]:
     organization = lab.organization
     if organization.id and lab.target == "sandbox":
-        yield Finding(
+        yield KeyProblem(
             ("organization", "id"), "a sandbox starts with no organisation; leave this out, or set `target: aws`"
         )
     if not organization.id and (lab.existing_accounts or organization.tenants_unit):
-        yield Finding(
+        yield KeyProblem(
             ("organization",), "accounts and units that exist already need their organisation; set organization.id"
         )
     seen = {organization.management_account, lab.platform.account}
     for index, tenant in enumerate(lab.tenants):
         path: KeyPath = ("tenants", index, "account")
         if tenant.account and not organization.tenants_unit:
-            yield Finding(path, "shared policies know tenants by their unit; set organization.tenants_unit")
+            yield KeyProblem(path, "shared policies know tenants by their unit; set organization.tenants_unit")
         if tenant.account and tenant.account in seen:
-            yield Finding(path, f"{tenant.account} has another use in the lab; give each tenant an account of its own")
+            yield KeyProblem(
+                path, f"{tenant.account} has another use in the lab; give each tenant an account of its own"
+            )
         seen.add(tenant.account)
         if tenant.name in lab.quarantined:
-            yield Finding(
+            yield KeyProblem(
                 ("tenants", index, "name"), f"the account of a former {tenant.name} is quarantined; choose another name"
             )
     yield from _repeats(("quarantined",), "name", lab.quarantined)
 
 
-def _certificates(lab: Lab) -> Iterator[Finding]:
+def _certificates(lab: Lab) -> Iterator[KeyProblem]:
     for index, tenant in enumerate(lab.tenants):
         if tenant.load_balancer is None:
             continue
         arn = tenant.load_balancer.certificate_arn
         if arn and arn.split(":")[3] != lab.region:
             message = f"an ALB takes only a certificate of its own region; request one in {lab.region}"
-            yield Finding(("tenants", index, "load_balancer", "certificate_arn"), message)
+            yield KeyProblem(("tenants", index, "load_balancer", "certificate_arn"), message)
         hostname = f"{tenant.name}.{lab.domain}"
         if not arn and lab.platform.domain_delegated and len(hostname) > 64:
             message = f"{hostname} is over the 64 characters of a certificate's name; shorten it"
-            yield Finding(("tenants", index, "name"), message)
+            yield KeyProblem(("tenants", index, "name"), message)

@@ -1,4 +1,4 @@
-"""Find the lab file for a command that names none."""
+"""Find the lab file for a command, whether or not the user has named one."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from bulkhead.errors import InputError
 from bulkhead.files import open_text
 
 DEFAULT_NAME = "bulkhead.yaml"
-BUNDLED_NAME = "bundled"  # as in `--lab bundled`
+BUNDLED_NAME = "bundled"  # `--lab bundled` names the bundled lab.
 
 _BUNDLED_FILE = "stacks/sandbox.yaml"
 _EXAMPLE_FILE = "stacks/aws.example.yaml"
@@ -25,12 +25,14 @@ _TARGET = re.compile(r"""target["']?\s*:\s*["']?(sandbox|aws)\b""")
 
 @dataclass(frozen=True)
 class FoundLab:
+    """The lab file that a command should use, and how it was chosen."""
+
     path: Path
     is_bundled: bool = False
     notice: str = ""
-    """What to tell the user, when they may have meant another file."""
+    """If the user may have meant another file, this tells them which one is being used."""
     is_fallback: bool = False
-    """Whether it is the bundled lab only because there is no sign of any other."""
+    """If this is true, the bundled lab was chosen only because there is no sign of any other."""
 
 
 def find(named: Path | None = None) -> FoundLab:
@@ -55,36 +57,39 @@ def find(named: Path | None = None) -> FoundLab:
             if (path := folder / _BUNDLED_FILE).exists():
                 return _in_checkout(folder, here)
             project = project or folder
-        if os.path.lexists(folder / ".git"):  # a lab above a repository is not that repository's
+        if os.path.lexists(folder / ".git"):  # A lab file above a repository does not belong to it.
             project = project or folder
             break
 
     candidates = _candidates(here, project)
     if project or candidates:
-        raise InputError(_refusal(here, project, candidates))
+        raise InputError(_not_found_message(here, project, candidates))
     notice = f"Using the bundled lab, as there is no {DEFAULT_NAME} here or above. `bulkhead init` writes one."
     return FoundLab(folders.bundled() / _BUNDLED_FILE, is_bundled=True, notice=notice, is_fallback=True)
 
 
 def _in_checkout(checkout: Path, here: Path) -> FoundLab:
-    """A checkout of Bulkhead has its own copy of the bundled lab."""
+    """Return the copy of the bundled lab that a checkout of Bulkhead has."""
     path = checkout / _BUNDLED_FILE
     if checkout != here:
         _require_trusted_owner(path, here)
     shipped = (path, checkout / _EXAMPLE_FILE)
     others = [file for file in _lab_files(dict.fromkeys([here, checkout])) if file not in shipped]
-    notice = f"Using the bundled lab. To use {_listed(others, here)}, name it with --lab." if others else ""
+    notice = f"Using the bundled lab. To use {_list_for_message(others, here)}, name it with --lab." if others else ""
     return FoundLab(path, is_bundled=True, notice=notice)
 
 
 def _require_trusted_owner(path: Path, here: Path) -> None:
-    """A lab's project is code that runs as the user, and anyone can leave one in a shared folder such as /tmp."""
+    """Refuse a lab file that belongs to another user.
+
+    A lab's project is code that runs as the user, and anyone can leave one in a shared folder such as /tmp.
+    """
     if path.lstat().st_uid not in (0, os.geteuid(), here.stat().st_uid):
         raise InputError(f"the nearest lab file, {path}, belongs to another user; if you trust it, name it with --lab")
 
 
 def _candidates(here: Path, project: Path | None) -> list[Path]:
-    """The files that look like labs in this folder and the project's, one level below them, and above."""
+    """Return the files that look like labs in this folder and the project's, one level below those, and above them."""
     near = [here, *([project] if project else [])]
     below = [entry for folder in near for entry in _entries(folder) if not entry.name.startswith(".")]
     above = [folder for folder in here.parents if not _is_shared(folder)]
@@ -92,7 +97,7 @@ def _candidates(here: Path, project: Path | None) -> list[Path]:
 
 
 def _is_shared(folder: Path) -> bool:
-    """Whether everyone keeps files there, as in /tmp, so that they say nothing about the folders below."""
+    """Return whether everyone keeps files in the folder, as in /tmp, so that they say nothing about those below it."""
     return bool(folder.stat().st_mode & stat.S_ISVTX)
 
 
@@ -108,7 +113,10 @@ def _lab_files(places: Iterable[Path]) -> Iterator[Path]:
 
 
 def _looks_like_a_lab(path: Path) -> bool:
-    """The text is not parsed, as a lab file with a mistake in it is still the user's lab."""
+    """Return whether a file has a lab's keys.
+
+    It is not parsed, as a lab file with a mistake is still the user's lab.
+    """
     if path.suffix.lower() not in (".yaml", ".yml"):
         return False
     if path.stem.lower() == "bulkhead":
@@ -122,16 +130,16 @@ def _looks_like_a_lab(path: Path) -> bool:
     return False
 
 
-def _refusal(here: Path, project: Path | None, candidates: list[Path]) -> str:
+def _not_found_message(here: Path, project: Path | None, candidates: list[Path]) -> str:
     missing = f"there is no {DEFAULT_NAME} in this folder or above it" + (f" within {project}" if project else "")
     if candidates:
-        fix = f"name your lab file with --lab (found: {_listed(candidates, here)})"
+        fix = f"name your lab file with --lab (found: {_list_for_message(candidates, here)})"
     else:
         fix = "name your lab file with --lab, or write one with `bulkhead init`"
     return f"{missing}; {fix}. For the bundled lab, pass --lab {BUNDLED_NAME}"
 
 
-def _listed(paths: list[Path], here: Path) -> str:
+def _list_for_message(paths: list[Path], here: Path) -> str:
     names = [os.path.relpath(path, here) for path in paths[:_CANDIDATES_TO_NAME]]
     more = len(paths) - len(names)
     return ", ".join(names) + (f" and {more} more" if more else "")

@@ -19,20 +19,26 @@ from bulkhead.spec.problems import BadLabError, KeyPath, Problem
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16
-MAX_VALUES = 50_000  # with aliases expanded
+MAX_VALUES = 50_000  # Values are counted with aliases expanded.
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _PLAIN_TAGS = ("str", "int", "float", "bool", "null", "map", "seq")
 
 
 @dataclass(frozen=True)
-class Node:
-    value: "str | list[Node] | dict[str, Node] | None"
+class YamlNode:
+    """A YAML value with its line.
+
+    `size` and `depth` measure it with aliases expanded, so that limits can be enforced.
+    """
+
+    value: "str | list[YamlNode] | dict[str, YamlNode] | None"
     line: int
     size: int = 1
     depth: int = 0
 
     def plain(self) -> Any:
+        """Return the value as plain dicts, lists and text."""
         if isinstance(self.value, dict):
             return {key: node.plain() for key, node in self.value.items()}
         if isinstance(self.value, list):
@@ -40,7 +46,7 @@ class Node:
         return self.value
 
     def line_of(self, path: KeyPath) -> int:
-        """The line of the value at `path`, or of the nearest one around it that the file has."""
+        """Return the line of the value at `path` or, if the file lacks it, of the nearest value around it."""
         if path and isinstance(self.value, dict) and path[0] in self.value:
             return self.value[str(path[0])].line_of(path[1:])
         if path and isinstance(self.value, list) and isinstance(path[0], int):
@@ -49,6 +55,7 @@ class Node:
 
 
 def read_text(path: Path) -> str:
+    """Return a file's text, with every line ending as a newline. Refuse one that is unreadable or too large."""
     try:
         with path.open("rb") as stream:
             content = stream.read(MAX_BYTES + 1)
@@ -65,19 +72,24 @@ def read_text(path: Path) -> str:
         _refuse(str(path), line, "the file is neither UTF-8 nor UTF-16 text; save it as UTF-8")
 
 
-def parse(text: str, file: str) -> Node:
+def parse(text: str, file: str) -> YamlNode:
+    """Return the one YAML document in the text. `file` is its name in error messages."""
     try:
         return _Builder(file, YAML(typ="safe", pure=True).parse(text)).document()
     except MarkedYAMLError as error:
         _refuse(file, *_explain(error, text))
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
-        _refuse(file, line, f"YAML does not allow the character U+{error.character:04X}; remove it")
-    except (AssertionError, ValueError, OverflowError) as error:  # how ruamel refuses a version or an escape
+        fix = "remove it"
+        if error.character == 0:
+            fix += ", or if the file is UTF-16 with no byte-order mark, save it as UTF-8"
+        _refuse(file, line, f"YAML does not allow the character U+{error.character:04X}; {fix}")
+    except (AssertionError, ValueError, OverflowError) as error:  # ruamel raises these for a bad version or escape.
         _refuse(file, 1, f"not valid YAML ({error}); check the %YAML line and backslash escapes")
 
 
 def _explain(error: MarkedYAMLError, text: str) -> tuple[int, str]:
+    """Return the line and a message for a syntax error, naming the likely cause where there is a common one."""
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     lines = text.split("\n")
     source = lines[line - 1] if line <= len(lines) else ""
@@ -87,7 +99,7 @@ def _explain(error: MarkedYAMLError, text: str) -> tuple[int, str]:
         return line, "YAML does not allow a tab here; use spaces"
     if source.startswith("```"):
         return line, "this is a Markdown code fence; remove it and its twin"
-    for number, earlier in enumerate(lines[:line], 1):  # YAML takes one for text, and stumbles later
+    for number, earlier in enumerate(lines[:line], 1):  # YAML reads this space as text, and fails on a later line.
         if "\N{NO-BREAK SPACE}" in earlier.partition("#")[0]:
             return number, "the line has a no-break space, as text pasted from a web page can; use plain spaces"
     opened = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
@@ -100,13 +112,13 @@ def _refuse(file: str, line: int, message: str) -> NoReturn:
 
 @dataclass
 class _Builder:
-    """Builds nodes from the parser's events, so that a limit stops the reading as soon as it is passed."""
+    """A builder of nodes from the parser's events, which stops reading as soon as a limit is passed."""
 
     file: str
     stream: Iterator[Any]
-    anchors: dict[str, Node] = field(default_factory=dict)
+    anchors: dict[str, YamlNode] = field(default_factory=dict)
 
-    def document(self) -> Node:
+    def document(self) -> YamlNode:
         starts = (event for event in self.stream if isinstance(event, events.DocumentStartEvent))
         found = [node for _ in starts if (node := self.node(next(self.stream), 0)).value is not None]
         if not found:
@@ -115,36 +127,37 @@ class _Builder:
             _refuse(self.file, found[1].line, "a second YAML document starts here; keep one lab to a file")
         return found[0]
 
-    def node(self, event: Any, depth: int) -> Node:
+    def node(self, event: Any, depth: int) -> YamlNode:
         line = event.start_mark.line + 1
         if isinstance(event, events.AliasEvent):
             if event.anchor not in self.anchors:
                 _refuse(self.file, line, f"*{event.anchor} refers to nothing; define &{event.anchor} above it")
-            self.within_limits(line, depth + self.anchors[event.anchor].depth)
+            self.enforce_limits(line, depth + self.anchors[event.anchor].depth)
             return self.anchors[event.anchor]
         if event.tag and event.tag.removeprefix("tag:yaml.org,2002:") not in _PLAIN_TAGS:
             _refuse(self.file, line, f"the YAML tag {event.tag} means nothing in a lab file; remove it")
         if isinstance(event, events.ScalarEvent):
-            node = Node(None if not event.style and event.value in _NULLS else event.value, line)
+            node = YamlNode(None if not event.style and event.value in _NULLS else event.value, line)
         else:
             node = self.collection(line, depth + 1, isinstance(event, events.MappingStartEvent))
         if event.anchor:
             self.anchors[event.anchor] = node
         return node
 
-    def collection(self, line: int, depth: int, is_mapping: bool) -> Node:
-        self.within_limits(line, depth)
+    def collection(self, line: int, depth: int, is_mapping: bool) -> YamlNode:
+        self.enforce_limits(line, depth)
         items, size = [], 1
         while not isinstance(event := next(self.stream), events.CollectionEndEvent):
             items.append(self.node(event, depth))
             size += items[-1].size
-            self.within_limits(event.start_mark.line + 1, depth, size)
+            self.enforce_limits(event.start_mark.line + 1, depth, size)
         height = 1 + max((item.depth for item in items), default=0)
-        return Node(self.mapping(items) if is_mapping else items, line, size, height)
+        return YamlNode(self.mapping(items) if is_mapping else items, line, size, height)
 
-    def mapping(self, items: list[Node]) -> dict[str, Node]:
-        merged: dict[str, Node] = {}
-        own: dict[str, Node] = {}
+    def mapping(self, items: list[YamlNode]) -> dict[str, YamlNode]:
+        """Return a mapping from its keys and values in turn, with `<<` merges applied. A value takes its key's line."""
+        merged: dict[str, YamlNode] = {}
+        own: dict[str, YamlNode] = {}
         for key, node in zip(items[::2], items[1::2], strict=True):
             if not isinstance(key.value, str):
                 _refuse(self.file, key.line, "a key must be text; put quotes around it")
@@ -152,7 +165,7 @@ class _Builder:
                 first = own[key.value].line
                 _refuse(self.file, key.line, f"duplicate key {key.value!r}, first on line {first}; keep one")
             if key.value != "<<":
-                own[key.value] = Node(node.value, key.line, node.size, node.depth)
+                own[key.value] = YamlNode(node.value, key.line, node.size, node.depth)
                 continue
             for source in node.value if isinstance(node.value, list) else [node]:
                 if not isinstance(source.value, dict):
@@ -160,7 +173,7 @@ class _Builder:
                 merged = source.value | merged
         return merged | own
 
-    def within_limits(self, line: int, depth: int, size: int = 0) -> None:
+    def enforce_limits(self, line: int, depth: int, size: int = 0) -> None:
         if depth > MAX_DEPTH:
             _refuse(self.file, line, f"nesting is past the limit of {MAX_DEPTH} levels; check the brackets")
         if size > MAX_VALUES:

@@ -1,6 +1,8 @@
-"""Edits to a lab file's text. They change only the lines that they must, so comments and layout stay.
+"""Edit a lab file's text, changing only the lines that must change, so that comments and layout stay.
 
-A YAML library's round trip would not do: it indents anew, moves comments, and writes 1E3 or True its own way.
+A YAML library's round trip would not do: it re-indents, moves comments, and rewrites values such as 1E3 or True. So the
+parser is used only to find where each value lies, and the text is spliced there. Every edit is then parsed again, and
+refused unless it changed exactly what it should.
 """
 
 import json
@@ -20,7 +22,8 @@ from bulkhead.spec.load import LabFile
 
 Item = dict[str, str | bool] | str
 
-_PLAIN = re.compile(r"(?!(?i:null|true|false|yes|no|on|off|y|n)$)\w[\w./-]*")  # or some YAML reader sees no text
+# Text that matches this needs no quotes. Some YAML readers would take the excluded words for booleans or null.
+_PLAIN = re.compile(r"(?!(?i:null|true|false|yes|no|on|off|y|n)$)\w[\w./-]*")
 _BYTE_ORDER_MARK = "\ufeff"
 _DASH = re.compile(r"(?m)^( *)-(?=\s) *")
 _COMMA = re.compile(r"\s*, *")
@@ -28,40 +31,41 @@ _COMMA = re.compile(r"\s*, *")
 
 @dataclass
 class _Span:
-    """Where a value lies in the text."""
+    """The place of a value in the text."""
 
     start: int
     end: int
     scalar: str | None = None
     bracketed: bool = False
     parts: "list[_Span]" = field(default_factory=list)
-    """A list's items, or a mapping's keys and values in turn."""
+    """These are a list's items, or a mapping's keys and values in turn."""
 
     def value_of(self, key: str) -> "_Span | None":
         return next(
-            (it for name, it in zip(self.parts[::2], self.parts[1::2], strict=True) if name.scalar == key), None
+            (value for name, value in zip(self.parts[::2], self.parts[1::2], strict=True) if name.scalar == key), None
         )
 
 
 def with_item(text: str, key: str, item: Item) -> str:
-    """Add to the end of a list at the top level, which need not be there yet."""
+    """Return the text with an item added to the end of a top-level list, which is created if it is missing."""
     before = document.parse(text, "").plain()
-    after = _added(text.removesuffix("\n") + "\n", key, item)
-    if isinstance(item, dict):  # a document's scalars are all text
-        item = {name: it if isinstance(it, str) else json.dumps(it) for name, it in item.items()}
-    return _confirmed(after, before, key, [*(before.get(key) or ()), item])
+    after = _append(text.removesuffix("\n") + "\n", key, item)
+    if isinstance(item, dict):  # A parsed document's scalars are all text.
+        item = {name: value if isinstance(value, str) else json.dumps(value) for name, value in item.items()}
+    return _require_only_change(after, before, key, [*(before.get(key) or ()), item])
 
 
 def without_item(text: str, key: str, index: int) -> str:
-    """The comments just above an item go with it."""
+    """Return the text without one item of a top-level list. The comments just above the item go with it."""
     before = document.parse(text, "").plain()
     text = text.removesuffix("\n") + "\n"
     if (found := _root(text).value_of(key)) and found.parts:
-        text = (_out_of_brackets if found.bracketed else _out_of_block)(text, found, index)
-    return _confirmed(text, before, key, [*before[key][:index], *before[key][index + 1 :]])
+        text = (_remove_from_brackets if found.bracketed else _remove_from_block)(text, found, index)
+    return _require_only_change(text, before, key, [*before[key][:index], *before[key][index + 1 :]])
 
 
 def checked(lab_file: LabFile, text: str) -> LabFile:
+    """Return the lab file with the edited text. Raise InputError if that would not be a valid lab."""
     try:
         return replace(load.loads(text, lab_file.path), edited_from=lab_file.text)
     except InputError as error:
@@ -92,7 +96,8 @@ def save(lab_file: LabFile, path: Path) -> None:
         )
 
 
-def _confirmed(text: str, before: dict[str, Any], key: str, items: list[Any]) -> str:
+def _require_only_change(text: str, before: dict[str, Any], key: str, items: list[Any]) -> str:
+    """Return the edited text if it differs from `before` only in having `items` under `key`, and otherwise refuse."""
     with suppress(InputError):
         after = document.parse(text, "").plain()
         if after | {key: after.get(key) or []} == before | {key: items}:
@@ -105,11 +110,14 @@ def _confirmed(text: str, before: dict[str, Any], key: str, items: list[Any]) ->
 
 def _root(text: str) -> _Span:
     stream = iter(YAML(typ="safe", pure=True).parse(text))
-    return _span(next(each for each in stream if isinstance(each, events.MappingStartEvent)), stream, text, 0)
+    return _span(next(event for event in stream if isinstance(event, events.MappingStartEvent)), stream, text, 0)
 
 
 def _span(event: Any, stream: Iterator[Any], text: str, previous_end: int) -> _Span:
-    """The parser ends an empty value, and a block, wherever the next thing starts."""
+    """Return the place of the value that starts with `event`.
+
+    The parser ends an empty value or a block wherever the next thing starts, so those ends are worked out here.
+    """
     start, end = event.start_mark.index, event.end_mark.index
     if not isinstance(event, events.CollectionStartEvent):
         if start == end:
@@ -123,48 +131,48 @@ def _span(event: Any, stream: Iterator[Any], text: str, previous_end: int) -> _S
     return span
 
 
-def _added(text: str, key: str, item: Item) -> str:
+def _append(text: str, key: str, item: Item) -> str:
     root = _root(text)
     found, inline = root.value_of(key), json.dumps(item) if root.bracketed else _inline(item)
     if found and found.bracketed and (root.bracketed or not re.fullmatch(r"\[ *]", text[found.start : found.end])):
-        return _into_brackets(text, found, inline)
+        return _append_in_brackets(text, found, inline)
     if root.bracketed and found:
         return f"{text[: found.start]}[{inline}]{text[found.end :]}"
     if root.bracketed:
-        return _into_brackets(text, root, f"{json.dumps(key)}: [{inline}]")
+        return _append_in_brackets(text, root, f"{json.dumps(key)}: [{inline}]")
 
     margin = " " * _column(text, root.parts[0].start)
     heading, dash = "", f"{margin}  - "
     if found is None:
-        heading, place = f"\n{margin}{key}:\n", _below(text, root.end, len(margin))
+        heading, position = f"\n{margin}{key}:\n", _next_line(text, root.end, len(margin))
     elif found.parts and (first := _DASH.search(text, _line_start(text, found.start))):
-        dash, place = first[0].ljust(len(first[1]) + 2), _below(text, found.end, len(first[1]))
-    else:  # null, or []
+        dash, position = first[0].ljust(len(first[1]) + 2), _next_line(text, found.end, len(first[1]))
+    else:  # The value is null or an empty list.
         start = len(text[: found.start].rstrip(" "))
         text = text[:start] + text[found.end :]
-        place = text.index("\n", start) + 1
+        position = text.index("\n", start) + 1
     lines = _pairs(item) if isinstance(item, dict) else [inline]
-    return text[:place] + heading + dash + f"\n{' ' * len(dash)}".join(lines) + "\n" + text[place:]
+    return text[:position] + heading + dash + f"\n{' ' * len(dash)}".join(lines) + "\n" + text[position:]
 
 
-def _into_brackets(text: str, within: _Span, entry: str) -> str:
+def _append_in_brackets(text: str, within: _Span, entry: str) -> str:
     if not within.parts:
         return text[: within.end - 1] + entry + text[within.end - 1 :]
     last = within.parts[-2 if text[within.end - 1] == "}" else -1].start
     end = within.parts[-1].end
-    margin, place = text[_line_start(text, last) : last], text.index("\n", end) + 1
-    if margin.strip() or within.end <= place:
+    margin, position = text[_line_start(text, last) : last], text.index("\n", end) + 1
+    if margin.strip() or within.end <= position:
         return f"{text[:end]}, {entry}{text[end:]}"
     missing, trailing = ("", ",") if _COMMA.match(text, end) else (",", "")
-    return f"{text[:end]}{missing}{text[end:place]}{margin}{entry}{trailing}\n{text[place:]}"
+    return f"{text[:end]}{missing}{text[end:position]}{margin}{entry}{trailing}\n{text[position:]}"
 
 
-def _out_of_brackets(text: str, within: _Span, index: int) -> str:
+def _remove_from_brackets(text: str, within: _Span, index: int) -> str:
     item = within.parts[index]
     comma = _COMMA.match(text, item.end)
     start, end = item.start, comma.end() if comma else item.end
     line_start, line_end = _line_start(text, start), text.index("\n", end) + 1
-    if re.fullmatch(r"\s*(#.*\n)?", text[line_start:start] + text[end:line_end]):  # it has lines of its own
+    if re.fullmatch(r"\s*(#.*\n)?", text[line_start:start] + text[end:line_end]):  # The item is on lines of its own.
         start, end = line_start, line_end
     text = text[:start] + text[end:]
     if index and not comma and (spare := _COMMA.match(text, within.parts[index - 1].end)):
@@ -173,31 +181,32 @@ def _out_of_brackets(text: str, within: _Span, index: int) -> str:
     return text
 
 
-def _out_of_block(text: str, within: _Span, index: int) -> str:
+def _remove_from_block(text: str, within: _Span, index: int) -> str:
     dash = _DASH.search(text, within.parts[index - 1].end if index else _line_start(text, within.start))
     assert dash
     start, depth = dash.start(), len(dash[1])
     while re.fullmatch(rf" {{0,{depth}}}#.*\n", text[(above := _line_start(text, start - 1)) : start]):
         start = above
-    return text[:start] + text[_below(text, within.parts[index].end, depth) :]
+    return text[:start] + text[_next_line(text, within.parts[index].end, depth) :]
 
 
-def _line_start(text: str, place: int) -> int:
-    return text.rfind("\n", 0, place) + 1
+def _line_start(text: str, position: int) -> int:
+    return text.rfind("\n", 0, position) + 1
 
 
-def _column(text: str, place: int) -> int:
-    return place - _line_start(text, place)
+def _column(text: str, position: int) -> int:
+    return position - _line_start(text, position)
 
 
-def _below(text: str, place: int, depth: int) -> int:
-    """The start of the next line, past the comments that are indented deeper."""
-    rest = re.compile(rf".*\n( {{{depth + 1},}}#.*\n)*").match(text, place)
+def _next_line(text: str, position: int, depth: int) -> int:
+    """Return the start of the line after `position`, skipping comments that are indented deeper than `depth`."""
+    rest = re.compile(rf".*\n( {{{depth + 1},}}#.*\n)*").match(text, position)
     assert rest
     return rest.end()
 
 
 def _inline(item: Item | bool) -> str:
+    """Return the item as YAML on one line."""
     if isinstance(item, dict):
         return f"{{{', '.join(_pairs(item))}}}"
     return item if isinstance(item, str) and _PLAIN.fullmatch(item) else json.dumps(item)

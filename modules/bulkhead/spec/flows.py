@@ -1,4 +1,4 @@
-"""Which traffic may cross a peering: the built-in flows and those that the lab file approves."""
+"""The traffic that may cross a peering: the built-in flows, and those that the lab file approves."""
 
 from dataclasses import dataclass
 from ipaddress import IPv4Network
@@ -11,6 +11,7 @@ DESTINATIONS: dict[str, tuple[Destination, ...]] = {
     "platform": ("cluster", "gpu_hosts", "database"),
     "tenant": ("endpoints", "cluster", "runner"),
 }
+"""A flow from each side may go to these destinations on the other."""
 
 BUILT_IN = tuple(
     Flow.model_validate(flow)
@@ -24,7 +25,7 @@ BUILT_IN = tuple(
 
 @dataclass(frozen=True)
 class Opening:
-    """A flow as a security group needs it: with the range at the far end of the peering."""
+    """A flow in the form that a security group needs, with the range at the far end of the peering."""
 
     peer: IPv4Network
     to: Destination
@@ -34,11 +35,12 @@ class Opening:
 
 
 def has(tenant: Tenant, destination: Destination) -> bool:
+    """Return whether the tenant has the destination switched on."""
     return destination == "gpu_hosts" or getattr(tenant, destination) is not None
 
 
 def approved(lab: Lab, source: str, tenant: Tenant | None = None) -> list[Flow]:
-    """The flows from `source`, for one tenant or for any."""
+    """Return the flows from `source` that apply to the tenant or, if none is given, to any tenant."""
     found = [flow for flow in (*BUILT_IN, *lab.flows) if flow.source == source]
     if tenant is None:
         return found
@@ -50,22 +52,25 @@ def approved(lab: Lab, source: str, tenant: Tenant | None = None) -> list[Flow]:
 
 
 def between(lab: Lab, source: str, tenant: Tenant) -> list[Opening]:
-    """The flows from `source` over one tenant's peering, each with the platform's range."""
+    """Return the flows from `source` over one tenant's peering, each with the platform's range."""
     return _openings([(lab.platform.cidr, flow) for flow in approved(lab, source, tenant)])
 
 
 def into_platform(lab: Lab) -> list[Opening]:
+    """Return the flows that the platform's security groups must let in from tenants."""
     return _at_platform(lab, "tenant")
 
 
 def out_of_platform(lab: Lab) -> list[Opening]:
+    """Return the flows that the platform's security groups must let out to tenants."""
     return _at_platform(lab, "platform")
 
 
 def _at_platform(lab: Lab, source: str) -> list[Opening]:
-    """A flow for all tenants names the private ranges, so that no shared group grows with each tenant.
+    """Return the flows from `source`, each with the tenants' ranges.
 
-    Only a peered VPC can be at the far end in those ranges, and only tenants are peered.
+    A flow for all tenants names the whole private ranges, so that no shared group grows with each tenant. That is safe
+    because only a peered VPC can be at the far end in those ranges, and only tenants are peered.
     """
     peers = []
     for flow in approved(lab, source):

@@ -1,4 +1,4 @@
-"""From a lab file's path to a valid `Lab`, or to every problem with its line."""
+"""Load a lab file into a valid `Lab`, or report every problem in it with its line."""
 
 import typing
 from collections.abc import Callable, Iterable, Iterator
@@ -12,11 +12,11 @@ from pydantic_core import ErrorDetails
 from bulkhead.spec import cross_checks, discovery, document, quotas
 from bulkhead.spec.model import FORMAT_VERSION, Lab
 from bulkhead.spec.model.base import FileSection, SectionT
-from bulkhead.spec.problems import BadLabError, Finding, KeyPath, Problem
+from bulkhead.spec.problems import BadLabError, KeyPath, KeyProblem, Problem
 from bulkhead.spec.values import suggestion
 
 DEFAULT_NAME = discovery.DEFAULT_NAME
-LAB_VARIABLE = "BULKHEAD_LAB"  # tells the Pulumi program which file to read
+LAB_VARIABLE = "BULKHEAD_LAB"  # This variable tells the Pulumi program which file to read.
 
 _EXPECTED = {
     "bool": "true or false",
@@ -30,86 +30,99 @@ _EXPECTED = {
 
 @dataclass(frozen=True)
 class LabFile:
+    """A valid lab, with the file and the text that it came from."""
+
     path: Path
     text: str
     lab: Lab
     warnings: tuple[Problem, ...]
     is_bundled: bool = False
-    """Whether it is the bundled lab, which commands never edit."""
+    """Commands never edit the bundled lab."""
     edited_from: str | None = None
-    """The text that this one is an edit of. Saving it replaces only that text."""
+    """If this is an edit, this is the text before it. Saving is refused unless the file still has that text."""
 
     @property
     def manifests(self) -> Path | None:
+        """Return the folder of the Argo CD manifests, or None if the lab has no `gitops` section."""
         return self.path.parent / self.lab.gitops.folder if self.lab.gitops else None
 
 
 def default_path() -> Path:
+    """Return the path of the lab file that a command would use in the current folder."""
     return discovery.find().path
 
 
 def load(path: Path) -> LabFile:
+    """Read and check a lab file. Raise InputError if it cannot be read, or has any problem that is not a warning."""
     return loads(document.read_text(path), path)
 
 
 def loads(text: str, path: Path = Path(DEFAULT_NAME)) -> LabFile:
+    """Check the text of a lab file, as `load` does. `path` is its name in error messages."""
     return LabFile(path, text, *checked(text, path, Lab, FORMAT_VERSION, _lab_problems))
 
 
-def _lab_problems(lab: Lab) -> list[Finding]:
-    findings = list(cross_checks.check(lab))
-    return [*findings, *(quotas.check(lab) if all(finding.warning for finding in findings) else ())]
+def _lab_problems(lab: Lab) -> list[KeyProblem]:
+    """Return the problems between a lab's values. Quotas are counted only for a lab that has no other error."""
+    problems = list(cross_checks.check(lab))
+    return [*problems, *(quotas.check(lab) if all(problem.warning for problem in problems) else ())]
 
 
 def checked(
-    text: str, path: Path, model: type[SectionT], version: int, check: Callable[[SectionT], Iterable[Finding]]
+    text: str, path: Path, model: type[SectionT], version: int, check: Callable[[SectionT], Iterable[KeyProblem]]
 ) -> tuple[SectionT, tuple[Problem, ...]]:
-    """A file's content with its warnings."""
+    """Validate YAML text against a model and then with `check`, and return the content with its warnings.
+
+    Raise BadLabError, with a line for each problem, if there is any error. `version` is the newest format that is read.
+    """
     root = document.parse(text, str(path))
 
-    def located(findings: list[Finding]) -> tuple[Problem, ...]:
-        return tuple(Problem(str(path), root.line_of(each.path), each.message) for each in findings)
+    def located(problems: list[KeyProblem]) -> tuple[Problem, ...]:
+        return tuple(Problem(str(path), root.line_of(problem.path), problem.message) for problem in problems)
 
     data = root.plain()
-    if newer := list(_newer_version(data, version)):  # alone, because a newer format may have keys that we do not know
+    # A newer version is reported alone, because its format may have keys that this one does not know.
+    if newer := list(_newer_version(data, version)):
         raise BadLabError(located(newer))
     try:
         content = model.model_validate(data)
     except ValidationError as error:
-        raise BadLabError(located(_findings(error.errors(), model))) from None
-    findings = list(check(content))
-    if errors := [finding for finding in findings if not finding.warning]:
+        raise BadLabError(located(_validation_problems(error.errors(), model))) from None
+    problems = list(check(content))
+    if errors := [problem for problem in problems if not problem.warning]:
         raise BadLabError(located(errors))
-    return content, located(findings)
+    return content, located(problems)
 
 
 def json_schema() -> dict[str, Any]:
+    """Return the JSON Schema of the lab file."""
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Lab.model_json_schema()}
 
 
-def _newer_version(data: Any, newest: int) -> Iterator[Finding]:
+def _newer_version(data: Any, newest: int) -> Iterator[KeyProblem]:
     version = data.get("version") if isinstance(data, dict) else None
     if isinstance(version, str) and version.isdecimal() and float(version) > newest:
         message = f"version {version} is newer than this Bulkhead reads ({newest}); upgrade bulkhead-lab"
-        yield Finding(("version",), message)
+        yield KeyProblem(("version",), message)
 
 
-def _findings(errors: list[ErrorDetails], model: type[FileSection]) -> list[Finding]:
-    findings = [Finding(error["loc"], _message(error, model)) for error in errors]
+def _validation_problems(errors: list[ErrorDetails], model: type[FileSection]) -> list[KeyProblem]:
+    problems = [KeyProblem(error["loc"], _message(error, model)) for error in errors]
     # A misspelt key is also a missing one; one message is enough.
     return [
-        finding
-        for finding, error in zip(findings, errors, strict=True)
+        problem
+        for problem, error in zip(problems, errors, strict=True)
         if error["type"] != "missing"
         or not any(
-            other.path[:-1] == finding.path[:-1] and other.message.endswith(f"mean {finding.path[-1]!r}?")
-            for other in findings[:200]
+            other.path[:-1] == problem.path[:-1] and other.message.endswith(f"mean {problem.path[-1]!r}?")
+            for other in problems[:200]
         )
     ]
 
 
 def _message(error: ErrorDetails, model: type[FileSection]) -> str:
-    path, kind, given = error["loc"], error["type"], error["input"]
+    """Reword one of pydantic's errors so that it names the key, the cause and the fix."""
+    path, kind, value = error["loc"], error["type"], error["input"]
     whole = f"the {model.__name__.lower()} file"
     where, within = _dotted(path) or whole, _dotted(path[:-1]) or whole
     if kind == "extra_forbidden":
@@ -121,29 +134,31 @@ def _message(error: ErrorDetails, model: type[FileSection]) -> str:
     if kind == "value_error":
         return f"{where}: {error['ctx']['error']}"
     if kind == "literal_error":
-        return f"{where}: {_shown(given)} is not known; use {error['ctx']['expected']}"
+        return f"{where}: {_describe_value(value)} is not known; use {error['ctx']['expected']}"
     if kind.endswith(("_type", "_parsing")) and kind.split("_")[0] in _EXPECTED:
-        return f"{where}: found {_shown(given)}; write {_EXPECTED[kind.split('_')[0]]}"
+        return f"{where}: found {_describe_value(value)}; write {_EXPECTED[kind.split('_')[0]]}"
     if kind in ("string_too_short", "string_pattern_mismatch"):
         return f"{where}: it is empty; fill it in"
     if kind == "too_short":
         return f"{where}: the list is empty; add to it or leave it out"
-    return f"{where}: found {_shown(given)}; {error['msg'].replace('Input should', 'it must')}"
+    return f"{where}: found {_describe_value(value)}; {error['msg'].replace('Input should', 'it must')}"
 
 
-def _shown(value: object) -> str:
+def _describe_value(value: object) -> str:
     if isinstance(value, str):
         return repr(value if len(value) <= 60 else f"{value[:57]}...")
     return "a mapping" if isinstance(value, dict) else "a list" if isinstance(value, list) else "nothing"
 
 
 def _dotted(path: KeyPath) -> str:
+    """Return a path in the form tenants[0].cidr."""
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path if step != "[key]")
     text = "".join(steps).lstrip(".")
     return text if text.isprintable() else repr(text)
 
 
 def _section_at(section: type[FileSection], path: KeyPath) -> type[FileSection]:
+    """Return the model of the section at `path`."""
     for key in path:
         if isinstance(key, str):
             annotation: Any = section.model_fields[key].annotation

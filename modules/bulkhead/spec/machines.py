@@ -1,4 +1,4 @@
-"""Every group of EC2 instances that a lab runs."""
+"""The groups of EC2 instances that a lab runs, for checking quotas and capacity."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,17 +9,20 @@ from bulkhead.spec.model import Cluster, Lab
 
 @dataclass(frozen=True)
 class MachineGroup:
+    """Instances of one type that one section of the lab file describes."""
+
     owner: str
     key: str
-    """Where the owner's part of the lab file describes it."""
+    """This is the section's key within its owner's part of the lab file."""
     instance_type: str
     count: int
     zones: tuple[str, ...]
-    """The zones that must offer the type. EKS wants that of an empty node group too."""
+    """These zones must offer the type. EKS requires that even of an empty node group."""
     reservation_id: str | None = None
 
 
 def groups(lab: Lab) -> Iterator[MachineGroup]:
+    """Yield the runner, every node group and every tenant's GPU hosts."""
     yield MachineGroup(names.PLATFORM, "runner_instance_type", lab.platform.runner_instance_type, 1, lab.zone_ids[:1])
     yield from _node_groups(lab, names.PLATFORM, lab.platform.cluster)
     for tenant in lab.tenants:

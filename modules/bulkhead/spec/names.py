@@ -1,4 +1,7 @@
-"""Names on AWS and in Pulumi. Each depends only on the lab's name and its owner's."""
+"""Names on AWS and in Pulumi. Each depends only on the lab's name and its owner's, so none changes as a lab grows.
+
+An owner is whoever an account belongs to: `management`, `audit`, `platform` or a tenant.
+"""
 
 import hashlib
 from enum import StrEnum
@@ -13,35 +16,40 @@ BOOTSTRAP_ROLE = "OrganizationAccountAccessRole"
 PROVISIONER, VERIFIER, DEPLOYER, DEPLOY = "provisioner", "verifier", "deployer", "deploy"
 BUILDER, PROMOTER, INSPECTOR = "builder", "promoter", "inspector"
 OPERATOR = "operator"
-PORT_FORWARDING_DOCUMENT = "AWS-StartPortForwardingSessionToRemoteHost"  # Session Manager's own
+PORT_FORWARDING_DOCUMENT = "AWS-StartPortForwardingSessionToRemoteHost"  # AWS provides this one.
 
 REPLICA = "replica"
 SIGNER_TAG = "bulkhead:signer"
 
 
 class Stage(StrEnum):
+    """The stages through which an artifact is promoted, in order."""
+
     SNAPSHOT = "snapshot"
     STAGING = "staging"
     RELEASE = "release"
 
 
 WRITERS: dict[str, str] = {Stage.SNAPSHOT: BUILDER, Stage.STAGING: PROMOTER, Stage.RELEASE: PROMOTER}
+"""Only this role may write to each stage."""
 
 
 def repository(name: str, stage: Stage, tenant: str | None = None) -> str:
-    """Release has a shared part, and one for each tenant."""
-    return f"{stage}/{_part(tenant)}/{name}" if stage is Stage.RELEASE else f"{stage}/{name}"
+    """Return the name of an image repository in a stage. Release has a shared part, and one part for each tenant."""
+    return f"{stage}/{_audience(tenant)}/{name}" if stage is Stage.RELEASE else f"{stage}/{name}"
 
 
 def replica(name: str, tenant: str | None = None) -> str:
-    return f"{REPLICA}/{_part(tenant)}/{name}"
+    """Return the name of a release repository's copy in the replica region."""
+    return f"{REPLICA}/{_audience(tenant)}/{name}"
 
 
-def _part(tenant: str | None) -> str:
+def _audience(tenant: str | None) -> str:
     return f"tenants/{tenant}" if tenant else SHARED
 
 
 def signing_key(lab: str, holder: str) -> str:
+    """Return the alias of the KMS key with which the builder or the promoter signs."""
     return f"alias/{lab}-{holder}"
 
 
@@ -58,20 +66,22 @@ def tenant_stack(lab: str, region: str, tenant: str) -> str:
 
 
 def stack_owner(stack: str) -> str:
-    """`organization`, `platform` or the tenant's name."""
+    """Return `organization`, `platform` or the name of the tenant that a stack belongs to."""
     return stack.rpartition(".")[2]
 
 
 def account(lab: str, owner: str) -> str:
+    """Return the name of an owner's account in the organisation."""
     return f"{lab}-{owner}"
 
 
 def iam(lab: str, purpose: str) -> str:
-    """The same in every account, so that one pattern in a shared policy covers all of them."""
+    """Return the name of a role or a policy. It is the same in every account, so one pattern can cover them all."""
     return f"{lab}-{purpose}"
 
 
 def service_domain(service: str, region: str) -> str:
+    """Return the DNS name of an AWS service in a region, such as dkr.ecr.us-east-1.amazonaws.com for ecr.dkr."""
     return ".".join((*reversed(service.split(".")), region, "amazonaws.com"))
 
 
@@ -80,17 +90,17 @@ def private_zone(lab: str, tenant: str) -> str:
 
 
 def lease_table(lab: str) -> str:
-    """One in each tenant's account."""
+    """Return the name of the DynamoDB table of leases, of which each tenant's account has one."""
     return f"{lab}-leases"
 
 
 def external_id(lab: str, tenant: str) -> str:
-    """An ExternalId is no secret: it only has to differ between tenants."""
+    """Return a tenant's default ExternalId. It need not be secret, and only has to differ between tenants."""
     return f"{tenant}-{_digest(f'{lab}/{tenant}', 16)}"
 
 
 def fit(name: str, limit: int) -> str:
-    """The name, or its start and a digest if AWS allows fewer characters."""
+    """Return the name if it has at most `limit` characters, and otherwise its start followed by a digest."""
     return name if len(name) <= limit else f"{name[: limit - 7].rstrip('-')}-{_digest(name, 6)}"
 
 
@@ -103,4 +113,5 @@ def state_bucket(lab: str, account_id: str, region: str) -> str:
 
 
 def state_key(lab: str) -> str:
+    """Return the alias of the KMS key that encrypts Pulumi's state."""
     return f"alias/{lab}-state"

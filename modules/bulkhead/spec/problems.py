@@ -1,4 +1,4 @@
-"""What is wrong with a lab file, and where."""
+"""The problems that a lab file or an owners file can have, and the error that reports them."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -6,13 +6,17 @@ from dataclasses import asdict, dataclass
 from bulkhead.errors import InputError
 
 KeyPath = tuple[str | int, ...]
+"""A key path is the keys and the list indexes that lead from the top of a file to one value."""
 
-_SHOWN = 20
+_MAX_SHOWN = 20
 
 
 @dataclass(frozen=True)
-class Finding:
-    """A rule's complaint about the value at `path`. A warning does not stop the lab from deploying."""
+class KeyProblem:
+    """A problem with the value at `path`, whose line is not known yet.
+
+    A warning does not stop the lab from deploying.
+    """
 
     path: KeyPath
     message: str
@@ -21,6 +25,8 @@ class Finding:
 
 @dataclass(frozen=True, order=True)
 class Problem:
+    """A problem with its place in a file."""
+
     file: str
     line: int
     message: str
@@ -30,11 +36,13 @@ class Problem:
 
 
 class BadLabError(InputError):
+    """A lab file or an owners file is not valid. The message lists its problems in the order of their lines."""
+
     def __init__(self, problems: Sequence[Problem]) -> None:
         self.problems = sorted(set(problems))
-        lines = [str(problem) for problem in self.problems[:_SHOWN]]
-        if len(self.problems) > _SHOWN:
-            lines.append(f"and {len(self.problems) - _SHOWN} more")
+        lines = [str(problem) for problem in self.problems[:_MAX_SHOWN]]
+        if len(self.problems) > _MAX_SHOWN:
+            lines.append(f"and {len(self.problems) - _MAX_SHOWN} more")
         super().__init__("\n".join(lines))
 
     def details(self) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""AWS's limits. Passing a hard limit is an error; passing a quota that AWS can raise is a warning."""
+"""Check a lab against AWS's limits. Passing a hard limit is an error, and passing an adjustable quota is a warning."""
 
 import math
 from collections import Counter
@@ -8,40 +8,44 @@ from dataclasses import dataclass
 from bulkhead.spec import acls, addresses, flows
 from bulkhead.spec.addresses import Tier
 from bulkhead.spec.model import Lab, Tenant
-from bulkhead.spec.problems import Finding, KeyPath
+from bulkhead.spec.problems import KeyPath, KeyProblem
 
 
 @dataclass(frozen=True)
-class Quota:
+class AwsLimit:
+    """One of AWS's limits, with its default value and the most that AWS will raise it to."""
+
     what: str
     default: int
-    most: float
-    way_out: str = ""
+    maximum: float
+    fix: str = ""
 
-    def check(self, needed: int, path: KeyPath) -> Iterator[Finding]:
+    def check(self, needed: int, path: KeyPath) -> Iterator[KeyProblem]:
+        """Yield an error or a warning about the value at `path`, if `needed` is over the limit."""
         need = f"the lab needs {needed} {self.what}"
-        if needed > self.most:
-            yield Finding(path, f"{need}, and AWS allows at most {self.most}; {self.way_out}")
+        if needed > self.maximum:
+            yield KeyProblem(path, f"{need}, and AWS allows at most {self.maximum}; {self.fix}")
         elif needed > self.default:
             message = f"{need}, and AWS's default quota is {self.default}; ask Service Quotas for more"
-            yield Finding(path, message, warning=True)
+            yield KeyProblem(path, message, warning=True)
 
 
-PEERINGS = Quota("peerings on the platform's VPC", 50, 125, "move some tenants to a second lab")
-ACCOUNTS = Quota("accounts in the organisation", 10, math.inf)
-ACL_RULES = Quota("rules in one direction of a network ACL", 20, 40, "join flows into port ranges")
+PEERINGS = AwsLimit("peerings on the platform's VPC", 50, 125, "move some tenants to a second lab")
+ACCOUNTS = AwsLimit("accounts in the organisation", 10, math.inf)
+ACL_RULES = AwsLimit("rules in one direction of a network ACL", 20, 40, "join flows into port ranges")
 # Rules per group times groups per interface may not pass 1,000, and a node has two groups.
-GROUP_RULES = Quota("rules in one direction of a security group", 60, 500, "join flows into port ranges")
+GROUP_RULES = AwsLimit("rules in one direction of a security group", 60, 500, "join flows into port ranges")
 
-_OWN_GROUP_RULES = 5  # the most that a component adds to a group beside the flows
+_OWN_GROUP_RULES = 5  # A component adds at most this many rules to a group, besides the flows.
 
 
-def check(lab: Lab) -> Iterator[Finding]:
+def check(lab: Lab) -> Iterator[KeyProblem]:
+    """Yield a problem for each limit that the lab would pass."""
     tenants = len(lab.tenants)
-    past = PEERINGS.most if tenants > PEERINGS.most else PEERINGS.default
-    yield from PEERINGS.check(tenants, ("tenants", int(past)))
+    first_over_limit = PEERINGS.maximum if tenants > PEERINGS.maximum else PEERINGS.default
+    yield from PEERINGS.check(tenants, ("tenants", int(first_over_limit)))
     yield from ACCOUNTS.check(len(lab.member_accounts) + len(lab.quarantined) + 1, ("tenants",))
-    if tenants > PEERINGS.most:
+    if tenants > PEERINGS.maximum:
         return
     yield from ACL_RULES.check(_most_acl_rules(lab), ("flows",))
     yield from GROUP_RULES.check(_most_group_rules(lab), ("flows",))
@@ -50,7 +54,7 @@ def check(lab: Lab) -> Iterator[Finding]:
         on_demand_hosts = 0 if tenant.gpu_hosts.reservation_id else tenant.gpu_hosts.count
         if lab.target == "aws" and (on_demand_hosts or tenant.managed_gpu_nodes):
             message = f"a new account has no quota for GPU instances; raise {tenant.name}'s before it starts any"
-            yield Finding(("tenants", index, "gpu_hosts"), message, warning=True)
+            yield KeyProblem(("tenants", index, "gpu_hosts"), message, warning=True)
 
 
 def _most_acl_rules(lab: Lab) -> int:
@@ -62,14 +66,14 @@ def _most_acl_rules(lab: Lab) -> int:
 def _most_group_rules(lab: Lab) -> int:
     inbound = [flows.into_platform(lab), *(flows.between(lab, "platform", tenant) for tenant in lab.tenants)]
     outbound = [flows.out_of_platform(lab), *(flows.between(lab, "tenant", tenant) for tenant in lab.tenants)]
-    into_one_group = (count for side in inbound for count in Counter(each.to for each in side).values())
+    into_one_group = (count for side in inbound for count in Counter(opening.to for opening in side).values())
     return max(*into_one_group, *map(len, outbound)) + _OWN_GROUP_RULES
 
 
-def _hosts_fit(lab: Lab, tenant: Tenant, path: KeyPath) -> Iterator[Finding]:
+def _hosts_fit(lab: Lab, tenant: Tenant, path: KeyPath) -> Iterator[KeyProblem]:
     subnet = addresses.subnet(tenant.cidr, Tier.PRIVATE, lab.zone_ids[0])
     per_zone = math.ceil(tenant.gpu_hosts.count / len(set(lab.host_zones(tenant))))
     room = addresses.usable_addresses(subnet)
     if per_zone > room:
         message = f"{per_zone} hosts do not fit a subnet of {room} addresses; give {tenant.name} a larger cidr"
-        yield Finding(path, message)
+        yield KeyProblem(path, message)

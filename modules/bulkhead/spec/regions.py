@@ -30,7 +30,7 @@ ZONES = {
     "us-west-2": _zones("usw2", "1234"),
 }
 
-# The zones above in which EC2 does not offer the GPU pool's default type, g6.xlarge. A test holds this to moto's copy
+# In these zones, EC2 does not offer the GPU pool's default type, g6.xlarge. A test compares the list with moto's copy
 # of DescribeInstanceTypeOfferings.
 WITHOUT_DEFAULT_GPU_TYPE = frozenset(
     (
@@ -49,4 +49,5 @@ WITHOUT_DEFAULT_GPU_TYPE = frozenset(
 
 
 def zone_number(zone: str) -> int:
+    """Return the number at the end of a zone's ID, such as 4 for use1-az4."""
     return int(zone.rpartition("-az")[2])

@@ -1,4 +1,4 @@
-"""The kinds of value in a lab file. Each refuses what AWS would, and says what to write instead."""
+"""The types of value in a lab file. Each refuses what AWS would refuse, and says what to write instead."""
 
 import difflib
 import re
@@ -13,17 +13,21 @@ from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, Wit
 from bulkhead.spec import addresses, instances, names, regions
 from bulkhead.spec.verification import Rule
 
-MAX_TAGS = 20  # of AWS's 50: the lab's and a tenant's tags are added together, beside Bulkhead's own
+# AWS allows 50 tags on a resource, which must hold the lab's, a tenant's and Bulkhead's own.
+MAX_TAGS = 20
 
 _WAIVABLE = [rule.value for rule in Rule if rule.is_waivable]
 
 
 def suggestion(word: str, choices: Iterable[str], otherwise: str) -> str:
+    """Return "did you mean ...?" with the choice nearest to a misspelt word, or `otherwise` if none is near."""
     near = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0.65)
     return f"did you mean {near[0]!r}?" if near else otherwise
 
 
 def _matching(pattern: str, kind: str, fix: str) -> AfterValidator:
+    """Return a validator that refuses text that does not match, saying that it is not `kind` and giving the `fix`."""
+
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text, re.ASCII):
             raise ValueError(f"{text!r} is not {kind}; {fix}")
@@ -130,6 +134,8 @@ def _tag_key(key: str) -> str:
 
 @dataclass(frozen=True, order=True)
 class Ports:
+    """A range of ports, with both ends included."""
+
     first: int
     last: int
 
@@ -147,23 +153,24 @@ def _ports(text: object) -> Ports:
 
 @dataclass(frozen=True)
 class Share:
-    """So many hosts, or so many in a hundred."""
+    """A number of hosts, or a percentage of them."""
 
     number: int
     percent: bool = False
 
     def of(self, hosts: int, *, at_least: int = 1) -> int:
+        """Return how many that is out of `hosts`, rounded down, but no fewer than `at_least`."""
         return max(at_least, hosts * self.number // 100 if self.percent else self.number)
 
     def __str__(self) -> str:
         return f"{self.number}%" if self.percent else str(self.number)
 
 
-def _share(least: int) -> PlainValidator:
+def _share(minimum: int) -> PlainValidator:
     def parse(text: object) -> Share:
         match = re.fullmatch(r"([0-9]{1,6}) ?(%?)", str(text))
-        if not match or int(match[1]) < least or (match[2] and int(match[1]) > 100):
-            raise ValueError(f"{text!r} is not a number of hosts from {least} up, or a share; write it like 2 or 25%")
+        if not match or int(match[1]) < minimum or (match[2] and int(match[1]) > 100):
+            raise ValueError(f"{text!r} is not a number of hosts from {minimum} up, or a share; write it like 2 or 25%")
         return Share(int(match[1]), bool(match[2]))
 
     return PlainValidator(parse)
@@ -186,6 +193,7 @@ def _waivable(text: object) -> Rule:
 
 
 def _json(*types: str, **more: Any) -> WithJsonSchema:
+    """Return an annotation that replaces a value's JSON Schema."""
     return WithJsonSchema({"type": list(types) if len(types) > 1 else types[0], **more})
 
 

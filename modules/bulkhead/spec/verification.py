@@ -5,6 +5,8 @@ from typing import Self
 
 
 class Rule(StrEnum):
+    """A rule, whose value is its ID. `meaning` says what a finding of it means, and `fix` says what to do about one."""
+
     meaning: str
     fix: str
 
@@ -185,24 +187,26 @@ class Rule(StrEnum):
     )
 
     @property
-    def is_of_a_change(self) -> bool:
-        """Whether it is checked before a change, and not by `verify`."""
+    def is_about_a_change(self) -> bool:
+        """Return whether the rule is checked before a change is made, and not by `verify`."""
         return self.is_of_harm or self in (Rule.UNENCRYPTED, Rule.PUBLIC_BUCKET, Rule.MISSING_TAG)
 
     @property
     def is_of_harm(self) -> bool:
-        """Whether it is about what making a change does to what is deployed, and not about the result."""
+        """Return whether the rule is about what a change does to what is deployed, and not about its result."""
         return self in (Rule.DATA_LOSS, Rule.LIFTED_DENIAL, Rule.CLUSTER_ZONE)
 
     @property
-    def is_of_manifests(self) -> bool:
-        """Whether it reads files of the user's, and not the estate."""
+    def is_about_manifests(self) -> bool:
+        """Return whether the rule reads the user's Argo CD manifests, and not the estate."""
         return self is Rule.PROJECT_REACH
 
     @property
     def is_waivable(self) -> bool:
+        """Return whether a waiver can accept the rule's findings. None can when the checker's own view is in doubt."""
         return self not in (Rule.LIVE_DISAGREEMENT, Rule.UNREAD, Rule.UNOWNED)
 
     @property
     def is_unknown(self) -> bool:
+        """Return whether the rule's findings make the verdict unknown, and not violated."""
         return self in (Rule.LIVE_DISAGREEMENT, Rule.UNDECIDED, Rule.UNREAD, Rule.UNOWNED)

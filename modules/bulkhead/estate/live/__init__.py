@@ -1,4 +1,8 @@
-"""Read a live cloud, with calls that change nothing and return no secret."""
+"""Read the estate from a live cloud, with calls that change nothing and return no secret.
+
+The modules `organization`, `network` and `access` hold the listings, which are small functions that each read one kind
+of resource. This module runs them in every account and region, and turns each failed call into a gap.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,38 +21,55 @@ _SECRETS = frozenset({"ClientSecret", "UserData"})
 def read(
     caller: Caller, regions: Sequence[str], role: str, choose: Callable[[str, Mapping[str, str]], Iterable[str]]
 ) -> Responses:
-    """`choose` gets the caller's account and the organisation's by name, and picks those to read.
+    """Read the organisation, and the given regions of the accounts that `choose` picks.
 
-    The caller reads its own account, and each other as `role` in it. What fails becomes a gap.
+    `choose` is given the caller's account and a mapping of the organisation's account names to IDs. The caller reads
+    its own account directly, and every other one by assuming `role` there. Whatever fails becomes a gap.
     """
     try:
         identity = caller.one("sts get_caller_identity")
     except CallError as error:
         return Responses(gaps=[Gap("", "the caller's account", str(error.__cause__))])
-    own, partition = identity["Account"], identity["Arn"].split(":")[1]
-    top = read_some(caller, own, GLOBAL, organization.LISTINGS)
-    members = {each["Name"]: each["Id"] for tree in top.each("OrganizationTree") for each in tree["Accounts"]}
+    own_account, partition = identity["Account"], identity["Arn"].split(":")[1]
+    from_organization = read_some(caller, own_account, GLOBAL, organization.LISTINGS)
+    members = {
+        account["Name"]: account["Id"]
+        for tree in from_organization.each("OrganizationTree")
+        for account in tree["Accounts"]
+    }
 
-    def one_account(account: str) -> list[Responses]:
+    def read_account(account: str) -> list[Responses]:
         try:
-            there = caller if account == own else caller.assuming(f"arn:{partition}:iam::{account}:role/{role}")
+            reader = (
+                caller if account == own_account else caller.assuming(f"arn:{partition}:iam::{account}:role/{role}")
+            )
         except CallError as error:
             return [Responses(gaps=[Gap(account, "the whole account", str(error.__cause__))])]
         regional = (*network.REGIONAL, *access.REGIONAL)
         return [
-            read_some(there, account, GLOBAL, (*network.GLOBAL, *access.GLOBAL)),
-            *(read_some(there.in_region(region), account, region, regional) for region in regions),
+            read_some(reader, account, GLOBAL, (*network.GLOBAL, *access.GLOBAL)),
+            *(read_some(reader.in_region(region), account, region, regional) for region in regions),
         ]
 
     with ThreadPoolExecutor(_ACCOUNTS_AT_ONCE) as pool:
         try:
-            parts = [top, *(part for each in pool.map(one_account, choose(own, members)) for part in each)]
+            parts = [
+                from_organization,
+                *(
+                    part
+                    for account_parts in pool.map(read_account, choose(own_account, members))
+                    for part in account_parts
+                ),
+            ]
         finally:
             pool.shutdown(cancel_futures=True)
-    return Responses((each for part in parts for each in part.all), (gap for part in parts for gap in part.gaps))
+    return Responses(
+        (response for part in parts for response in part.all), (gap for part in parts for gap in part.gaps)
+    )
 
 
 def read_some(caller: Caller, account: str, region: str, listings: Iterable[Listing]) -> Responses:
+    """Run the listings in one account and region. A listing whose call fails becomes a gap."""
     responses, gaps = [], []
     for listing in listings:
         try:
@@ -61,5 +82,5 @@ def read_some(caller: Caller, account: str, region: str, listings: Iterable[List
 
 def _without_secrets(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without_secrets(each) for key, each in value.items() if key not in _SECRETS}
-    return [_without_secrets(each) for each in value] if isinstance(value, list) else value
+        return {key: _without_secrets(member) for key, member in value.items() if key not in _SECRETS}
+    return [_without_secrets(member) for member in value] if isinstance(value, list) else value

@@ -1,4 +1,6 @@
-"""The calls that list identities, and resources with their policies."""
+"""The listings that read identities, and resources with their policies."""
+
+from collections.abc import Iterable
 
 from bulkhead.estate.live.caller import Caller
 from bulkhead.estate.live.listing import IN_PAGES, Listed
@@ -6,19 +8,23 @@ from bulkhead.estate.responses import Item
 
 
 def _identities(caller: Caller) -> Listed:
-    answer = caller.pages("iam get_account_authorization_details")
-    for policy in answer.get("Policies", ()):
-        policy["PolicyVersionList"] = [each for each in policy["PolicyVersionList"] if each["IsDefaultVersion"]]
+    response = caller.pages("iam get_account_authorization_details")
+    for policy in response.get("Policies", ()):
+        policy["PolicyVersionList"] = [
+            version for version in policy["PolicyVersionList"] if version["IsDefaultVersion"]
+        ]
     for key in ("RoleDetailList", "UserDetailList", "GroupDetailList", "Policies"):
-        yield key, answer.get(key, [])
+        yield key, response.get(key, [])
 
 
 def _buckets(caller: Caller) -> Listed:
     buckets = caller.listed("s3 list_buckets", "Buckets", **IN_PAGES)
-    yield "Buckets", [each | _bucket(caller, each["Name"]) for each in buckets]
+    yield "Buckets", [bucket | _bucket(caller, bucket["Name"]) for bucket in buckets]
 
 
 def _bucket(caller: Caller, name: str) -> Item:
+    """Return the details of a bucket that each take a call of their own."""
+
     def detail(call: str, key: str, absent: str) -> Item:
         found: Item = caller.one(f"s3 {call}", absent=absent, Bucket=name).get(key, {})
         return found
@@ -39,16 +45,16 @@ def _bucket(caller: Caller, name: str) -> Item:
 def _keys(caller: Caller) -> Listed:
     keys = []
     for key in caller.listed("kms list_keys", "Keys"):
-        its = {"KeyId": key["KeyId"]}
-        about = caller.one("kms describe_key", **its)["KeyMetadata"]
-        if about.get("KeyManager") != "AWS":  # nobody can change the policy of a key that AWS manages
-            tags = caller.listed("kms list_resource_tags", "Tags", **its)
-            more = {
-                "Policy": caller.one("kms get_key_policy", PolicyName="default", **its)["Policy"],
-                "Grants": caller.listed("kms list_grants", "Grants", **its),
+        by_id = {"KeyId": key["KeyId"]}
+        metadata = caller.one("kms describe_key", **by_id)["KeyMetadata"]
+        if metadata.get("KeyManager") != "AWS":  # Nobody can change the policy of a key that AWS manages.
+            tags = caller.listed("kms list_resource_tags", "Tags", **by_id)
+            details = {
+                "Policy": caller.one("kms get_key_policy", PolicyName="default", **by_id)["Policy"],
+                "Grants": caller.listed("kms list_grants", "Grants", **by_id),
                 "Tags": [{"Key": tag["TagKey"], "Value": tag["TagValue"]} for tag in tags],
             }
-            keys.append(key | about | more)
+            keys.append(key | metadata | details)
     yield "Keys", keys
 
 
@@ -57,29 +63,29 @@ def _secrets(caller: Caller) -> Listed:
     for secret in secrets:
         # AWS refuses to show the policy of a secret that waits for deletion, and nobody can read its value.
         is_deleted = secret.get("DeletedDate")
-        answer = {} if is_deleted else caller.one("secretsmanager get_resource_policy", SecretId=secret["ARN"])
-        secret["Policy"] = answer.get("ResourcePolicy")
+        response = {} if is_deleted else caller.one("secretsmanager get_resource_policy", SecretId=secret["ARN"])
+        secret["Policy"] = response.get("ResourcePolicy")
     yield "SecretList", secrets
 
 
 def _repositories(caller: Caller) -> Listed:
     repositories = caller.listed("ecr describe_repositories", "repositories")
     registry = caller.one("ecr get_registry_policy", absent="RegistryPolicyNotFoundException") if repositories else {}
-    for each in repositories:
-        own = caller.one(
+    for repository in repositories:
+        policy = caller.one(
             "ecr get_repository_policy",
             absent="RepositoryPolicyNotFoundException",
-            repositoryName=each["repositoryName"],
+            repositoryName=repository["repositoryName"],
         )
-        tags = caller.listed("ecr list_tags_for_resource", "tags", resourceArn=each["repositoryArn"])
-        each |= {"Policy": own.get("policyText"), "RegistryPolicy": registry.get("policyText"), "Tags": tags}
+        tags = caller.listed("ecr list_tags_for_resource", "tags", resourceArn=repository["repositoryArn"])
+        repository |= {"Policy": policy.get("policyText"), "RegistryPolicy": registry.get("policyText"), "Tags": tags}
     yield "repositories", repositories
 
 
 def _queues(caller: Caller) -> Listed:
     urls, wanted = caller.listed("sqs list_queues", "QueueUrls", **IN_PAGES), ["QueueArn", "Policy"]
     found = (caller.one("sqs get_queue_attributes", QueueUrl=url, AttributeNames=wanted)["Attributes"] for url in urls)
-    yield "Queues", [{"Policy": None} | each for each in found]
+    yield "Queues", [{"Policy": None} | attributes for attributes in found]
 
 
 def _topics(caller: Caller) -> Listed:
@@ -90,40 +96,55 @@ def _topics(caller: Caller) -> Listed:
 
 
 def _tables(caller: Caller) -> Listed:
-    """The ARN is put together here, as DescribeTable may need the table's key, which an auditor seldom has."""
+    """List the tables with their policies.
+
+    The ARN is put together here, because DescribeTable may need the table's KMS key, which an auditor seldom has.
+    """
     tables, table_names = [], caller.listed("dynamodb list_tables", "TableNames")
     identity = caller.one("sts get_caller_identity") if table_names else {}
     for name in table_names:
         arn = f"arn:{identity['Arn'].split(':')[1]}:dynamodb:{caller.region}:{identity['Account']}:table/{name}"
-        answer = caller.one("dynamodb get_resource_policy", absent="PolicyNotFoundException", ResourceArn=arn)
-        tables.append({"TableArn": arn, "Policy": answer.get("Policy")})
+        response = caller.one("dynamodb get_resource_policy", absent="PolicyNotFoundException", ResourceArn=arn)
+        tables.append({"TableArn": arn, "Policy": response.get("Policy")})
     yield "Tables", tables
 
 
 def _disks(caller: Caller) -> Listed:
+    """List the account's own machine images and disk snapshots, with the accounts that they are shared with."""
     images = caller.listed("ec2 describe_images", "Images", Owners=["self"])
     for image in images:
         image |= caller.one("ec2 describe_image_attribute", ImageId=image["ImageId"], Attribute="launchPermission")
         image.setdefault("LaunchPermissions", [])
     yield "Images", images
     snapshots = caller.listed("ec2 describe_snapshots", "Snapshots", OwnerIds=["self"])
-    for each in snapshots:
-        asked = {"SnapshotId": each["SnapshotId"], "Attribute": "createVolumePermission"}
-        each["CreateVolumePermissions"] = caller.listed(
-            "ec2 describe_snapshot_attribute", "CreateVolumePermissions", **asked
+    for snapshot in snapshots:
+        arguments = {"SnapshotId": snapshot["SnapshotId"], "Attribute": "createVolumePermission"}
+        snapshot["CreateVolumePermissions"] = caller.listed(
+            "ec2 describe_snapshot_attribute", "CreateVolumePermissions", **arguments
         )
     yield "Snapshots", snapshots
 
 
 def _database_snapshots(caller: Caller) -> Listed:
-    """Only a manual one can be shared."""
-    for call, kind in (("db_snapshot", "DBSnapshot"), ("db_cluster_snapshot", "DBClusterSnapshot")):
-        snapshots = caller.listed(f"rds describe_{call}s", f"{kind}s", SnapshotType="manual")
-        for each in snapshots:
-            answer = caller.one(f"rds describe_{call}_attributes", **{f"{kind}Identifier": each[f"{kind}Identifier"]})
-            attributes = answer[f"{kind}AttributesResult"].get(f"{kind}Attributes", ())
-            each["Restore"] = [value for attribute in attributes for value in attribute.get("AttributeValues", ())]
-        yield f"{kind}s", snapshots
+    """List the manual snapshots, with the accounts that may restore them. Automated ones cannot be shared."""
+    snapshots = caller.listed("rds describe_db_snapshots", "DBSnapshots", SnapshotType="manual")
+    for snapshot in snapshots:
+        name = snapshot["DBSnapshotIdentifier"]
+        response = caller.one("rds describe_db_snapshot_attributes", DBSnapshotIdentifier=name)
+        snapshot["Restore"] = _values(response["DBSnapshotAttributesResult"].get("DBSnapshotAttributes", ()))
+    yield "DBSnapshots", snapshots
+
+    snapshots = caller.listed("rds describe_db_cluster_snapshots", "DBClusterSnapshots", SnapshotType="manual")
+    for snapshot in snapshots:
+        name = snapshot["DBClusterSnapshotIdentifier"]
+        response = caller.one("rds describe_db_cluster_snapshot_attributes", DBClusterSnapshotIdentifier=name)
+        result = response["DBClusterSnapshotAttributesResult"]
+        snapshot["Restore"] = _values(result.get("DBClusterSnapshotAttributes", ()))
+    yield "DBClusterSnapshots", snapshots
+
+
+def _values(attributes: Iterable[Item]) -> list[str]:
+    return [value for attribute in attributes for value in attribute.get("AttributeValues", ())]
 
 
 def _trails(caller: Caller) -> Listed:

@@ -1,9 +1,9 @@
-"""The organisation, as one tree."""
+"""The listing that reads the organisation, with its units, accounts and policies, as one tree."""
 
 from bulkhead.estate.live.caller import Caller
 from bulkhead.estate.live.listing import Listed
 
-_TYPES = ("SERVICE_CONTROL_POLICY", "RESOURCE_CONTROL_POLICY")
+_POLICY_TYPES = ("SERVICE_CONTROL_POLICY", "RESOURCE_CONTROL_POLICY")
 
 
 def _tree(caller: Caller) -> Listed:
@@ -16,20 +16,24 @@ def _tree(caller: Caller) -> Listed:
     [root] = roots["Roots"]
     accounts, parents, units = [], dict[str, str](), [root["Id"]]
     for unit in units:
-        below = caller.listed(
+        children = caller.listed(
             "organizations list_organizational_units_for_parent", "OrganizationalUnits", ParentId=unit
         )
         members = caller.listed("organizations list_accounts_for_parent", "Accounts", ParentId=unit)
-        parents |= {each["Id"]: unit for each in (*below, *members)}
-        units += [each["Id"] for each in below]
-        accounts += [{"Id": each["Id"], "Name": each["Name"]} for each in members]
-    enabled = [each["Type"] for each in root["PolicyTypes"] if each["Type"] in _TYPES and each["Status"] == "ENABLED"]
+        parents |= {member["Id"]: unit for member in (*children, *members)}
+        units += [child["Id"] for child in children]
+        accounts += [{"Id": account["Id"], "Name": account["Name"]} for account in members]
+    enabled = [
+        policy_type["Type"]
+        for policy_type in root["PolicyTypes"]
+        if policy_type["Type"] in _POLICY_TYPES and policy_type["Status"] == "ENABLED"
+    ]
     policies = []
     for kind in enabled:
-        for each in caller.listed("organizations list_policies", "Policies", Filter=kind):
-            content = caller.one("organizations describe_policy", PolicyId=each["Id"])["Policy"]["Content"]
-            targets = caller.listed("organizations list_targets_for_policy", "Targets", PolicyId=each["Id"])
-            policies.append(each | {"Content": content, "Targets": [target["TargetId"] for target in targets]})
+        for policy in caller.listed("organizations list_policies", "Policies", Filter=kind):
+            content = caller.one("organizations describe_policy", PolicyId=policy["Id"])["Policy"]["Content"]
+            targets = caller.listed("organizations list_targets_for_policy", "Targets", PolicyId=policy["Id"])
+            policies.append(policy | {"Content": content, "Targets": [target["TargetId"] for target in targets]})
     rest = {"Root": root, "Accounts": accounts, "Parents": parents, "Policies": policies}
     yield "OrganizationTree", [organization | rest]
 

@@ -1,17 +1,25 @@
-"""From AWS's responses to the model. Dicts stop here."""
+"""Build the estate model from AWS's responses. No dict from boto3 gets past this package.
+
+Each module parses one family of responses. They index into items freely: `parse` catches the error from an item of the
+wrong shape, and names the file or the call that it came from.
+"""
 
 from collections import defaultdict
 
 from bulkhead.errors import InputError
-from bulkhead.estate.access import Access
+from bulkhead.estate.access import AccessModel
 from bulkhead.estate.model import Estate
 from bulkhead.estate.network import Network
 from bulkhead.estate.parse import dns, filters, identities, links, organization, resources, transit, vpcs
-from bulkhead.estate.parse.interfaces import Interfaces
+from bulkhead.estate.parse.interfaces import InterfaceParser
 from bulkhead.estate.responses import Responses
 
 
 def parse(responses: Responses) -> Estate:
+    """Return the estate that the responses describe.
+
+    Raise InputError if an item does not have the shape that AWS gives it.
+    """
     try:
         network, access, zones = _network(responses), _access(responses), dns.read(responses)
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
@@ -25,15 +33,18 @@ def parse(responses: Responses) -> Estate:
 
 
 def _network(responses: Responses) -> Network:
-    lists = filters.prefix_lists(responses)
-    all_vpcs, subnets = vpcs.read(responses, lists)
-    groups = filters.groups(responses, lists)
-    interfaces = Interfaces(responses, subnets)
-    used = {(group, each.balancer is not None) for each in interfaces.all.values() for group in each.groups or ()}
+    prefix_lists = filters.prefix_lists(responses)
+    all_vpcs, subnets = vpcs.read(responses, prefix_lists)
+    groups = filters.groups(responses, prefix_lists)
+    interfaces = InterfaceParser(responses, subnets)
+    balancer_groups, host_groups = set[str](), set[str]()
+    for interface in interfaces.all.values():
+        (balancer_groups if interface.balancer else host_groups).update(interface.groups or ())
     for group in groups.values():
         if vpc := all_vpcs.get(group.vpc_id):
             vpc.groups.append(group.id)
-            vpc.host_groups += [group.id] if (group.id, False) in used or (group.id, True) not in used else []
+            if group.id in host_groups or group.id not in balancer_groups:
+                vpc.host_groups.append(group.id)
     return Network(
         vpcs=all_vpcs,
         subnets=subnets,
@@ -45,15 +56,15 @@ def _network(responses: Responses) -> Network:
         endpoints=links.endpoints(responses),
         endpoint_services=links.endpoint_services(responses),
         attachments=transit.attachments(responses),
-        transit_tables=transit.tables(responses, all_vpcs, lists),
+        transit_tables=transit.tables(responses, all_vpcs, prefix_lists),
     )
 
 
-def _access(responses: Responses) -> Access:
-    return Access(
+def _access(responses: Responses) -> AccessModel:
+    return AccessModel(
         accounts=organization.accounts(responses),
         identities=identities.read(responses),
-        resources={each.arn: each for each in resources.read(responses)},
+        resources={resource.arn: resource for resource in resources.read(responses)},
         trails=organization.trails(responses),
         instance_roles=identities.instance_roles(responses),
         issuers=identities.issuers(responses),

@@ -1,18 +1,19 @@
-"""Private hosted zones, Resolver rules, and each VPC's DNS settings."""
+"""Parse private hosted zones, Resolver rules, and each VPC's DNS settings."""
 
 from collections import defaultdict
 
-from bulkhead.estate.dns import Dns, Forwarding, Zone
+from bulkhead.estate.dns import Dns, ForwardingRule, Zone
 from bulkhead.estate.model import Gap
 from bulkhead.estate.ranges import show, span
 from bulkhead.estate.responses import Item, Responses
 
 
 def read(responses: Responses) -> Dns:
+    """Return the DNS part of the estate."""
     zones = [
         Zone(
             item["Id"].rpartition("/")[2],
-            _name(item["Name"]),
+            _normal_name(item["Name"]),
             responses.current.account,
             [str(vpc["VPCId"]) for vpc in item["VPCs"]],
             [str(vpc["VPCId"]) for vpc in item.get("AuthorizedVPCs") or ()],
@@ -24,7 +25,7 @@ def read(responses: Responses) -> Dns:
     rules = {
         item["Id"]: (
             item["RuleType"],
-            Forwarding(str(item["Id"]), _name(item["DomainName"]), responses.account_of(item)),
+            ForwardingRule(str(item["Id"]), _normal_name(item["DomainName"]), responses.account_of(item)),
         )
         for item in responses.each("ResolverRules")
     }
@@ -37,33 +38,40 @@ def read(responses: Responses) -> Dns:
     return Dns(zones, _obstacles(responses), dict(forwarded))
 
 
-def _name(text: str) -> str:
+def _normal_name(text: str) -> str:
+    """Return a name in lower case with no final dot. Route 53 writes a wildcard's `*` as an octal escape."""
     return text.lower().rstrip(".").replace("\\052", "*")
 
 
 def _records(zone: Item) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = defaultdict(list)
+    records: dict[str, list[str]] = defaultdict(list)
     for record in zone.get("ResourceRecordSets") or ():
-        answers = found[_name(record["Name"])]  # a name with only other records still hides a wildcard
+        answers = records[_normal_name(record["Name"])]  # A name with only other records still hides a wildcard.
         if record["Type"] in ("A", "AAAA", "CNAME"):
-            answers += [_name(each["Value"]) for each in record.get("ResourceRecords") or ()]
-            answers += [_name(record["AliasTarget"]["DNSName"])] if record.get("AliasTarget") else []
-    return dict(found)
+            answers += [_normal_name(entry["Value"]) for entry in record.get("ResourceRecords") or ()]
+            answers += [_normal_name(record["AliasTarget"]["DNSName"])] if record.get("AliasTarget") else []
+    return dict(records)
 
 
 def _obstacles(responses: Responses) -> dict[str, str]:
+    """Return why a VPC does not use its private zones, for each that does not."""
     servers = {
-        item["DhcpOptionsId"]: [each["Value"] for each in setting["Values"]]
+        item["DhcpOptionsId"]: [entry["Value"] for entry in setting["Values"]]
         for item in responses.each("DhcpOptions")
         for setting in item["DhcpConfigurations"]
         if setting["Key"] == "domain-name-servers"
     }
-    found = {}
+    obstacles = {}
     for vpc in responses.each("Vpcs"):
         for attribute in ("EnableDnsHostnames", "EnableDnsSupport"):
             if vpc.get(attribute) is False:
-                found[vpc["VpcId"]] = f"{attribute} is off"
-        own = ["AmazonProvidedDNS", "169.254.169.253", "fd00:ec2::253", show(span(vpc.get("CidrBlock", "::/0"))[0] + 2)]
-        if others := [each for each in servers.get(vpc.get("DhcpOptionsId"), ()) if each not in own]:
-            found[vpc["VpcId"]] = f"its DHCP options name the DNS server {others[0]}"
-    return found
+                obstacles[vpc["VpcId"]] = f"{attribute} is off"
+        aws_servers = [
+            "AmazonProvidedDNS",
+            "169.254.169.253",
+            "fd00:ec2::253",
+            show(span(vpc.get("CidrBlock", "::/0"))[0] + 2),
+        ]
+        if others := [server for server in servers.get(vpc.get("DhcpOptionsId"), ()) if server not in aws_servers]:
+            obstacles[vpc["VpcId"]] = f"its DHCP options name the DNS server {others[0]}"
+    return obstacles

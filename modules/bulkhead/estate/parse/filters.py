@@ -1,4 +1,4 @@
-"""Network ACLs, security groups and prefix lists."""
+"""Parse network ACLs, security groups and prefix lists."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -9,10 +9,10 @@ from bulkhead.estate.network import (
     ICMPV6,
     TCP,
     UDP,
-    Acl,
     AclRule,
-    Group,
-    GroupRule,
+    NetworkAcl,
+    SecurityGroup,
+    SecurityGroupRule,
 )
 from bulkhead.estate.ranges import Ranges, Span, span
 from bulkhead.estate.responses import Item, Responses
@@ -23,11 +23,13 @@ _PROTOCOLS = {"icmp": ICMP, "tcp": TCP, "udp": UDP, "icmpv6": ICMPV6}
 
 
 def prefix_lists(responses: Responses) -> PrefixLists:
-    listed = (each for each in responses.each("PrefixLists") if each.get("Cidrs") is not None)
-    return {each["PrefixListId"]: list(map(span, each["Cidrs"])) for each in listed}
+    """Return the addresses of each prefix list whose entries were read."""
+    listed = (item for item in responses.each("PrefixLists") if item.get("Cidrs") is not None)
+    return {item["PrefixListId"]: list(map(span, item["Cidrs"])) for item in listed}
 
 
-def acl(item: Item) -> Acl:
+def acl(item: Item) -> NetworkAcl:
+    """Return a network ACL with its rules in the order in which AWS tries them."""
     rules: dict[bool, list[AclRule]] = {False: [], True: []}
     for entry in sorted(item["Entries"], key=lambda entry: int(entry["RuleNumber"])):
         protocols = _protocols(entry["Protocol"])
@@ -40,12 +42,13 @@ def acl(item: Item) -> Acl:
         peers = span(entry.get("CidrBlock") or entry["Ipv6CidrBlock"])
         rule = AclRule(int(entry["RuleNumber"]), entry["RuleAction"].lower() == "allow", peers, protocols, ports)
         rules[entry["Egress"]].append(rule)
-    return Acl(str(item["NetworkAclId"]), rules[False], rules[True])
+    return NetworkAcl(str(item["NetworkAclId"]), rules[False], rules[True])
 
 
-def groups(responses: Responses, lists: PrefixLists) -> dict[str, Group]:
+def groups(responses: Responses, lists: PrefixLists) -> dict[str, SecurityGroup]:
+    """Return the security groups by ID."""
     found = (
-        Group(
+        SecurityGroup(
             str(item["GroupId"]),
             str(item.get("GroupName") or item["GroupId"]),
             str(item.get("VpcId")),
@@ -57,18 +60,19 @@ def groups(responses: Responses, lists: PrefixLists) -> dict[str, Group]:
     return {group.id: group for group in found}
 
 
-def _rules(permissions: Sequence[Item], lists: PrefixLists) -> Iterator[GroupRule]:
+def _rules(permissions: Sequence[Item], lists: PrefixLists) -> Iterator[SecurityGroupRule]:
+    """Yield one rule for each peer of each permission."""
     for permission in permissions:
         protocols = _protocols(permission["IpProtocol"])
         ports = _ports(protocols, permission.get("FromPort"), permission.get("ToPort"))
         for entry in (*(permission.get("IpRanges") or ()), *(permission.get("Ipv6Ranges") or ())):
             cidr = entry.get("CidrIp") or entry["CidrIpv6"]
-            yield GroupRule(protocols, ports, cidr, Ranges((span(cidr),)))
+            yield SecurityGroupRule(protocols, ports, cidr, Ranges((span(cidr),)))
         for entry in permission.get("PrefixListIds") or ():
             name = str(entry["PrefixListId"])
-            yield GroupRule(protocols, ports, name, Ranges.of(lists[name]) if name in lists else None)
+            yield SecurityGroupRule(protocols, ports, name, Ranges.of(lists[name]) if name in lists else None)
         for entry in permission.get("UserIdGroupPairs") or ():
-            yield GroupRule(protocols, ports, str(entry["GroupId"]), Ranges())
+            yield SecurityGroupRule(protocols, ports, str(entry["GroupId"]), Ranges())
 
 
 def _protocols(given: object) -> Span:
@@ -80,7 +84,10 @@ def _protocols(given: object) -> Span:
 
 
 def _ports(protocols: Span, first: int | None, last: int | None) -> Span:
-    """AWS ignores the ports of a rule for any other protocol, or for all of them."""
+    """Return a rule's span of ports. For ICMP, `first` is the type and `last` is the code.
+
+    AWS ignores the ports of a rule that is for all protocols, or for any but TCP, UDP and ICMP.
+    """
     if first is None or int(first) < 0 or protocols[0] not in _PROTOCOLS.values():
         return ALL_PORTS
     first, last = int(first), -1 if last is None else int(last)

@@ -1,4 +1,4 @@
-"""Roles and users, as iam:GetAccountAuthorizationDetails lists them."""
+"""Parse roles and users, as iam:GetAccountAuthorizationDetails lists them."""
 
 from collections.abc import Mapping
 
@@ -11,6 +11,7 @@ def account_in(arn: str) -> str:
 
 
 def read(responses: Responses) -> dict[str, Identity]:
+    """Return the roles and the users by ARN. A policy that is attached but not listed has no document."""
     managed = {
         item["Arn"]: Policy(item["Arn"], version["Document"])
         for item in responses.each("Policies")
@@ -18,39 +19,43 @@ def read(responses: Responses) -> dict[str, Identity]:
         if version.get("IsDefaultVersion")
     }
     groups = {
-        (account_in(item["Arn"]), item["GroupName"]): _policies(item, "Group", managed)
+        (account_in(item["Arn"]), item["GroupName"]): _policies(item, "GroupPolicyList", managed)
         for item in responses.each("GroupDetailList")
     }
-    found = {}
-    for kind in ("Role", "User"):
-        for item in responses.each(f"{kind}DetailList"):
-            arn = checked(item["Arn"], rf"arn:[\w-]+:iam::\d{{12}}:{kind.lower()}/.+", f"the ARN of a {kind.lower()}")
-            policies = _policies(item, kind, managed)
+    identities = {}
+    for kind, key, name_field, id_field, inline_field in (
+        ("role", "RoleDetailList", "RoleName", "RoleId", "RolePolicyList"),
+        ("user", "UserDetailList", "UserName", "UserId", "UserPolicyList"),
+    ):
+        for item in responses.each(key):
+            arn = checked(item["Arn"], rf"arn:[\w-]+:iam::\d{{12}}:{kind}/.+", f"the ARN of a {kind}")
+            policies = _policies(item, inline_field, managed)
             for group in item.get("GroupList") or ():
                 policies += groups.get((account_in(arn), group), [Policy(f"the group {group}", None)])
             boundary = (item.get("PermissionsBoundary") or {}).get("PermissionsBoundaryArn")
-            found[arn] = Identity(
+            identities[arn] = Identity(
                 arn,
-                str(item[f"{kind}Name"]),
+                str(item[name_field]),
                 account_in(arn),
-                str(item.get(f"{kind}Id")),
+                str(item.get(id_field)),
                 policies,
                 (managed.get(boundary) or Policy(str(boundary), None)) if boundary else None,
                 tags_of(item),
             )
-    return found
+    return identities
 
 
-def _policies(item: Item, kind: str, managed: Mapping[str, Policy]) -> list[Policy]:
-    inline = item.get(f"{kind}PolicyList") or ()
-    attached = (str(each["PolicyArn"]) for each in item.get("AttachedManagedPolicies") or ())
+def _policies(item: Item, inline_field: str, managed: Mapping[str, Policy]) -> list[Policy]:
+    inline = item.get(inline_field) or ()
+    attached = (str(attachment["PolicyArn"]) for attachment in item.get("AttachedManagedPolicies") or ())
     return [
-        *(Policy(f"the policy {each['PolicyName']} of {item['Arn']}", each["PolicyDocument"]) for each in inline),
+        *(Policy(f"the policy {policy['PolicyName']} of {item['Arn']}", policy["PolicyDocument"]) for policy in inline),
         *(managed.get(arn) or Policy(arn, None) for arn in attached),
     ]
 
 
 def instance_roles(responses: Responses) -> dict[str, str]:
+    """Return the ARN of each instance's role, by the instance's ARN."""
     roles = {
         profile["Arn"]: role["Arn"]
         for role in responses.each("RoleDetailList")
@@ -67,6 +72,7 @@ def instance_roles(responses: Responses) -> dict[str, str]:
 
 
 def issuers(responses: Responses) -> dict[str, str]:
+    """Return the account of each cluster's OIDC issuer."""
     return {
         issuer.removeprefix("https://"): account_in(item["arn"])
         for item in responses.each("EksClusters")

@@ -1,4 +1,9 @@
-"""Network interfaces: those that EC2 lists, and those that a service's subnets and groups imply."""
+"""Parse network interfaces: those that EC2 lists, and those that a service's subnets and security groups imply.
+
+EC2 lists an interface without always saying what it belongs to, and a plan lists none at all. So parsing has two steps.
+First, each listed interface is added with no owner. Then each instance and service claims its own, which gives them a
+kind and a name. Where a service has no listed interface in one of its subnets, one is derived.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -11,14 +16,17 @@ from bulkhead.estate.parse import balancers, links
 from bulkhead.estate.ranges import Ranges, address, span
 from bulkhead.estate.responses import Item, Responses, tags_of
 
-_ROLES = {"gpu-host": Kind.GPU_HOST, "runner": Kind.RUNNER}  # by the tag bulkhead:role
-_PLUMBING = ("transit_gateway", "gateway_load_balancer_endpoint")  # routes lead through these, and nothing ends there
+_KIND_BY_ROLE_TAG = {"gpu-host": Kind.GPU_HOST, "runner": Kind.RUNNER}
+# Routes lead through interfaces of these types, and no connection ends at one.
+_TRANSIT_ONLY = ("transit_gateway", "gateway_load_balancer_endpoint")
 
 
-class Interfaces:
+class InterfaceParser:
+    """The interfaces of an estate. Creating this parses them into `all` and `nat_gateways`."""
+
     def __init__(self, responses: Responses, subnets: Mapping[str, Subnet]) -> None:
         self._responses, self._subnets = responses, subnets
-        self._accounts = {each.account for each in responses.all}
+        self._accounts = {response.account for response in responses.all}
         self._unclaimed: dict[str, dict[str, Item]] = defaultdict(dict)
         self.all: dict[str, Interface] = {}
         self.nat_gateways: dict[str, Interface | None] = {}
@@ -28,18 +36,27 @@ class Interfaces:
             if item.get("NetworkInterfaceId") and item.get("PrivateIpAddress") and item.get("PublicIp")
         }
         for item in responses.each("NetworkInterfaces"):
-            if item.get("InterfaceType") not in _PLUMBING and (found := self._listed(item)):
+            if item.get("InterfaceType") not in _TRANSIT_ONLY and (found := self._add_listed(item)):
                 self._unclaimed[found.subnet.id][found.id] = item
-        for step in (self._instances, self._nat_gateways, self._endpoints, self._balancers, self._data, self._clusters):
+        for step in (
+            self._instances,
+            self._nat_gateways,
+            self._endpoints,
+            self._balancers,
+            self._data_stores,
+            self._clusters,
+        ):
             step()
 
     def _subnet(self, subnet_id: str, user: str) -> Subnet | None:
+        """Return the subnet that `user` is in. If it is not listed, record a gap and return None."""
         if subnet_id not in self._subnets:
             gap = Gap(self._responses.current.account, str(subnet_id), f"{user} is in it, but it is not listed")
             self._responses.gaps.append(gap)
         return self._subnets.get(subnet_id)
 
-    def _listed(self, item: Item) -> Interface | None:
+    def _add_listed(self, item: Item) -> Interface | None:
+        """Add an interface as EC2 describes it, with no owner yet, and return it."""
         interface_id = str(item["NetworkInterfaceId"])
         if not (subnet := self._subnet(item["SubnetId"], interface_id)):
             return None
@@ -47,8 +64,8 @@ class Interfaces:
         for entry in (item, *(item.get("PrivateIpAddresses") or ())):
             if entry.get("PrivateIpAddress"):
                 spans.append((private := address(entry["PrivateIpAddress"]), private))
-                if outer := (entry.get("Association") or {}).get("PublicIp"):
-                    public[private] = address(outer)
+                if public_ip := (entry.get("Association") or {}).get("PublicIp"):
+                    public[private] = address(public_ip)
                 elif (interface_id, private) in self._elastic:
                     public[private] = self._elastic[interface_id, private]
         for key, field in (
@@ -59,13 +76,11 @@ class Interfaces:
             spans += [span(entry[field]) for entry in item.get(key) or ()]
         # AWS's services attach interfaces to instances in accounts of their own, which are none of the estate's.
         user = (item.get("Attachment") or {}).get("InstanceOwnerId")
-        for account in {str(item.get("OwnerId") or ""), user if user in self._accounts else ""} - {
-            "",
-            subnet.vpc.account,
-        }:
+        accounts = {str(item.get("OwnerId") or ""), user if user in self._accounts else ""}
+        for account in accounts - {"", subnet.vpc.account}:
             subnet.vpc.guests[account] = interface_id
-        if strays := Ranges.of(spans) - subnet.addresses:
-            self._responses.gaps.append(Gap(subnet.vpc.account, interface_id, f"its {strays} is outside its subnet"))
+        if outside := Ranges.of(spans) - subnet.addresses:
+            self._responses.gaps.append(Gap(subnet.vpc.account, interface_id, f"its {outside} is outside its subnet"))
         self.all[interface_id] = Interface(
             interface_id,
             Kind.OTHER,
@@ -80,44 +95,56 @@ class Interfaces:
         return self.all[interface_id]
 
     def _claim(self, interface: Interface, **changes: Any) -> Interface:
+        """Give an interface its owner's details, so that no other service can take it."""
         self._unclaimed[interface.subnet.id].pop(interface.id, None)
         self.all[interface.id] = replace(interface, **changes)
         return self.all[interface.id]
 
-    def _service(
+    def _add_service(
         self,
         kind: Kind,
         resource: str,
         name: str,
         subnet_ids: Iterable[str],
         groups: tuple[str, ...] | None,
-        is_its: Callable[[Item], bool],
+        belongs_to_it: Callable[[Item], bool],
         *,
         public: bool | None = False,
         **more: Any,
     ) -> None:
-        """Name a service's listed interfaces, and derive one in each of its subnets that has none."""
-        for subnet in filter(None, [self._subnet(each, name) for each in subnet_ids]):
-            listed = [self.all[key] for key, item in self._unclaimed[subnet.id].items() if is_its(item)]
+        """Claim a service's listed interfaces, and derive one in each of its subnets that has none.
+
+        If `public` is None, the subnet decides whether a derived interface gets a public address.
+        """
+        for subnet in filter(None, [self._subnet(subnet_id, name) for subnet_id in subnet_ids]):
+            listed = [self.all[key] for key, item in self._unclaimed[subnet.id].items() if belongs_to_it(item)]
             for interface in listed:
-                its = interface.groups or groups
-                self._claim(interface, kind=kind, resource=resource, name=name, groups=its, forwards=False, **more)
+                its_groups = interface.groups or groups
+                self._claim(
+                    interface, kind=kind, resource=resource, name=name, groups=its_groups, forwards=False, **more
+                )
             if not listed:
                 exposed = subnet.assigns_public_addresses if public is None else public
-                made = Interface(name, kind, resource, name, subnet, subnet.usable, groups, derived=True)
-                self.all[f"{resource} in {subnet.id}"] = replace(made, gets_public_address=exposed, **more)
+                implied = Interface(name, kind, resource, name, subnet, subnet.usable, groups, derived=True)
+                self.all[f"{resource} in {subnet.id}"] = replace(implied, gets_public_address=exposed, **more)
 
     def _instances(self) -> None:
-        for item in (each for reservation in self._responses.each("Reservations") for each in reservation["Instances"]):
+        for item in (
+            instance for reservation in self._responses.each("Reservations") for instance in reservation["Instances"]
+        ):
             state, tags = (item.get("State") or {}).get("Name", "running"), tags_of(item)
             if state in ("shutting-down", "terminated"):
                 continue
-            kind = Kind.NODE if "eks:cluster-name" in tags else _ROLES.get(tags.get("bulkhead:role", ""), Kind.INSTANCE)
+            kind = (
+                Kind.NODE
+                if "eks:cluster-name" in tags
+                else _KIND_BY_ROLE_TAG.get(tags.get("bulkhead:role", ""), Kind.INSTANCE)
+            )
             instance_id = str(item["InstanceId"])
-            alone = {"NetworkInterfaceId": instance_id, "Groups": item.get("SecurityGroups")}
-            alone["Association"] = {"PublicIp": item.get("PublicIpAddress")}
-            for entry in item.get("NetworkInterfaces") or [item | alone]:
-                if interface := self.all.get(entry["NetworkInterfaceId"]) or self._listed(entry):
+            sole_interface = {"NetworkInterfaceId": instance_id, "Groups": item.get("SecurityGroups")}
+            sole_interface["Association"] = {"PublicIp": item.get("PublicIpAddress")}
+            for entry in item.get("NetworkInterfaces") or [item | sole_interface]:
+                if interface := self.all.get(entry["NetworkInterfaceId"]) or self._add_listed(entry):
                     self._claim(
                         interface,
                         kind=kind,
@@ -132,85 +159,94 @@ class Interfaces:
     def _nat_gateways(self) -> None:
         for item in self._responses.each("NatGateways"):
             nat_id, entries = str(item["NatGatewayId"]), item.get("NatGatewayAddresses")
-            if not item.get("SubnetId"):  # a regional one: a route to it is left in doubt
+            if not item.get("SubnetId"):  # A regional NAT gateway is not modelled, so a route to it is unknown.
                 continue
             self.nat_gateways[nat_id] = None
             if item.get("State", "available") in ("available", "pending") and entries:
-                own = [{"PrivateIpAddress": each.get("PrivateIp"), "Association": each} for each in entries]
+                addresses = [{"PrivateIpAddress": entry.get("PrivateIp"), "Association": entry} for entry in entries]
                 shape = {
                     "NetworkInterfaceId": entries[0].get("NetworkInterfaceId") or nat_id,
-                    "PrivateIpAddresses": own,
+                    "PrivateIpAddresses": addresses,
                 }
-                if interface := self._listed(item | shape):
+                if interface := self._add_listed(item | shape):
                     name = tags_of(item).get("Name") or nat_id
                     self.nat_gateways[nat_id] = self._claim(interface, kind=Kind.NAT, resource=nat_id, name=name)
 
     def _endpoints(self) -> None:
         for item in self._responses.each("VpcEndpoints"):
             if item.get("VpcEndpointType") == "Interface" and links.is_available(item):
-                endpoint_id, own = str(item["VpcEndpointId"]), item.get("NetworkInterfaceIds") or ()
+                endpoint_id, interface_ids = str(item["VpcEndpointId"]), item.get("NetworkInterfaceIds") or ()
                 name, groups = tags_of(item).get("Name") or endpoint_id, _ids(item.get("Groups"))
-                its = _having("NetworkInterfaceId", own)
-                hostnames = _hostnames(*(each["DnsName"] for each in item.get("DnsEntries") or ()))
-                self._service(Kind.ENDPOINT, endpoint_id, name, item["SubnetIds"], groups, its, hostnames=hostnames)
+                matches = _matcher("NetworkInterfaceId", interface_ids)
+                hostnames = _hostnames(*(entry["DnsName"] for entry in item.get("DnsEntries") or ()))
+                self._add_service(
+                    Kind.ENDPOINT, endpoint_id, name, item["SubnetIds"], groups, matches, hostnames=hostnames
+                )
 
     def _balancers(self) -> None:
-        found = balancers.read(self._responses)
+        by_arn = balancers.read(self._responses)
         for item in self._responses.each("LoadBalancers"):
             arn = str(item["LoadBalancerArn"])
-            self._service(
+            self._add_service(
                 Kind.BALANCER,
                 arn,
                 str(item["LoadBalancerName"]),
                 [zone["SubnetId"] for zone in item["AvailabilityZones"]],
                 tuple(map(str, item.get("SecurityGroups") or ())) or None,
-                _having("Description", [f"ELB {arn.partition(':loadbalancer/')[2]}"]),
+                _matcher("Description", [f"ELB {arn.partition(':loadbalancer/')[2]}"]),
                 public=item.get("Scheme") == "internet-facing",
-                balancer=found[arn],
+                balancer=by_arn[arn],
                 hostnames=_hostnames(item.get("DNSName")),
             )
 
-    def _data(self) -> None:
+    def _data_stores(self) -> None:
         for item in self._responses.each("DBInstances"):
             name = str(item["DBInstanceIdentifier"])
             groups = _ids(item.get("VpcSecurityGroups"), "VpcSecurityGroupId")
-            subnets = [each["SubnetIdentifier"] for each in (item.get("DBSubnetGroup") or {}).get("Subnets") or ()]
-            self._service(
+            subnets = [subnet["SubnetIdentifier"] for subnet in (item.get("DBSubnetGroup") or {}).get("Subnets") or ()]
+            self._add_service(
                 Kind.DATABASE,
                 str(item.get("DBInstanceArn") or name),
                 name,
                 subnets,
                 groups,
-                _having("Description", ["RDSNetworkInterface"], groups),
+                _matcher("Description", ["RDSNetworkInterface"], groups),
                 public=bool(item.get("PubliclyAccessible")),
                 hostnames=_hostnames((item.get("Endpoint") or {}).get("Address")),
                 port=(item.get("Endpoint") or {}).get("Port"),
             )
         for item in self._responses.each("DomainStatusList"):
-            name, place = str(item["DomainName"]), item.get("VPCOptions") or {}
-            groups, its = tuple(map(str, place.get("SecurityGroupIds") or ())), _having("Description", [f"ES {name}"])
-            self._service(Kind.OTHER, str(item.get("ARN") or name), name, place.get("SubnetIds") or (), groups, its)
+            name, options = str(item["DomainName"]), item.get("VPCOptions") or {}
+            groups, matches = (
+                tuple(map(str, options.get("SecurityGroupIds") or ())),
+                _matcher("Description", [f"ES {name}"]),
+            )
+            self._add_service(
+                Kind.OTHER, str(item.get("ARN") or name), name, options.get("SubnetIds") or (), groups, matches
+            )
 
     def _clusters(self) -> None:
         for item in self._responses.each("EksClusters"):
             name, config = str(item["name"]), item["resourcesVpcConfig"]
-            own = tuple(map(str, filter(None, [config.get("clusterSecurityGroupId")])))
-            groups = (*own, *map(str, config.get("securityGroupIds") or ()))
-            its = _having("Description", [f"Amazon EKS {name}"])
+            cluster_group = tuple(map(str, filter(None, [config.get("clusterSecurityGroupId")])))
+            groups = (*cluster_group, *map(str, config.get("securityGroupIds") or ()))
+            matches = _matcher("Description", [f"Amazon EKS {name}"])
             if config.get("endpointPrivateAccess", True):
-                called = _hostnames(item.get("endpoint"))
-                self._service(Kind.CLUSTER, str(item["arn"]), name, config["subnetIds"], groups, its, hostnames=called)
+                hostnames = _hostnames(item.get("endpoint"))
+                self._add_service(
+                    Kind.CLUSTER, str(item["arn"]), name, config["subnetIds"], groups, matches, hostnames=hostnames
+                )
             for pool in item.get("nodegroups") or ():
                 # EKS gives nodes its own group only if their launch template names none.
                 template = pool.get("LaunchTemplateData") or {}
                 first = (template.get("NetworkInterfaces") or [{}])[0]
-                self._service(
+                self._add_service(
                     Kind.NODE,
                     str(pool["nodegroupArn"]),
                     f"{name} nodes",
                     pool["subnets"],
-                    tuple(map(str, template.get("SecurityGroupIds") or first.get("Groups") or own)),
-                    lambda _: False,  # the next node may start in any of them
+                    tuple(map(str, template.get("SecurityGroupIds") or first.get("Groups") or cluster_group)),
+                    lambda _: False,  # The next node may start in any of the subnets.
                     public=first.get("AssociatePublicIpAddress"),
                 )
 
@@ -220,9 +256,10 @@ def _ids(entries: Iterable[Item] | None, key: str = "GroupId") -> tuple[str, ...
 
 
 def _hostnames(*given: object) -> list[str]:
-    return [str(each).lower().removeprefix("https://").rstrip("./") for each in given if each]
+    return [str(name).lower().removeprefix("https://").rstrip("./") for name in given if name]
 
 
-def _having(field: str, values: Iterable[str], groups: tuple[str, ...] | None = None) -> Callable[[Item], bool]:
+def _matcher(field: str, values: Iterable[str], groups: tuple[str, ...] | None = None) -> Callable[[Item], bool]:
+    """Return a test of whether an interface's `field` has one of the values and, optionally, these groups."""
     wanted = list(values)
     return lambda item: item.get(field) in wanted and groups in (None, _ids(item.get("Groups")))

@@ -1,32 +1,40 @@
-"""The ways out of a VPC: peerings, gateways and endpoints."""
+"""Parse the ways out of a VPC: peerings, internet gateways and endpoints."""
 
 from bulkhead.estate.model import Gap
-from bulkhead.estate.network import Endpoint, Peering
+from bulkhead.estate.network import Endpoint, PeeringConnection
 from bulkhead.estate.responses import Item, Responses
 
 
-def peerings(responses: Responses) -> dict[str, Peering]:
+def peerings(responses: Responses) -> dict[str, PeeringConnection]:
+    """Return the peering connections by ID."""
     found = {}
     for item in responses.each("VpcPeeringConnections"):
         ends = (item["RequesterVpcInfo"], item["AccepterVpcInfo"])
         accounts = {str(end["VpcId"]): str(end.get("OwnerId") or "") for end in ends}
-        peering = Peering(str(item["VpcPeeringConnectionId"]), str(item["Status"]["Code"]), accounts)
-        if peering.id not in found or peering.state == "active":  # both accounts list it, a moment apart
+        peering = PeeringConnection(str(item["VpcPeeringConnectionId"]), str(item["Status"]["Code"]), accounts)
+        if peering.id not in found or peering.state == "active":  # Both accounts list it, a moment apart.
             found[peering.id] = peering
     return found
 
 
 def gateways(responses: Responses) -> dict[str, list[str]]:
+    """Return the VPCs that each internet gateway, including egress-only ones, is attached to."""
     return {
-        str(item[f"{kind}Id"]): [
-            str(each["VpcId"]) for each in item.get("Attachments") or () if each.get("State") != "detached"
+        str(item[id_field]): [
+            str(attachment["VpcId"])
+            for attachment in item.get("Attachments") or ()
+            if attachment.get("State") != "detached"
         ]
-        for kind in ("InternetGateway", "EgressOnlyInternetGateway")
-        for item in responses.each(f"{kind}s")
+        for key, id_field in (
+            ("InternetGateways", "InternetGatewayId"),
+            ("EgressOnlyInternetGateways", "EgressOnlyInternetGatewayId"),
+        )
+        for item in responses.each(key)
     }
 
 
 def endpoints(responses: Responses) -> dict[str, Endpoint]:
+    """Return the VPC endpoints by ID. One of a type that Bulkhead does not model is also recorded as opaque."""
     for item in responses.each("VpcEndpoints"):
         if (kind := item.get("VpcEndpointType") or "Gateway") not in ("Gateway", "GatewayLoadBalancer", "Interface"):
             why = f"Bulkhead does not model where an endpoint of type {kind} leads"
@@ -48,10 +56,12 @@ def endpoints(responses: Responses) -> dict[str, Endpoint]:
 
 
 def is_available(endpoint: Item) -> bool:
+    """Return whether an endpoint carries traffic."""
     return endpoint.get("State", "available").lower() in ("available", "partial")
 
 
 def endpoint_services(responses: Responses) -> dict[str, list[str]]:
+    """Return the load balancers behind each PrivateLink service that the estate offers."""
     return {
         item["ServiceName"]: list(map(str, item.get("NetworkLoadBalancerArns") or ()))
         for item in responses.each("ServiceConfigurations")

@@ -1,49 +1,66 @@
-"""Resources that another account can be let into. ACLs, grants and shares are rewritten as policies."""
+"""Parse the resources that can let another account in.
+
+Bucket ACLs, KMS grants and lists of shared accounts are rewritten as policies, so that one evaluator judges them all.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from bulkhead.estate.access import SHARES, Policy, PublicCluster, Resource
-from bulkhead.estate.access import ResourceKind as Kind
+from bulkhead.estate.access import SHARES, Policy, PublicCluster, Resource, ResourceKind
 from bulkhead.estate.model import Gap
 from bulkhead.estate.responses import Item, Responses, tags_of
 
 _READ, _WRITE = ["s3:ListBucket", "s3:ListBucketVersions"], ["s3:PutObject", "s3:DeleteObject"]
-_ACL = {"READ": _READ, "WRITE": _WRITE, "READ_ACP": ["s3:GetBucketAcl"], "WRITE_ACP": ["s3:PutBucketAcl"]}
-_BLOCKS = ("BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPolicy", "RestrictPublicBuckets")
+_ACL_ACTIONS = {"READ": _READ, "WRITE": _WRITE, "READ_ACP": ["s3:GetBucketAcl"], "WRITE_ACP": ["s3:PutBucketAcl"]}
+_PUBLIC_ACCESS_BLOCKS = ("BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPolicy", "RestrictPublicBuckets")
 
 
 def read(responses: Responses) -> Iterator[Resource]:
+    """Yield every resource that has a policy, an ACL, grants or shares."""
     for item in responses.each("RoleDetailList"):
         trust = Policy(f"the trust policy of {item['Arn']}", item["AssumeRolePolicyDocument"])
-        yield _resource(responses, Kind.ROLE, item["Arn"], item["RoleName"], item, [trust])
+        yield _resource(responses, ResourceKind.ROLE, item["Arn"], item["RoleName"], item, [trust])
     for item in responses.each("Buckets"):
         bucket = _resource(
-            responses, Kind.BUCKET, f"arn:aws:s3:::{item['Name']}", item["Name"], item, _acl(responses, item)
+            responses,
+            ResourceKind.BUCKET,
+            f"arn:aws:s3:::{item['Name']}",
+            item["Name"],
+            item,
+            _acl_policy(responses, item),
         )
-        blocks = all(map((item.get("PublicAccessBlock") or {}).get, _BLOCKS))
+        blocks = all(map((item.get("PublicAccessBlock") or {}).get, _PUBLIC_ACCESS_BLOCKS))
         yield replace(bucket, region=str(item.get("BucketRegion") or ""), blocks_public_access=blocks)
     for item in responses.each("Keys"):
-        grants = list(map(_grant, () if responses.lacks(item, "Grants", item["KeyArn"]) else item["Grants"]))
+        grants = list(map(_grant_statement, () if responses.lacks(item, "Grants", item["KeyArn"]) else item["Grants"]))
         name = item.get("Description") or item["KeyId"]
-        yield _resource(responses, Kind.KEY, item["KeyArn"], name, item, _written("grants", item["KeyArn"], grants))
+        yield _resource(
+            responses, ResourceKind.KEY, item["KeyArn"], name, item, _as_policy("grants", item["KeyArn"], grants)
+        )
     for item in responses.each("repositories"):
         registry = [Policy("the registry's policy", item["RegistryPolicy"])] if item.get("RegistryPolicy") else []
-        yield _resource(responses, Kind.REPOSITORY, item["repositoryArn"], item["repositoryName"], item, registry)
+        yield _resource(
+            responses, ResourceKind.REPOSITORY, item["repositoryArn"], item["repositoryName"], item, registry
+        )
     for item in responses.each("SecretList"):
-        yield _resource(responses, Kind.SECRET, item["ARN"], item["Name"], item)
-    for kind in (Kind.QUEUE, Kind.TOPIC, Kind.TABLE):
-        for item in responses.each(f"{kind.title()}s"):
-            arn = item[f"{kind.title()}Arn"]
+        yield _resource(responses, ResourceKind.SECRET, item["ARN"], item["Name"], item)
+    for kind, key, arn_field in (
+        (ResourceKind.QUEUE, "Queues", "QueueArn"),
+        (ResourceKind.TOPIC, "Topics", "TopicArn"),
+        (ResourceKind.TABLE, "Tables", "TableArn"),
+    ):
+        for item in responses.each(key):
+            arn = item[arn_field]
             yield replace(_resource(responses, kind, arn, re.split("[:/]", arn)[-1], item), tags=None)
-    yield from _shared(responses)
+    yield from _shared_resources(responses)
 
 
 def _resource(
-    responses: Responses, kind: Kind, arn: str, name: str, item: Item, more: Sequence[Policy] = ()
+    responses: Responses, kind: ResourceKind, arn: str, name: str, item: Item, more: Sequence[Policy] = ()
 ) -> Resource:
-    has_own = kind is not Kind.ROLE and kind not in SHARES and not responses.lacks(item, "Policy", arn)
+    """Return a resource with its own policy, if its kind has one, and with the policies in `more`."""
+    has_own = kind is not ResourceKind.ROLE and kind not in SHARES and not responses.lacks(item, "Policy", arn)
     own = [Policy(f"the policy of {arn}", item["Policy"])] if has_own and item["Policy"] else []
     _, partition, _, region, account, _ = arn.split(":", 5)
     if partition != "aws":
@@ -56,29 +73,37 @@ def _resource(
     )
 
 
-def _shared(responses: Responses) -> Iterator[Resource]:
-    def shared(kind: Kind, arn: str, name: str, item: Item, field: str) -> Resource:
+def _shared_resources(responses: Responses) -> Iterator[Resource]:
+    """Yield the resources that are shared with a list of accounts, and not through a policy."""
+
+    def shared(kind: ResourceKind, arn: str, name: str, item: Item, field: str) -> Resource:
         entries = () if responses.lacks(item, field, arn) else item[field]
-        statements = [_allow({"AWS": who}, [SHARES[kind]], when) for who, when in map(_sharee, entries)]
-        return _resource(responses, kind, arn, name, item, _written("shares", arn, statements))
+        statements = [
+            _allow({"AWS": grantee}, [SHARES[kind]], condition) for grantee, condition in map(_share_recipient, entries)
+        ]
+        return _resource(responses, kind, arn, name, item, _as_policy("shares", arn, statements))
 
     for item in responses.each("EksClusters"):
-        yield shared(Kind.CLUSTER, item["arn"], item["name"], item, "accessEntries")
+        yield shared(ResourceKind.CLUSTER, item["arn"], item["name"], item, "accessEntries")
         if (item.get("accessConfig") or {}).get("authenticationMode") != "API":
             why = "its aws-auth ConfigMap can admit any account's role, and only Kubernetes shows it"
             responses.opaque["iam"].add(Gap(responses.current.account, f"cluster {item['name']}", why))
     for item in responses.each("Images"):
         arn = f"arn:aws:ec2:{responses.current.region}::image/{item['ImageId']}"
-        yield shared(Kind.MACHINE_IMAGE, arn, item.get("Name") or item["ImageId"], item, "LaunchPermissions")
+        yield shared(ResourceKind.MACHINE_IMAGE, arn, item.get("Name") or item["ImageId"], item, "LaunchPermissions")
     for item in responses.each("Snapshots"):
         arn = f"arn:aws:ec2:{responses.current.region}::snapshot/{item['SnapshotId']}"
-        yield shared(Kind.DISK_SNAPSHOT, arn, item["SnapshotId"], item, "CreateVolumePermissions")
-    for kind in ("DBSnapshot", "DBClusterSnapshot"):
-        for item in responses.each(f"{kind}s"):
-            yield shared(Kind.DATABASE_SNAPSHOT, item[f"{kind}Arn"], item[f"{kind}Identifier"], item, "Restore")
+        yield shared(ResourceKind.DISK_SNAPSHOT, arn, item["SnapshotId"], item, "CreateVolumePermissions")
+    for key, arn_field, name_field in (
+        ("DBSnapshots", "DBSnapshotArn", "DBSnapshotIdentifier"),
+        ("DBClusterSnapshots", "DBClusterSnapshotArn", "DBClusterSnapshotIdentifier"),
+    ):
+        for item in responses.each(key):
+            yield shared(ResourceKind.DATABASE_SNAPSHOT, item[arn_field], item[name_field], item, "Restore")
 
 
-def _sharee(entry: str | Item) -> tuple[str, Item | None]:
+def _share_recipient(entry: str | Item) -> tuple[str, Item | None]:
+    """Return the principal and the condition that stand for one entry of a list of shares."""
     if isinstance(entry, str):
         return "*" if entry == "all" else entry, None
     if unit := entry.get("OrganizationalUnitArn") or entry.get("OrganizationArn"):
@@ -86,41 +111,47 @@ def _sharee(entry: str | Item) -> tuple[str, Item | None]:
     return entry.get("UserId") or "*", None
 
 
-def _grant(grant: Item) -> Item:
-    who = grant.get("GranteePrincipal") or grant["GranteeServicePrincipal"]
+def _grant_statement(grant: Item) -> Item:
+    grantee = grant.get("GranteePrincipal") or grant["GranteeServicePrincipal"]
     actions = [f"kms:{name}" for name in grant["Operations"]]
     if source := (grant.get("Constraints") or {}).get("SourceArn"):
-        return _allow({"Service": who}, actions, {"ArnLike": {"aws:SourceArn": source}})
+        return _allow({"Service": grantee}, actions, {"ArnLike": {"aws:SourceArn": source}})
     # Otherwise a service has its grant for one resource, whose encryption context no other account can choose.
-    return _allow({"AWS": who if who.startswith("arn:") or who.isdigit() else []}, actions)
+    return _allow({"AWS": grantee if grantee.startswith("arn:") or grantee.isdigit() else []}, actions)
 
 
-def _acl(responses: Responses, bucket: Item) -> list[Policy]:
+def _acl_policy(responses: Responses, bucket: Item) -> list[Policy]:
     statements = []
     for grant in () if responses.lacks(bucket, "Grants", bucket["Name"]) else bucket["Grants"]:
-        who, level = grant["Grantee"], grant["Permission"]
-        actions = [action for each in _ACL.values() for action in each] if level == "FULL_CONTROL" else _ACL[level]
-        if str(who.get("URI")).endswith(("/AllUsers", "/AuthenticatedUsers")):
+        grantee, level = grant["Grantee"], grant["Permission"]
+        actions = (
+            [action for granted in _ACL_ACTIONS.values() for action in granted]
+            if level == "FULL_CONTROL"
+            else _ACL_ACTIONS[level]
+        )
+        if str(grantee.get("URI")).endswith(("/AllUsers", "/AuthenticatedUsers")):
             statements.append(_allow({"AWS": "*"}, actions))
-        elif who.get("ID") not in (None, (bucket.get("Owner") or {}).get("ID")):
-            statements.append(_allow({"CanonicalUser": who["ID"]}, actions))
-    return _written("ACL", f"arn:aws:s3:::{bucket['Name']}", statements)
+        elif grantee.get("ID") not in (None, (bucket.get("Owner") or {}).get("ID")):
+            statements.append(_allow({"CanonicalUser": grantee["ID"]}, actions))
+    return _as_policy("ACL", f"arn:aws:s3:::{bucket['Name']}", statements)
 
 
-def _allow(who: Item, actions: Iterable[str], when: Item | None = None) -> Item:
-    return {"Effect": "Allow", "Principal": who, "Action": list(actions), "Condition": when or {}}
+def _allow(grantee: Item, actions: Iterable[str], condition: Item | None = None) -> Item:
+    return {"Effect": "Allow", "Principal": grantee, "Action": list(actions), "Condition": condition or {}}
 
 
-def _written(what: str, arn: str, statements: list[Item]) -> list[Policy]:
+def _as_policy(what: str, arn: str, statements: list[Item]) -> list[Policy]:
     return [Policy(f"the {what} of {arn}", {"Statement": statements})] if statements else []
 
 
 def canonical_ids(responses: Responses) -> dict[str, str]:
+    """Return the account behind each canonical user ID that owns a bucket."""
     owners = ((item.get("Owner") or {}).get("ID") for item in responses.each("Buckets"))
     return {owner: responses.current.account for owner in owners if owner}
 
 
 def public_clusters(responses: Responses) -> list[PublicCluster]:
+    """Return the clusters whose Kubernetes API has a public endpoint."""
     return [
         PublicCluster(
             item["arn"], str(config["subnetIds"][0]), list(map(str, config.get("publicAccessCidrs") or ["0.0.0.0/0"]))

@@ -1,27 +1,28 @@
-"""Transit gateways: their attachments and route tables."""
+"""Parse the attachments and the route tables of transit gateways."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from bulkhead.estate.network import Attachment, Route, RouteTable, Vpc
+from bulkhead.estate.network import Route, RouteTable, TransitAttachment, Vpc
 from bulkhead.estate.parse import filters, vpcs
 from bulkhead.estate.ranges import prefixes, show_span
 from bulkhead.estate.responses import Item, Responses
 
-_UP = ("available", "modifying")
+_WORKING_STATES = ("available", "modifying")
 
 
-def attachments(responses: Responses) -> dict[tuple[str, str], Attachment]:
+def attachments(responses: Responses) -> dict[tuple[str, str], TransitAttachment]:
+    """Return the available attachments, by their gateway's ID and their own."""
     referencing = {item["TransitGatewayId"] for item in responses.each("TransitGateways") if _references_groups(item)}
-    found: dict[tuple[str, str], Attachment] = {}
+    found: dict[tuple[str, str], TransitAttachment] = {}
     for item in responses.each("TransitGatewayAttachments"):
         key, link = _key(item), item.get("Association") or {}
         table_id = link.get("TransitGatewayRouteTableId") or link.get("TransitGatewayPolicyTableId")
         table = str(table_id) if link.get("State") == "associated" else None
-        if item["State"] in _UP and (table or key not in found):
+        if item["State"] in _WORKING_STATES and (table or key not in found):
             kind, resource = str(item["ResourceType"]), str(item["ResourceId"])
-            found[key] = Attachment(key[1], key[0], kind, resource, table, None, False)
+            found[key] = TransitAttachment(key[1], key[0], kind, resource, table, None, False)
     for item in responses.each("TransitGatewayVpcAttachments"):
         if (key := _key(item)) in found:
             references = key[0] in referencing and _references_groups(item)
@@ -45,24 +46,31 @@ def _references_groups(item: Item) -> bool:
 
 
 def tables(responses: Responses, all_vpcs: Mapping[str, Vpc], lists: filters.PrefixLists) -> dict[str, RouteTable]:
+    """Return the route tables for which both the static and the propagated routes were read."""
     routes: dict[str, list[Route]] = defaultdict(list)
     searched, propagated = set(), set()
     for item in responses.each("TransitGatewayPropagations"):
         table = routes[item["TransitGatewayRouteTableId"]]
         propagated.add(item["TransitGatewayRouteTableId"])
-        for each in item["TransitGatewayRouteTablePropagations"]:
-            if each["State"] == "enabled" and each.get("ResourceId") in all_vpcs:
-                ranges = (prefix for part in all_vpcs[each["ResourceId"]].addresses for prefix in prefixes(part))
-                table += [Route(show_span(it), [it], str(each["TransitGatewayAttachmentId"])) for it in ranges]
-    for item in responses.each("TransitGatewayStaticRoutes"):  # after those, because a static route wins a tie
+        for propagation in item["TransitGatewayRouteTablePropagations"]:
+            if propagation["State"] == "enabled" and propagation.get("ResourceId") in all_vpcs:
+                ranges = (prefix for part in all_vpcs[propagation["ResourceId"]].addresses for prefix in prefixes(part))
+                table += [
+                    Route(show_span(prefix), [prefix], str(propagation["TransitGatewayAttachmentId"]))
+                    for prefix in ranges
+                ]
+    for item in responses.each("TransitGatewayStaticRoutes"):  # These come last, as a static route wins a tie.
         table = routes[item["TransitGatewayRouteTableId"]]
         searched.add(item["TransitGatewayRouteTableId"])
         if any(entry.get("Type") == "propagated" for entry in item["Routes"]):
             propagated.add(item["TransitGatewayRouteTableId"])
-            table.clear()  # the search shows what was really propagated
+            table.clear()  # The search shows what was really propagated.
         for entry in sorted(item["Routes"], key=lambda entry: entry.get("Type") == "static"):
             if entry.get("State") != "deleted":
-                targets = [each["TransitGatewayAttachmentId"] for each in entry.get("TransitGatewayAttachments") or ()]
+                targets = [
+                    attachment["TransitGatewayAttachmentId"]
+                    for attachment in entry.get("TransitGatewayAttachments") or ()
+                ]
                 table.append(vpcs.route(entry, str(targets[0]) if targets else "nothing", lists))
         if item.get("AdditionalRoutesAvailable"):
             table.append(Route("more routes than one search returns", None, "nothing"))

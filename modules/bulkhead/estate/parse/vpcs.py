@@ -1,24 +1,36 @@
-"""VPCs, subnets and route tables."""
+"""Parse VPCs, subnets and route tables."""
 
 from collections.abc import Iterator
 
 from bulkhead.estate.model import Gap
-from bulkhead.estate.network import DEFAULT_ACL, Acl, Route, RouteTable, Subnet, Vpc
+from bulkhead.estate.network import DEFAULT_ACL, NetworkAcl, Route, RouteTable, Subnet, Vpc
 from bulkhead.estate.parse import filters
 from bulkhead.estate.ranges import Ranges, span
 from bulkhead.estate.responses import Item, Responses, tags_of
 
 _PROPAGATED = "EnableVgwRoutePropagation"
-# A route to an instance names its interface too.
-_TARGETS = """GatewayId NatGatewayId VpcPeeringConnectionId TransitGatewayId EgressOnlyInternetGatewayId
-    NetworkInterfaceId InstanceId VpcEndpointId LocalGatewayId CarrierGatewayId CoreNetworkArn
-    OdbNetworkArn""".split()
+# The first of these that a route has is its target. A route to an instance names its interface too.
+_ROUTE_TARGETS = (
+    "GatewayId",
+    "NatGatewayId",
+    "VpcPeeringConnectionId",
+    "TransitGatewayId",
+    "EgressOnlyInternetGatewayId",
+    "NetworkInterfaceId",
+    "InstanceId",
+    "VpcEndpointId",
+    "LocalGatewayId",
+    "CarrierGatewayId",
+    "CoreNetworkArn",
+    "OdbNetworkArn",
+)
 
 
 def read(responses: Responses, lists: filters.PrefixLists) -> tuple[dict[str, Vpc], dict[str, Subnet]]:
+    """Return the VPCs and the subnets by ID. Each subnet has its route table and its network ACL."""
     vpcs = {}
     for item in responses.each("Vpcs"):
-        if not any(key.startswith("ClassicLink") for key in item):  # two retired calls answer under the same key
+        if not any(key.startswith("ClassicLink") for key in item):  # Two retired calls use the same key.
             vpc_id, addresses = str(item["VpcId"]), Ranges.parse([item["CidrBlock"], *_more_ranges(item)])
             name, resolver = tags_of(item).get("Name") or vpc_id, span(item["CidrBlock"])[0] + 2
             vpcs[vpc_id] = Vpc(vpc_id, name, responses.account_of(item), responses.current.region, addresses, resolver)
@@ -30,7 +42,7 @@ def read(responses: Responses, lists: filters.PrefixLists) -> tuple[dict[str, Vp
             vpc.guests[responses.current.account] = subnet_id
         if vpc is None:
             responses.gaps.append(Gap(responses.account_of(item), str(item["VpcId"]), "only its subnets are listed"))
-        elif subnet_id not in subnets:  # a shared subnet is listed in several accounts
+        elif subnet_id not in subnets:  # A shared subnet is listed in several accounts.
             subnets[subnet_id] = Subnet(
                 subnet_id,
                 tags_of(item).get("Name") or subnet_id,
@@ -46,28 +58,34 @@ def read(responses: Responses, lists: filters.PrefixLists) -> tuple[dict[str, Vp
 
 
 def _more_ranges(item: Item) -> Iterator[str]:
-    for key in ("CidrBlock", "Ipv6CidrBlock"):
-        for entry in item.get(f"{key}AssociationSet") or ():
-            if (entry.get(f"{key}State") or {}).get("State", "associated") in ("associated", "associating"):
-                yield entry[key]
+    """Yield the IPv4 and IPv6 ranges that are associated with a VPC or a subnet."""
+    for key, state_field, range_field in (
+        ("CidrBlockAssociationSet", "CidrBlockState", "CidrBlock"),
+        ("Ipv6CidrBlockAssociationSet", "Ipv6CidrBlockState", "Ipv6CidrBlock"),
+    ):
+        for entry in item.get(key) or ():
+            if (entry.get(state_field) or {}).get("State", "associated") in ("associated", "associating"):
+                yield entry[range_field]
 
 
-def _acls(responses: Responses) -> dict[str, Acl]:
-    """By subnet, and each VPC's default by the VPC."""
-    found: dict[str, Acl] = {}
+def _acls(responses: Responses) -> dict[str, NetworkAcl]:
+    """Return the network ACLs by the ID of each subnet that uses one, and each VPC's default by the VPC's ID."""
+    found: dict[str, NetworkAcl] = {}
     for item in responses.each("NetworkAcls"):
-        users = [each["SubnetId"] for each in item.get("Associations") or ()]
+        users = [association["SubnetId"] for association in item.get("Associations") or ()]
         found |= dict.fromkeys([*users, *([item["VpcId"]] if item.get("IsDefault") else [])], filters.acl(item))
     return found
 
 
 def _tables(responses: Responses, vpcs: dict[str, Vpc], lists: filters.PrefixLists) -> dict[str, RouteTable]:
-    """By subnet, and each VPC's main table by the VPC."""
+    """Return the route tables by the ID of each subnet that uses one, and each VPC's main table by the VPC's ID."""
     found = {}
     for item in responses.each("RouteTables"):
         vpc = vpcs.get(item["VpcId"])
-        entries = (each for each in sorted(item["Routes"], key=_priority) if not (vpc and _loses_to_local(each, vpc)))
-        routes = [route(each, _target(each), lists) for each in entries]
+        entries = (
+            entry for entry in sorted(item["Routes"], key=_priority) if not (vpc and _loses_to_local(entry, vpc))
+        )
+        routes = [route(entry, _target(entry), lists) for entry in entries]
         table = RouteTable(str(item["RouteTableId"]), routes)
         if vpc:
             vpc.tables.append(table)
@@ -82,21 +100,22 @@ def _tables(responses: Responses, vpcs: dict[str, Vpc], lists: filters.PrefixLis
 
 
 def _target(entry: Item) -> str:
-    return next((str(entry[key]) for key in _TARGETS if entry.get(key)), "an unknown target")
+    return next((str(entry[key]) for key in _ROUTE_TARGETS if entry.get(key)), "an unknown target")
 
 
 def _loses_to_local(entry: Item, vpc: Vpc) -> bool:
-    """A propagated route does, even if it is more specific."""
+    """Return whether this is a propagated route into the VPC's own range, which loses even if it is more specific."""
     cidr = entry.get("DestinationCidrBlock") if entry.get("Origin") == _PROPAGATED else None
     return bool(cidr and not Ranges.parse([cidr]) - vpc.addresses)
 
 
 def _priority(entry: Item) -> tuple[bool, bool]:
-    """For one prefix, a static route beats a propagated one, and a range beats a prefix list."""
+    """Return a sort key that puts the winner last: a static route beats a propagated one, and a range a prefix list."""
     return entry.get("Origin") != _PROPAGATED, not entry.get("DestinationPrefixListId")
 
 
 def route(entry: Item, target: str, lists: filters.PrefixLists) -> Route:
+    """Return a route of a VPC's or a transit gateway's table."""
     blackhole = entry.get("State") == "blackhole"
     if listed := entry.get("DestinationPrefixListId") or entry.get("PrefixListId"):
         return Route(str(listed), lists.get(listed), target, blackhole)

@@ -1,51 +1,68 @@
-"""The planned organisation, roles, and resources with policies."""
+"""Translate the planned organisation, roles, and resources that have policies."""
 
-from bulkhead.estate.planned.resources import Draft, Planned
+from bulkhead.estate.planned.resources import Planned, ResponseBuilder
 from bulkhead.estate.responses import Item
 from bulkhead.spec.names import BOOTSTRAP_ROLE
 
 _SCP = "SERVICE_CONTROL_POLICY"
 _EVERYTHING = {"Statement": {"Effect": "Allow", "Action": "*", "Resource": "*"}}
-_BLOCKS = ("BlockPublicAcls", "BlockPublicPolicy", "IgnorePublicAcls", "RestrictPublicBuckets")
+# This maps AWS's name for each setting to the provider's.
+_PUBLIC_ACCESS_BLOCKS = {
+    "BlockPublicAcls": "blockPublicAcls",
+    "BlockPublicPolicy": "blockPublicPolicy",
+    "IgnorePublicAcls": "ignorePublicAcls",
+    "RestrictPublicBuckets": "restrictPublicBuckets",
+}
 
 
-def describe(draft: Draft) -> None:
-    for step in (_organization, _roles, _buckets, _others):
-        step(draft)
+def describe(builder: ResponseBuilder) -> None:
+    """Add the responses for the organisation, roles, buckets, keys, repositories, secrets, tables and trails."""
+    for step in (_organization, _roles, _buckets, _other_resources):
+        step(builder)
 
 
-def _organization(draft: Draft) -> None:
-    for it in draft.take("organizations.Organization"):
-        root, units, accounts = (
-            it["roots"][0]["id"],
-            [*draft.take("organizations.OrganizationalUnit")],
-            [*draft.take("organizations.Account")],
-        )
-        parents = {it.account: root} | {each.id: each["parentId"] or root for each in (*units, *accounts)}
+def _organization(builder: ResponseBuilder) -> None:
+    for organization in builder.take("organizations.Organization"):
+        root = organization["roots"][0]["id"]
+        units = list(builder.take("organizations.OrganizationalUnit"))
+        accounts = list(builder.take("organizations.Account"))
+        parents = {organization.account: root} | {child.id: child["parentId"] or root for child in (*units, *accounts)}
         policies = {
-            each.id: {"Name": each["name"], "Type": each["type"] or _SCP, "Content": each["content"], "Targets": []}
-            for each in draft.take("organizations.Policy")
+            policy.id: {
+                "Name": policy["name"],
+                "Type": policy["type"] or _SCP,
+                "Content": policy["content"],
+                "Targets": [],
+            }
+            for policy in builder.take("organizations.Policy")
         }
-        for each in draft.take("organizations.PolicyAttachment"):
-            policies[each["policyId"]]["Targets"].append(each["targetId"])
+        for attachment in builder.take("organizations.PolicyAttachment"):
+            policies[attachment["policyId"]]["Targets"].append(attachment["targetId"])
         full_access = {"Name": "FullAWSAccess", "Type": _SCP, "Content": _EVERYTHING, "Targets": [root, *parents]}
         tree = {
-            "Organization": {"Id": it.id, "MasterAccountId": it.account},
-            "Root": {"PolicyTypes": [{"Type": each, "Status": "ENABLED"} for each in it["enabledPolicyTypes"] or ()]},
+            "Organization": {"Id": organization.id, "MasterAccountId": organization.account},
+            "Root": {
+                "PolicyTypes": [
+                    {"Type": policy_type, "Status": "ENABLED"}
+                    for policy_type in organization["enabledPolicyTypes"] or ()
+                ]
+            },
             "Accounts": [
-                {"Id": it.account, "Name": "management"},
-                *({"Id": each.id, "Name": each["name"]} for each in accounts),
+                {"Id": organization.account, "Name": "management"},
+                *({"Id": account.id, "Name": account["name"]} for account in accounts),
             ],
             "Parents": parents,
             "Policies": [full_access, *policies.values()],
         }
-        draft.add(it, "OrganizationTree", tree)
-        for each in accounts:  # Organizations gives each new account this role
-            name = each["roleName"] or BOOTSTRAP_ROLE
-            trust = {"Statement": {"Effect": "Allow", "Principal": {"AWS": it.account}, "Action": "sts:AssumeRole"}}
-            role = _role(f"arn:aws:iam::{each.id}:role/{name}", name, trust)
+        builder.add(organization, "OrganizationTree", tree)
+        for account in accounts:  # Organizations gives each new account this role.
+            name = account["roleName"] or BOOTSTRAP_ROLE
+            trust = {
+                "Statement": {"Effect": "Allow", "Principal": {"AWS": organization.account}, "Action": "sts:AssumeRole"}
+            }
+            role = _role(f"arn:aws:iam::{account.id}:role/{name}", name, trust)
             role["RolePolicyList"].append({"PolicyName": "AdministratorAccess", "PolicyDocument": _EVERYTHING})
-            draft.items[each.id, it.region, "RoleDetailList"].append(role)
+            builder.items[account.id, organization.region, "RoleDetailList"].append(role)
 
 
 def _role(arn: str, name: str, trust: object) -> Item:
@@ -53,68 +70,96 @@ def _role(arn: str, name: str, trust: object) -> Item:
     return {"Arn": arn, "RoleName": name, "AssumeRolePolicyDocument": trust} | {key: [] for key in lists}
 
 
-def _roles(draft: Draft) -> None:
-    for it in draft.take("iam.Policy"):
-        draft.add(
-            it,
+def _roles(builder: ResponseBuilder) -> None:
+    for resource in builder.take("iam.Policy"):
+        builder.add(
+            resource,
             "Policies",
-            {"Arn": it["arn"], "PolicyVersionList": [{"IsDefaultVersion": True, "Document": it["policy"]}]},
+            {"Arn": resource["arn"], "PolicyVersionList": [{"IsDefaultVersion": True, "Document": resource["policy"]}]},
         )
-    for it in draft.take("iam.Role"):
-        role = _role(it["arn"], it["name"], it["assumeRolePolicy"]) | {
-            "PermissionsBoundary": {"PermissionsBoundaryArn": it["permissionsBoundary"]},
+    for resource in builder.take("iam.Role"):
+        role = _role(resource["arn"], resource["name"], resource["assumeRolePolicy"]) | {
+            "PermissionsBoundary": {"PermissionsBoundaryArn": resource["permissionsBoundary"]},
             "RolePolicyList": [
-                {"PolicyName": each["name"], "PolicyDocument": each["policy"]} for each in it["inlinePolicies"] or ()
+                {"PolicyName": policy["name"], "PolicyDocument": policy["policy"]}
+                for policy in resource["inlinePolicies"] or ()
             ],
-            "AttachedManagedPolicies": [{"PolicyArn": each} for each in it["managedPolicyArns"] or ()],
-            "Tags": it.tags,
+            "AttachedManagedPolicies": [{"PolicyArn": arn} for arn in resource["managedPolicyArns"] or ()],
+            "Tags": resource.tags,
         }
-        draft.add(it, "RoleDetailList", role, f"role {it.account} {it['name']}")
-    for it, role in draft.parts("iam.RolePolicy", "role", "role {account} "):
-        role["RolePolicyList"].append({"PolicyName": it["name"], "PolicyDocument": it["policy"]})
-    for it, role in draft.parts("iam.RolePolicyAttachment", "role", "role {account} "):
-        role["AttachedManagedPolicies"].append({"PolicyArn": it["policyArn"]})
-    for it, role in draft.parts("iam.InstanceProfile", "role", "role {account} "):
-        role["InstanceProfileList"].append({"Arn": it["arn"]})
+        builder.add(resource, "RoleDetailList", role, f"role {resource.account} {resource['name']}")
+    for resource, role in builder.parts("iam.RolePolicy", "role", "role {account} "):
+        role["RolePolicyList"].append({"PolicyName": resource["name"], "PolicyDocument": resource["policy"]})
+    for resource, role in builder.parts("iam.RolePolicyAttachment", "role", "role {account} "):
+        role["AttachedManagedPolicies"].append({"PolicyArn": resource["policyArn"]})
+    for resource, role in builder.parts("iam.InstanceProfile", "role", "role {account} "):
+        role["InstanceProfileList"].append({"Arn": resource["arn"]})
 
 
-def _holder(it: Planned) -> Item:
-    return {"Policy": it["policy"], "Grants": [], "Tags": it.tags, "KmsKeyId": it["kmsKeyId"]}
+def _policy_fields(resource: Planned) -> Item:
+    """Return the fields that the parser expects of every resource that has a policy."""
+    return {"Policy": resource["policy"], "Grants": [], "Tags": resource.tags, "KmsKeyId": resource["kmsKeyId"]}
 
 
-def _buckets(draft: Draft) -> None:
-    for it in draft.take("s3.Bucket"):  # S3 blocks public access to a new bucket
-        bucket = {"Name": it["bucket"], "BucketRegion": it.region, "PublicAccessBlock": dict.fromkeys(_BLOCKS, True)}
-        draft.add(it, "Buckets", bucket | _holder(it), f"bucket {it['bucket']}")
-    for it, bucket in draft.parts("s3.BucketPolicy", "bucket", "bucket "):
-        bucket["Policy"] = it["policy"]
-    for it, bucket in draft.parts("s3.BucketPublicAccessBlock", "bucket", "bucket "):
-        bucket["PublicAccessBlock"] = {key: bool(it[key[0].lower() + key[1:]]) for key in _BLOCKS}
-    for it, bucket in draft.parts("s3.BucketServerSideEncryptionConfiguration", "bucket", "bucket "):
-        bucket["KmsKeyId"] = it["rules"][0].get("applyServerSideEncryptionByDefault", {}).get("kmsMasterKeyId")
+def _buckets(builder: ResponseBuilder) -> None:
+    for resource in builder.take("s3.Bucket"):  # S3 blocks public access to a new bucket.
+        bucket = {
+            "Name": resource["bucket"],
+            "BucketRegion": resource.region,
+            "PublicAccessBlock": dict.fromkeys(_PUBLIC_ACCESS_BLOCKS, True),
+        }
+        builder.add(resource, "Buckets", bucket | _policy_fields(resource), f"bucket {resource['bucket']}")
+    for resource, bucket in builder.parts("s3.BucketPolicy", "bucket", "bucket "):
+        bucket["Policy"] = resource["policy"]
+    for resource, bucket in builder.parts("s3.BucketPublicAccessBlock", "bucket", "bucket "):
+        bucket["PublicAccessBlock"] = {key: bool(resource[name]) for key, name in _PUBLIC_ACCESS_BLOCKS.items()}
+    for resource, bucket in builder.parts("s3.BucketServerSideEncryptionConfiguration", "bucket", "bucket "):
+        bucket["KmsKeyId"] = resource["rules"][0].get("applyServerSideEncryptionByDefault", {}).get("kmsMasterKeyId")
 
 
-def _others(draft: Draft) -> None:
-    for it in draft.take("kms.Key"):
-        default = {"Statement": _EVERYTHING["Statement"] | {"Principal": {"AWS": it.account}}}
-        key = {"KeyId": it.id, "KeyArn": it["arn"], "Description": it["description"], "Policy": it["policy"] or default}
-        draft.add(it, "Keys", _holder(it) | key, it.id, it["arn"])
-    for it in draft.take("ecr.Repository"):
-        repository = {"repositoryArn": it["arn"], "repositoryName": it["name"]}
-        draft.add(it, "repositories", repository | _holder(it), f"repository {it.account} {it['name']}")
-    for it in draft.take("secretsmanager.Secret"):
-        draft.add(it, "SecretList", {"ARN": it["arn"], "Name": it["name"]} | _holder(it), it["arn"])
-    for it in draft.take("dynamodb.Table"):
-        draft.add(it, "Tables", {"TableArn": it["arn"], "Policy": None}, it["arn"])
+def _other_resources(builder: ResponseBuilder) -> None:
+    for resource in builder.take("kms.Key"):
+        default = {"Statement": _EVERYTHING["Statement"] | {"Principal": {"AWS": resource.account}}}
+        key = {
+            "KeyId": resource.id,
+            "KeyArn": resource["arn"],
+            "Description": resource["description"],
+            "Policy": resource["policy"] or default,
+        }
+        builder.add(resource, "Keys", _policy_fields(resource) | key, resource.id, resource["arn"])
+    for resource in builder.take("ecr.Repository"):
+        repository = {"repositoryArn": resource["arn"], "repositoryName": resource["name"]}
+        builder.add(
+            resource,
+            "repositories",
+            repository | _policy_fields(resource),
+            f"repository {resource.account} {resource['name']}",
+        )
+    for resource in builder.take("secretsmanager.Secret"):
+        builder.add(
+            resource,
+            "SecretList",
+            {"ARN": resource["arn"], "Name": resource["name"]} | _policy_fields(resource),
+            resource["arn"],
+        )
+    for resource in builder.take("dynamodb.Table"):
+        builder.add(resource, "Tables", {"TableArn": resource["arn"], "Policy": None}, resource["arn"])
     for kind, field, prefix in (
         ("dynamodb.ResourcePolicy", "resourceArn", ""),
         ("kms.KeyPolicy", "keyId", ""),
         ("ecr.RepositoryPolicy", "repository", "repository {account} "),
         ("secretsmanager.SecretPolicy", "secretArn", ""),
     ):
-        for it, holder in draft.parts(kind, field, prefix):
-            holder["Policy"] = it["policy"]
-    for it in draft.take("cloudtrail.Trail"):
-        trail = {"TrailARN": it["arn"], "S3BucketName": it["s3BucketName"], "KmsKeyId": it["kmsKeyId"]}
-        scope = {"IsOrganizationTrail": it["isOrganizationTrail"], "IsMultiRegionTrail": it["isMultiRegionTrail"]}
-        draft.add(it, "trailList", trail | scope | {"IsLogging": it["enableLogging"] is not False})
+        for resource, holder in builder.parts(kind, field, prefix):
+            holder["Policy"] = resource["policy"]
+    for resource in builder.take("cloudtrail.Trail"):
+        trail = {
+            "TrailARN": resource["arn"],
+            "S3BucketName": resource["s3BucketName"],
+            "KmsKeyId": resource["kmsKeyId"],
+        }
+        scope = {
+            "IsOrganizationTrail": resource["isOrganizationTrail"],
+            "IsMultiRegionTrail": resource["isMultiRegionTrail"],
+        }
+        builder.add(resource, "trailList", trail | scope | {"IsLogging": resource["enableLogging"] is not False})

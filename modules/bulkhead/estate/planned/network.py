@@ -1,176 +1,218 @@
-"""Planned VPCs, with their routes, ACLs and groups."""
+"""Translate planned VPCs, with their gateways, peerings, routes, network ACLs and security groups."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from bulkhead.estate.planned.resources import Draft, Planned
+from bulkhead.estate.planned.resources import Planned, ResponseBuilder
 from bulkhead.estate.responses import Item
 
-_TARGETS = """gatewayId natGatewayId vpcPeeringConnectionId transitGatewayId egressOnlyGatewayId networkInterfaceId
-    vpcEndpointId localGatewayId carrierGatewayId coreNetworkArn""".split()
+_ROUTE_TARGETS = (
+    "gatewayId",
+    "natGatewayId",
+    "vpcPeeringConnectionId",
+    "transitGatewayId",
+    "egressOnlyGatewayId",
+    "networkInterfaceId",
+    "vpcEndpointId",
+    "localGatewayId",
+    "carrierGatewayId",
+    "coreNetworkArn",
+)
+_ROUTE_DESTINATIONS = ("destinationCidrBlock", "cidrBlock", "destinationIpv6CidrBlock", "ipv6CidrBlock")
 _ANYWHERE = {"IpProtocol": "-1", "IpRanges": [{"CidrIp": "0.0.0.0/0"}]}
 
 
-def describe(draft: Draft) -> None:
+def describe(builder: ResponseBuilder) -> None:
+    """Add the responses for VPCs and all that routes or filters their traffic."""
     for step in (_vpcs, _links, _routes, _acls, _groups):
-        step(draft)
+        step(builder)
 
 
-def _vpcs(draft: Draft) -> None:
-    """Each comes with a main route table, a default ACL and a default group."""
-    for it in draft.take("ec2.Vpc"):
-        vpc = {"VpcId": it.id, "CidrBlock": it["cidrBlock"], "CidrBlockAssociationSet": [], "Tags": it.tags}
-        dns = {
-            "EnableDnsSupport": it["enableDnsSupport"] is not False,
-            "EnableDnsHostnames": bool(it["enableDnsHostnames"]),
+def _vpcs(builder: ResponseBuilder) -> None:
+    """Add VPCs and subnets.
+
+    AWS gives each VPC a main route table, a default network ACL and a default security group.
+    """
+    for resource in builder.take("ec2.Vpc"):
+        vpc = {
+            "VpcId": resource.id,
+            "CidrBlock": resource["cidrBlock"],
+            "CidrBlockAssociationSet": [],
+            "Tags": resource.tags,
         }
-        draft.add(it, "Vpcs", vpc | dns, it.id)
-        _table(draft, it, it["mainRouteTableId"], it.id)["Associations"].append({"Main": True})
+        dns = {
+            "EnableDnsSupport": resource["enableDnsSupport"] is not False,
+            "EnableDnsHostnames": bool(resource["enableDnsHostnames"]),
+        }
+        builder.add(resource, "Vpcs", vpc | dns, resource.id)
+        _add_table(builder, resource, resource["mainRouteTableId"], resource.id)["Associations"].append({"Main": True})
         everything = {"ruleNo": 100, "action": "allow", "protocol": "-1", "cidrBlock": "0.0.0.0/0"}
-        _acl(draft, it, it["defaultNetworkAclId"], it.id, {"ingress": [everything], "egress": [everything]})[
-            "IsDefault"
-        ] = True
-        own_group(draft, it, it["defaultSecurityGroupId"], "default", it.id, f"default group of {it.id}")
-    for it in draft.take("ec2.Subnet"):
-        subnet = {"SubnetId": it.id, "VpcId": it["vpcId"], "CidrBlock": it["cidrBlock"], "Tags": it.tags}
-        zone = it["availabilityZoneId"] or it["availabilityZone"]
-        draft.add(
-            it,
+        rules = {"ingress": [everything], "egress": [everything]}
+        default_acl = _add_acl(builder, resource, resource["defaultNetworkAclId"], resource.id, rules)
+        default_acl["IsDefault"] = True
+        add_default_group(
+            builder,
+            resource,
+            resource["defaultSecurityGroupId"],
+            "default",
+            resource.id,
+            f"default group of {resource.id}",
+        )
+    for resource in builder.take("ec2.Subnet"):
+        subnet = {
+            "SubnetId": resource.id,
+            "VpcId": resource["vpcId"],
+            "CidrBlock": resource["cidrBlock"],
+            "Tags": resource.tags,
+        }
+        zone = resource["availabilityZoneId"] or resource["availabilityZone"]
+        builder.add(
+            resource,
             "Subnets",
-            subnet | {"AvailabilityZoneId": zone, "MapPublicIpOnLaunch": it["mapPublicIpOnLaunch"]},
-            it.id,
+            subnet | {"AvailabilityZoneId": zone, "MapPublicIpOnLaunch": resource["mapPublicIpOnLaunch"]},
+            resource.id,
         )
 
 
-def _links(draft: Draft) -> None:
-    for kind in ("InternetGateway", "EgressOnlyInternetGateway"):
-        for it in draft.take(f"ec2.{kind}"):
-            draft.add(it, f"{kind}s", {f"{kind}Id": it.id, "Attachments": [{"VpcId": it["vpcId"]}]})
-    for it in draft.take("ec2.VpcPeeringConnection"):
+def _links(builder: ResponseBuilder) -> None:
+    for kind, key, id_field in (
+        ("ec2.InternetGateway", "InternetGateways", "InternetGatewayId"),
+        ("ec2.EgressOnlyInternetGateway", "EgressOnlyInternetGateways", "EgressOnlyInternetGatewayId"),
+    ):
+        for resource in builder.take(kind):
+            builder.add(resource, key, {id_field: resource.id, "Attachments": [{"VpcId": resource["vpcId"]}]})
+    for resource in builder.take("ec2.VpcPeeringConnection"):
         peering = {
-            "VpcPeeringConnectionId": it.id,
-            "RequesterVpcInfo": {"VpcId": it["vpcId"], "OwnerId": it.account},
-            "AccepterVpcInfo": {"VpcId": it["peerVpcId"], "OwnerId": it["peerOwnerId"] or it.account},
-            "Status": {"Code": "active" if it["autoAccept"] else "pending-acceptance"},
+            "VpcPeeringConnectionId": resource.id,
+            "RequesterVpcInfo": {"VpcId": resource["vpcId"], "OwnerId": resource.account},
+            "AccepterVpcInfo": {"VpcId": resource["peerVpcId"], "OwnerId": resource["peerOwnerId"] or resource.account},
+            "Status": {"Code": "active" if resource["autoAccept"] else "pending-acceptance"},
         }
-        draft.add(it, "VpcPeeringConnections", peering, it.id)
-    for it, peering in draft.parts("ec2.VpcPeeringConnectionAccepter", "vpcPeeringConnectionId"):
-        if it["autoAccept"]:
+        builder.add(resource, "VpcPeeringConnections", peering, resource.id)
+    for resource, peering in builder.parts("ec2.VpcPeeringConnectionAccepter", "vpcPeeringConnectionId"):
+        if resource["autoAccept"]:
             peering["Status"] = {"Code": "active"}
 
 
-def _table(draft: Draft, it: Planned, table_id: str, vpc_id: str) -> Item:
-    local = [
-        {"DestinationCidrBlock": vpc["CidrBlock"], "GatewayId": "local"}
-        for vpc in filter(None, [draft.known(it, vpc_id)])
-    ]
+def _add_table(builder: ResponseBuilder, resource: Planned, table_id: str, vpc_id: str) -> Item:
+    """Add a route table that has only the local route, and return it."""
+    vpc = builder.known(resource, vpc_id)
+    local = [{"DestinationCidrBlock": vpc["CidrBlock"], "GatewayId": "local"}] if vpc else []
     table = {"RouteTableId": table_id, "VpcId": vpc_id, "Routes": local, "Associations": []}
-    return draft.add(it, "RouteTables", table, table_id)
+    return builder.add(resource, "RouteTables", table, table_id)
 
 
-def _route(given: Mapping[str, Any]) -> Item:
-    cidr = next(
-        filter(
-            None, map(given.get, ("destinationCidrBlock", "cidrBlock", "destinationIpv6CidrBlock", "ipv6CidrBlock"))
-        ),
-        None,
-    )
-    target = next(filter(None, map(given.get, _TARGETS)), None)
+def _route(inputs: Mapping[str, Any]) -> Item:
+    """Return a route, from a resource of its own or from a block of its table."""
+
+    def first_of(keys: tuple[str, ...]) -> Any:
+        return next(filter(None, map(inputs.get, keys)), None)
+
     return {
-        "DestinationCidrBlock": cidr,
-        "DestinationPrefixListId": given.get("destinationPrefixListId"),
-        "GatewayId": target,
+        "DestinationCidrBlock": first_of(_ROUTE_DESTINATIONS),
+        "DestinationPrefixListId": inputs.get("destinationPrefixListId"),
+        "GatewayId": first_of(_ROUTE_TARGETS),
     }
 
 
-def _routes(draft: Draft) -> None:
-    for it in draft.take("ec2.RouteTable"):
-        _table(draft, it, it.id, it["vpcId"])["Routes"] += map(_route, it["routes"] or ())
-    for it, table in draft.parts("ec2.Route", "routeTableId"):
-        table["Routes"].append(_route(it.values))
-    for it, table in draft.parts("ec2.RouteTableAssociation", "routeTableId"):
-        table["Associations"].append({"SubnetId": it["subnetId"], "GatewayId": it["gatewayId"]})
+def _routes(builder: ResponseBuilder) -> None:
+    for resource in builder.take("ec2.RouteTable"):
+        _add_table(builder, resource, resource.id, resource["vpcId"])["Routes"] += map(_route, resource["routes"] or ())
+    for resource, table in builder.parts("ec2.Route", "routeTableId"):
+        table["Routes"].append(_route(resource.values))
+    for resource, table in builder.parts("ec2.RouteTableAssociation", "routeTableId"):
+        table["Associations"].append({"SubnetId": resource["subnetId"], "GatewayId": resource["gatewayId"]})
 
 
-def _entry(given: Mapping[str, Any], egress: bool) -> Item:
+def _acl_entry(inputs: Mapping[str, Any], egress: bool) -> Item:
     return {
-        "RuleNumber": given.get("ruleNumber") or given["ruleNo"],
-        "RuleAction": given.get("ruleAction") or given["action"],
+        "RuleNumber": inputs.get("ruleNumber") or inputs["ruleNo"],
+        "RuleAction": inputs.get("ruleAction") or inputs["action"],
         "Egress": egress,
-        "Protocol": given["protocol"],
-        "CidrBlock": given.get("cidrBlock") or given["ipv6CidrBlock"],
-        "PortRange": {"From": given.get("fromPort"), "To": given.get("toPort")},
-        "IcmpTypeCode": {"Type": given.get("icmpType"), "Code": given.get("icmpCode")},
+        "Protocol": inputs["protocol"],
+        "CidrBlock": inputs.get("cidrBlock") or inputs["ipv6CidrBlock"],
+        "PortRange": {"From": inputs.get("fromPort"), "To": inputs.get("toPort")},
+        "IcmpTypeCode": {"Type": inputs.get("icmpType"), "Code": inputs.get("icmpCode")},
     }
 
 
-def _contents(given: Mapping[str, Any]) -> Item:
+def _acl_contents(inputs: Mapping[str, Any]) -> Item:
     return {
-        "Entries": [_entry(each, side == "egress") for side in ("ingress", "egress") for each in given.get(side, ())],
-        "Associations": [{"SubnetId": each} for each in given.get("subnetIds", ())],
+        "Entries": [
+            _acl_entry(rule, side == "egress") for side in ("ingress", "egress") for rule in inputs.get(side, ())
+        ],
+        "Associations": [{"SubnetId": subnet_id} for subnet_id in inputs.get("subnetIds", ())],
     }
 
 
-def _acl(draft: Draft, it: Planned, acl_id: str, vpc_id: str, given: Mapping[str, Any]) -> Item:
-    return draft.add(it, "NetworkAcls", {"NetworkAclId": acl_id, "VpcId": vpc_id, **_contents(given)}, acl_id)
+def _add_acl(builder: ResponseBuilder, resource: Planned, acl_id: str, vpc_id: str, inputs: Mapping[str, Any]) -> Item:
+    return builder.add(
+        resource, "NetworkAcls", {"NetworkAclId": acl_id, "VpcId": vpc_id, **_acl_contents(inputs)}, acl_id
+    )
 
 
-def _acls(draft: Draft) -> None:
-    for it in draft.take("ec2.NetworkAcl"):
-        _acl(draft, it, it.id, it["vpcId"], it.values)
-    for it, acl in draft.parts("ec2.DefaultNetworkAcl", "defaultNetworkAclId"):
-        acl |= _contents(it.values)
-    for it, acl in draft.parts("ec2.NetworkAclRule", "networkAclId"):
-        acl["Entries"].append(_entry(it.values, bool(it["egress"])))
-    for it, acl in draft.parts("ec2.NetworkAclAssociation", "networkAclId"):
-        acl["Associations"].append({"SubnetId": it["subnetId"]})
+def _acls(builder: ResponseBuilder) -> None:
+    for resource in builder.take("ec2.NetworkAcl"):
+        _add_acl(builder, resource, resource.id, resource["vpcId"], resource.values)
+    for resource, acl in builder.parts("ec2.DefaultNetworkAcl", "defaultNetworkAclId"):
+        acl |= _acl_contents(resource.values)
+    for resource, acl in builder.parts("ec2.NetworkAclRule", "networkAclId"):
+        acl["Entries"].append(_acl_entry(resource.values, bool(resource["egress"])))
+    for resource, acl in builder.parts("ec2.NetworkAclAssociation", "networkAclId"):
+        acl["Associations"].append({"SubnetId": resource["subnetId"]})
 
 
-def own_group(draft: Draft, it: Planned, group_id: str, name: str, vpc_id: str, *names: str) -> None:
-    """One that AWS makes: it admits its members, and lets everything out."""
+def add_default_group(
+    builder: ResponseBuilder, resource: Planned, group_id: str, name: str, vpc_id: str, *names: str
+) -> None:
+    """Add a security group that AWS creates by itself. It admits its own members, and lets everything out."""
     itself = {"IpProtocol": "-1", "UserIdGroupPairs": [{"GroupId": group_id}]}
     group = {"GroupId": group_id, "GroupName": name, "VpcId": vpc_id}
-    draft.add(
-        it, "SecurityGroups", group | {"IpPermissions": [itself], "IpPermissionsEgress": [_ANYWHERE]}, group_id, *names
+    builder.add(
+        resource,
+        "SecurityGroups",
+        group | {"IpPermissions": [itself], "IpPermissionsEgress": [_ANYWHERE]},
+        group_id,
+        *names,
     )
 
 
-def _permission(given: Mapping[str, Any], group_id: str) -> Item:
-    """From any of the provider's three ways to write a rule."""
+def _permission(inputs: Mapping[str, Any], group_id: str) -> Item:
+    """Return a security group's permission, from any of the provider's three ways to write a rule."""
 
     def gathered(*keys: str) -> list[str]:
-        values = (given[key] for key in keys if key in given)
-        return [each for value in values for each in (value if isinstance(value, list) else [value])]
+        values = (inputs[key] for key in keys if key in inputs)
+        return [name for value in values for name in (value if isinstance(value, list) else [value])]
 
     groups = gathered("securityGroups", "sourceSecurityGroupId", "referencedSecurityGroupId")
     return {
-        "IpProtocol": given.get("ipProtocol") or given["protocol"],
-        "FromPort": given.get("fromPort"),
-        "ToPort": given.get("toPort"),
-        "IpRanges": [{"CidrIp": each} for each in gathered("cidrBlocks", "cidrIpv4")],
-        "Ipv6Ranges": [{"CidrIpv6": each} for each in gathered("ipv6CidrBlocks", "cidrIpv6")],
-        "PrefixListIds": [{"PrefixListId": each} for each in gathered("prefixListIds", "prefixListId")],
+        "IpProtocol": inputs.get("ipProtocol") or inputs["protocol"],
+        "FromPort": inputs.get("fromPort"),
+        "ToPort": inputs.get("toPort"),
+        "IpRanges": [{"CidrIp": cidr} for cidr in gathered("cidrBlocks", "cidrIpv4")],
+        "Ipv6Ranges": [{"CidrIpv6": cidr} for cidr in gathered("ipv6CidrBlocks", "cidrIpv6")],
+        "PrefixListIds": [{"PrefixListId": list_id} for list_id in gathered("prefixListIds", "prefixListId")],
         "UserIdGroupPairs": [
-            {"GroupId": it.rpartition("/")[2]} for it in groups + [group_id] * bool(given.get("self"))
+            {"GroupId": peer.rpartition("/")[2]} for peer in groups + [group_id] * bool(inputs.get("self"))
         ],
     }
 
 
-def _groups(draft: Draft) -> None:
+def _groups(builder: ResponseBuilder) -> None:
     sides = {"ingress": "IpPermissions", "egress": "IpPermissionsEgress"}
 
-    def rules(it: Planned, group_id: str) -> Item:  # the provider takes away AWS's own rules
-        return {key: [_permission(each, group_id) for each in it[side] or ()] for side, key in sides.items()}
+    def rules(resource: Planned, group_id: str) -> Item:  # The provider removes AWS's default rules.
+        return {key: [_permission(rule, group_id) for rule in resource[side] or ()] for side, key in sides.items()}
 
-    for it in draft.take("ec2.SecurityGroup"):
-        group = {"GroupId": it.id, "GroupName": it["name"], "VpcId": it["vpcId"]}
-        draft.add(it, "SecurityGroups", group | rules(it, it.id), it.id)
-    for it, group in draft.parts("ec2.DefaultSecurityGroup", "vpcId", "default group of "):
-        group |= rules(it, group["GroupId"])
+    for resource in builder.take("ec2.SecurityGroup"):
+        group = {"GroupId": resource.id, "GroupName": resource["name"], "VpcId": resource["vpcId"]}
+        builder.add(resource, "SecurityGroups", group | rules(resource, resource.id), resource.id)
+    for resource, group in builder.parts("ec2.DefaultSecurityGroup", "vpcId", "default group of "):
+        group |= rules(resource, group["GroupId"])
     for kind, side in (
         ("vpc.SecurityGroupIngressRule", "ingress"),
         ("vpc.SecurityGroupEgressRule", "egress"),
         ("ec2.SecurityGroupRule", ""),
     ):
-        for it, group in draft.parts(kind, "securityGroupId"):
-            group[sides[side or it["type"]]].append(_permission(it.values, group["GroupId"]))
+        for resource, group in builder.parts(kind, "securityGroupId"):
+            group[sides[side or resource["type"]]].append(_permission(resource.values, group["GroupId"]))

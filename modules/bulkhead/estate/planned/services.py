@@ -1,156 +1,187 @@
-"""What is planned to run in the VPCs, and the zones that name it."""
+"""Translate what is planned to run in the VPCs, and the DNS zones that name it."""
 
 from collections.abc import Iterable
 
-from bulkhead.estate.planned.network import own_group
-from bulkhead.estate.planned.resources import Draft, Planned
+from bulkhead.estate.planned.network import add_default_group
+from bulkhead.estate.planned.resources import Planned, ResponseBuilder
 from bulkhead.estate.responses import Item
 
 
-def describe(draft: Draft) -> None:
+def describe(builder: ResponseBuilder) -> None:
+    """Add the responses for hosts, NAT gateways, endpoints, clusters, databases, load balancers and zones."""
     for step in (_hosts, _endpoints, _clusters, _databases, _balancers, _zones):
-        step(draft)
+        step(builder)
 
 
-def _groups(draft: Draft, it: Planned, given: Iterable[str] | None, subnet_id: str, key: str = "GroupId") -> list[Item]:
-    """With none given, the VPC's default."""
-    subnet = None if given else draft.known(it, subnet_id)
-    default = subnet and draft.known(it, f"default group of {subnet['VpcId']}")
-    return [{key: each} for each in given or ([default["GroupId"]] if default else ())]
+def _groups(
+    builder: ResponseBuilder, resource: Planned, given: Iterable[str] | None, subnet_id: str, key: str = "GroupId"
+) -> list[Item]:
+    """Return references to the given security groups, or else to the default group of the subnet's VPC."""
+    subnet = None if given else builder.known(resource, subnet_id)
+    default = subnet and builder.known(resource, f"default group of {subnet['VpcId']}")
+    return [{key: group_id} for group_id in given or ([default["GroupId"]] if default else ())]
 
 
-def _hosts(draft: Draft) -> None:
-    elastic = list(draft.take("ec2.Eip"))
-    addresses = {name: it["publicIp"] for it in elastic for name in (it.id, it["instance"])}
-    for it in draft.take("ec2.NatGateway"):
-        own = [{"PrivateIp": it["privateIp"], "PublicIp": addresses.get(it["allocationId"] or "")}]
-        draft.add(
-            it,
+def _hosts(builder: ResponseBuilder) -> None:
+    elastic_ips = list(builder.take("ec2.Eip"))
+    addresses = {name: eip["publicIp"] for eip in elastic_ips for name in (eip.id, eip["instance"])}
+    for resource in builder.take("ec2.NatGateway"):
+        nat_addresses = [
+            {"PrivateIp": resource["privateIp"], "PublicIp": addresses.get(resource["allocationId"] or "")}
+        ]
+        builder.add(
+            resource,
             "NatGateways",
-            {"NatGatewayId": it.id, "SubnetId": it["subnetId"], "NatGatewayAddresses": own, "Tags": it.tags},
+            {
+                "NatGatewayId": resource.id,
+                "SubnetId": resource["subnetId"],
+                "NatGatewayAddresses": nat_addresses,
+                "Tags": resource.tags,
+            },
         )
-    for it in draft.take("ec2.Instance"):
-        if subnet := draft.known(it, it["subnetId"]):
-            public = it["associatePublicIpAddress"]
+    for resource in builder.take("ec2.Instance"):
+        if subnet := builder.known(resource, resource["subnetId"]):
+            public = resource["associatePublicIpAddress"]
             instance = {
-                "InstanceId": it.id,
-                "SubnetId": it["subnetId"],
-                "PrivateIpAddress": it["privateIp"],
-                "PublicIpAddress": addresses.get(it.id),
+                "InstanceId": resource.id,
+                "SubnetId": resource["subnetId"],
+                "PrivateIpAddress": resource["privateIp"],
+                "PublicIpAddress": addresses.get(resource.id),
                 "PublicAddressPlanned": subnet["MapPublicIpOnLaunch"] if public is None else public,
-                "SecurityGroups": _groups(draft, it, it["vpcSecurityGroupIds"], it["subnetId"]),
-                "SourceDestCheck": it["sourceDestCheck"],
-                "IamInstanceProfile": {"Arn": f"arn:aws:iam::{it.account}:instance-profile/{it['iamInstanceProfile']}"},
-                "Tags": it.tags,
+                "SecurityGroups": _groups(builder, resource, resource["vpcSecurityGroupIds"], resource["subnetId"]),
+                "SourceDestCheck": resource["sourceDestCheck"],
+                "IamInstanceProfile": {
+                    "Arn": f"arn:aws:iam::{resource.account}:instance-profile/{resource['iamInstanceProfile']}"
+                },
+                "Tags": resource.tags,
             }
-            draft.add(it, "Reservations", {"Instances": [instance]})
+            builder.add(resource, "Reservations", {"Instances": [instance]})
 
 
-def _endpoints(draft: Draft) -> None:
-    for it in draft.take("ec2.VpcEndpoint"):
-        subnets = it["subnetIds"] or []
+def _endpoints(builder: ResponseBuilder) -> None:
+    for resource in builder.take("ec2.VpcEndpoint"):
+        subnets = resource["subnetIds"] or []
         endpoint = {
-            "VpcEndpointId": it.id,
-            "VpcId": it["vpcId"],
-            "ServiceName": it["serviceName"],
-            "VpcEndpointType": it["vpcEndpointType"],
+            "VpcEndpointId": resource.id,
+            "VpcId": resource["vpcId"],
+            "ServiceName": resource["serviceName"],
+            "VpcEndpointType": resource["vpcEndpointType"],
             "SubnetIds": subnets,
-            "RouteTableIds": it["routeTableIds"],
-            "Groups": _groups(draft, it, it["securityGroupIds"], subnets[0]) if subnets else [],
-            "DnsEntries": [{"DnsName": each["dnsName"]} for each in it["dnsEntries"]],
-            "PolicyDocument": it["policy"],
-            "Tags": it.tags,
+            "RouteTableIds": resource["routeTableIds"],
+            "Groups": _groups(builder, resource, resource["securityGroupIds"], subnets[0]) if subnets else [],
+            "DnsEntries": [{"DnsName": entry["dnsName"]} for entry in resource["dnsEntries"]],
+            "PolicyDocument": resource["policy"],
+            "Tags": resource.tags,
         }
-        draft.add(it, "VpcEndpoints", endpoint)
+        builder.add(resource, "VpcEndpoints", endpoint)
 
 
-def _clusters(draft: Draft) -> None:
+def _clusters(builder: ResponseBuilder) -> None:
     templates = {}
-    for it in draft.take("ec2.LaunchTemplate"):
-        first = (it["networkInterfaces"] or [{}])[0]
+    for resource in builder.take("ec2.LaunchTemplate"):
+        first = (resource["networkInterfaces"] or [{}])[0]
         public = {"true": True, "false": False}.get(first.get("associatePublicIpAddress"))
         interface = {"Groups": first.get("securityGroups"), "AssociatePublicIpAddress": public}
-        templates[it.id] = {"SecurityGroupIds": it["vpcSecurityGroupIds"], "NetworkInterfaces": [interface]}
-    for it in draft.take("eks.Cluster"):
-        config = {"endpointPrivateAccess": False, "endpointPublicAccess": True} | it["vpcConfig"]
-        if subnet := draft.known(it, config["subnetIds"][0]):
-            own_group(draft, it, config["clusterSecurityGroupId"], f"eks-cluster-sg-{it['name']}", subnet["VpcId"])
+        templates[resource.id] = {"SecurityGroupIds": resource["vpcSecurityGroupIds"], "NetworkInterfaces": [interface]}
+    for resource in builder.take("eks.Cluster"):
+        config = {"endpointPrivateAccess": False, "endpointPublicAccess": True} | resource["vpcConfig"]
+        if subnet := builder.known(resource, config["subnetIds"][0]):
+            add_default_group(
+                builder,
+                resource,
+                config["clusterSecurityGroupId"],
+                f"eks-cluster-sg-{resource['name']}",
+                subnet["VpcId"],
+            )
         cluster = {
-            "name": it["name"],
-            "arn": it["arn"],
+            "name": resource["name"],
+            "arn": resource["arn"],
             "resourcesVpcConfig": config,
-            "accessConfig": it["accessConfig"],
+            "accessConfig": resource["accessConfig"],
             "nodegroups": [],
             "accessEntries": [],
         }
-        draft.add(
-            it,
+        builder.add(
+            resource,
             "EksClusters",
-            cluster | {"identity": {"oidc": it["identities"][0]["oidcs"][0]}},
-            f"cluster {it.account} {it['name']}",
+            cluster | {"identity": {"oidc": resource["identities"][0]["oidcs"][0]}},
+            f"cluster {resource.account} {resource['name']}",
         )
-    for it, cluster in draft.parts("eks.NodeGroup", "clusterName", "cluster {account} "):
-        template = templates.get((it["launchTemplate"] or {}).get("id", ""))
+    for resource, cluster in builder.parts("eks.NodeGroup", "clusterName", "cluster {account} "):
+        template = templates.get((resource["launchTemplate"] or {}).get("id", ""))
         cluster["nodegroups"].append(
-            {"nodegroupArn": it["arn"], "subnets": it["subnetIds"], "LaunchTemplateData": template}
+            {"nodegroupArn": resource["arn"], "subnets": resource["subnetIds"], "LaunchTemplateData": template}
         )
-    for it, cluster in draft.parts("eks.AccessEntry", "clusterName", "cluster {account} "):
-        cluster["accessEntries"].append(it["principalArn"])
+    for resource, cluster in builder.parts("eks.AccessEntry", "clusterName", "cluster {account} "):
+        cluster["accessEntries"].append(resource["principalArn"])
 
 
-def _databases(draft: Draft) -> None:
-    subnets = {(it.account, it["name"]): it["subnetIds"] for it in draft.take("rds.SubnetGroup")}
-    for it in draft.take("rds.Instance"):
-        its = subnets.get((it.account, it["dbSubnetGroupName"]), ["a subnet of the default VPC"])
+def _databases(builder: ResponseBuilder) -> None:
+    subnets = {
+        (resource.account, resource["name"]): resource["subnetIds"] for resource in builder.take("rds.SubnetGroup")
+    }
+    for resource in builder.take("rds.Instance"):
+        subnet_ids = subnets.get((resource.account, resource["dbSubnetGroupName"]), ["a subnet of the default VPC"])
         database = {
-            "DBInstanceIdentifier": it["identifier"] or it["name"],
-            "DBInstanceArn": it["arn"],
-            "DBSubnetGroup": {"Subnets": [{"SubnetIdentifier": each} for each in its]},
-            "VpcSecurityGroups": _groups(draft, it, it["vpcSecurityGroupIds"], its[0], "VpcSecurityGroupId"),
-            "PubliclyAccessible": it["publiclyAccessible"],
+            "DBInstanceIdentifier": resource["identifier"] or resource["name"],
+            "DBInstanceArn": resource["arn"],
+            "DBSubnetGroup": {"Subnets": [{"SubnetIdentifier": subnet_id} for subnet_id in subnet_ids]},
+            "VpcSecurityGroups": _groups(
+                builder, resource, resource["vpcSecurityGroupIds"], subnet_ids[0], "VpcSecurityGroupId"
+            ),
+            "PubliclyAccessible": resource["publiclyAccessible"],
         }
-        draft.add(it, "DBInstances", database)
+        builder.add(resource, "DBInstances", database)
 
 
-def _balancers(draft: Draft) -> None:
-    for it in draft.take("lb.LoadBalancer"):
-        subnets = it["subnets"] or [each["subnetId"] for each in it["subnetMappings"]]
+def _balancers(builder: ResponseBuilder) -> None:
+    for resource in builder.take("lb.LoadBalancer"):
+        subnets = resource["subnets"] or [mapping["subnetId"] for mapping in resource["subnetMappings"]]
         balancer = {
-            "LoadBalancerArn": it["arn"],
-            "LoadBalancerName": it["name"],
-            "Type": it["loadBalancerType"] or "application",
-            "Scheme": "internal" if it["internal"] else "internet-facing",
-            "AvailabilityZones": [{"SubnetId": each} for each in subnets],
-            "SecurityGroups": it["securityGroups"],
+            "LoadBalancerArn": resource["arn"],
+            "LoadBalancerName": resource["name"],
+            "Type": resource["loadBalancerType"] or "application",
+            "Scheme": "internal" if resource["internal"] else "internet-facing",
+            "AvailabilityZones": [{"SubnetId": subnet_id} for subnet_id in subnets],
+            "SecurityGroups": resource["securityGroups"],
         }
-        draft.add(it, "LoadBalancers", balancer)
-        draft.add(it, "LoadBalancerListeners", {"LoadBalancerArn": it["arn"], "Listeners": []}, it["arn"])
-    for it, listeners in draft.parts("lb.Listener", "loadBalancerArn"):
-        actions = [{"TargetGroupArn": each.get("targetGroupArn")} for each in it["defaultActions"]]
-        listeners["Listeners"].append({"Protocol": it["protocol"], "Port": it["port"], "DefaultActions": actions})
-    for it in draft.take("lb.TargetGroup"):
-        group = {"TargetGroupArn": it["arn"], "Protocol": it["protocol"], "Port": it["port"]}
-        draft.add(it, "TargetGroups", group | {"TargetType": it["targetType"] or "instance"})
-        draft.add(
-            it, "LoadBalancerTargetHealth", {"TargetGroupArn": it["arn"], "TargetHealthDescriptions": []}, it["arn"]
+        builder.add(resource, "LoadBalancers", balancer)
+        builder.add(
+            resource, "LoadBalancerListeners", {"LoadBalancerArn": resource["arn"], "Listeners": []}, resource["arn"]
         )
-    for it, health in draft.parts("lb.TargetGroupAttachment", "targetGroupArn"):
-        health["TargetHealthDescriptions"].append({"Target": {"Id": it["targetId"], "Port": it["port"]}})
+    for resource, listeners in builder.parts("lb.Listener", "loadBalancerArn"):
+        actions = [{"TargetGroupArn": action.get("targetGroupArn")} for action in resource["defaultActions"]]
+        listeners["Listeners"].append(
+            {"Protocol": resource["protocol"], "Port": resource["port"], "DefaultActions": actions}
+        )
+    for resource in builder.take("lb.TargetGroup"):
+        group = {"TargetGroupArn": resource["arn"], "Protocol": resource["protocol"], "Port": resource["port"]}
+        builder.add(resource, "TargetGroups", group | {"TargetType": resource["targetType"] or "instance"})
+        builder.add(
+            resource,
+            "LoadBalancerTargetHealth",
+            {"TargetGroupArn": resource["arn"], "TargetHealthDescriptions": []},
+            resource["arn"],
+        )
+    for resource, health in builder.parts("lb.TargetGroupAttachment", "targetGroupArn"):
+        health["TargetHealthDescriptions"].append({"Target": {"Id": resource["targetId"], "Port": resource["port"]}})
 
 
-def _zones(draft: Draft) -> None:
-    for it in draft.take("route53.Zone"):
-        vpcs = [{"VPCId": each["vpcId"]} for each in it["vpcs"] or ()]
-        zone = {"Id": it.id, "Name": it["name"], "Config": {"PrivateZone": bool(vpcs)}, "VPCs": vpcs}
-        draft.add(it, "HostedZones", zone | {"AuthorizedVPCs": [], "ResourceRecordSets": []}, it.id)
+def _zones(builder: ResponseBuilder) -> None:
+    for resource in builder.take("route53.Zone"):
+        vpcs = [{"VPCId": vpc["vpcId"]} for vpc in resource["vpcs"] or ()]
+        zone = {"Id": resource.id, "Name": resource["name"], "Config": {"PrivateZone": bool(vpcs)}, "VPCs": vpcs}
+        builder.add(resource, "HostedZones", zone | {"AuthorizedVPCs": [], "ResourceRecordSets": []}, resource.id)
     for kind, key in (("route53.ZoneAssociation", "VPCs"), ("route53.VpcAssociationAuthorization", "AuthorizedVPCs")):
-        for it, zone in draft.parts(kind, "zoneId"):
-            zone[key].append({"VPCId": it["vpcId"]})
-    for it, zone in draft.parts("route53.Record", "zoneId"):
+        for resource, zone in builder.parts(kind, "zoneId"):
+            zone[key].append({"VPCId": resource["vpcId"]})
+    for resource, zone in builder.parts("route53.Record", "zoneId"):
         name = (
-            it["name"] if it["name"].rstrip(".").endswith(zone["Name"]) else f"{it['name']}.{zone['Name']}".lstrip(".")
+            resource["name"]
+            if resource["name"].rstrip(".").endswith(zone["Name"])
+            else f"{resource['name']}.{zone['Name']}".lstrip(".")
         )
-        values = [*(it["records"] or ()), *(each["name"] for each in it["aliases"] or ())]
+        values = [*(resource["records"] or ()), *(alias["name"] for alias in resource["aliases"] or ())]
         zone["ResourceRecordSets"].append(
-            {"Name": name, "Type": it["type"], "ResourceRecords": [{"Value": each} for each in values]}
+            {"Name": name, "Type": resource["type"], "ResourceRecords": [{"Value": value} for value in values]}
         )

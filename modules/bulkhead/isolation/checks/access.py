@@ -1,136 +1,159 @@
-"""What anyone can do in an account that is not theirs: directly, or through the identities that they come to hold."""
+"""Check what anyone can do in an account that is not theirs, directly or through identities that they can take over.
+
+Access across accounts needs the resource's own policy to allow it, so only the callers that such a policy might mean
+are searched. A tenant that can assume a role of a shared account is then followed through that role: to what it can do,
+and to the further identities that it can escalate to.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, partial
 
 from bulkhead.estate.access import SHARES, Resource, ResourceKind
+from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks import approvals
 from bulkhead.isolation.findings import OUTSIDE, Finding, Grant
-from bulkhead.isolation.iam import actions, evidence, targets
-from bulkhead.isolation.iam.callers import STRANGER, Caller, suspects
-from bulkhead.isolation.iam.escalation import Holding, escalations
+from bulkhead.isolation.iam import actions, evidence, search_spaces
+from bulkhead.isolation.iam.callers import STRANGER, PossibleCaller, possible_callers
+from bulkhead.isolation.iam.escalation import Foothold, escalations
 from bulkhead.isolation.iam.evaluation import Decision, Statements
-from bulkhead.isolation.iam.principals import Kind
-from bulkhead.isolation.iam.search import Found
-from bulkhead.isolation.inquiry import Inquiry
+from bulkhead.isolation.iam.principals import PrincipalKind
+from bulkhead.isolation.iam.search import Witness
 from bulkhead.spec import names
 from bulkhead.spec.verification import Rule
 
-Chain = Sequence[Found]
+Chain = Sequence[Witness]
+"""A chain is the calls that lead to some access, in order. All but the last gain an identity."""
 
 
-def check(inquiry: Inquiry) -> Iterator[Finding | Grant]:
-    return _Access(inquiry).check()
+def check(context: CheckContext) -> Iterator[Finding | Grant]:
+    """Yield every access across accounts, and a finding for each that is not approved."""
+    return _AccessCheck(context).check()
 
 
-class _Access:
-    def __init__(self, inquiry: Inquiry) -> None:
-        self._inquiry, self._search, self._directory = inquiry, inquiry.search, inquiry.directory
-        self._owner_of, self._tenants = inquiry.ownership.accounts.get, inquiry.ownership.tenants
-        self._resources = [each for each in inquiry.estate.access.resources.values() if self._owner_of(each.account)]
-        self._suspects = cache(partial(suspects, self._directory))
-        self._for_tenant = cache(partial(approvals.for_tenant, inquiry))
-        self._release = approvals.bucket(inquiry, names.PLATFORM, "release") if inquiry.lab else ""
-        self._held: dict[str, dict[Holding, Chain]] = defaultdict(dict)
+class _AccessCheck:
+    """One run of the check, which remembers the footholds that each tenant gains in shared accounts."""
+
+    def __init__(self, context: CheckContext) -> None:
+        self._context, self._search, self._directory = context, context.search, context.directory
+        self._owner_of, self._tenants = context.ownership.accounts.get, context.ownership.tenants
+        self._resources = [
+            resource for resource in context.estate.access.resources.values() if self._owner_of(resource.account)
+        ]
+        self._possible_callers = cache(partial(possible_callers, self._directory))
+        self._for_tenant = cache(partial(approvals.for_tenant, context))
+        self._release = approvals.bucket(context, names.PLATFORM, "release") if context.lab else ""
+        self._footholds: dict[str, dict[Foothold, Chain]] = defaultdict(dict)
 
     def check(self) -> Iterator[Finding | Grant]:
         for resource in self._resources:
-            for caller in self._suspects(resource):
+            for caller in self._possible_callers(resource):
                 source = self._owner_of(caller.account) or OUTSIDE
                 if self._is_judged(source, resource):
-                    yield from self._try(source, caller, resource, ())
-        for tenant in list(self._held):
-            yield from self._follow(tenant)
+                    yield from self._search_resource(source, caller, resource, ())
+        for tenant in list(self._footholds):
+            yield from self._follow_footholds(tenant)
 
     def _is_judged(self, source: str, resource: Resource) -> bool:
+        """Return whether access from this owner to this resource is a matter for the check."""
         owner = self._owner_of(resource.account)
         if source in (owner, names.MANAGEMENT):
             return False
         if source == OUTSIDE:
-            return owner != names.MANAGEMENT or resource.kind is ResourceKind.ROLE  # a way into every account
-        return source in self._tenants or (owner in self._tenants and self._inquiry.lab is not None)
+            return (
+                owner != names.MANAGEMENT or resource.kind is ResourceKind.ROLE
+            )  # Such a role leads into every account.
+        return source in self._tenants or (owner in self._tenants and self._context.lab is not None)
 
-    def _try(self, source: str, caller: Caller, resource: Resource, chain: Chain) -> Iterator[Finding | Grant]:
+    def _search_resource(
+        self, source: str, caller: PossibleCaller, resource: Resource, chain: Chain
+    ) -> Iterator[Finding | Grant]:
+        """Search for all that a caller can do to a resource, having got this far by `chain`."""
         owner = str(self._owner_of(resource.account))
         approved: Statements = self._for_tenant(source) if source in self._tenants else ()
         if source == names.PLATFORM:
-            approved = approvals.for_platform(self._inquiry, owner)
-        for target in targets.of(self._directory, resource, self._landmarks(source, resource)):
-            for found in self._search.all(caller, target, approved):
+            approved = approvals.for_platform(self._context, owner)
+        for space in search_spaces.of(self._directory, resource, self._landmarks(source, resource)):
+            for witness in self._search.all(caller, space, approved):
                 identity = self._directory.access.identities.get(resource.arn)
                 # A role of a shared account is judged by what it can do.
                 if identity and source in self._tenants and owner not in self._tenants:
-                    self._held[source].setdefault(Holding(identity.account, identity), (*chain, found))
-                yield from self._judge(source, owner, resource, (*chain, found))
+                    self._footholds[source].setdefault(Foothold(identity.account, identity), (*chain, witness))
+                yield from self._judge(source, owner, resource, (*chain, witness))
 
-    def _follow(self, tenant: str) -> Iterator[Finding | Grant]:
-        held, done = self._held[tenant], set[Holding]()
-        while holding := next((each for each in held if each not in done), None):
-            done.add(holding)
-            caller, chain = holding.caller(self._search), held[holding]
-            for resource in self._within_reach[holding.account]:
+    def _follow_footholds(self, tenant: str) -> Iterator[Finding | Grant]:
+        """Search from each identity that a tenant can hold in a shared account, until no new one is gained."""
+        footholds, done = self._footholds[tenant], set[Foothold]()
+        while foothold := next((candidate for candidate in footholds if candidate not in done), None):
+            done.add(foothold)
+            caller, chain = foothold.caller(self._search), footholds[foothold]
+            for resource in self._reachable_from[foothold.account]:
                 if self._owner_of(resource.account) != tenant:
-                    yield from self._try(tenant, caller, resource, chain)
-            for gained, calls in escalations(self._search, holding):
-                held.setdefault(gained, (*chain, *calls))
-            for target in targets.others(self._directory, caller):
-                if found := self._search.first(caller, target):
-                    owner, service = str(self._owner_of(holding.account)), found.request.action.partition(":")[0]
-                    yield self._finding(Rule.PLATFORM_ACCESS, tenant, owner, f"use {service}", (*chain, found))
+                    yield from self._search_resource(tenant, caller, resource, chain)
+            for gained, calls in escalations(self._search, foothold):
+                footholds.setdefault(gained, (*chain, *calls))
+            for space in search_spaces.others(self._directory, caller):
+                if witness := self._search.first(caller, space):
+                    owner, service = str(self._owner_of(foothold.account)), witness.request.action.partition(":")[0]
+                    yield self._finding(Rule.PLATFORM_ACCESS, tenant, owner, f"use {service}", (*chain, witness))
                     break
 
     @cached_property
-    def _within_reach(self) -> dict[str, list[Resource]]:
-        found = defaultdict(list)
+    def _reachable_from(self) -> dict[str, list[Resource]]:
+        """Return the resources that each account's principals might act on: its own, and any that name it."""
+        by_account = defaultdict(list)
         for resource in self._resources:
-            for account in {resource.account, *(caller.account for caller in self._suspects(resource))}:
-                found[account].append(resource)
-        return found
+            for account in {resource.account, *(caller.account for caller in self._possible_callers(resource))}:
+                by_account[account].append(resource)
+        return by_account
 
     def _landmarks(self, source: str, resource: Resource) -> tuple[str, ...]:
-        """Another tenant's part of release."""
-        if resource.arn != self._release or not (other := next((it for it in self._tenants if it != source), None)):
+        """Return a pattern for another tenant's part of the release bucket, so that the search tries it separately."""
+        if resource.arn != self._release or not (
+            other := next((tenant for tenant in self._tenants if tenant != source), None)
+        ):
             return ()
-        return (f"{resource.arn}/{approvals.release_prefixes(self._inquiry, other)[1]}*",)
+        return (f"{resource.arn}/{approvals.release_prefixes(self._context, other)[1]}*",)
 
     def _judge(self, source: str, owner: str, resource: Resource, chain: Chain) -> Iterator[Finding | Grant]:
-        found, is_role = chain[-1], resource.kind is ResourceKind.ROLE
-        writes = actions.writes(found.request.action)
+        """Yield the access that a chain gives, and a finding unless it is approved or only a step to something else."""
+        witness, is_role = chain[-1], resource.kind is ResourceKind.ROLE
+        writes = actions.writes(witness.request.action)
         verb = "assume" if is_role else "use" if resource.kind in SHARES else "change" if writes else "read"
-        what = self._inquiry.by_owner(f"{verb} {resource.kind} {resource.name}")
+        what = self._context.by_owner(f"{verb} {resource.kind} {resource.name}")
         is_step = is_role and source in self._tenants and owner not in self._tenants
-        if all(each.verdict.decision is Decision.ALLOWED for each in chain):
-            yield Grant(source, owner, "iam", what, found.approved or is_step)
-        if not found.approved and not is_step:
-            rule, victim = self._rule(source, owner, resource, found, writes)
+        if all(link.verdict.decision is Decision.ALLOWED for link in chain):
+            yield Grant(source, owner, "iam", what, witness.approved or is_step)
+        if not witness.approved and not is_step:
+            rule, victim = self._rule(source, owner, resource, witness, writes)
             yield self._finding(rule, source, victim, what, chain)
 
-    def _rule(self, source: str, owner: str, resource: Resource, found: Found, writes: bool) -> tuple[Rule, str]:
-        """With the owner who is wronged."""
-        if found.request.principal.kind is Kind.SERVICE:
+    def _rule(self, source: str, owner: str, resource: Resource, witness: Witness, writes: bool) -> tuple[Rule, str]:
+        """Return the rule that an access breaks, and the owner whom it harms."""
+        if witness.request.principal.kind is PrincipalKind.SERVICE:
             return Rule.CONFUSED_DEPUTY, owner
         if source not in self._tenants:
             return Rule.OUTSIDE_ACCESS if source == OUTSIDE else Rule.PLATFORM_OVERREACH, owner
         if owner in self._tenants:
             return Rule.TENANT_ACCESS, owner
-        if owner == names.AUDIT or any(resource.name == it.bucket for it in self._directory.access.trails):
+        if owner == names.AUDIT or any(resource.name == trail.bucket for trail in self._directory.access.trails):
             return Rule.AUDIT_ACCESS, owner
-        if self._inquiry.lab and (resource.arn == self._release or resource.name.startswith("release/")):
-            part = self._inquiry.by_owner(found.request.resource).partition("/tenants/")[2].partition("/")[0]
+        if self._context.lab and (resource.arn == self._release or resource.name.startswith("release/")):
+            part = self._context.by_owner(witness.request.resource).partition("/tenants/")[2].partition("/")[0]
             if writes or (part in self._tenants and part != source):
                 return (Rule.RELEASE_WRITE, owner) if writes else (Rule.TENANT_ACCESS, part)
         return Rule.PLATFORM_ACCESS, owner
 
     def _finding(self, rule: Rule, source: str, target: str, what: str, chain: Chain) -> Finding:
+        """Return the finding for a chain. If any of its calls is in doubt, the finding is undecided."""
         request, account = chain[-1].request, chain[0].request.principal.account
         who = source if source != OUTSIDE else "anyone" if account in (None, STRANGER) else f"the account {account}"
         who = f"{request.principal.text}, working for {who}," if rule is Rule.CONFUSED_DEPUTY else who
-        steps = [step for each in chain for step in evidence.steps(each.request, each.verdict, each.chosen)]
+        steps = [step for link in chain for step in evidence.steps(link.request, link.verdict, link.chosen)]
         summary = f"{who} can call {request.action} on {request.resource}"
         summary += f", in {len(chain)} steps" if len(chain) > 1 else ""
         subject = f"{source if source != OUTSIDE or account in (None, STRANGER) else account} -> {target} {what}"
-        if doubt := next((each.verdict for each in chain if each.verdict.decision is Decision.UNKNOWN), None):
+        if doubt := next((link.verdict for link in chain if link.verdict.decision is Decision.UNKNOWN), None):
             return Finding(
                 Rule.UNDECIDED, subject, f"whether {summary} is not known: {doubt.reason}", steps, source, target
             )

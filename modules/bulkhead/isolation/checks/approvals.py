@@ -1,53 +1,69 @@
-"""What may cross between a lab's accounts, as statements. They are written apart from the stacks' own policies."""
+"""The access that is approved between a lab's accounts, written as policy statements.
 
+These are deliberately separate from the policies that the stacks deploy, so that a mistake there is not repeated here.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
+from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.iam.policies import Statement, statements
-from bulkhead.isolation.inquiry import Inquiry
 from bulkhead.spec import names
 
-_PULL = "ecr:BatchCheckLayerAvailability ecr:BatchGetImage ecr:Describe* ecr:GetDownloadUrlForLayer ecr:List*"
+_PULL_ACTIONS = (
+    "ecr:BatchCheckLayerAvailability",
+    "ecr:BatchGetImage",
+    "ecr:Describe*",
+    "ecr:GetDownloadUrlForLayer",
+    "ecr:List*",
+)
 
 
-def approving(actions: str, on: list[str] | str, when: dict[str, Any] | None = None) -> list[Statement]:
-    statement = {"Effect": "Allow", "Action": actions.split(), "Resource": on, "Condition": when or {}}
+def approving(actions: Sequence[str], on: list[str] | str, when: dict[str, Any] | None = None) -> list[Statement]:
+    """Return a statement that approves the actions on the resources `on`, under the condition `when`."""
+    statement = {"Effect": "Allow", "Action": list(actions), "Resource": on, "Condition": when or {}}
     return statements({"Statement": statement}, "what is approved", names_principals=False)
 
 
-def bucket(inquiry: Inquiry, owner: str, purpose: str) -> str:
-    assert inquiry.lab
-    return f"arn:aws:s3:::{inquiry.lab.name}-{purpose}-{inquiry.account_of.get(owner)}-{inquiry.lab.region}"
+def bucket(context: CheckContext, owner: str, purpose: str) -> str:
+    """Return the ARN of one of the lab's buckets."""
+    assert context.lab
+    return f"arn:aws:s3:::{context.lab.name}-{purpose}-{context.account_of.get(owner)}-{context.lab.region}"
 
 
-def release_repositories(inquiry: Inquiry, tenant: str) -> list[str]:
-    """How their ARNs start."""
-    assert inquiry.lab
-    registry = f"arn:aws:ecr:{inquiry.lab.region}:{inquiry.account_of.get(names.PLATFORM)}:repository/release"
+def release_repositories(context: CheckContext, tenant: str) -> list[str]:
+    """Return how the ARNs of the released repositories that a tenant may read begin."""
+    assert context.lab
+    registry = f"arn:aws:ecr:{context.lab.region}:{context.account_of.get(names.PLATFORM)}:repository/release"
     return [f"{registry}/{names.SHARED}/", f"{registry}/tenants/{tenant}/"]
 
 
-def release_prefixes(inquiry: Inquiry, tenant: str) -> list[str]:
-    return [f"{names.SHARED}/", f"tenants/{inquiry.account_of.get(tenant)}/"]
+def release_prefixes(context: CheckContext, tenant: str) -> list[str]:
+    """Return the prefixes of the release bucket that a tenant may read: the shared one, and then its own."""
+    return [f"{names.SHARED}/", f"tenants/{context.account_of.get(tenant)}/"]
 
 
-def for_tenant(inquiry: Inquiry, tenant: str) -> list[Statement]:
-    """To read the shared part of release, and its own."""
-    if not (lab := inquiry.lab):
+def for_tenant(context: CheckContext, tenant: str) -> list[Statement]:
+    """Return what a tenant may do in the platform, which is to read the shared releases and its own."""
+    if not (lab := context.lab):
         return []
-    store, prefixes = bucket(inquiry, names.PLATFORM, "release"), [f"{it}*" for it in release_prefixes(inquiry, tenant)]
+    store, prefixes = (
+        bucket(context, names.PLATFORM, "release"),
+        [f"{prefix}*" for prefix in release_prefixes(context, tenant)],
+    )
     for_release = {
         "StringEquals": {"kms:ViaService": f"s3.{lab.region}.amazonaws.com"},
         "StringLike": {"kms:EncryptionContext:aws:s3:arn": [store, f"{store}/*"]},
     }
     return [
-        *approving(_PULL, [f"{each}*" for each in release_repositories(inquiry, tenant)]),
-        *approving("s3:GetObject s3:GetObjectVersion", [f"{store}/{each}" for each in prefixes]),
-        *approving("s3:ListBucket", store, {"StringLike": {"s3:prefix": prefixes}}),
-        *approving("kms:Decrypt", f"arn:aws:kms:*:{inquiry.account_of.get(names.PLATFORM)}:key/*", for_release),
+        *approving(_PULL_ACTIONS, [f"{start}*" for start in release_repositories(context, tenant)]),
+        *approving(["s3:GetObject", "s3:GetObjectVersion"], [f"{store}/{prefix}" for prefix in prefixes]),
+        *approving(["s3:ListBucket"], store, {"StringLike": {"s3:prefix": prefixes}}),
+        *approving(["kms:Decrypt"], f"arn:aws:kms:*:{context.account_of.get(names.PLATFORM)}:key/*", for_release),
     ]
 
 
-def for_platform(inquiry: Inquiry, tenant: str) -> list[Statement]:
-    """For its deployer to assume the tenant's deploy role."""
-    deployer = {"StringEquals": {"aws:PrincipalArn": inquiry.role(names.PLATFORM, names.DEPLOYER)}}
-    return approving("sts:AssumeRole", inquiry.role(tenant, names.DEPLOY), deployer)
+def for_platform(context: CheckContext, tenant: str) -> list[Statement]:
+    """Return what the platform may do in a tenant, which is for its deployer to assume the deploy role."""
+    deployer = {"StringEquals": {"aws:PrincipalArn": context.role(names.PLATFORM, names.DEPLOYER)}}
+    return approving(["sts:AssumeRole"], context.role(tenant, names.DEPLOY), deployer)

@@ -1,75 +1,87 @@
-"""Whether the checks have seen everything. They pass only on what was read."""
+"""Check that the estate was read completely enough, because the other checks can only judge what was read."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from bulkhead.estate.model import Gap
 from bulkhead.estate.responses import GLOBAL
+from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.findings import Finding
-from bulkhead.isolation.inquiry import Inquiry
 from bulkhead.isolation.steps import Step
 from bulkhead.spec import names
+from bulkhead.spec.owners import Area
 from bulkhead.spec.verification import Rule
 
-_NEEDED = {
-    "network": "Vpcs Subnets RouteTables NetworkAcls SecurityGroups NetworkInterfaces",
-    "iam": "RoleDetailList Buckets Keys SecretList repositories",
-    "dns": "HostedZones",
+# An area cannot be checked without these responses.
+_REQUIRED_KEYS: dict[Area, tuple[str, ...]] = {
+    "network": ("Vpcs", "Subnets", "RouteTables", "NetworkAcls", "SecurityGroups", "NetworkInterfaces"),
+    "iam": ("RoleDetailList", "Buckets", "Keys", "SecretList", "repositories"),
+    "dns": ("HostedZones",),
 }
 # A snapshot that someone has put together by hand may do without these, and the verdict then says so.
-_WANTED = {
-    "network": """Reservations VpcPeeringConnections VpcEndpoints ServiceConfigurations LoadBalancers DBInstances
-        EksClusters""",
-    "iam": "UserDetailList Queues Topics Tables Images Snapshots DBSnapshots DBClusterSnapshots",
-    "dns": "ResolverRuleAssociations",
+_OPTIONAL_KEYS: dict[Area, tuple[str, ...]] = {
+    "network": (
+        "Reservations",
+        "VpcPeeringConnections",
+        "VpcEndpoints",
+        "ServiceConfigurations",
+        "LoadBalancers",
+        "DBInstances",
+        "EksClusters",
+    ),
+    "iam": ("UserDetailList", "Queues", "Topics", "Tables", "Images", "Snapshots", "DBSnapshots", "DBClusterSnapshots"),
+    "dns": ("ResolverRuleAssociations",),
 }
-_GLOBAL = frozenset({"RoleDetailList", "UserDetailList", "Buckets", "HostedZones"})
+_GLOBAL_KEYS = frozenset({"RoleDetailList", "UserDetailList", "Buckets", "HostedZones"})
 
 
-def check(inquiry: Inquiry) -> Iterator[Finding]:
-    estate, ownership = inquiry.estate, inquiry.ownership
-    for gap in _gaps_that_matter(inquiry):
+def check(context: CheckContext) -> Iterator[Finding]:
+    """Yield a finding for each gap, each missing response, and each owner that matches nothing in the estate."""
+    estate, ownership = context.estate, context.ownership
+    for gap in _gaps_that_matter(context):
         yield _unread(ownership.accounts.get(gap.account, gap.account), gap.what, gap.reason)
-    yield from _unowned(inquiry)
+    yield from _unowned(context)
     for area in ownership.areas:
-        advice = "" if inquiry.lab else f"; add those, or leave {area} out of `checks`"
-        for owner, keys in _missing(inquiry, _NEEDED[area].split() + (_WANTED[area].split() if inquiry.lab else [])):
+        advice = "" if context.lab else f"; add those, or leave {area} out of `checks`"
+        for owner, keys in _missing(context, _REQUIRED_KEYS[area] + (_OPTIONAL_KEYS[area] if context.lab else ())):
             yield _unread(owner, ", ".join(keys), f"the estate has no such response{advice}")
     unplaced = {key for keys in estate.read.get("", {}).values() for key in keys}
     if {"Buckets", "HostedZones"} & unplaced and {"iam", "dns"} & set(ownership.areas):
         yield _unread("", "the owners of buckets and zones", "their files lie outside accounts/ID/; move them there")
 
 
-def _gaps_that_matter(inquiry: Inquiry) -> list[Gap]:
-    only_the_network = set(inquiry.ownership.areas) == {"network"}
-    return [gap for gap in inquiry.estate.gaps if gap.bears_on_the_network or not only_the_network]
+def _gaps_that_matter(context: CheckContext) -> list[Gap]:
+    only_the_network = set(context.ownership.areas) == {"network"}
+    return [gap for gap in context.estate.gaps if gap.bears_on_the_network or not only_the_network]
 
 
-def not_given(inquiry: Inquiry) -> list[str]:
-    wanted = [key for area in inquiry.ownership.areas for key in _WANTED[area].split() if not inquiry.lab]
-    return sorted({key for _, keys in _missing(inquiry, wanted) for key in keys})
+def not_given(context: CheckContext) -> list[str]:
+    """Return the optional responses that a snapshot without a lab lacks."""
+    wanted = [key for area in context.ownership.areas for key in _OPTIONAL_KEYS[area] if not context.lab]
+    return sorted({key for _, keys in _missing(context, wanted) for key in keys})
 
 
-def _missing(inquiry: Inquiry, keys: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
-    """For each owner whose accounts have no gap to explain it."""
-    estate, ownership = inquiry.estate, inquiry.ownership
-    by_vpc = {vpc.account: ownership.vpcs[vpc.id] for vpc in inquiry.network.vpcs.values() if vpc.id in ownership.vpcs}
-    troubled = {gap.account for gap in _gaps_that_matter(inquiry)}
+def _missing(context: CheckContext, keys: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+    """Yield each owner with those of the keys that its account lacks, unless a gap already explains that."""
+    estate, ownership = context.estate, context.ownership
+    by_vpc = {vpc.account: ownership.vpcs[vpc.id] for vpc in context.network.vpcs.values() if vpc.id in ownership.vpcs}
+    troubled = {gap.account for gap in _gaps_that_matter(context)}
     for account, owner in (by_vpc | dict(ownership.accounts)).items():
-        if account in troubled or (owner == names.MANAGEMENT and not inquiry.lab):
+        if account in troubled or (owner == names.MANAGEMENT and not context.lab):
             continue
         read = defaultdict[str, set[str]](set, {"": set()})
         for region, found in (*estate.read.get("", {}).items(), *estate.read.get(account, {}).items()):
             read["" if region == GLOBAL else region] |= found
-            read[""].update(found & _GLOBAL)
+            read[""].update(found & _GLOBAL_KEYS)
         regions = [read[""] | found for region, found in read.items() if region] or [read[""]]
         if missing := [key for key in keys if any(key not in found for found in regions)]:
             yield owner, missing
 
 
-def opaque(inquiry: Inquiry) -> Iterator[Finding]:
-    ownership = inquiry.ownership
-    for gap in sorted(gap for area in ownership.areas for gap in inquiry.estate.opaque.get(area, ())):
+def opaque(context: CheckContext) -> Iterator[Finding]:
+    """Yield a finding for each thing that was read, but may let somebody in by a way that is not modelled."""
+    ownership = context.ownership
+    for gap in sorted(gap for area in ownership.areas for gap in context.estate.opaque.get(area, ())):
         if owner := ownership.accounts.get(gap.account, gap.account if ownership.vpcs else ""):
             summary, step = f"{gap.what}, of {owner}: {gap.reason}", Step("estate", gap.what, gap.reason)
             yield Finding(Rule.UNDECIDED, f"{owner} {gap.what}", summary, [step], target=owner)
@@ -82,36 +94,39 @@ def _unread(owner: str, what: str, reason: str) -> Finding:
     )
 
 
-def _unowned(inquiry: Inquiry) -> Iterator[Finding]:
+def _unowned(context: CheckContext) -> Iterator[Finding]:
+    """Yield a finding for each owner, account or VPC that was named but is not in the estate."""
+
     def finding(owner: str, thing: str, why: str) -> Finding:
         return Finding(
             Rule.UNOWNED, f"{owner} {thing}".strip(), why, [Step("estate", thing or owner, why)], target=owner
         )
 
-    ownership = inquiry.ownership
-    if lab := inquiry.lab:
-        missing = [owner for owner in (names.MANAGEMENT, *lab.member_accounts) if owner not in inquiry.account_of]
+    ownership = context.ownership
+    if lab := context.lab:
+        missing = [owner for owner in (names.MANAGEMENT, *lab.member_accounts) if owner not in context.account_of]
         if set(missing) >= set(lab.member_accounts):
             yield finding(lab.name, "", f"no account of the estate belongs to the lab {lab.name}")
         else:
             yield from (
-                finding(it, "", f"the organisation has no account {names.account(lab.name, it)}") for it in missing
+                finding(absent, "", f"the organisation has no account {names.account(lab.name, absent)}")
+                for absent in missing
             )
         return
     for vpc_id, owner in ownership.vpcs.items():
-        if vpc_id not in inquiry.network.vpcs:
+        if vpc_id not in context.network.vpcs:
             yield finding(owner, vpc_id, f"the estate has no {vpc_id}, which is given to {owner}")
-    estate = inquiry.estate
+    estate = context.estate
     present = {
         *estate.read,
         *(gap.account for gap in estate.gaps),
         *(vpc.account for vpc in estate.network.vpcs.values()),
     }
-    present |= {each.account for each in estate.access.resources.values()}
+    present |= {resource.account for resource in estate.access.resources.values()}
     for account, owner in ownership.accounts.items():
         if account not in present and owner != names.MANAGEMENT:
             yield finding(owner, account, f"the estate has nothing of {account}, which is given to {owner}")
     for tenant in ownership.tenants if {"iam", "dns"} & set(ownership.areas) else ():
-        if tenant not in inquiry.account_of:
+        if tenant not in context.account_of:
             why = f"{tenant} has no account, so no role or zone is known to be its own; set `checks: [network]`"
             yield finding(tenant, "", why)

@@ -1,99 +1,118 @@
-"""The inner layers of a lab's VPCs. Each must keep tenants apart on its own, whatever the others do."""
+"""Check the inner layers of a lab's VPCs: network ACLs, security groups and public addresses.
+
+Each layer must keep tenants apart on its own, so a rule that is too wide is a finding even while no route leads to it.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from bulkhead.estate.network import ICMP, TCP, UDP, Group, GroupRule, Interface, Kind, Vpc
+from bulkhead.estate.network import ICMP, TCP, UDP, Interface, Kind, SecurityGroup, SecurityGroupRule, Vpc
 from bulkhead.estate.ranges import INTERNET, Ranges
 from bulkhead.isolation import findings
+from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks.exposure import may_be_public
 from bulkhead.isolation.findings import Finding
-from bulkhead.isolation.inquiry import Inquiry
-from bulkhead.isolation.network.gates import Layer
-from bulkhead.isolation.network.packets import EPHEMERAL, NOTHING, Field, Packets, box
+from bulkhead.isolation.network.hops import Layer
+from bulkhead.isolation.network.packets import EPHEMERAL, NOTHING, PacketField, Packets, box
 from bulkhead.isolation.steps import Step
 from bulkhead.spec.flows import approved
 from bulkhead.spec.names import PLATFORM
 from bulkhead.spec.verification import Rule
 
-_PATH_MTU = Packets((box(protocol=(ICMP, ICMP), port=(3 * 256 + 4,) * 2),))  # fragmentation needed
+_PATH_MTU = Packets((box(protocol=(ICMP, ICMP), port=(3 * 256 + 4,) * 2),))  # This is "fragmentation needed".
 
 
-def check(inquiry: Inquiry) -> Iterator[Finding]:
-    vpcs = inquiry.lab_vpcs
-    everyone = Ranges.of(part for vpc in vpcs.values() for part in vpc.addresses)
+def check(context: CheckContext) -> Iterator[Finding]:
+    """Yield a finding for each ACL or security group that admits too much, and each needless public address."""
+    vpcs = context.lab_vpcs
+    lab_addresses = Ranges.of(part for vpc in vpcs.values() for part in vpc.addresses)
     for owner, vpc in vpcs.items():
-        yield from _acls(inquiry, owner, vpc, everyone)
+        yield from _acls(context, owner, vpc, lab_addresses)
         users = defaultdict(list)
-        for host in inquiry.hosts[vpc]:
-            for group_id in (host.groups or ()) if host.kind is not Kind.VACANCY else ():
+        for host in context.hosts[vpc]:
+            for group_id in (host.groups or ()) if host.kind is not Kind.PLACEHOLDER else ():
                 users[group_id].append(host)
-        for group in map(inquiry.network.groups.__getitem__, vpc.groups):
+        for group in map(context.network.groups.__getitem__, vpc.groups):
             for rule in group.inbound:
-                yield from _group_rule(inquiry, owner, group, rule, users[group.id], everyone)
-        yield from _public(inquiry, owner, vpc)
+                yield from _group_rule(context, owner, group, rule, users[group.id], lab_addresses)
+        yield from _public_addresses(context, owner, vpc)
 
 
-def _owners_of(inquiry: Inquiry, addresses: Ranges, but: str) -> Iterator[str]:
-    for owner, vpc in inquiry.lab_vpcs.items() if addresses else ():
-        if owner != but and vpc.addresses & addresses:
+def _owners_of(context: CheckContext, addresses: Ranges, except_owner: str) -> Iterator[str]:
+    """Yield the owners whose VPCs have some of these addresses."""
+    for owner, vpc in context.lab_vpcs.items() if addresses else ():
+        if owner != except_owner and vpc.addresses & addresses:
             addresses -= vpc.addresses
             yield owner
             if not addresses:
                 return
 
 
-def _acls(inquiry: Inquiry, owner: str, vpc: Vpc, everyone: Ranges) -> Iterator[Finding]:
+def _acls(context: CheckContext, owner: str, vpc: Vpc, lab_addresses: Ranges) -> Iterator[Finding]:
     for acl in dict.fromkeys(subnet.acl for subnet in vpc.subnets if not subnet.acl.assumed):
-        for inbound, field in ((True, Field.SOURCE), (False, Field.DESTINATION)):
-            gate = inquiry.walker.router.acl(acl, inbound, False)
-            peers = (gate.passes.values(field) & everyone) - vpc.addresses
+        for inbound, field in ((True, PacketField.SOURCE), (False, PacketField.DESTINATION)):
+            hop = context.walker.router.acl(acl, inbound, False)
+            peers = (hop.passes.values(field) & lab_addresses) - vpc.addresses
             # One rule of the platform's serves every tenant, so it may let by what any of them is approved for.
-            allowed = _shared(inquiry, inbound) if owner == PLATFORM else None
-            for other in _owners_of(inquiry, peers, owner):
-                passing = gate.passes.where(field, inquiry.lab_vpcs[other].addresses)
-                if stray := passing - (allowed or _stateless(inquiry, owner, [other], inbound)):
+            allowed = _allowed_at_platform(context, inbound) if owner == PLATFORM else None
+            for other in _owners_of(context, peers, owner):
+                passing = hop.passes.where(field, context.lab_vpcs[other].addresses)
+                if stray := passing - (allowed or _allowed_with_replies(context, owner, [other], inbound)):
                     ends = (other, owner) if inbound else (owner, other)
                     services = ", ".join(stray.services())
                     summary = f"an ACL of {owner} lets {services} {'in from' if inbound else 'out to'} {other}"
                     subject = f"{owner} {'from' if inbound else 'to'} {other} {services}"
-                    yield Finding(Rule.OPEN_ACL, subject, summary, [gate.explain(stray.example())], *ends)
+                    yield Finding(Rule.OPEN_ACL, subject, summary, [hop.explain(stray.example())], *ends)
                     break
 
 
-def _shared(inquiry: Inquiry, inbound: bool) -> Packets:
-    """With a flow to a cluster or a database that no tenant has yet: the platform does not change when one does."""
-    flows = approved(inquiry.lab, PLATFORM) if inquiry.lab and not inbound else ()
+def _allowed_at_platform(context: CheckContext, inbound: bool) -> Packets:
+    """Return what the platform's ACLs may let through, for all tenants together.
+
+    This includes a flow to a cluster or a database that no tenant has yet, because the platform does not change when a
+    tenant gets one.
+    """
+    flows = approved(context.lab, PLATFORM) if context.lab and not inbound else ()
     numbers = {"tcp": TCP, "udp": UDP}
-    unused = Packets.of(box(protocol=(numbers[it.protocol],) * 2, port=(it.port.first, it.port.last)) for it in flows)
-    return _stateless(inquiry, PLATFORM, [*inquiry.ownership.tenants], inbound) | unused
+    unused = Packets.of(
+        box(protocol=(numbers[flow.protocol],) * 2, port=(flow.port.first, flow.port.last)) for flow in flows
+    )
+    return _allowed_with_replies(context, PLATFORM, [*context.ownership.tenants], inbound) | unused
 
 
-def _stateless(inquiry: Inquiry, owner: str, others: Sequence[str], inbound: bool) -> Packets:
-    """The approved flows in one direction, and the replies to those in the other."""
+def _allowed_with_replies(context: CheckContext, owner: str, others: Sequence[str], inbound: bool) -> Packets:
+    """Return the approved flows in one direction, and the replies to those in the other."""
     allowed = NOTHING
     for other in others:
         names_platform = PLATFORM in (owner, other)
         source, target = (other, owner) if inbound else (owner, other)
-        answered = inquiry.approved(target, source).values(Field.PROTOCOL)
-        replies = Packets.of(box(protocol=(each, each), port=EPHEMERAL) for each in (TCP, UDP) if each in answered)
-        allowed |= inquiry.approved(source, target) | replies | (_PATH_MTU if names_platform else NOTHING)
+        answered = context.approved(target, source).values(PacketField.PROTOCOL)
+        replies = Packets.of(
+            box(protocol=(protocol, protocol), port=EPHEMERAL) for protocol in (TCP, UDP) if protocol in answered
+        )
+        allowed |= context.approved(source, target) | replies | (_PATH_MTU if names_platform else NOTHING)
     return allowed
 
 
 def _group_rule(
-    inquiry: Inquiry, owner: str, group: Group, rule: GroupRule, users: Sequence[Interface], everyone: Ranges
+    context: CheckContext,
+    owner: str,
+    group: SecurityGroup,
+    rule: SecurityGroupRule,
+    users: Sequence[Interface],
+    lab_addresses: Ranges,
 ) -> Iterator[Finding]:
-    if users and all(may_be_public(inquiry, owner, each) for each in users):
+    """Yield a finding if an inbound rule admits more from another owner, or the internet, than is approved."""
+    if users and all(may_be_public(context, owner, user) for user in users):
         return
-    vpc, addresses = inquiry.lab_vpcs[owner], rule.addresses or Ranges()
-    admitted = [findings.INTERNET] if (addresses & INTERNET) - everyone else []
-    admitted += _owners_of(inquiry, (addresses - vpc.addresses) & everyone, owner)
-    if (named := inquiry.network.groups.get(rule.peer)) and named.vpc_id in inquiry.network.vpcs:
-        admitted += {inquiry.ownership.of(inquiry.network.vpcs[named.vpc_id]) or owner} - {owner}
-    traffic, kinds = Packets((box(protocol=rule.protocols, port=rule.ports),)), [each.kind for each in users]
+    vpc, addresses = context.lab_vpcs[owner], rule.addresses or Ranges()
+    admitted = [findings.INTERNET] if (addresses & INTERNET) - lab_addresses else []
+    admitted += _owners_of(context, (addresses - vpc.addresses) & lab_addresses, owner)
+    if (named := context.network.groups.get(rule.peer)) and named.vpc_id in context.network.vpcs:
+        admitted += {context.ownership.of(context.network.vpcs[named.vpc_id]) or owner} - {owner}
+    traffic, kinds = Packets((box(protocol=rule.protocols, port=rule.ports),)), [user.kind for user in users]
     for other in admitted:
-        if stray := traffic - inquiry.approved(other, owner, kinds or [Kind.VACANCY]):
+        if stray := traffic - context.approved(other, owner, kinds or [Kind.PLACEHOLDER]):
             services = ", ".join(stray.services())
             step = Step(Layer.GROUP, group.id, f"{group.name} allows {', '.join(traffic.services())} from {rule.peer}")
             summary = f"the group {group.name} admits {services} from {other}"
@@ -103,21 +122,23 @@ def _group_rule(
             return
 
 
-def _public(inquiry: Inquiry, owner: str, vpc: Vpc) -> Iterator[Finding]:
+def _public_addresses(context: CheckContext, owner: str, vpc: Vpc) -> Iterator[Finding]:
+    """Yield a finding for each host or subnet that should be private and is not."""
+
     def finding(name: str, step: Step) -> Finding:
         return Finding(
             Rule.PUBLIC_ADDRESS, f"{owner} {name}", f"{name} {step.detail}", [step], findings.INTERNET, owner
         )
 
-    for host in inquiry.hosts[vpc]:
-        is_meant = host.kind in (Kind.NAT, Kind.VACANCY) or may_be_public(inquiry, owner, host)
+    for host in context.hosts[vpc]:
+        is_meant = host.kind in (Kind.NAT, Kind.PLACEHOLDER) or may_be_public(context, owner, host)
         if (host.public or host.gets_public_address) and not is_meant:
             yield finding(host.name, Step(Layer.HOST, host.resource, "has a public address"))
     for subnet in vpc.subnets:
-        targets = {route.target.partition("-")[0] for route in subnet.table.routes} if subnet.table else set()
+        search_spaces = {route.target.partition("-")[0] for route in subnet.table.routes} if subnet.table else set()
         if subnet.assigns_public_addresses:
             yield finding(subnet.name, Step(Layer.HOST, subnet.id, "gives its hosts public addresses"))
-        elif subnet.table and {"igw", "pcx"} <= targets:
+        elif subnet.table and {"igw", "pcx"} <= search_spaces:
             yield finding(
                 subnet.name, Step(Layer.ROUTING, subnet.table.id, "routes to a peering and to an internet gateway")
             )

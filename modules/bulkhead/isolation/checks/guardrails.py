@@ -1,34 +1,34 @@
-"""What must stay out of reach of a lab's own administrators, and of the platform."""
+"""Check the guardrails, which keep some things out of reach even of a lab's own administrators and of the platform."""
 
 from collections.abc import Iterator
 
 from bulkhead.estate.access import ResourceKind
+from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks.approvals import approving, bucket
 from bulkhead.isolation.findings import OUTSIDE, Finding
-from bulkhead.isolation.iam import evidence, targets
-from bulkhead.isolation.iam.callers import Caller, suspects
+from bulkhead.isolation.iam import evidence, search_spaces
+from bulkhead.isolation.iam.callers import PossibleCaller, possible_callers
 from bulkhead.isolation.iam.evaluation import Decision, Statements
-from bulkhead.isolation.iam.search import Found, Target
-from bulkhead.isolation.inquiry import Inquiry
+from bulkhead.isolation.iam.search import SearchSpace, Witness
 from bulkhead.isolation.steps import Step
 from bulkhead.spec import names
 from bulkhead.spec.model import Lab, Tenant
 from bulkhead.spec.verification import Rule
 
 
-def check(inquiry: Inquiry, lab: Lab) -> Iterator[Finding]:
+def check(context: CheckContext, lab: Lab) -> Iterator[Finding]:
+    """Yield a finding for each SCP, public access block, permissions boundary or ExternalId that does not hold."""
     for owner in filter(lab.has_guardrails, lab.member_accounts):
-        account = inquiry.account_of[owner]
-        for what, calls, arn, excused in _forbidden(inquiry, lab, owner):
-            if found := inquiry.search.first(
-                Caller(account), Target(arn, tuple(calls.split()), account=account), excused
+        account = context.account_of[owner]
+        for what, calls, arn, excused in _forbidden_calls(context, lab, owner):
+            if witness := context.search.first(
+                PossibleCaller(account), SearchSpace(arn, calls, account=account), excused
             ):
-                yield finding(
-                    Rule.GUARDRAIL_MISSING, f"{owner} {what}", f"no SCP stops {owner}, which can {what}", found, owner
-                )
+                summary = f"no SCP stops {owner}, which can {what}"
+                yield finding(Rule.GUARDRAIL_MISSING, f"{owner} {what}", summary, witness, owner)
     stores = [(names.AUDIT, names.AUDIT), *((names.PLATFORM, stage) for stage in names.Stage)]
     for owner, purpose in (*stores, *((tenant.name, "data") for tenant in lab.tenants)):
-        store = inquiry.estate.access.resources.get(bucket(inquiry, owner, purpose))
+        store = context.estate.access.resources.get(bucket(context, owner, purpose))
         if store and store.kind is ResourceKind.BUCKET and not store.blocks_public_access:
             step = Step("policy", store.arn, "has not all four settings of the public access block")
             yield Finding(
@@ -39,31 +39,35 @@ def check(inquiry: Inquiry, lab: Lab) -> Iterator[Finding]:
                 owner,
             )
     for tenant in lab.tenants:
-        yield from _deploy_role(inquiry, lab, tenant)
+        yield from _deploy_role(context, lab, tenant)
 
 
-def _forbidden(inquiry: Inquiry, lab: Lab, owner: str) -> Iterator[tuple[str, str, str, Statements]]:
-    """What it is, its calls, their resource, and the exceptions."""
-    account, here = inquiry.account_of[owner], f"{lab.region}:{inquiry.account_of[owner]}"
-    yield "leave the organisation", "organizations:LeaveOrganization", "*", ()
-    yield "stop a trail", "cloudtrail:StopLogging cloudtrail:DeleteTrail", f"arn:aws:cloudtrail:{here}:trail/any", ()
-    at_home = approving("*", "*", {"StringEqualsIfExists": {"aws:RequestedRegion": lab.region}})
-    yield "use another region", "ec2:CreateVpc kms:CreateKey secretsmanager:CreateSecret", "*", at_home
-    if owner in inquiry.ownership.tenants:
-        links = "ec2:CreateVpcPeeringConnection ec2:CreateTransitGatewayVpcAttachment"
+def _forbidden_calls(
+    context: CheckContext, lab: Lab, owner: str
+) -> Iterator[tuple[str, tuple[str, ...], str, Statements]]:
+    """Yield each thing that an SCP must forbid: its description, its actions, their resource, and its exceptions."""
+    account, here = context.account_of[owner], f"{lab.region}:{context.account_of[owner]}"
+    yield "leave the organisation", ("organizations:LeaveOrganization",), "*", ()
+    trail = f"arn:aws:cloudtrail:{here}:trail/any"
+    yield "stop a trail", ("cloudtrail:StopLogging", "cloudtrail:DeleteTrail"), trail, ()
+    at_home = approving(["*"], "*", {"StringEqualsIfExists": {"aws:RequestedRegion": lab.region}})
+    yield "use another region", ("ec2:CreateVpc", "kms:CreateKey", "secretsmanager:CreateSecret"), "*", at_home
+    if owner in context.ownership.tenants:
+        links = ("ec2:CreateVpcPeeringConnection", "ec2:CreateTransitGatewayVpcAttachment")
         yield "link its VPC to another", links, f"arn:aws:ec2:{here}:vpc/any", ()
-        platform = f"arn:aws:ec2:{lab.region}:{inquiry.account_of[names.PLATFORM]}:vpc/*"
-        from_platform = approving("*", "*", {"ArnLike": {"ec2:RequesterVpc": platform}})
+        platform = f"arn:aws:ec2:{lab.region}:{context.account_of[names.PLATFORM]}:vpc/*"
+        from_platform = approving(["*"], "*", {"ArnLike": {"ec2:RequesterVpc": platform}})
         peering = f"arn:aws:ec2:{here}:vpc-peering-connection/any"
-        yield "accept any peering", "ec2:AcceptVpcPeeringConnection", peering, from_platform
-        builders = [f"arn:aws:iam::{account}:role/{names.BOOTSTRAP_ROLE}", inquiry.role(owner, names.PROVISIONER)]
-        changes = "iam:UpdateAssumeRolePolicy iam:PutRolePolicy iam:DeleteRolePermissionsBoundary"
-        by_builders = approving("*", "*", {"StringEquals": {"aws:PrincipalArn": builders}})
-        yield "change its deploy role", changes, inquiry.role(owner, names.DEPLOY), by_builders
+        yield "accept any peering", ("ec2:AcceptVpcPeeringConnection",), peering, from_platform
+        builders = [f"arn:aws:iam::{account}:role/{names.BOOTSTRAP_ROLE}", context.role(owner, names.PROVISIONER)]
+        changes = ("iam:UpdateAssumeRolePolicy", "iam:PutRolePolicy", "iam:DeleteRolePermissionsBoundary")
+        by_builders = approving(["*"], "*", {"StringEquals": {"aws:PrincipalArn": builders}})
+        yield "change its deploy role", changes, context.role(owner, names.DEPLOY), by_builders
 
 
-def _deploy_role(inquiry: Inquiry, lab: Lab, tenant: Tenant) -> Iterator[Finding]:
-    access, owner, arn = inquiry.estate.access, tenant.name, inquiry.role(tenant.name, names.DEPLOY)
+def _deploy_role(context: CheckContext, lab: Lab, tenant: Tenant) -> Iterator[Finding]:
+    """Yield a finding if a tenant's deploy role has no boundary, or can be assumed without its own ExternalId."""
+    access, owner, arn = context.estate.access, tenant.name, context.role(tenant.name, names.DEPLOY)
     if arn not in access.resources:
         return
     if access.identities[arn].boundary is None:
@@ -75,15 +79,18 @@ def _deploy_role(inquiry: Inquiry, lab: Lab, tenant: Tenant) -> Iterator[Finding
             [step],
             owner,
         )
-    with_its_own = approving("sts:AssumeRole", arn, {"StringEquals": {"sts:ExternalId": lab.external_id(tenant)}})
-    for caller in suspects(inquiry.directory, access.resources[arn]):
-        if found := inquiry.search.first(caller, Target(arn, targets.ASSUME, access.resources[arn]), with_its_own):
-            source = inquiry.ownership.accounts.get(caller.account, OUTSIDE)
+    with_its_own = approving(["sts:AssumeRole"], arn, {"StringEquals": {"sts:ExternalId": lab.external_id(tenant)}})
+    for caller in possible_callers(context.directory, access.resources[arn]):
+        if witness := context.search.first(
+            caller, SearchSpace(arn, search_spaces.ASSUME, access.resources[arn]), with_its_own
+        ):
+            source = context.ownership.accounts.get(caller.account, OUTSIDE)
             summary = f"the deploy role of {owner} can be assumed without its own ExternalId"
-            yield finding(Rule.EXTERNAL_ID, owner, summary, found, source, owner)
+            yield finding(Rule.EXTERNAL_ID, owner, summary, witness, source, owner)
 
 
-def finding(rule: Rule, subject: str, summary: str, found: Found, *owners: str) -> Finding:
-    if found.verdict.decision is Decision.UNKNOWN:
-        rule, summary = Rule.UNDECIDED, f"whether {summary} is not known: {found.verdict.reason}"
-    return Finding(rule, subject, summary, evidence.steps(found.request, found.verdict, found.chosen), *owners)
+def finding(rule: Rule, subject: str, summary: str, witness: Witness, *owners: str) -> Finding:
+    """Return a finding with a request as its evidence. If the request is only in doubt, the finding is undecided."""
+    if witness.verdict.decision is Decision.UNKNOWN:
+        rule, summary = Rule.UNDECIDED, f"whether {summary} is not known: {witness.verdict.reason}"
+    return Finding(rule, subject, summary, evidence.steps(witness.request, witness.verdict, witness.chosen), *owners)

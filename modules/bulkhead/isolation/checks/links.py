@@ -1,131 +1,124 @@
-"""The two outer layers: what is joined to what, and where the routes lead."""
+"""Check the two outer layers: which VPCs are joined to which, and where their routes lead.
+
+A link or a route between tenants is a finding even while network ACLs and security groups still block it.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 from bulkhead.estate.network import Interface, Kind
 from bulkhead.estate.ranges import Ranges
+from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.findings import OUTSIDE, Finding
-from bulkhead.isolation.inquiry import Inquiry
-from bulkhead.isolation.network.gates import Fixed, Layer
-from bulkhead.isolation.network.routing import End
+from bulkhead.isolation.network.hops import FixedHop, Layer
+from bulkhead.isolation.network.routing import PathEnd
 from bulkhead.isolation.steps import Step
 from bulkhead.spec import names
 from bulkhead.spec.verification import Rule
 
 
-def check(inquiry: Inquiry) -> Iterator[Finding]:
-    for rule in (_peerings, _transit_gateways, _guests, _bridges, _routes, _lab_routes):
-        yield from rule(inquiry)
+def check(context: CheckContext) -> Iterator[Finding]:
+    """Yield a finding for each link or route that leads from a tenant to somewhere that it should not."""
+    for find_strays in (_peerings, _transit_gateways, _shared_subnets, _bridges, _routes, _lab_routes):
+        yield from find_strays(context)
 
 
-def _peerings(inquiry: Inquiry) -> Iterator[Finding]:
-    ownership = inquiry.ownership
-    for peering in (each for each in inquiry.network.peerings.values() if each.state == "active"):
+def _peerings(context: CheckContext) -> Iterator[Finding]:
+    """Find the peerings that join two tenants, lead to a VPC with no owner, or bypass a lab's platform."""
+    ownership = context.ownership
+    for peering in context.network.peerings.values():
+        if peering.state != "active":
+            continue
         ends = {
-            vpc: ownership.vpcs.get(vpc) or ownership.accounts.get(account) for vpc, account in peering.accounts.items()
+            vpc_id: ownership.vpcs.get(vpc_id) or ownership.accounts.get(account) or OUTSIDE
+            for vpc_id, account in peering.accounts.items()
         }
-        one, *_, other = sorted(2 * [owner or OUTSIDE for owner in ends.values()], key=lambda it: (it == OUTSIDE, it))
+        owners = sorted(ends.values(), key=lambda owner: (owner == OUTSIDE, owner))
+        one, other = owners[0], owners[-1]
         steps = [Step(Layer.ROUTING, peering.id, f"joins {' and '.join(ends)}")]
-        leads_out = other == OUTSIDE and (one in ownership.tenants or (inquiry.lab and one == names.PLATFORM))
-        bypasses = (
-            inquiry.lab and one != other and names.PLATFORM not in (one, other) and {one, other} & {*ownership.tenants}
-        )
+        leads_out = other == OUTSIDE and (one in ownership.tenants or (context.lab and one == names.PLATFORM))
+        has_a_tenant = one in ownership.tenants or other in ownership.tenants
+        bypasses = context.lab and one != other and has_a_tenant and names.PLATFORM not in owners
         if ownership.are_two_tenants(one, other) or leads_out or bypasses:
             summary = f"a peering joins {one} to {'a VPC that has no owner' if leads_out else other}"
             yield Finding(Rule.STRAY_LINK, f"{one} <-> {other} peering", summary, steps, one, other)
-        elif other != OUTSIDE and (unread := ends.keys() - inquiry.network.vpcs.keys()):
+        elif other != OUTSIDE and (unread := ends.keys() - context.network.vpcs.keys()):
             summary = f"{one} and {other} are peered through {min(unread)}, which was not read"
             yield Finding(Rule.UNDECIDED, f"{one} <-> {other} peering", summary, steps, one, other)
 
 
-def _transit_gateways(inquiry: Inquiry) -> Iterator[Finding]:
-    """A lab has none. Elsewhere tenants may share one, and its route tables keep them apart."""
+def _transit_gateways(context: CheckContext) -> Iterator[Finding]:
+    """Find a lab's VPCs that are attached to a transit gateway.
+
+    A lab has none. In other estates tenants may share one, and its route tables keep them apart.
+    """
     attached = defaultdict(list)
-    for attachment in inquiry.network.attachments.values():
+    for attachment in context.network.attachments.values():
         attached[attachment.resource_id].append(attachment)
-    for owner, vpc in inquiry.lab_vpcs.items():
-        for each in attached[vpc.id]:
-            step = Step(Layer.ROUTING, each.id, f"attaches {vpc.name} to {each.gateway_id}")
+    for owner, vpc in context.lab_vpcs.items():
+        for link in attached[vpc.id]:
+            step = Step(Layer.ROUTING, link.id, f"attaches {vpc.name} to {link.gateway_id}")
             summary = f"the VPC of {owner} is attached to a transit gateway, which can lead on to anywhere"
             yield Finding(Rule.STRAY_LINK, f"{owner} transit gateway", summary, [step], owner)
 
 
-def _guests(inquiry: Inquiry) -> Iterator[Finding]:
-    """A shared subnet lets one account start hosts in another's VPC."""
-    ownership = inquiry.ownership
-    for vpc in inquiry.network.vpcs.values():
-        for account, thing in vpc.guests.items() if (host := ownership.of(vpc)) else ():
+def _shared_subnets(context: CheckContext) -> Iterator[Finding]:
+    """Find the subnets that let one owner's account start hosts in another's VPC."""
+    ownership = context.ownership
+    for vpc in context.network.vpcs.values():
+        if not (owner := ownership.of(vpc)):
+            continue
+        for account, shown_by in vpc.guests.items():
             guest = ownership.accounts.get(account, OUTSIDE)
-            if guest != host and (guest in ownership.tenants or host in ownership.tenants or inquiry.lab):
-                summary, step = (
-                    f"the account {account} has a place in a VPC of {host}",
-                    Step(Layer.HOST, thing, f"is open to {account}"),
-                )
-                yield Finding(
-                    Rule.STRAY_LINK,
-                    f"{guest} <-> {host} shared subnet",
-                    inquiry.by_owner(summary),
-                    [step],
-                    guest,
-                    str(host),
-                )
+            if guest != owner and (guest in ownership.tenants or owner in ownership.tenants or context.lab):
+                summary = context.by_owner(f"the account {account} has a place in a VPC of {owner}")
+                step = Step(Layer.HOST, shown_by, f"is open to {account}")
+                yield Finding(Rule.STRAY_LINK, f"{guest} <-> {owner} shared subnet", summary, [step], guest, owner)
 
 
-def _bridges(inquiry: Inquiry) -> Iterator[Finding]:
-    """What has a foot in two owners' VPCs with no route between them."""
-    ownership, first = inquiry.ownership, dict[str, Interface]()
-    for near in inquiry.network.interfaces:
-        far = (
-            inquiry.walker.relays.behind(near)
-            if near.kind is Kind.ENDPOINT
-            else [first.setdefault(near.resource, near)]
-        )
+def _bridges(context: CheckContext) -> Iterator[Finding]:
+    """Find what joins two owners' VPCs with no route: a resource with interfaces in both, or a PrivateLink endpoint."""
+    ownership, first_interfaces = context.ownership, dict[str, Interface]()
+    for near in context.network.interfaces:
+        is_endpoint = near.kind is Kind.ENDPOINT
+        far = context.walker.relays.behind(near) if is_endpoint else [first_interfaces.setdefault(near.resource, near)]
         one = ownership.of(near.subnet.vpc)
-        for other in {ownership.of(each.subnet.vpc) for each in far}:
-            is_flow = near.kind is Kind.ENDPOINT and names.PLATFORM in (one, other)  # judged by what it carries
-            if (
-                one
-                and other
-                and one != other
-                and not is_flow
-                and (one in ownership.tenants or other in ownership.tenants)
-            ):
+        for other in {ownership.of(interface.subnet.vpc) for interface in far}:
+            if not one or not other or one == other:
+                continue
+            if is_endpoint and names.PLATFORM in (one, other):  # This is judged as a flow, by what it carries.
+                continue
+            if one in ownership.tenants or other in ownership.tenants:
                 step = Step(Layer.HOST, near.resource, f"joins {near.subnet.id} to {far[0].subnet.id}")
-                yield Finding(
-                    Rule.STRAY_LINK,
-                    f"{one} <-> {other} {near.kind}",
-                    f"{near.name} joins {one} to {other}",
-                    [step],
-                    one,
-                    other,
-                )
+                summary = f"{near.name} joins {one} to {other}"
+                yield Finding(Rule.STRAY_LINK, f"{one} <-> {other} {near.kind}", summary, [step], one, other)
 
 
-def _routes(inquiry: Inquiry) -> Iterator[Finding]:
-    """Routes that would deliver to another tenant, whatever the ACLs and groups then say."""
-    ownership, router = inquiry.ownership, inquiry.walker.router
-    for vpc in inquiry.network.vpcs.values():
+def _routes(context: CheckContext) -> Iterator[Finding]:
+    """Find the routes that would deliver to another tenant, whatever the ACLs and security groups then say."""
+    ownership, router = context.ownership, context.walker.router
+    for vpc in context.network.vpcs.values():
         if (owner := ownership.of(vpc)) not in ownership.tenants:
             continue
-        bounds = inquiry.private_addresses - vpc.addresses
-        for path in (path for subnet in vpc.subnets for each in bounds for path in router.paths(subnet, each, False)):
-            other = ownership.of(path.subnet.vpc) if path.subnet and path.end is End.SUBNET else None
+        bounds = context.private_addresses - vpc.addresses
+        for path in (path for subnet in vpc.subnets for part in bounds for path in router.paths(subnet, part, False)):
+            other = ownership.of(path.subnet.vpc) if path.subnet and path.end is PathEnd.SUBNET else None
             if path.subnet and ownership.are_two_tenants(owner, other):
-                steps = [Step(gate.layer, gate.id, gate.detail) for gate in path.gates if isinstance(gate, Fixed)]
+                steps = [Step(hop.layer, hop.id, hop.detail) for hop in path.hops if isinstance(hop, FixedHop)]
                 summary = f"routes lead from {owner} to {path.subnet.name}, in {other}"
                 yield Finding(Rule.STRAY_ROUTE, f"{owner} -> {other}", summary, steps, str(owner), str(other))
 
 
-def _lab_routes(inquiry: Inquiry) -> Iterator[Finding]:
-    """Routes that aim at another tenant, and fail only because a peering does not forward."""
-    tenants = {owner: vpc for owner, vpc in inquiry.lab_vpcs.items() if owner != names.PLATFORM}
-    everyone = Ranges.of(part for vpc in tenants.values() for part in vpc.addresses)
+def _lab_routes(context: CheckContext) -> Iterator[Finding]:
+    """Find the routes that aim at another tenant, and fail only because a peering does not forward."""
+    tenants = {owner: vpc for owner, vpc in context.lab_vpcs.items() if owner != names.PLATFORM}
+    tenant_addresses = Ranges.of(part for vpc in tenants.values() for part in vpc.addresses)
     for owner, vpc in tenants.items():
-        for table, route in ((each, it) for each in vpc.tables for it in each.routes):
+        routes = [(table, route) for table in vpc.tables for route in table.routes]
+        for table, route in routes:
             linked = Ranges.of(route.spans or ()) if route.target.startswith(("pcx-", "tgw-")) else Ranges()
-            if aim := (linked & everyone) - vpc.addresses:
-                other = next(name for name, its in tenants.items() if its.addresses & aim)
+            if aimed_at := (linked & tenant_addresses) - vpc.addresses:
+                other = next(name for name, theirs in tenants.items() if theirs.addresses & aimed_at)
                 step = Step(Layer.ROUTING, table.id, f"{route.destination} goes to {route.target}")
                 summary = f"{owner} routes the range of {other} to {route.target}"
                 yield Finding(Rule.STRAY_ROUTE, f"{owner} -> {other}", summary, [step], owner, other)

@@ -1,4 +1,4 @@
-"""Send everything from every host, and judge what arrives at another owner's."""
+"""Send every packet from every host, and judge what arrives at another owner's."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,17 +6,19 @@ from dataclasses import dataclass
 
 from bulkhead.estate.network import Interface, Kind, Vpc
 from bulkhead.estate.ranges import IPV4, IPV6, Ranges
+from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.findings import Finding, Grant
-from bulkhead.isolation.inquiry import Inquiry
 from bulkhead.isolation.network.journey import journey
 from bulkhead.isolation.network.outcomes import Fate, Outcome
-from bulkhead.isolation.network.packets import NOTHING, Field, Packets
-from bulkhead.isolation.network.routing import End
+from bulkhead.isolation.network.packets import NOTHING, PacketField, Packets
+from bulkhead.isolation.network.routing import PathEnd
 from bulkhead.spec.verification import Rule
 
 
 @dataclass(frozen=True, slots=True)
 class Arrival:
+    """Packets that got from one owner's interface to another's."""
+
     start: Interface
     end: Interface
     outcome: Outcome
@@ -24,95 +26,108 @@ class Arrival:
 
 @dataclass(frozen=True)
 class Survey:
+    """The result of sending every packet from every host."""
+
     arrivals: dict[tuple[str, str], list[Arrival]]
-    """By the owners at their two ends."""
+    """These are grouped by the owners of the sender and of the receiver."""
     doubts: list[tuple[str, Interface, Outcome]]
+    """These packets' fate is unknown. Each outcome comes with its owner and its sender."""
 
 
-def survey(inquiry: Inquiry) -> Survey:
-    found, owner_of, walker = Survey(defaultdict(list), []), inquiry.ownership.of, inquiry.walker
-    for vpc, hosts in inquiry.hosts.items():
+def survey(context: CheckContext) -> Survey:
+    """Send every packet from each owned host to every private address outside its VPC."""
+    result, owner_of, walker = Survey(defaultdict(list), []), context.ownership.of, context.walker
+    for vpc, hosts in context.hosts.items():
         if not (owner := owner_of(vpc)):
             continue
         # Within a VPC, only a PrivateLink endpoint leads on to where its own packets could not go.
         linked = (
             part
-            for each in hosts
-            if each.kind is Kind.ENDPOINT and walker.relays.behind(each)
-            for part in each.addresses
+            for host in hosts
+            if host.kind is Kind.ENDPOINT and walker.relays.behind(host)
+            for part in host.addresses
         )
-        destinations = (inquiry.private_addresses - vpc.addresses) | Ranges.of(linked)
-        for start in (each for each in hosts if each.kind is not Kind.NAT):
-            for outcome in walker.send(
-                start, Packets.between((IPV4, IPV6) if start.forwards else start.addresses, destinations)
-            ):
+        destinations = (context.private_addresses - vpc.addresses) | Ranges.of(linked)
+        for start in (host for host in hosts if host.kind is not Kind.NAT):
+            sources = (IPV4, IPV6) if start.forwards else start.addresses
+            for outcome in walker.send(start, Packets.between(sources, destinations)):
                 if outcome.end is None:
-                    if outcome.fate is Fate.UNDECIDED and _matters(inquiry, vpc, outcome):
-                        found.doubts.append((owner, start, outcome))
+                    if outcome.fate is Fate.UNDECIDED and _matters(context, vpc, outcome):
+                        result.doubts.append((owner, start, outcome))
                 elif (other := owner_of(outcome.end.subnet.vpc)) and other != owner:
-                    found.arrivals[owner, other].append(Arrival(start, outcome.end, outcome))
-    return found
+                    result.arrivals[owner, other].append(Arrival(start, outcome.end, outcome))
+    return result
 
 
-def _matters(inquiry: Inquiry, vpc: Vpc, outcome: Outcome) -> bool:
-    """What leaves AWS matters only if it is for another owner. An owner's own appliance is surveyed as a sender."""
-    if outcome.path is None or outcome.path.end is not End.ELSEWHERE:
+def _matters(context: CheckContext, vpc: Vpc, outcome: Outcome) -> bool:
+    """Return whether a doubt could hide a path to another owner.
+
+    What leaves AWS matters only if it is addressed to another owner. What goes to the owner's own appliance does not,
+    because the appliance is surveyed as a sender too.
+    """
+    if outcome.path is None or outcome.path.end is not PathEnd.ELSEWHERE:
         return True
-    owner_of, target = inquiry.ownership.of, outcome.path.target
-    appliances = (each for each in inquiry.network.interfaces if target in (each.id, each.resource))
-    if any(owner_of(each.subnet.vpc) == owner_of(vpc) for each in appliances):
+    owner_of, target = context.ownership.of, outcome.path.target
+    appliances = (interface for interface in context.network.interfaces if target in (interface.id, interface.resource))
+    if any(owner_of(appliance.subnet.vpc) == owner_of(vpc) for appliance in appliances):
         return False
-    others = (each for each in inquiry.network.vpcs.values() if owner_of(each) not in (None, owner_of(vpc)))
-    return any(outcome.arrived.where(Field.DESTINATION, each.addresses) for each in others)
+    others = (other for other in context.network.vpcs.values() if owner_of(other) not in (None, owner_of(vpc)))
+    return any(outcome.arrived.where(PacketField.DESTINATION, other.addresses) for other in others)
 
 
-def check(inquiry: Inquiry, seen: Survey) -> Iterator[Finding | Grant]:
-    tenants = inquiry.ownership.tenants
-    for (source, target), arrivals in seen.arrivals.items():
+def check(context: CheckContext, surveyed: Survey) -> Iterator[Finding | Grant]:
+    """Yield the traffic between owners, and a finding for any that is not approved or whose fate is unknown."""
+    tenants = context.ownership.tenants
+    for (source, target), arrivals in surveyed.arrivals.items():
         if source in tenants or target in tenants:
-            yield from _between(inquiry, source, target, arrivals)
-    for owner, start, outcome in sorted(seen.doubts, key=lambda each: each[1].kind is Kind.VACANCY):
+            yield from _between(context, source, target, arrivals)
+    for owner, start, outcome in sorted(surveyed.doubts, key=lambda doubt: doubt[1].kind is Kind.PLACEHOLDER):
         steps = journey(start, outcome)
         summary = f"where packets of {owner} go is not known past {steps[-1].id}: {steps[-1].detail}"
         yield Finding(Rule.UNDECIDED, f"{owner} -> {steps[-1].id}", summary, steps, owner)
 
 
-def _between(inquiry: Inquiry, source: str, target: str, arrivals: Sequence[Arrival]) -> Iterator[Finding | Grant]:
+def _between(context: CheckContext, source: str, target: str, arrivals: Sequence[Arrival]) -> Iterator[Finding | Grant]:
+    """Judge what arrives from one owner at another, for each kind of receiver."""
     by_kind = defaultdict(list)
     for arrival in arrivals:
         by_kind[arrival.end.kind].append(arrival)
     reported = NOTHING
-    for kind in sorted(by_kind, key=lambda kind: kind is Kind.VACANCY):
-        approved = inquiry.approved(source, target, [kind])
-        if kind is not Kind.VACANCY:
+    for kind in sorted(by_kind, key=lambda kind: kind is Kind.PLACEHOLDER):
+        approved = context.approved(source, target, [kind])
+        if kind is not Kind.PLACEHOLDER:
             working = (
-                it.outcome
-                for it in by_kind[kind]
-                if it.outcome.fate is Fate.ANSWERED and it.start.kind is not Kind.VACANCY
+                arrival.outcome
+                for arrival in by_kind[kind]
+                if arrival.outcome.fate is Fate.ANSWERED and arrival.start.kind is not Kind.PLACEHOLDER
             )
-            for service in (Packets.of(each for it in working for each in it.arrived.boxes) & approved).services():
+            for service in (
+                Packets.of(piece for outcome in working for piece in outcome.arrived.boxes) & approved
+            ).services():
                 yield Grant(source, target, "network", f"{service} to {kind}", approved=True)
         # A future host is worth a finding only for what reaches no present one.
-        known = approved | reported if kind is Kind.VACANCY else approved
-        strays = [(each, part) for each in by_kind[kind] if (part := each.outcome.arrived - known)]
-        if strays:
-            everything = Packets.of(each for _, part in strays for each in part.boxes)
-            reported |= everything.freed(Field.SOURCE, Field.DESTINATION, Field.SOURCE_PORT)
+        known = approved | reported if kind is Kind.PLACEHOLDER else approved
+        unapproved = [(arrival, part) for arrival in by_kind[kind] if (part := arrival.outcome.arrived - known)]
+        if unapproved:
+            everything = Packets.of(piece for _, part in unapproved for piece in part.boxes)
+            reported |= everything.freed(PacketField.SOURCE, PacketField.DESTINATION, PacketField.SOURCE_PORT)
             yield from (
-                Grant(source, target, "network", f"{it} to {kind}", approved=False) for it in everything.services()
+                Grant(source, target, "network", f"{service} to {kind}", approved=False)
+                for service in everything.services()
             )
-            yield _finding(inquiry, source, target, everything, *min(strays, key=_least_hypothetical))
+            yield _finding(context, source, target, everything, *min(unapproved, key=_least_hypothetical))
 
 
 def _least_hypothetical(stray: tuple[Arrival, Packets]) -> tuple[bool, ...]:
+    """Return a sort key that prefers, as evidence, a path from a host that exists and gets a reply."""
     start, fate = stray[0].start, stray[0].outcome.fate
-    return start.kind is Kind.VACANCY, fate is not Fate.ANSWERED, start.derived, start.kind is not Kind.NODE
+    return start.kind is Kind.PLACEHOLDER, fate is not Fate.ANSWERED, start.derived, start.kind is not Kind.NODE
 
 
 def _finding(
-    inquiry: Inquiry, source: str, target: str, everything: Packets, arrival: Arrival, part: Packets
+    context: CheckContext, source: str, target: str, everything: Packets, arrival: Arrival, part: Packets
 ) -> Finding:
-    rule = Rule.TENANT_PATH if inquiry.ownership.are_two_tenants(source, target) else Rule.UNAPPROVED_FLOW
+    rule = Rule.TENANT_PATH if context.ownership.are_two_tenants(source, target) else Rule.UNAPPROVED_FLOW
     services, end = ", ".join(everything.services()), arrival.end
     summary = f"{source} can send {services} to {end.name}, in {target}"
     summary += "; the reply is lost" if arrival.outcome.fate is Fate.UNANSWERED else ""

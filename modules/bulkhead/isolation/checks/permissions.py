@@ -1,9 +1,11 @@
-"""Each approved permission works, and the trail is written."""
+"""Check that each approved permission works, and that the audit trail is written."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from itertools import product
 
 from bulkhead.estate.access import Policy, ResourceKind, Trail
+from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks import approvals
 from bulkhead.isolation.findings import Finding
 from bulkhead.isolation.iam import evidence
@@ -11,7 +13,6 @@ from bulkhead.isolation.iam.context import ordinary
 from bulkhead.isolation.iam.directory import Actor
 from bulkhead.isolation.iam.evaluation import Decision, evaluate
 from bulkhead.isolation.iam.principals import principal
-from bulkhead.isolation.inquiry import Inquiry
 from bulkhead.isolation.steps import Step
 from bulkhead.spec import names
 from bulkhead.spec.model import Lab, Tenant
@@ -21,148 +22,153 @@ _CLOUDTRAIL = "cloudtrail.amazonaws.com"
 
 
 @dataclass(frozen=True, slots=True)
-class _Need:
+class _RequiredCall:
+    """A call that the lab needs to succeed. `what` says in words what it is for."""
+
     who: str
-    """A role's ARN, or a service."""
+    """The caller is the role with this ARN, or the service with this name."""
     action: str
     resource: str
     what: str
     context: dict[str, str] = field(default_factory=dict)
     through: tuple[str, str] | None = None
-    """The owner and the service of the endpoint that the call goes through, if it has one."""
+    """The call goes through this owner's VPC endpoint for this service, if there is one with a policy."""
 
 
-class Permissions:
-    def __init__(self, inquiry: Inquiry, lab: Lab) -> None:
-        self._inquiry, self._lab, self._access = inquiry, lab, inquiry.estate.access
-        owners = {vpc.id: owner for owner, vpc in inquiry.lab_vpcs.items()}
+class PermissionsCheck:
+    """The check of the calls that a lab needs in order to work."""
+
+    def __init__(self, context: CheckContext, lab: Lab) -> None:
+        self._context, self._lab, self._access = context, lab, context.estate.access
+        owners = {vpc.id: owner for owner, vpc in context.lab_vpcs.items()}
         self._endpoints = {
-            (owners.get(each.vpc_id), each.service.partition(f"{lab.region}.")[2]): (
-                each,
-                Policy(f"the policy of {each.id}", each.policy),
+            (owners.get(endpoint.vpc_id), endpoint.service.partition(f"{lab.region}.")[2]): (
+                endpoint,
+                Policy(f"the policy of {endpoint.id}", endpoint.policy),
             )
-            for each in inquiry.network.endpoints.values()
-            if each.available and each.policy
+            for endpoint in context.network.endpoints.values()
+            if endpoint.available and endpoint.policy
         }
         self._secrets = {
-            (each.account, each.name): each.arn
-            for each in self._access.resources.values()
-            if each.kind is ResourceKind.SECRET
+            (resource.account, resource.name): resource.arn
+            for resource in self._access.resources.values()
+            if resource.kind is ResourceKind.SECRET
         }
 
     def check(self) -> Iterator[Finding]:
-        runner, deployer = (self._inquiry.role(names.PLATFORM, each) for each in ("runner", names.DEPLOYER))
-        needs = [_Need(runner, "sts:AssumeRole", deployer, "assume the deployer", through=(names.PLATFORM, "sts"))]
-        needs += [need for tenant in self._lab.tenants for need in self._of_tenant(tenant)]
-        needs += self._of_registry()
-        archive = approvals.bucket(self._inquiry, names.AUDIT, names.AUDIT)
-        flaws = [(trail, _flaw(trail, archive)) for trail in self._access.trails]
+        """Yield a finding for each required call that is not allowed, and one if there is no complete trail."""
+        runner, deployer = (self._context.role(names.PLATFORM, purpose) for purpose in ("runner", names.DEPLOYER))
+        calls = [
+            _RequiredCall(runner, "sts:AssumeRole", deployer, "assume the deployer", through=(names.PLATFORM, "sts"))
+        ]
+        calls += [call for tenant in self._lab.tenants for call in self._tenant_calls(tenant)]
+        calls += self._registry_calls()
+        archive = approvals.bucket(self._context, names.AUDIT, names.AUDIT)
+        flaws = [(trail, _trail_flaw(trail, archive)) for trail in self._access.trails]
         if trail := next((trail for trail, flaw in flaws if not flaw), None):
-            needs += self._of_trail(trail, archive)
+            calls += self._trail_calls(trail, archive)
         elif not self._lab.organization.id:
             steps = [Step("trail", trail.arn, flaw) for trail, flaw in flaws] or [
                 Step("trail", "management", "has none")
             ]
             summary = f"no trail records the whole organisation into the archive: {steps[0].id} {steps[0].detail}"
             yield Finding(Rule.AUDIT_TRAIL, "the trail", summary, steps, names.MANAGEMENT, names.AUDIT)
-        yield from filter(None, map(self._try, needs))
+        yield from filter(None, map(self._evaluate, calls))
 
-    def _of_registry(self) -> Iterator[_Need]:
-        lab, platform = self._lab, self._inquiry.account_of[names.PLATFORM]
-        for name, stage in ((name, stage) for name in lab.platform.repositories for stage in names.Stage):
-            path, writer = names.repository(name, stage), self._inquiry.role(names.PLATFORM, names.WRITERS[stage])
-            yield _Need(
+    def _registry_calls(self) -> Iterator[_RequiredCall]:
+        lab, platform = self._lab, self._context.account_of[names.PLATFORM]
+        for name, stage in product(lab.platform.repositories, names.Stage):
+            path, writer = names.repository(name, stage), self._context.role(names.PLATFORM, names.WRITERS[stage])
+            yield _RequiredCall(
                 writer, "ecr:PutImage", f"arn:aws:ecr:{lab.region}:{platform}:repository/{path}", f"write {path}"
             )
 
-    def _of_trail(self, trail: Trail, archive: str) -> Iterator[_Need]:
-        account = self._access.accounts[self._inquiry.account_of[names.MANAGEMENT]]
+    def _trail_calls(self, trail: Trail, archive: str) -> Iterator[_RequiredCall]:
+        account = self._access.accounts[self._context.account_of[names.MANAGEMENT]]
         keys = {
             "aws:sourcearn": trail.arn,
             "aws:sourceaccount": account.id,
             "s3:x-amz-acl": "bucket-owner-full-control",
         }
         log = f"{archive}/AWSLogs/{account.organization_id}/log"
-        yield _Need(_CLOUDTRAIL, "s3:PutObject", log, "write the archive", keys)
+        yield _RequiredCall(_CLOUDTRAIL, "s3:PutObject", log, "write the archive", keys)
         if trail.key:
-            yield _Need(_CLOUDTRAIL, "kms:GenerateDataKey", trail.key, "encrypt the archive", keys)
+            yield _RequiredCall(_CLOUDTRAIL, "kms:GenerateDataKey", trail.key, "encrypt the archive", keys)
 
-    def _of_tenant(self, tenant: Tenant) -> Iterator[_Need]:
-        inquiry, lab, owner = self._inquiry, self._lab, tenant.name
-        deploy, hosts, nodes = (inquiry.role(owner, each) for each in (names.DEPLOY, "gpu-hosts", "cluster-nodes"))
-        deployer, external_id = (
-            inquiry.role(names.PLATFORM, names.DEPLOYER),
-            {"sts:externalid": lab.external_id(tenant)},
+    def _tenant_calls(self, tenant: Tenant) -> Iterator[_RequiredCall]:
+        context, lab, owner = self._context, self._lab, tenant.name
+        deploy, hosts, nodes = (
+            context.role(owner, purpose) for purpose in (names.DEPLOY, "gpu-hosts", "cluster-nodes")
         )
-        yield _Need(deployer, "sts:AssumeRole", deploy, f"deploy to {owner}", external_id, (names.PLATFORM, "sts"))
+        deployer = context.role(names.PLATFORM, names.DEPLOYER)
+        external_id = {"sts:externalid": lab.external_id(tenant)}
+        yield _RequiredCall(
+            deployer, "sts:AssumeRole", deploy, f"deploy to {owner}", external_id, (names.PLATFORM, "sts")
+        )
         # Pod Identity's tags travel with Argo CD's session.
-        yield _Need(deployer, "sts:TagSession", deploy, f"deploy to {owner}", through=(names.PLATFORM, "sts"))
+        yield _RequiredCall(deployer, "sts:TagSession", deploy, f"deploy to {owner}", through=(names.PLATFORM, "sts"))
 
-        store, data = approvals.bucket(inquiry, names.PLATFORM, "release"), approvals.bucket(inquiry, owner, "data")
+        store, data = approvals.bucket(context, names.PLATFORM, "release"), approvals.bucket(context, owner, "data")
         for role in (hosts, nodes) if tenant.cluster else (hosts,):
-            for start, name in (
-                (it, name)
-                for it in approvals.release_repositories(inquiry, owner)
-                for name in lab.platform.repositories
-            ):
+            for start, name in product(approvals.release_repositories(context, owner), lab.platform.repositories):
                 what = f"pull {start.partition('repository/')[2]}{name}"
-                yield _Need(role, "ecr:BatchGetImage", start + name, what, through=(names.PLATFORM, "ecr.dkr"))
-            for prefix in approvals.release_prefixes(inquiry, owner):
-                yield _Need(
+                yield _RequiredCall(role, "ecr:BatchGetImage", start + name, what, through=(names.PLATFORM, "ecr.dkr"))
+            for prefix in approvals.release_prefixes(context, owner):
+                yield _RequiredCall(
                     role, "s3:GetObject", f"{store}/{prefix}file", f"read release {prefix}", through=(owner, "s3")
                 )
-            yield from self._key(role, store, "s3", "decrypt releases")
+            yield from self._decrypt_call(role, store, "s3", "decrypt releases")
         for action in ("s3:GetObject", "s3:PutObject"):
-            yield _Need(hosts, action, f"{data}/file", "use its data bucket", through=(owner, "s3"))
-        yield from self._key(hosts, data, "s3", "decrypt its data")
+            yield _RequiredCall(hosts, action, f"{data}/file", "use its data bucket", through=(owner, "s3"))
+        yield from self._decrypt_call(hosts, data, "s3", "decrypt its data")
         for name in tenant.secrets:
             path = f"{lab.name}/{owner}/{name}"
-            secret = self._secrets.get((inquiry.account_of[owner], path), path)
+            secret = self._secrets.get((context.account_of[owner], path), path)
             for role in (hosts, deploy):
-                yield _Need(role, "secretsmanager:GetSecretValue", secret, f"read the secret {name}")
-                yield from self._key(role, secret, "secretsmanager", f"decrypt the secret {name}")
+                yield _RequiredCall(role, "secretsmanager:GetSecretValue", secret, f"read the secret {name}")
+                yield from self._decrypt_call(role, secret, "secretsmanager", f"decrypt the secret {name}")
 
-    def _key(self, role: str, arn: str, service: str, what: str) -> Iterator[_Need]:
+    def _decrypt_call(self, role: str, arn: str, service: str, what: str) -> Iterator[_RequiredCall]:
+        """Yield the call to KMS that reading a resource takes, if a key of the lab's encrypts it."""
         if (resource := self._access.resources.get(arn)) and resource.key and ":key/" in resource.key:
             bound = "aws:s3:arn" if service == "s3" else "secretarn"
             keys = {
                 "kms:viaservice": f"{service}.{self._lab.region}.amazonaws.com",
                 f"kms:encryptioncontext:{bound}": arn,
             }
-            yield _Need(role, "kms:Decrypt", resource.key, what, keys)
+            yield _RequiredCall(role, "kms:Decrypt", resource.key, what, keys)
 
-    def _try(self, need: _Need) -> Finding | None:
-        inquiry, directory = self._inquiry, self._inquiry.directory
-        identity, resource = self._access.identities.get(need.who), directory.resource(need.resource)
-        if resource is None or (identity is None and need.who != _CLOUDTRAIL):
-            gone = need.who if resource else need.resource
-            rule, reason, steps = (
-                Rule.PERMISSION_BROKEN,
-                f"{gone} does not exist",
-                [Step("call", gone, "does not exist")],
-            )
+    def _evaluate(self, call: _RequiredCall) -> Finding | None:
+        """Return a finding if the call is not certain to be allowed."""
+        context, directory = self._context, self._context.directory
+        identity, resource = self._access.identities.get(call.who), directory.resource(call.resource)
+        if resource is None or (identity is None and call.who != _CLOUDTRAIL):
+            gone = call.who if resource else call.resource
+            rule, reason = Rule.PERMISSION_BROKEN, f"{gone} does not exist"
+            steps = [Step("call", gone, "does not exist")]
         else:
-            actor = directory.actor(identity) if identity else Actor(principal(need.who))
-            request = directory.request(actor, need.action, need.resource, resource)
-            context = {"aws:requestedregion": self._lab.region, **request.context, **need.context}
-            request = replace(request, context=ordinary() | context)
-            if need.through in self._endpoints:
-                endpoint, policy = self._endpoints[need.through]
+            actor = directory.actor(identity) if identity else Actor(principal(call.who))
+            request = directory.request(actor, call.action, call.resource, resource)
+            keys = {"aws:requestedregion": self._lab.region, **request.context, **call.context}
+            request = request.in_context(ordinary() | keys)
+            if call.through in self._endpoints:
+                endpoint, policy = self._endpoints[call.through]
                 request.context = {**request.context, "aws:sourcevpce": endpoint.id, "aws:sourcevpc": endpoint.vpc_id}
                 request.endpoint = directory.gathered([policy], names_principals=True)
             if (verdict := evaluate(request)).decision is Decision.ALLOWED:
                 return None
             rule = Rule.UNDECIDED if verdict.decision is Decision.UNKNOWN else Rule.PERMISSION_BROKEN
-            reason, steps = verdict.reason, evidence.steps(request, verdict, need.context)
-        source = inquiry.ownership.accounts.get(principal(need.who).account or "", names.MANAGEMENT)
-        who, what = need.who.rpartition("/")[2], inquiry.by_owner(need.what)
-        target = inquiry.ownership.accounts.get(resource.account if resource else "", "")
+            reason, steps = verdict.reason, evidence.steps(request, verdict, call.context)
+        source = context.ownership.accounts.get(principal(call.who).account or "", names.MANAGEMENT)
+        who, what = call.who.rpartition("/")[2], context.by_owner(call.what)
+        target = context.ownership.accounts.get(resource.account if resource else "", "")
         return Finding(
             rule, f"{source} {who} {what}", f"{who} of {source} cannot {what}: {reason}", steps, source, target
         )
 
 
-def _flaw(trail: Trail, archive: str) -> str:
+def _trail_flaw(trail: Trail, archive: str) -> str:
+    """Return why a trail does not record the whole organisation into the archive, or nothing if it does."""
     flaws = {
         "is not logging": not trail.logging,
         "covers only its own account": not trail.organization_wide,

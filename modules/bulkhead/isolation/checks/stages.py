@@ -1,31 +1,37 @@
-"""Each stage of the registry has one role that writes it, and each signing key one that signs."""
+"""Check that only one role can write each stage of the registry, and only one can sign with each key."""
 
 from collections.abc import Iterator
 
 from bulkhead.estate.access import Resource, ResourceKind
+from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks.approvals import approving
 from bulkhead.isolation.checks.guardrails import finding
 from bulkhead.isolation.findings import Finding
-from bulkhead.isolation.iam.callers import Caller
-from bulkhead.isolation.iam.search import Target
-from bulkhead.isolation.inquiry import Inquiry
+from bulkhead.isolation.iam.callers import PossibleCaller
+from bulkhead.isolation.iam.search import SearchSpace
 from bulkhead.spec import names
 from bulkhead.spec.verification import Rule
 
 
-def check(inquiry: Inquiry) -> Iterator[Finding]:
-    """Within the platform's account, whatever its identity policies say. Other checks look at every other account."""
-    platform = inquiry.account_of[names.PLATFORM]
-    for resource in (each for each in inquiry.estate.access.resources.values() if each.account == platform):
-        for what, action, role in _reserved(resource):
-            excused = approving("*", "*", {"StringEquals": {"aws:PrincipalArn": inquiry.role(names.PLATFORM, role)}})
-            if found := inquiry.search.first(Caller(platform), Target(resource.arn, (action,), resource), excused):
+def check(context: CheckContext) -> Iterator[Finding]:
+    """Yield a finding for each reserved call that another principal of the platform's account could make.
+
+    That principal is assumed to have any identity policy it likes. Other accounts are the business of other checks.
+    """
+    platform = context.account_of[names.PLATFORM]
+    for resource in (owned for owned in context.estate.access.resources.values() if owned.account == platform):
+        for what, action, role in _reserved_calls(resource):
+            excused = approving(["*"], "*", {"StringEquals": {"aws:PrincipalArn": context.role(names.PLATFORM, role)}})
+            if witness := context.search.first(
+                PossibleCaller(platform), SearchSpace(resource.arn, (action,), resource), excused
+            ):
                 summary = f"a principal of the platform other than the {role} can {what}"
-                yield finding(Rule.STAGE_WRITE, what, summary, found, names.PLATFORM)
+                yield finding(Rule.STAGE_WRITE, what, summary, witness, names.PLATFORM)
                 break
 
 
-def _reserved(resource: Resource) -> Iterator[tuple[str, str, str]]:
+def _reserved_calls(resource: Resource) -> Iterator[tuple[str, str, str]]:
+    """Yield each call on the resource that only one role may make: its description, its action and that role."""
     stage = resource.name.partition("/")[0]
     if resource.kind is ResourceKind.REPOSITORY and stage in names.WRITERS:
         yield f"write {resource.name}", "ecr:PutImage", names.WRITERS[stage]

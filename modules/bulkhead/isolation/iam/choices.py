@@ -1,4 +1,8 @@
-"""The condition keys that a caller can choose, and enough values of each to get every result from its conditions."""
+"""The condition keys that a caller can choose, and enough values of each to get every result from its conditions.
+
+A condition protects a resource only if the caller cannot satisfy it. A caller can send any ExternalId or tag, but
+cannot fake its own account, or send from a VPC that it has no way into. This module draws that line for the search.
+"""
 
 import itertools
 import re
@@ -11,114 +15,150 @@ from functools import cached_property
 
 from bulkhead.estate import ranges
 from bulkhead.estate.access import Resource
-from bulkhead.isolation.iam.callers import STRANGER, Caller, is_of_the_source
-from bulkhead.isolation.iam.conditions import Condition, moment
+from bulkhead.isolation.iam.callers import STRANGER, PossibleCaller, is_source_key
+from bulkhead.isolation.iam.conditions import Condition, timestamp
 from bulkhead.isolation.iam.directory import Directory
 from bulkhead.isolation.iam.evaluation import Request
-from bulkhead.isolation.iam.globs import examples
+from bulkhead.isolation.iam.pattern_examples import examples
 from bulkhead.isolation.iam.patterns import Undecidable, expand, like
-from bulkhead.isolation.iam.principals import Kind
+from bulkhead.isolation.iam.principals import PrincipalKind
 
 Value = str | tuple[str, ...] | None
+"""A key's value is text, several texts for a multivalued key, or None if the request lacks the key."""
 
-_MOST_SETS = 4096
-# How these issuers' subjects start, before the name of an organisation that anyone can register.
-_SUBJECTS = {
+_MAX_VALUE_SETS = 4096
+# A subject from one of these issuers starts like this, and continues with a name that anyone can register.
+_SUBJECT_PREFIXES = {
     "token.actions.githubusercontent.com": "repo:",
     "gitlab.com": "project_path:",
     "app.terraform.io": "organization:",
 }
 # AWS sets these, or leaves them out, whatever the caller does.
 _SET_BY_AWS = frozenset(
-    """aws:principalaccount aws:principalarn aws:principalisawsservice aws:principalservicename aws:principaltype
-    aws:resourceaccount aws:username kms:calleraccount s3:resourceaccount""".split()
+    (
+        "aws:principalaccount",
+        "aws:principalarn",
+        "aws:principalisawsservice",
+        "aws:principalservicename",
+        "aws:principaltype",
+        "aws:resourceaccount",
+        "aws:username",
+        "kms:calleraccount",
+        "s3:resourceaccount",
+    )
 )
 
 
-class Choices:
-    """Any key that is not named here is taken to be the caller's to choose. That can only add to what is found."""
+class CallerChoices:
+    """The choices that callers have in one estate.
+
+    A key that is not known to be fixed is assumed to be the caller's to choose. That can only add to what is found.
+    """
 
     def __init__(self, directory: Directory) -> None:
         self._access, self._network = directory.access, directory.estate.network
 
-    def is_fixed(self, key: str, caller: Caller, request: Request, resource: Resource | None) -> bool:
-        if key.startswith("aws:principaltag/") or key == "aws:userid":  # a session can be given tags, and any name
-            return request.principal.kind is not Kind.SESSION and caller.actor is not None
+    def is_fixed(self, key: str, caller: PossibleCaller, request: Request, resource: Resource | None) -> bool:
+        """Return whether the key's value, or its absence, is out of the caller's hands."""
+        if key.startswith("aws:principaltag/") or key == "aws:userid":  # A session can be given any tags and name.
+            return request.principal.kind is not PrincipalKind.SESSION and caller.actor is not None
         if key in request.context or key in _SET_BY_AWS:
             return True
-        if key.startswith("aws:principalorg"):  # an account outside our organisation may be in one of its own
+        if key.startswith("aws:principalorg"):  # An outside account may be in an organisation of its own.
             return request.principal.account is None or (caller.account == STRANGER and not self._access.accounts)
         return ":resourcetag/" in key and resource is not None and resource.tags is not None
 
-    def values(self, key: str, conditions: Sequence[Condition], caller: Caller, request: Request) -> list[Value]:
+    def values(
+        self, key: str, conditions: Sequence[Condition], caller: PossibleCaller, request: Request
+    ) -> list[Value]:
+        """Return values that the caller could give the key, enough to get every result from the conditions on it.
+
+        Raise Undecidable if no finite list would do.
+        """
         texts = [
-            (each, it)
-            for each in conditions
-            for value in each.values
-            if (it := expand(value, request.context)) is not None
+            (condition, text)
+            for condition in conditions
+            for value in condition.values
+            if (text := expand(value, request.context)) is not None
         ]
-        if key.startswith("s3:dataaccesspoint") and all("not" not in each.operator.lower() for each in conditions):
+        if key.startswith("s3:dataaccesspoint") and all(
+            "not" not in condition.operator.lower() for condition in conditions
+        ):
             raise Undecidable("it leaves the decision to access points, which Bulkhead does not read")
         if key == "aws:userid":
             return [*self._user_ids(texts, caller, request)]
-        if key in ("aws:currenttime", "aws:epochtime"):  # a grant that has run out lets nobody in
-            if any(each.family not in ("date", "numeric", "null") for each in conditions):
+        if key in ("aws:currenttime", "aws:epochtime"):  # Only the present and the future count.
+            if any(condition.family not in ("date", "numeric", "null") for condition in conditions):
                 raise Undecidable(f"{key} is compared as text")
             now = Decimal(int(time.time()))
-            return [str(now), *(each for each in _telling(texts) if each[-1:].isdigit() and Decimal(each) > now)]
+            return [
+                str(now),
+                *(later for later in _boundary_values(texts) if later[-1:].isdigit() and Decimal(later) > now),
+            ]
         if (
             caller.issuer
             and key.startswith(caller.issuer)
             and (claims := _claims(caller.issuer, key, texts)) is not None
         ):
             return claims
-        working_for = request.principal.kind is Kind.SERVICE
-        absent: list[Value] = [] if working_for and key.startswith("aws:source") else [None]
+        is_service = request.principal.kind is PrincipalKind.SERVICE
+        absent: list[Value] = [] if is_service and key.startswith("aws:source") else [None]
         if key in ("aws:sourceaccount", "aws:sourceowner"):
             return [*absent, caller.account]
         if key.startswith("aws:sourceorg"):
             home = self._access.accounts.get(caller.account)
             return [*absent, (home.path if key.endswith("paths") else home.organization_id) if home else "o-stranger"]
-        if key == "aws:sourcearn" or (working_for and is_of_the_source(key)):
+        if key == "aws:sourcearn" or (is_service and is_source_key(key)):
             own = (*_patterns(texts), f"arn:*:*:*:{caller.account}:*", "arn:aws:s3:::*")
-            return [*absent, *(each for each in examples(own, "arn:") if self._may_own(caller, each))]
-        found = [each for each in _telling(texts) if self._may_show(key, each, caller, request)]
-        if not all(each.quantified for each in conditions):
+            return [*absent, *(arn for arn in examples(own, "arn:") if self._may_own(caller, arn))]
+        found = [
+            candidate for candidate in _boundary_values(texts) if self._can_present(key, candidate, caller, request)
+        ]
+        if not all(condition.quantified for condition in conditions):
             return [None, *found]
         # A quantified condition turns on one member of a set, so no set need be larger than their count.
-        sets = (it for size in range(len(conditions)) for it in itertools.combinations(found, size + 1))
-        if len(listed := list(itertools.islice(sets, _MOST_SETS))) == _MOST_SETS:
+        sets = (subset for size in range(len(conditions)) for subset in itertools.combinations(found, size + 1))
+        if len(listed := list(itertools.islice(sets, _MAX_VALUE_SETS))) == _MAX_VALUE_SETS:
             raise Undecidable(f"the conditions on {key} can be met in too many ways to try")
         return [None, *listed]
 
-    def _user_ids(self, texts: Sequence[tuple[Condition, str]], caller: Caller, request: Request) -> list[str]:
-        """A role's ID, which nobody can choose, and the name of a session."""
+    def _user_ids(self, texts: Sequence[tuple[Condition, str]], caller: PossibleCaller, request: Request) -> list[str]:
+        """Return values of aws:userid.
+
+        It is a role's ID, which nobody can choose, and a session's name, which they can.
+        """
         if caller.actor:
             own = [str(request.context.get("aws:userid")).partition(":")[0]]
         else:
-            known = {each.unique_id: each.account for each in self._access.identities.values()}
+            known = {identity.unique_id: identity.account for identity in self._access.identities.values()}
             named = (found for _, text in texts for found in re.findall(r"A[A-Z0-9]{3,}", text))
-            own = ["AROAEXAMPLE", caller.account, *(it for it in named if known.get(it, STRANGER) == caller.account)]
-        return [*own[1:], *(each for role_id in own for each in examples(_patterns(texts), f"{role_id}:"))]
+            own = [
+                "AROAEXAMPLE",
+                caller.account,
+                *(unique_id for unique_id in named if known.get(unique_id, STRANGER) == caller.account),
+            ]
+        return [*own[1:], *(user_id for role_id in own for user_id in examples(_patterns(texts), f"{role_id}:"))]
 
-    def _may_own(self, caller: Caller, arn: str) -> bool:
+    def _may_own(self, caller: PossibleCaller, arn: str) -> bool:
+        """Return whether a resource with this ARN could be the caller's."""
         parts = arn.split(":", 5)
-        if len(parts) == 6 and parts[2:5] == ["s3", "", ""]:  # a bucket's name is anyone's until it is taken
+        if len(parts) == 6 and parts[2:5] == ["s3", "", ""]:  # Anyone can take a bucket name that is free.
             bucket = self._access.resources.get(arn.partition("/")[0])
             return bucket is None or bucket.account == caller.account
         return len(parts) == 6 and parts[4] == caller.account
 
-    def _may_show(self, key: str, value: str, caller: Caller, request: Request) -> bool:
+    def _can_present(self, key: str, value: str, caller: PossibleCaller, request: Request) -> bool:
+        """Return whether the caller could make a request in which the key has this value."""
         if key.startswith("aws:principalorg"):
-            return not any(each.organization_id in value for each in self._access.accounts.values())
+            return not any(member.organization_id in value for member in self._access.accounts.values())
         if key.startswith("aws:vpceorg"):
             members = self._access.accounts
-            return caller.account in members or not any(each.organization_id in value for each in members.values())
+            return caller.account in members or not any(member.organization_id in value for member in members.values())
         if key == "aws:vpceaccount":
-            endpoints = (each for each in self._network.endpoints.values() if each.vpc_id in self._network.vpcs)
-            theirs = (each.id for each in endpoints if self._network.vpcs[each.vpc_id].account == value)
+            vpc_ids = {vpc.id for vpc in self._network.vpcs.values() if vpc.account == value}
+            theirs = (endpoint.id for endpoint in self._network.endpoints.values() if endpoint.vpc_id in vpc_ids)
             return value == caller.account or any(
-                self._may_show("aws:sourcevpce", it, caller, request) for it in theirs
+                self._can_present("aws:sourcevpce", endpoint_id, caller, request) for endpoint_id in theirs
             )
         if key == "aws:sourceip":
             with suppress(ValueError):
@@ -131,58 +171,76 @@ class Choices:
         # A call through another VPC's interface endpoint bears that VPC's ID.
         service = request.action.partition(":")[0]
         shared = (
-            each for each in ([endpoint] if endpoint else self._network.endpoints.values()) if each.vpc_id == vpc.id
+            candidate
+            for candidate in ([endpoint] if endpoint else self._network.endpoints.values())
+            if candidate.vpc_id == vpc.id
         )
-        usable = any(each.type == "interface" and service in each.service.split(".") for each in shared)
+        usable = any(candidate.type == "interface" and service in candidate.service.split(".") for candidate in shared)
         return vpc.account == caller.account or (usable and caller.account in self._neighbours[vpc.id])
 
     @cached_property
     def _public_addresses(self) -> dict[int, str]:
-        return {public: it.subnet.vpc.account for it in self._network.interfaces for public in it.public.values()}
+        """Return the account that holds each of the estate's public addresses."""
+        return {
+            public: interface.subnet.vpc.account
+            for interface in self._network.interfaces
+            for public in interface.public.values()
+        }
 
     @cached_property
     def _neighbours(self) -> dict[str, set[str]]:
-        """The accounts that may have a way into each VPC."""
+        """Return the accounts that may have a way into each VPC, over a peering or a transit gateway."""
         found, vpcs = defaultdict[str, set[str]](set), self._network.vpcs
         for peering in self._network.peerings.values():
             for vpc_id in peering.accounts if peering.state == "active" else ():
                 found[vpc_id].update(peering.accounts.values())
-        attached = [vpcs[each.resource_id] for each in self._network.attachments.values() if each.resource_id in vpcs]
+        attached = [
+            vpcs[attachment.resource_id]
+            for attachment in self._network.attachments.values()
+            if attachment.resource_id in vpcs
+        ]
         for vpc in attached:
-            found[vpc.id].update(each.account for each in attached)
+            found[vpc.id].update(other.account for other in attached)
         return found
 
 
 def _claims(issuer: str, key: str, texts: Sequence[tuple[Condition, str]]) -> list[Value] | None:
-    """What a stranger's token may say: anything, but for the names that the policy spells out. None for anything."""
+    """Return what a claim in a stranger's token may say, or None if it may say anything.
+
+    A stranger can register any name with the issuer, except those that the policy spells out, which are taken.
+    """
     claim = key.removeprefix(f"{issuer}:")
     has_own_audience = issuer in ("accounts.google.com", "cognito-identity.amazonaws.com")
     if issuer.startswith("oidc.eks.") or claim == "amr" or (claim == "aud" and not has_own_audience):
         return None
-    start = _SUBJECTS.get(issuer, "") if claim == "sub" else ""
+    start = _SUBJECT_PREFIXES.get(issuer, "") if claim == "sub" else ""
     spelt = (re.match(rf"{start}[^*?/:]+([/:]|$)", text) for _, text in texts)
-    taken = tuple(each[0] + "*" * bool(each[1]) for each in spelt if each)
-    return [it for it in examples((*_patterns(texts), *taken), start) if not any(like(name, it) for name in taken)]
+    taken = tuple(match[0] + "*" * bool(match[1]) for match in spelt if match)
+    return [
+        claimed
+        for claimed in examples((*_patterns(texts), *taken), start)
+        if not any(like(name, claimed) for name in taken)
+    ]
 
 
 def _patterns(texts: Iterable[tuple[Condition, str]]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(pattern for condition, text in texts for pattern in condition.patterns(text)))
 
 
-def _telling(texts: Sequence[tuple[Condition, str]]) -> list[str]:
-    """Values on each side of every line that the conditions draw."""
+def _boundary_values(texts: Sequence[tuple[Condition, str]]) -> list[str]:
+    """Return values on each side of every boundary that the conditions draw."""
     found, numbers = [], set()
     for condition, text in texts:
-        with suppress(ValueError, ArithmeticError):  # the condition is then undecidable, whatever the value
+        with suppress(ValueError, ArithmeticError):  # Such a condition is undecidable for any value.
             if condition.family == "bool":
                 found += ["true", "false"]
             elif condition.family in ("numeric", "date"):
-                numbers.add(Decimal(text if condition.family == "numeric" else int(moment(text))) + 0)
+                numbers.add(Decimal(text if condition.family == "numeric" else int(timestamp(text))) + 0)
             elif condition.family == "ip":
                 first, last = ranges.span(text)
                 near = (first, last, first - 1, last + 1, first + 1)
-                found += [ranges.show(each) for each in (*near, 1, ranges.IPV6[0]) if 0 <= each <= ranges.IPV6[1]]
-    if points := sorted(each for each in numbers if each.is_finite()):
+                found += [ranges.show(edge) for edge in (*near, 1, ranges.IPV6[0]) if 0 <= edge <= ranges.IPV6[1]]
+    if points := sorted(number for number in numbers if number.is_finite()):
         between = ((low + high) / 2 for low, high in itertools.pairwise(points))
         found += map(str, (*points, *between, points[0] - 1, points[-1] + 1))
     if (patterns := _patterns(texts)) or not found:

@@ -1,4 +1,4 @@
-"""Condition operators."""
+"""The Condition element of a statement, with every operator that IAM has."""
 
 import operator
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from functools import lru_cache
 from ipaddress import ip_network
 from typing import Any
 
-from bulkhead.isolation.iam.globs import examples
+from bulkhead.isolation.iam.pattern_examples import examples
 from bulkhead.isolation.iam.patterns import (
     Context,
     Undecidable,
@@ -23,18 +23,19 @@ from bulkhead.isolation.iam.patterns import (
     not_given,
 )
 
-_Test = Callable[[str, str], bool]
-"""Whether a policy's value matches a request's."""
+_Comparison = Callable[[str, str], bool]
+"""A comparison says whether a value in a policy matches a value in a request."""
 
 
-def moment(text: str) -> float:
+def timestamp(text: str) -> float:
+    """Return the seconds since 1970 of a date, which IAM takes in ISO 8601 or as such a number."""
     with suppress(ValueError):
-        return float(text)  # seconds since the epoch
+        return float(text)
     parsed = datetime.fromisoformat(f"{text}-01" if len(text) == len("2026-01") else text)
     return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
 
 
-def _ordered(read: Callable[[str], Any], compare: Callable[[Any, Any], bool]) -> _Test:
+def _ordered(read: Callable[[str], Any], compare: Callable[[Any, Any], bool]) -> _Comparison:
     return lambda wanted, given: compare(read(given), read(wanted))
 
 
@@ -51,29 +52,36 @@ _ORDERS = {
     "GreaterThan": operator.gt,
     "GreaterThanEquals": operator.ge,
 }
-_TESTS: dict[str, _Test] = {
+_COMPARISONS: dict[str, _Comparison] = {
     "StringEquals": lambda wanted, given: literal(wanted) == given,
     "StringEqualsIgnoreCase": lambda wanted, given: literal(wanted).lower() == given.lower(),
     "StringLike": like,
-    "ArnEquals": arn_like,  # the same as ArnLike, wildcards included
+    "ArnEquals": arn_like,  # AWS treats this as ArnLike, wildcards included.
     "ArnLike": arn_like,
     "Bool": lambda wanted, given: wanted.lower() == given.lower(),
     "BinaryEquals": operator.eq,
     "IpAddress": _in_range,
     **{f"Numeric{name}": _ordered(Decimal, compare) for name, compare in _ORDERS.items()},
-    **{f"Date{name}": _ordered(moment, compare) for name, compare in _ORDERS.items()},
+    **{f"Date{name}": _ordered(timestamp, compare) for name, compare in _ORDERS.items()},
 }
 _NEGATED = (
-    "StringNotEquals StringNotEqualsIgnoreCase StringNotLike ArnNotEquals ArnNotLike NumericNotEquals DateNotEquals "
-    "NotIpAddress"
+    "StringNotEquals",
+    "StringNotEqualsIgnoreCase",
+    "StringNotLike",
+    "ArnNotEquals",
+    "ArnNotLike",
+    "NumericNotEquals",
+    "DateNotEquals",
+    "NotIpAddress",
 )
-_OPERATORS = {name.lower(): (test, False) for name, test in _TESTS.items()} | {
-    name.lower(): (_TESTS[name.replace("Not", "")], True) for name in _NEGATED.split()
+_OPERATORS = {name.lower(): (test, False) for name, test in _COMPARISONS.items()} | {
+    name.lower(): (_COMPARISONS[name.replace("Not", "")], True) for name in _NEGATED
 }
 
 
 @lru_cache(maxsize=256)
-def _read_operator(name: str) -> tuple[str, str, bool]:
+def _parse_operator(name: str) -> tuple[str, str, bool]:
+    """Return an operator's quantifier and its base name, both in lower case, and whether it has IfExists."""
     quantifier, _, base = name.lower().rpartition(":")
     plain = base.removesuffix("ifexists")
     if quantifier not in ("", "foranyvalue", "forallvalues") or (plain not in _OPERATORS and base != "null"):
@@ -83,24 +91,26 @@ def _read_operator(name: str) -> tuple[str, str, bool]:
 
 @dataclass(slots=True)
 class Condition:
+    """One test of one key, such as StringEquals on aws:SourceVpc. A statement applies only if all of its tests hold."""
+
     operator: str
     key: str
     values: tuple[str, ...]
 
     @property
     def family(self) -> str:
-        """The kind of value that it compares."""
+        """Return the kind of value that the operator compares, such as `string` or `date`."""
         base = self.operator.lower().rpartition(":")[2].removeprefix("not")
         return next(filter(base.startswith, ("string", "arn", "numeric", "date", "bool", "binary", "ip", "null")), "")
 
     @property
     def quantified(self) -> bool:
-        """Whether it means something for a key with several values."""
+        """Return whether the operator has a defined meaning for a key with several values."""
         return ":" in self.operator or self.family == "null"
 
     def patterns(self, value: str) -> list[str]:
-        """Wildcard patterns that tell the texts that match one of its values from those that do not."""
-        if self.family == "arn":  # a short ARN is filled out with wildcards
+        """Return wildcard patterns that separate the texts that match one of the values from those that do not."""
+        if self.family == "arn":  # IAM fills out a short ARN with wildcards.
             return [value + ":*" * (5 - value.count(":")) if value != "*" else value]
         if self.family not in ("string", "binary"):
             return []
@@ -108,6 +118,10 @@ class Condition:
         return [plain, escape(value.swapcase())] if "ignorecase" in self.operator.lower() else [plain]
 
     def holds(self, context: Context, *, variables: bool) -> bool:
+        """Return whether the condition holds. Raise Undecidable if that depends on a value that is not known.
+
+        `variables` says whether the policy's version expands policy variables.
+        """
         given = context.get(self.key.lower())
         if not isinstance(given, Unknown):
             return self._holds_for(given, context, variables)
@@ -117,7 +131,7 @@ class Condition:
         return results.pop()
 
     def _samples(self, unknown: Unknown, context: Context, variables: bool) -> list[str | None]:
-        """Enough of the values that the key may have to get every result that the condition can give."""
+        """Return enough of the values that an unknown key may have to get every result that the condition can give."""
         absent = [None] if unknown.may_be_absent else []
         if unknown.choices or self.family == "null":
             return [*(unknown.choices or ["present"]), *absent]
@@ -130,7 +144,7 @@ class Condition:
         return [*(text for text in found if like(unknown, text) and not (never and like(never[0], text))), *absent]
 
     def _holds_for(self, given: str | tuple[str, ...] | None, context: Context, variables: bool) -> bool:
-        quantifier, base, if_exists = _read_operator(self.operator)
+        quantifier, base, if_exists = _parse_operator(self.operator)
         if base == "null":
             return ("true" if given in (None, ()) else "false") in map(str.lower, self.values)
         test, negated = _OPERATORS[base]
@@ -140,8 +154,8 @@ class Condition:
         wanted = [expand(value, context) for value in self.values] if variables else self.values
         try:
             results = [
-                any(value is not None and test(value, each) for value in wanted) != negated
-                for each in ((given,) if isinstance(given, str) else given)
+                any(value is not None and test(value, member) for value in wanted) != negated
+                for member in ((given,) if isinstance(given, str) else given)
             ]
         except (ValueError, ArithmeticError):
             raise Undecidable(f"a value of {self.key} is not of the kind that {self.operator} compares") from None

@@ -1,7 +1,8 @@
-"""The condition keys that AWS puts in a request, for one that a person describes.
+"""Fill in the condition keys that AWS would add to a request that a person describes.
 
-A key whose value follows from the request gets that value. A key that AWS sets to a value that we cannot know gets an
-`Unknown`. The rules are those of "AWS global condition context keys" in the IAM User Guide.
+A key whose value follows from the request gets that value. A key that AWS sets to a value that cannot be known here
+gets an `Unknown`, so that a condition on it is reported as unknown, and not as false. The rules are those of "AWS
+global condition context keys" in the IAM User Guide.
 """
 
 import re
@@ -13,13 +14,13 @@ from typing import Any
 from bulkhead.isolation.iam import service_keys
 from bulkhead.isolation.iam.evaluation import Request
 from bulkhead.isolation.iam.patterns import Context, Unknown, variables_in
-from bulkhead.isolation.iam.principals import Kind, Principal
+from bulkhead.isolation.iam.principals import Principal, PrincipalKind
 from bulkhead.isolation.iam.service_keys import ANYTHING, PERHAPS
 from bulkhead.spec.regions import ZONES
 
 Keys = dict[str, str | tuple[str, ...]]
 Stated = Mapping[str, str | tuple[str, ...] | None]
-"""The keys that the person gave, in lower case. None says that the request lacks the key."""
+"""These are the keys that the person gave, in lower case. A value of None says that the request lacks the key."""
 
 _ACCOUNT = Unknown("?" * 12)
 _ORGANIZATION = Unknown("o-*")
@@ -28,18 +29,25 @@ _ORGANIZATION = Unknown("o-*")
 _GLOBAL_SERVICES = ("cloudfront", "iam", "organizations", "route53")
 _GLOBAL_REGION = "us-east-1"
 
-_THROUGH_AN_ENDPOINT: Keys = {
+_ENDPOINT_KEYS: Keys = {
     "aws:sourcevpc": Unknown("vpc-*"),
     "aws:sourcevpce": Unknown("vpce-*"),
     "aws:vpcsourceip": ANYTHING,
 }
-_THROUGH_A_SERVICE = ("aws:calledvia", "aws:calledviafirst", "aws:calledvialast", "kms:viaservice")
-_OF_AN_ORGANIZATION = frozenset(
+_VIA_SERVICE_KEYS = ("aws:calledvia", "aws:calledviafirst", "aws:calledvialast", "kms:viaservice")
+_ORGANIZATION_KEYS = frozenset(
     {"aws:principalorgid", "aws:principalorgpaths", "aws:resourceorgid", "aws:resourceorgpaths"}
 )
-_OF_A_KEY = ("kms:keyorigin", "kms:keyspec", "kms:keyusage", "kms:multiregion")
-_ATTACHING = [f"iam:{verb}{holder}policy" for verb in ("attach", "detach") for holder in ("group", "role", "user")]
-# The keys for parameters that every call of an action has.
+_KMS_KEY_KEYS = ("kms:keyorigin", "kms:keyspec", "kms:keyusage", "kms:multiregion")
+_ATTACHING = (
+    "iam:attachgrouppolicy",
+    "iam:attachrolepolicy",
+    "iam:attachuserpolicy",
+    "iam:detachgrouppolicy",
+    "iam:detachrolepolicy",
+    "iam:detachuserpolicy",
+)
+# Every call of these actions has the parameters that these keys stand for.
 _BY_ACTION: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(_ATTACHING, ("iam:policyarn",)),
     "iam:createservicelinkedrole": ("iam:awsservicename",),
@@ -56,7 +64,7 @@ _BY_ACTION: dict[str, tuple[str, ...]] = {
 
 
 def ordinary() -> Keys:
-    """The keys of a call made now, over TLS."""
+    """Return the keys of a call that is made at this moment, over TLS."""
     now = datetime.now(UTC)
     return {
         "aws:securetransport": "true",
@@ -66,8 +74,8 @@ def ordinary() -> Keys:
 
 
 @cache
-def _at_the_start() -> Keys:
-    """All the requests of one run are made at the same moment."""
+def _keys_at_start() -> Keys:
+    """Return `ordinary` as it was when first needed, so that all the requests of one run have the same time."""
     return ordinary()
 
 
@@ -119,14 +127,14 @@ def _all_keys(request: Request, stated: Stated, usual_region: str | None, *, is_
     given: Keys = {key: value for key, value in stated.items() if value is not None}
     known = {**request.context, **given}
     context = {
-        **_at_the_start(),
-        **_of_principal(request.principal, known),
-        **_of_resource(request, usual_region),
-        **_of_organization(request, known),
-        **_of_route(request, known),
+        **_keys_at_start(),
+        **_principal_keys(request.principal, known),
+        **_resource_keys(request, usual_region),
+        **_organization_keys(request, known),
+        **_route_keys(request, known),
         **known,
     }
-    context = _of_action(request, context) | of_service(request.action, context) | context
+    context = _action_keys(request, context) | of_service(request.action, context) | context
     for key in _keys_in_policies(request) - context.keys():
         if _is_a_claim(key, request.principal):
             context[key] = PERHAPS
@@ -138,6 +146,7 @@ def _all_keys(request: Request, stated: Stated, usual_region: str | None, *, is_
 
 
 def _keys_in_policies(request: Request) -> set[str]:
+    """Return every key that a condition or a policy variable of the request's policies names."""
     keys = set()
     for statement in request.statements():
         for condition in statement.conditions:
@@ -149,41 +158,41 @@ def _keys_in_policies(request: Request) -> set[str]:
 
 
 def _is_a_claim(key: str, who: Principal) -> bool:
-    """Whether the key comes from the token or the assertion of the identity provider that makes the request."""
-    if who.kind is not Kind.IDENTITY_PROVIDER:
+    """Return whether the key comes from the token or the assertion of the identity provider that makes the request."""
+    if who.kind is not PrincipalKind.IDENTITY_PROVIDER:
         return False
     issuer = "saml" if ":saml-provider/" in who.text else who.text.rpartition(":oidc-provider/")[2].lower()
     return key.startswith(f"{issuer}:")
 
 
-def _of_principal(who: Principal, known: Context) -> Keys:
+def _principal_keys(who: Principal, known: Context) -> Keys:
     keys: Keys = dict(who.context())
-    if who.kind in (Kind.SESSION, Kind.FEDERATED_USER):
+    if who.kind in (PrincipalKind.SESSION, PrincipalKind.FEDERATED_USER):
         keys["aws:tokenissuetime"] = ANYTHING
         keys["aws:multifactorauthpresent"] = Unknown(choices=("true", "false"))
     if "aws:multifactorauthage" in known:
         keys["aws:multifactorauthpresent"] = "true"
-    if who.kind is Kind.SESSION:
+    if who.kind is PrincipalKind.SESSION:
         keys["aws:userid"] = Unknown(f"AROA*:{who.session_name or '*'}", never="*:*:*")
         keys |= _path_of_reserved_role(who)
-    elif who.kind is Kind.USER:
+    elif who.kind is PrincipalKind.USER:
         keys["aws:userid"] = Unknown("AIDA*", never="*:*")
-    elif who.kind is Kind.SERVICE:
+    elif who.kind is PrincipalKind.SERVICE:
         keys["aws:principalservicenameslist"] = (who.text,)
         account = _account_in(known.get("aws:sourcearn"))
         keys |= dict.fromkeys(("aws:sourcearn", "aws:sourceorgid", "aws:sourceorgpaths", "aws:sourceowner"), PERHAPS)
         keys["aws:sourceaccount"] = account or PERHAPS
-    elif who.kind is Kind.IDENTITY_PROVIDER and ":saml-provider/" not in who.text:
+    elif who.kind is PrincipalKind.IDENTITY_PROVIDER and ":saml-provider/" not in who.text:
         issuer = who.text.rpartition(":oidc-provider/")[2].lower()
         keys |= {f"{issuer}:aud": ANYTHING, f"{issuer}:sub": ANYTHING}
-    elif who.kind in (Kind.CLOUDFRONT_IDENTITY, Kind.CANONICAL_USER):
+    elif who.kind in (PrincipalKind.CLOUDFRONT_IDENTITY, PrincipalKind.CANONICAL_USER):
         unknown = ("aws:principalaccount", "aws:principalarn", "aws:principaltype", "aws:userid")
         keys = dict.fromkeys(unknown, ANYTHING) | keys
     return keys
 
 
 def _path_of_reserved_role(who: Principal) -> Keys:
-    """A session's ARN leaves out its role's path. The roles that AWS makes always have one."""
+    """Return aws:PrincipalArn for a role that AWS creates. Such a role has a path, which a session's ARN omits."""
     start = f"arn:{who.partition}:iam::{who.account}:role"
     if who.session_name and who.is_service_linked:
         return {"aws:principalarn": Unknown(f"{start}/aws-service-role/*/{who.name}")}
@@ -194,7 +203,7 @@ def _path_of_reserved_role(who: Principal) -> Keys:
     return {}
 
 
-def _of_resource(request: Request, usual_region: str | None) -> Keys:
+def _resource_keys(request: Request, usual_region: str | None) -> Keys:
     _, partition, _, region, owner, *_ = [*request.resource.split(":", 5), "", "", "", ""]
     is_global = request.action.partition(":")[0].lower() in _GLOBAL_SERVICES
     if is_global and (partition or request.principal.partition) == "aws":
@@ -205,9 +214,12 @@ def _of_resource(request: Request, usual_region: str | None) -> Keys:
     }
 
 
-def _of_organization(request: Request, known: Context) -> Keys:
-    """An account that has SCPs or RCPs is in an organisation. So is one for which either key is given."""
-    if not (request.scps or request.rcps) and _OF_AN_ORGANIZATION.isdisjoint(known):
+def _organization_keys(request: Request, known: Context) -> Keys:
+    """Return the keys of the principal's and the resource's organisations.
+
+    An account is known to be in one if it has SCPs or RCPs, or if either of its keys is given.
+    """
+    if not (request.scps or request.rcps) and _ORGANIZATION_KEYS.isdisjoint(known):
         return {}
     is_own = request.principal.account is not None and request.principal.account == request.resource_account
     has_policies = {"principal": bool(request.scps and request.principal.account), "resource": bool(request.rcps)}
@@ -224,29 +236,35 @@ def _of_organization(request: Request, known: Context) -> Keys:
     return keys
 
 
-def _of_route(request: Request, known: Context) -> Keys:
-    """A call comes straight from its principal, and through no VPC endpoint, unless the request says otherwise."""
-    through_a_service = any(key in known for key in _THROUGH_A_SERVICE)
+def _route_keys(request: Request, known: Context) -> Keys:
+    """Return the keys that say how the call arrives.
+
+    It comes straight from its principal, and through no VPC endpoint, unless the request says otherwise.
+    """
+    through_a_service = any(key in known for key in _VIA_SERVICE_KEYS)
     keys: Keys = {"aws:useragent": ANYTHING, "aws:viaawsservice": "true" if through_a_service else "false"}
     if chain := known.get("aws:calledvia"):
         services = (chain,) if isinstance(chain, str) else chain
         keys |= {"aws:calledviafirst": services[0], "aws:calledvialast": services[-1]}
-    if request.endpoint is not None or any(key in known for key in _THROUGH_AN_ENDPOINT):
-        return keys | _THROUGH_AN_ENDPOINT
+    if request.endpoint is not None or any(key in known for key in _ENDPOINT_KEYS):
+        return keys | _ENDPOINT_KEYS
     # AWS leaves the address out of some calls that a service makes.
-    by_a_service = through_a_service or request.principal.kind in (Kind.SERVICE, Kind.CLOUDFRONT_IDENTITY)
+    by_a_service = through_a_service or request.principal.kind in (
+        PrincipalKind.SERVICE,
+        PrincipalKind.CLOUDFRONT_IDENTITY,
+    )
     return keys | {"aws:sourceip": PERHAPS if by_a_service else ANYTHING}
 
 
-def _of_action(request: Request, context: Context) -> Keys:
+def _action_keys(request: Request, context: Context) -> Keys:
     action = request.action.lower()
     keys: Keys = dict.fromkeys(_BY_ACTION.get(action, ()), ANYTHING)
     if action.startswith("kms:") and ":key/" in request.resource:
-        keys |= dict.fromkeys(_OF_A_KEY, ANYTHING)
+        keys |= dict.fromkeys(_KMS_KEY_KEYS, ANYTHING)
     elif action.startswith("s3:"):
         if context["aws:securetransport"] == "true":
-            keys["s3:tlsversion"] = Unknown(choices=("1.2", "1.3"))  # AWS's endpoints take no older one
-        if request.principal.kind is not Kind.ANONYMOUS:
+            keys["s3:tlsversion"] = Unknown(choices=("1.2", "1.3"))  # AWS's endpoints accept no older version.
+        if request.principal.kind is not PrincipalKind.ANONYMOUS:
             keys |= {"s3:authtype": ANYTHING, "s3:signatureversion": ANYTHING}
     elif action == "iam:createservicelinkedrole" and (path := re.search("/aws-service-role/(.+)/", request.resource)):
         keys["iam:awsservicename"] = path[1]

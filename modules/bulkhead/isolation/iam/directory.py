@@ -1,4 +1,4 @@
-"""The estate's policies, gathered into the request that AWS would evaluate."""
+"""Look up the policies that bear on a call in an estate, and put together the request that AWS would evaluate."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -8,61 +8,76 @@ from bulkhead.estate.access import SHARES, Identity, Policy, Resource, ResourceK
 from bulkhead.estate.model import Estate
 from bulkhead.isolation.iam.conditions import Condition
 from bulkhead.isolation.iam.context import of_service
-from bulkhead.isolation.iam.context import ordinary as ordinary
 from bulkhead.isolation.iam.evaluation import Request, Statements
 from bulkhead.isolation.iam.patterns import Context, Undecidable
 from bulkhead.isolation.iam.policies import Statement, statements
-from bulkhead.isolation.iam.principals import Kind, Principal, principal
+from bulkhead.isolation.iam.principals import Principal, PrincipalKind, principal
 
-UNLISTED_ACCOUNT = "000000000000"  # stands for the account behind a canonical user ID that no bucket's owner has
+# This stands for the account behind a canonical user ID that owns none of the estate's buckets.
+UNLISTED_ACCOUNT = "000000000000"
 UNLIMITED = statements(
     {"Statement": {"Effect": "Allow", "Action": "*", "Resource": "*"}},
     "a policy that the caller writes",
     names_principals=False,
 )
+"""Whoever administers an account can give its principals this identity policy."""
 
 
-class _Unread(Condition):
+class _UnreadCondition(Condition):
+    """A condition that can never be decided. It marks the statements that stand in for an unreadable policy."""
+
     def holds(self, context: Context, *, variables: bool) -> bool:
         raise Undecidable(self.values[0])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Actor:
-    """A principal with the policies that are its own."""
+    """A principal with its own policies."""
 
     principal: Principal
     identity: Statements = ()
     boundary: Statements | None = None
     facts: Mapping[str, str] | None = None
-    """Condition keys that its name does not tell."""
+    """These are condition keys that its name does not give, such as its tags."""
 
 
 class Directory:
+    """The policies of an estate. Each is parsed once, when it is first needed."""
+
     def __init__(self, estate: Estate) -> None:
         self.estate, self.access = estate, estate.access
-        self._parsed, self._of_account = cache(self._parse), cache(self._organization)
+        self._parsed, self._organization_of = cache(self._parse), cache(self._organization)
         self.policies_on, self.actor = cache(self._policies_on), cache(self._actor)
 
     def resource(self, arn: str) -> Resource | None:
-        """Also the bucket of an object, and a secret by its ARN without the random ending."""
+        """Return the resource with this ARN, or None.
+
+        An object's ARN finds its bucket, and a secret is also found by its ARN without the random ending.
+        """
         resources = self.access.resources
         if found := resources.get(arn.partition("/")[0] if arn.split(":")[2:3] == ["s3"] else arn):
             return found
         return next(
-            (it for it in resources.values() if it.kind is ResourceKind.SECRET and it.arn.rpartition("-")[0] == arn),
+            (
+                secret
+                for secret in resources.values()
+                if secret.kind is ResourceKind.SECRET and secret.arn.rpartition("-")[0] == arn
+            ),
             None,
         )
 
     def request(
         self, actor: Actor, action: str, arn: str, resource: Resource | None, account: str | None = None
     ) -> Request:
-        """With the condition keys that the caller cannot choose. `account` owns a resource that the estate lacks."""
+        """Return the request for one call, with its policies and the keys that the caller cannot choose.
+
+        `account` owns the resource, if the estate does not have it.
+        """
         who, account = actor.principal, resource.account if resource else account
         context: dict[str, str | tuple[str, ...]] = {**who.context(), **(actor.facts or {})}
-        own, scps, _ = self._of_account(who.account, "principal")
-        theirs, _, rcps = self._of_account(account, "resource")
-        context |= own | theirs
+        principal_keys, scps, _ = self._organization_of(who.account, "principal")
+        resource_keys, _, rcps = self._organization_of(account, "resource")
+        context |= principal_keys | resource_keys
         if account:
             context["aws:resourceaccount"] = account
         if region := resource.region if resource else "".join(arn.split(":")[3:4]):
@@ -71,17 +86,21 @@ class Directory:
         for key, value in (resource.tags or {}).items() if resource else ():
             for service in ("aws", arn.split(":")[2]):
                 context[f"{service}:resourcetag/{key.lower()}"] = value
-        if resource and action == SHARES[ResourceKind.CLUSTER]:  # an access entry is all that kubectl needs
+        if resource and action == SHARES[ResourceKind.CLUSTER]:  # kubectl needs only an access entry.
             own_policy = UNLIMITED if who.account != account else ()
             return Request(who, action, arn, account, context, own_policy, self.policies_on(resource))
         is_trust = resource and resource.kind is ResourceKind.ROLE
         on_resource = self.policies_on(resource) if resource and (not is_trust or action.startswith("sts:")) else ()
-        session = UNLIMITED if who.kind is Kind.FEDERATED_USER else None
+        session = UNLIMITED if who.kind is PrincipalKind.FEDERATED_USER else None
         return Request(
             who, action, arn, account, context, actor.identity, on_resource, actor.boundary, session, None, scps, rcps
         )
 
     def gathered(self, policies: Iterable[Policy], *, names_principals: bool = False) -> list[Statement]:
+        """Return the statements of all these policies.
+
+        `names_principals` is true for the kinds that have a Principal.
+        """
         return [statement for policy in policies for statement in self._parsed(policy, names_principals)]
 
     def _actor(self, identity: Identity) -> Actor:
@@ -93,26 +112,30 @@ class Directory:
         )
 
     def policies_with_canonical_users(self, resource: Resource) -> list[Statement]:
-        """As `policies_on`, but a canonical user ID whose account is not known stays one."""
-        return [self._by_account(each, None) for each in self.gathered(resource.policies, names_principals=True)]
+        """Return what `policies_on` does, but keep each canonical user ID whose account is not known."""
+        return [
+            self._by_account(statement, None) for statement in self.gathered(resource.policies, names_principals=True)
+        ]
 
     def _policies_on(self, resource: Resource) -> list[Statement]:
+        """Return the statements of a resource's own policies, with each canonical user ID replaced by an account."""
         found = self.gathered(resource.policies, names_principals=True)
-        return [self._by_account(each, UNLISTED_ACCOUNT) for each in found]
+        return [self._by_account(statement, UNLISTED_ACCOUNT) for statement in found]
 
     def _by_account(self, statement: Statement, unlisted: str | None) -> Statement:
         named = dict(statement.principals or {})
         if "CanonicalUser" not in named:
             return statement
-        accounts = {each: self.access.canonical_ids.get(each, unlisted) for each in named.pop("CanonicalUser")}
+        accounts = {user_id: self.access.canonical_ids.get(user_id, unlisted) for user_id in named.pop("CanonicalUser")}
         named["AWS"] = (*named.get("AWS", ()), *filter(None, accounts.values()))
-        if left := tuple(each for each, account in accounts.items() if account is None):
+        if left := tuple(user_id for user_id, account in accounts.items() if account is None):
             named["CanonicalUser"] = left
         return replace(statement, principals=named)
 
     def _organization(
         self, account_id: str | None, side: str
     ) -> tuple[dict[str, str | tuple[str, ...]], list[Statements], Statements]:
+        """Return an account's organisation keys, as the `principal` or the `resource` side, with its SCPs and RCPs."""
         if not (account := self.access.accounts.get(account_id or "")):
             return {}, [], ()
         keys: dict[str, str | tuple[str, ...]] = {
@@ -122,7 +145,11 @@ class Directory:
         return keys, list(map(self.gathered, account.scps)), self.gathered(account.rcps, names_principals=True)
 
     def _parse(self, policy: Policy, names_principals: bool) -> list[Statement]:
-        """A policy that cannot be read may allow or deny anything. One of AWS's own is taken to deny nothing."""
+        """Return a policy's statements.
+
+        A policy that cannot be read may allow or deny anything, so it becomes statements that are always in doubt. One
+        that AWS manages is assumed to deny nothing.
+        """
         try:
             if policy.document is not None:
                 return statements(policy.document, policy.name, names_principals=names_principals)
@@ -130,5 +157,7 @@ class Directory:
         except (ValueError, RecursionError) as error:
             why = str(error)
         anyone = {"AWS": ("*",)} if names_principals else None
-        unread = replace(UNLIMITED[0], policy=policy.name, principals=anyone, conditions=[_Unread("", "", (why,))])
+        unread = replace(
+            UNLIMITED[0], policy=policy.name, principals=anyone, conditions=[_UnreadCondition("", "", (why,))]
+        )
         return [unread] if ":iam::aws:policy/" in policy.name else [unread, replace(unread, allows=False)]

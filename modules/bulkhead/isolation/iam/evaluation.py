@@ -1,4 +1,12 @@
-"""One request against every kind of policy that bears on it."""
+"""Evaluate one request against every kind of policy that bears on it.
+
+The rules are AWS's. A Deny in any policy wins. Otherwise, each policy that limits the request must allow it: the SCPs
+of every level, the endpoint's policy, the boundary and the session policy. And something must grant it: across accounts
+both the identity's policies and the resource's, and within one account either.
+
+A condition may be impossible to decide. The request is then evaluated twice, with every doubt falling against the
+caller and then in their favour. The verdict is unknown only if the two disagree.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,12 +17,14 @@ from typing import Any
 from bulkhead.isolation.iam import reserved
 from bulkhead.isolation.iam.patterns import Context, Undecidable, arn_like, expand, like
 from bulkhead.isolation.iam.policies import Statement
-from bulkhead.isolation.iam.principals import Kind, Naming, Principal
+from bulkhead.isolation.iam.principals import Principal, PrincipalKind, PrincipalMatch
 
 Statements = Sequence[Statement]
 
 
 class Decision(StrEnum):
+    """The result of a request. Each member compares equal to its text in the JSON."""
+
     ALLOWED = "allowed"
     EXPLICIT_DENY = "explicit_deny"
     IMPLICIT_DENY = "implicit_deny"
@@ -23,7 +33,11 @@ class Decision(StrEnum):
 
 @dataclass(slots=True)
 class Request:
-    """For a boundary, a session or an endpoint, None means that there is no such policy to limit the request."""
+    """One call, with the statements of every policy that bears on it.
+
+    For the boundary, the session and the endpoint, None means that there is no such policy, so nothing is limited. An
+    empty list means that there is one, which allows nothing.
+    """
 
     principal: Principal
     action: str
@@ -36,11 +50,12 @@ class Request:
     session: Statements | None = None
     endpoint: Statements | None = None
     scps: Sequence[Statements] = ()
-    """The statements of each level of the organisation, root first."""
+    """There is one list of statements for each level of the organisation, root first."""
     rcps: Statements = ()
-    """Of all levels together: AWS's own RCP allows everything at each, so only their denials count."""
+    """The RCPs of all levels are kept together. AWS's own allows everything at each, so only their denials count."""
 
     def statements(self) -> list[Statement]:
+        """Return the statements of all the request's policies."""
         optional = (self.boundary, self.session, self.endpoint)
         policies = (self.identity, self.on_resource, *optional, *self.scps, self.rcps)
         return [statement for policy in policies if policy for statement in policy]
@@ -60,7 +75,7 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class AllowedResources:
-    """Of the resources that were asked about, those that match all of `matching` and none of `excepting`."""
+    """A part of the resources that were asked about: those that match all of `matching` and none of `excepting`."""
 
     matching: tuple[str, ...]
     excepting: tuple[str, ...]
@@ -72,21 +87,27 @@ class AllowedResources:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """A decision, with its reason and the statements that decided it."""
+
     decision: Decision
     reason: str
     statements: Statements = ()
     resources: Sequence[AllowedResources] = ()
-    """Where a resource with a wildcard is allowed: for which of those that match it."""
+    """If the resource had a wildcard and is allowed, this says for which of the resources that match it."""
 
 
 def evaluate(request: Request) -> Verdict:
+    """Decide a request. AWS refuses some changes to what it manages itself, and the policies decide everything else."""
     if reason := reserved.refusal(request.action, request.resource):
         return Verdict(Decision.EXPLICIT_DENY, reason)
     return by_policies(request)
 
 
 def by_policies(request: Request) -> Verdict:
-    """A condition that cannot be decided makes the verdict unknown only if the verdict hangs on it."""
+    """Decide a request by its policies alone.
+
+    An undecidable condition makes it unknown only if the result hangs on it.
+    """
     if request.action.lower() == "sts:getcalleridentity" and request.principal.account:
         return Verdict(Decision.ALLOWED, "this call needs no permission, and no policy can deny it")
     strict = _Evaluation(request, lenient=False)
@@ -100,7 +121,7 @@ def by_policies(request: Request) -> Verdict:
 
 
 class _Evaluation:
-    """With `lenient`, every doubt falls the caller's way; without it, every doubt falls against them."""
+    """One pass over a request's policies. If `lenient`, every doubt favours the caller, and otherwise none does."""
 
     def __init__(self, request: Request, *, lenient: bool) -> None:
         self._request, self._lenient = request, lenient
@@ -116,29 +137,31 @@ class _Evaluation:
         if not principal.is_service_linked and self._action != "kms:retiregrant":
             self._grants(request.rcps)
 
-        limits = {f"the SCPs of level {level}": self._grants(each) for level, each in enumerate(scps)}
+        limits = {f"the SCPs of level {level}": self._grants(level_scps) for level, level_scps in enumerate(scps)}
         if request.endpoint is not None:
             limits["the endpoint's policy"] = self._grants(request.endpoint)
         own_limits = {}
         if has_policies and request.boundary is not None:
             own_limits["the permissions boundary"] = self._grants(request.boundary)
         # A federated user has nothing but what its session policy passes on.
-        if principal.kind is Kind.FEDERATED_USER or (principal.kind is Kind.SESSION and request.session is not None):
+        if principal.kind is PrincipalKind.FEDERATED_USER or (
+            principal.kind is PrincipalKind.SESSION and request.session is not None
+        ):
             own_limits["the session policy"] = self._grants(request.session or ())
         identity = self._grants(request.identity) if has_policies else []
         on_resource = self._grants(request.on_resource)
         if self._denials:
             return Verdict(Decision.EXPLICIT_DENY, "a statement denies it", self._denials)
 
-        named = max(map(self._naming, on_resource), default=Naming.NONE)
+        named = max(map(self._principal_match, on_resource), default=PrincipalMatch.NONE)
         foreign = not has_policies or request.resource_account != principal.account
         needed = limits
         if foreign or self._needs_its_own_policy():
             needed["the resource's policy"] = on_resource
         # Within an account, the more closely a resource's policy names the principal, the less else must agree.
-        if has_policies and (foreign or named < Naming.ITSELF):
+        if has_policies and (foreign or named < PrincipalMatch.ITSELF):
             needed |= own_limits
-            if principal.kind is not Kind.ROOT and (foreign or named < Naming.ROLE):
+            if principal.kind is not PrincipalKind.ROOT and (foreign or named < PrincipalMatch.ROLE):
                 needed["the identity's policies"] = identity
         for name, grants in needed.items():
             if not grants:
@@ -149,14 +172,14 @@ class _Evaluation:
         )
 
     def _needs_its_own_policy(self) -> bool:
-        """A key and a role's trust admit nobody by identity policy alone, not even in their own account."""
+        """Return whether the resource is a KMS key or a role's trust, which must allow even its own account."""
         service, _, resource = self._request.resource.partition(":")[2].partition(":")[2].partition(":")
         if service == "kms":
             return self._action.startswith("kms:") and ":key/" in resource
         return service == "iam" and self._action.startswith("sts:") and ":role/" in resource
 
     def _grants(self, statements: Statements) -> list[Statement]:
-        """The statements that allow the request. Those that deny it are noted."""
+        """Return the statements that allow the request, and record those that deny it."""
         grants: list[Statement] = []
         for statement in statements:
             if self._applies(statement):
@@ -164,30 +187,34 @@ class _Evaluation:
         return grants
 
     def _applies(self, statement: Statement) -> bool:
+        """Return whether a statement matches the action, the principal, the resource and the context.
+
+        Record any doubt.
+        """
         if _lists_action(statement.actions, self._action) == statement.not_action:
             return False
         request = self._request
-        surely, perhaps = naming(statement, request)
-        if perhaps is Naming.NONE:
+        surely, perhaps = principal_match(statement, request)
+        if perhaps is PrincipalMatch.NONE:
             return False
-        doubt = None if surely is perhaps else _doubt_about_naming(statement)
+        doubt = None if surely is perhaps else _doubt_about_principal(statement)
         try:
             if not covers(statement, request.resource, request.context):
                 return False
         except Undecidable as error:
-            doubt, surely = str(error), Naming.NONE
+            doubt, surely = str(error), PrincipalMatch.NONE
         for condition in statement.conditions:
             try:
                 if not condition.holds(request.context, variables=statement.variables):
                     return False
             except Undecidable as error:
-                doubt, surely = str(error), Naming.NONE
+                doubt, surely = str(error), PrincipalMatch.NONE
         if doubt:
             self.doubts.append((statement, doubt))
-        return surely is not Naming.NONE or statement.allows == self._lenient
+        return surely is not PrincipalMatch.NONE or statement.allows == self._lenient
 
-    def _naming(self, grant: Statement) -> Naming:
-        surely, perhaps = naming(grant, self._request)
+    def _principal_match(self, grant: Statement) -> PrincipalMatch:
+        surely, perhaps = principal_match(grant, self._request)
         return perhaps if self._lenient else surely
 
 
@@ -198,7 +225,10 @@ def _lists_action(patterns: tuple[str, ...], action: str) -> bool:
 
 
 def covers(statement: Statement, resource: str, context: Context) -> bool:
-    """Raises Undecidable if that hangs on a variable whose value is unknown."""
+    """Return whether the statement's Resource or NotResource covers the resource.
+
+    Raise Undecidable if that depends on a variable whose value is unknown.
+    """
     if statement.resources is None:
         return True
     doubt = None
@@ -214,24 +244,24 @@ def covers(statement: Statement, resource: str, context: Context) -> bool:
     return statement.not_resource
 
 
-def naming(statement: Statement, request: Request) -> tuple[Naming, Naming]:
+def principal_match(statement: Statement, request: Request) -> tuple[PrincipalMatch, PrincipalMatch]:
     """Return how closely the statement surely names the request's principal, and how closely it may."""
     if statement.principals is None:
-        return Naming.ITSELF, Naming.ITSELF
+        return PrincipalMatch.ITSELF, PrincipalMatch.ITSELF
     surely, perhaps = request.principal.named_by(statement.principals, request.context)
     if not statement.not_principal:
-        return max(surely, default=Naming.NONE), max(surely | perhaps, default=Naming.NONE)
+        return max(surely, default=PrincipalMatch.NONE), max(surely | perhaps, default=PrincipalMatch.NONE)
     # A Deny with NotPrincipal always applies to a principal that has a permissions boundary.
     if not (surely or perhaps) or (not statement.allows and request.boundary is not None):
-        return Naming.ITSELF, Naming.ITSELF
+        return PrincipalMatch.ITSELF, PrincipalMatch.ITSELF
     # Listing an account spares only its root user. The guide's example lists it with Bob, and denies everyone else.
-    if not statement.allows and surely | perhaps == {Naming.ACCOUNT}:
-        return Naming.ITSELF, Naming.ITSELF
+    if not statement.allows and surely | perhaps == {PrincipalMatch.ACCOUNT}:
+        return PrincipalMatch.ITSELF, PrincipalMatch.ITSELF
     # A service may check the account, the role and the session each on its own, and AWS does not say which do.
-    return Naming.NONE, Naming.NONE if surely >= request.principal.levels else Naming.ITSELF
+    return PrincipalMatch.NONE, PrincipalMatch.NONE if surely >= request.principal.levels else PrincipalMatch.ITSELF
 
 
-def _doubt_about_naming(statement: Statement) -> str:
+def _doubt_about_principal(statement: Statement) -> str:
     if statement.not_principal:
         return "NotPrincipal may need to list the account too, and for a role both the role and its session"
     if "CanonicalUser" in (statement.principals or ()):

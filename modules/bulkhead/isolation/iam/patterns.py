@@ -1,4 +1,4 @@
-"""Wildcards, ARNs and policy variables."""
+"""Match wildcards and ARNs, and expand policy variables, as IAM does."""
 
 import re
 from collections.abc import Mapping
@@ -6,25 +6,28 @@ from functools import lru_cache
 from typing import Self
 
 Context = Mapping[str, str | tuple[str, ...]]
-"""A request's condition keys, in lower case. A tuple is a multivalued key."""
+"""A context is a request's condition keys, in lower case. A tuple is the value of a multivalued key."""
 
 _VARIABLE = re.compile(r"\$\{\s*([^,}]*?)\s*(?:,\s*'([^']*)'\s*)?\}")
-# What a variable brings in is text, so its wildcards travel as noncharacters until the pattern is compiled.
+# A `*` or a `?` in a variable's value is plain text. It is hidden as a Unicode noncharacter until the pattern is used.
 _HIDE = str.maketrans("*?", "\ufdd0\ufdd1")
 _SHOW = str.maketrans("\ufdd0\ufdd1", "*?")
 
 
 class Undecidable(Exception):
-    """AWS does not say what a condition means, or the request does not say what it compares."""
+    """A test cannot be decided, because AWS does not say what it means or the request does not say what it compares."""
 
 
 class Unknown(str):
-    """In a context, the value of a key that AWS sets and that we cannot know. Its text is a pattern that it matches."""
+    """The value of a key that AWS sets, but that cannot be known here.
+
+    Its text is a pattern that the real value matches.
+    """
 
     never: str | None
-    """A pattern that it does not match."""
+    """The real value does not match this pattern."""
     choices: tuple[str, ...]
-    """All the values that it can have, if they are few."""
+    """If the key can have only a few values, these are all of them."""
     may_be_absent: bool
 
     def __new__(
@@ -36,13 +39,14 @@ class Unknown(str):
 
 
 def not_given(key: str) -> Undecidable:
+    """Return the error for a test that depends on an unknown key."""
     return Undecidable(f"it depends on {key}, which AWS sets; give its value in the context")
 
 
 def expand(text: str, context: Context, *, loosely: bool = False) -> str | None:
-    """The text with its variables filled in, or None if one has no value. It then matches nothing.
+    """Return the text with its policy variables filled in, or None if one has no value, so that it matches nothing.
 
-    A value that is unknown raises Undecidable. With `loosely`, its pattern stands in for it.
+    An unknown value raises Undecidable. With `loosely`, its pattern is filled in instead.
     """
     if "${" not in text:
         return text
@@ -50,7 +54,7 @@ def expand(text: str, context: Context, *, loosely: bool = False) -> str | None:
     for variable in _VARIABLE.finditer(text):
         name, default = variable.groups()
         value = name if name in ("*", "?", "$") else context.get(name.lower(), default)
-        if not isinstance(value, str):  # missing, or multivalued
+        if not isinstance(value, str):  # The key is missing, or has several values.
             return None
         if isinstance(value, Unknown) and not loosely:
             raise not_given(name)
@@ -60,21 +64,23 @@ def expand(text: str, context: Context, *, loosely: bool = False) -> str | None:
 
 
 def variables_in(text: str) -> list[str]:
+    """Return the keys that the text's policy variables name, in lower case."""
     names = _VARIABLE.findall(text) if "${" in text else ()
     return [name.lower() for name, _ in names if name not in ("*", "?", "$")]
 
 
 def escape(text: str) -> str:
-    """As a pattern that matches only this text."""
+    """Return a pattern that matches only this text."""
     return text.translate(_HIDE)
 
 
 def literal(expanded: str) -> str:
+    """Return the text of an expanded pattern, with the wildcards that were hidden in it restored."""
     return expanded if expanded.isascii() else expanded.translate(_SHOW)
 
 
 def like(pattern: str, text: str) -> bool:
-    """`*` is any run of characters and `?` is any one."""
+    """Return whether the text matches a pattern in which `*` is any run of characters and `?` is any one."""
     if "?" not in pattern and pattern.isascii():
         head, star, tail = pattern.partition("*")
         if not tail:
@@ -92,7 +98,10 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 @lru_cache(maxsize=8192)
 def arn_like(pattern: str, arn: str) -> bool:
-    """Each of an ARN's six parts is matched on its own. IAM fills out a pattern that has fewer with `*`."""
+    """Return whether an ARN matches a pattern.
+
+    Each of the six parts is matched on its own. A pattern with fewer parts is filled out with `*`.
+    """
     if pattern == "*":
         return True
     parts = arn.split(":", 5)

@@ -1,4 +1,4 @@
-"""Policy documents, read from their JSON."""
+"""Parse IAM policy documents into statements."""
 
 import json
 from collections.abc import Mapping
@@ -14,29 +14,35 @@ _ELEMENTS = frozenset(
 
 @dataclass(slots=True)
 class Statement:
+    """One statement of a policy. `not_action`, `not_resource` and `not_principal` mark the negated elements."""
+
     policy: str
-    """Where its policy came from, such as scps[1][0]."""
+    """This says where the policy came from, such as scps[1][0]."""
     index: int
     sid: str | None
     allows: bool
     actions: tuple[str, ...]
     not_action: bool
     resources: tuple[str, ...] | None
-    """None in a policy that is part of its resource, such as a trust policy."""
+    """This is None in a policy that is part of its resource, such as a trust policy."""
     not_resource: bool
     principals: Mapping[str, tuple[str, ...]] | None
     not_principal: bool
     conditions: list[Condition]
     variables: bool
-    """Only version 2012-10-17 has policy variables."""
+    """Policy variables are expanded only if this is true, as it is in version 2012-10-17 of the language."""
 
     def texts(self) -> list[str]:
-        """Wherever a variable may stand."""
+        """Return every text of the statement in which a policy variable may stand."""
         return [*(self.resources or ()), *(value for condition in self.conditions for value in condition.values)]
 
 
 def statements(document: Any, policy: str, *, names_principals: bool) -> list[Statement]:
-    """Raises ValueError for a document that AWS would refuse. It may be a string of JSON, as AWS returns it."""
+    """Return the statements of a document, which may also be a string of JSON, as AWS returns it.
+
+    `policy` is its name in evidence. `names_principals` is true for the kinds of policy that must have a Principal.
+    Raise ValueError for a document that AWS would refuse.
+    """
     if isinstance(document, str):
         try:
             document = json.loads(document)
@@ -46,9 +52,9 @@ def statements(document: Any, policy: str, *, names_principals: bool) -> list[St
     if not isinstance(listed, list | dict):
         raise ValueError(f"{policy} is not a policy: it has no Statement")
     variables, found = document.get("Version") == "2012-10-17", []
-    for index, each in enumerate(listed if isinstance(listed, list) else [listed]):
+    for index, element in enumerate(listed if isinstance(listed, list) else [listed]):
         try:
-            found.append(_statement(each, policy, index, variables, names_principals))
+            found.append(_statement(element, policy, index, variables, names_principals))
         except ValueError as error:
             raise ValueError(f"{policy}, statement {index}: {error}") from None
     return found
@@ -59,9 +65,9 @@ def _statement(given: Any, policy: str, index: int, variables: bool, names_princ
         raise ValueError("it needs an Effect of Allow or Deny")
     if not _ELEMENTS.issuperset(given):
         raise ValueError(f"IAM has no element {min(given.keys() - _ELEMENTS)!r}")
-    actions, not_action = _either(given, "Action", "NotAction", required=True)
-    resources, not_resource = _either(given, "Resource", "NotResource", required=not names_principals)
-    principals, not_principal = _either(given, "Principal", "NotPrincipal", required=names_principals)
+    actions, not_action = _element_or_negation(given, "Action", "NotAction", required=True)
+    resources, not_resource = _element_or_negation(given, "Resource", "NotResource", required=not names_principals)
+    principals, not_principal = _element_or_negation(given, "Principal", "NotPrincipal", required=names_principals)
     if principals is not None:
         kinds = {"AWS": "*"} if principals == "*" else _mapping(principals, "Principal")
         principals = {kind: texts(entries) for kind, entries in kinds.items()}
@@ -90,7 +96,8 @@ def _conditions(element: Any) -> list[Condition]:
     ]
 
 
-def _either(given: dict[str, Any], element: str, not_element: str, *, required: bool) -> tuple[Any, bool]:
+def _element_or_negation(given: dict[str, Any], element: str, not_element: str, *, required: bool) -> tuple[Any, bool]:
+    """Return the value of an element or of its negated form, and whether it was the negated one."""
     plain, negated = given.get(element), given.get(not_element)
     if (plain is None) == (negated is None) and (required or plain is not None):
         raise ValueError(f"it needs one of {element} and {not_element}")
@@ -104,11 +111,14 @@ def _mapping(value: Any, element: str) -> dict[str, Any]:
 
 
 def texts(value: Any) -> tuple[str, ...]:
-    """One value or a list of them. IAM reads numbers and booleans as their text."""
+    """Return one value, or a list of them, as a tuple of text. IAM reads numbers and booleans as their text."""
     if isinstance(value, str):
         return (value,)
     return tuple(
-        [each if isinstance(each, str) else _text(each) for each in (value if isinstance(value, list) else [value])]
+        [
+            member if isinstance(member, str) else _text(member)
+            for member in (value if isinstance(value, list) else [value])
+        ]
     )
 
 

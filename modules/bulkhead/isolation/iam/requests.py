@@ -1,4 +1,4 @@
-"""Read a file of self-contained requests, one JSON object a line."""
+"""Read the file of `bulkhead can --requests`. Each line is a JSON object with a request and its own policies."""
 
 import difflib
 import functools
@@ -41,14 +41,14 @@ _KEYS = frozenset(
 
 @dataclass(slots=True)
 class Question:
-    """A request as its line gives it. Its resource may have wildcards."""
+    """A request as one line gives it. Its resource may have wildcards."""
 
     given: Request
-    """With no context, and with the resource's account only if the line names that."""
+    """This has no context yet, and has the resource's account only if the line names it."""
     context: Stated
 
     def request(self, resource: str) -> Request:
-        """The request for one resource, with the account and the condition keys that follow from it."""
+        """Return the request for one resource, with the account and the condition keys that follow from it."""
         parts = resource.split(":", 5)
         in_arn = parts[4] if len(parts) == 6 and parts[4].isdigit() else None
         account = self.given.resource_account or in_arn or self.given.principal.account
@@ -56,15 +56,19 @@ class Question:
         return bare.in_context(CompletedContext(bare, self.context, is_example=resource != self.given.resource))
 
     def decide(self) -> Verdict:
+        """Decide the request or, if its resource has wildcards, the requests for all that match it."""
         resource = self.given.resource
         if not wildcards.is_pattern(self.given.action, resource):
             return evaluate(self.request(resource))
-        scope = wildcards.Scope("*", self.request("*"))
+        scope = wildcards.ResourceScope("*", self.request("*"))
         return wildcards.decide(self.given.action, resource, [scope], lambda arn: evaluate(self.request(arn)))
 
 
 def read(path: Path) -> Iterator[tuple[int, Question]]:
-    """Each request with its line's number. The file is read as it goes, and may be a pipe."""
+    """Yield each request with its line's number. The file is read one line at a time, so it may be a pipe.
+
+    Raise InputError, naming the line, at the first one that is not a valid request.
+    """
     number = 0
     try:
         with open_text(path) as stream:
@@ -95,16 +99,17 @@ def request(given: Any) -> Request:
 
 
 def question(given: Any) -> Question:
+    """Parse the JSON of one line. Raise ValueError if it is not a valid request."""
     if not isinstance(given, dict):
         raise ValueError("a request is a JSON object; write one on each line")
-    for key in given.keys() - _KEYS:  # a note of the user's is fine, but a misspelt policy would be left out
-        if near := _near(key):
+    for key in given.keys() - _KEYS:  # A user's own key is fine, but a misspelt policy would be ignored.
+        if near := _nearest_key(key):
             raise ValueError(f"unknown key {key!r}; did you mean {near!r}?")
     who, action, resource = principal(_text(given, "principal")), _text(given, "action"), _text(given, "resource")
     action = checked_call(action, resource)
     context = {
         key.lower(): value if value is None or isinstance(value, str) else _key_value(value)
-        for key, value in _of_kind(given.get("context"), dict, "context").items()
+        for key, value in _require_type(given.get("context"), dict, "context").items()
     }
     bare = Request(
         who,
@@ -112,13 +117,13 @@ def question(given: Any) -> Question:
         resource,
         _text(given, "resource_account") if given.get("resource_account") else None,
         {},
-        identity=_many(given.get("identity_policies"), "identity_policies") or (),
-        on_resource=_one(given, "resource_policy", names_principals=True) or (),
-        boundary=_many(given.get("permissions_boundaries"), "permissions_boundaries"),
-        session=_one(given, "session_policy"),
-        endpoint=_many(given.get("endpoint_policies"), "endpoint_policies", names_principals=True),
-        scps=_levels(given, "scps"),
-        rcps=[each for level in _levels(given, "rcps", names_principals=True) for each in level],
+        identity=_policy_list(given.get("identity_policies"), "identity_policies") or (),
+        on_resource=_one_policy(given, "resource_policy", names_principals=True) or (),
+        boundary=_policy_list(given.get("permissions_boundaries"), "permissions_boundaries"),
+        session=_one_policy(given, "session_policy"),
+        endpoint=_policy_list(given.get("endpoint_policies"), "endpoint_policies", names_principals=True),
+        scps=_policy_levels(given, "scps"),
+        rcps=[statement for level in _policy_levels(given, "rcps", names_principals=True) for statement in level],
     )
     if who.session_name:
         bare.context = _role_with_its_path(bare)
@@ -131,7 +136,10 @@ def _key_value(value: Any) -> str | tuple[str, ...]:
 
 
 def _role_with_its_path(asked: Request) -> dict[str, str]:
-    """A session's ARN leaves out its role's path. Names are unique, so a policy that spells the role out tells it."""
+    """Return aws:PrincipalArn for a session, if one of the policies spells out its role's ARN.
+
+    A session's ARN omits its role's path. Names are unique in an account, so any ARN with that name gives the path.
+    """
     who = asked.principal
     start, end = f"arn:{who.partition}:iam::{who.account}:role/", f"/{who.name}"
     for statement in asked.statements():
@@ -145,7 +153,10 @@ def _role_with_its_path(asked: Request) -> dict[str, str]:
 
 
 def checked_call(action: str, resource: str) -> str:
-    """Return the action as AWS spells it. One that does not exist is an error, as every policy would deny it."""
+    """Return the action as AWS spells it. Raise ValueError if it or the resource is malformed.
+
+    An action that does not exist is an error too, because reporting it as denied would hide the typing mistake.
+    """
     if not _ACTION.fullmatch(action):
         raise ValueError(f"{action!r} is not one action; write it like s3:GetObject")
     if resource != "*" and (resource.count(":") < 5 or not resource.startswith("arn:")):
@@ -157,7 +168,7 @@ def checked_call(action: str, resource: str) -> str:
 
 
 @functools.lru_cache(maxsize=256)
-def _near(key: str) -> str | None:
+def _nearest_key(key: str) -> str | None:
     return next(iter(difflib.get_close_matches(key.lower(), _KEYS, n=1, cutoff=0.8)), None)
 
 
@@ -167,18 +178,18 @@ def _text(given: dict[str, Any], key: str) -> str:
     return value
 
 
-def _of_kind(value: Any, kind: type, where: str) -> Any:
+def _require_type(value: Any, kind: type, where: str) -> Any:
     if value is not None and not isinstance(value, kind):
         raise ValueError(f"{where} must be {'a list' if kind is list else 'an object'}")
     return value or kind()
 
 
-def _one(given: dict[str, Any], key: str, *, names_principals: bool = False) -> list[Statement] | None:
+def _one_policy(given: dict[str, Any], key: str, *, names_principals: bool = False) -> list[Statement] | None:
     return statements(given[key], key, names_principals=names_principals) if given.get(key) else None
 
 
-def _many(documents: Any, where: str, *, names_principals: bool = False) -> list[Statement] | None:
-    if documents is None or not _of_kind(documents, list, where):
+def _policy_list(documents: Any, where: str, *, names_principals: bool = False) -> list[Statement] | None:
+    if documents is None or not _require_type(documents, list, where):
         return None
     return [
         statement
@@ -187,8 +198,8 @@ def _many(documents: Any, where: str, *, names_principals: bool = False) -> list
     ]
 
 
-def _levels(given: dict[str, Any], key: str, *, names_principals: bool = False) -> list[list[Statement]]:
+def _policy_levels(given: dict[str, Any], key: str, *, names_principals: bool = False) -> list[list[Statement]]:
     if key not in given:
         return []
-    levels = enumerate(_of_kind(given[key], list, key))
-    return [_many(level, f"{key}[{depth}]", names_principals=names_principals) or [] for depth, level in levels]
+    levels = enumerate(_require_type(given[key], list, key))
+    return [_policy_list(level, f"{key}[{depth}]", names_principals=names_principals) or [] for depth, level in levels]

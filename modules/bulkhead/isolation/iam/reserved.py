@@ -1,4 +1,4 @@
-"""What AWS manages itself. It refuses to change these, whatever the policies say."""
+"""The resources that AWS manages itself. It refuses to change these, whatever the policies say."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,9 @@ from bulkhead.isolation.iam.patterns import arn_like
 
 @dataclass(frozen=True)
 class _Reserved:
+    """Some actions that AWS refuses on the resources whose ARNs match these wildcard patterns."""
+
     patterns: tuple[str, ...]
-    """Wildcard patterns for the ARNs."""
     actions: tuple[str, ...]
     reason: str
 
@@ -50,7 +51,7 @@ _RESERVED = (
     ),
     _Reserved(
         ("arn:*:iam::*:role/aws-service-role/*", "arn:*:iam::*:role/AWSServiceRoleFor*"),
-        _ROLE_CHANGES,  # its description and tags can be edited, and it has actions of its own to make and delete it
+        _ROLE_CHANGES,  # Its description and tags can be edited, and separate actions create and delete it.
         "only its service can change a service-linked role",
     ),
     _Reserved(

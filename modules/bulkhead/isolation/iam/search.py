@@ -1,8 +1,19 @@
-"""Find what a caller can do to a resource: any action, on any part of it, under any context that it can choose.
+"""The IAM search, which finds all that a caller can do to a resource: any action, on any part of it, in any context.
 
-A statement is a conjunction of tests, each on one dimension: the action, the resource, or one condition key. Values
-that pass the same tests are interchangeable, so each dimension has few that matter. The search carries the set of
-statements that still match through the dimensions, and hands one request for each such set to the evaluator.
+There are endlessly many requests, but a policy can only tell them apart by which of its statements they match. A
+statement is a conjunction of tests, each on one dimension: the action, the resource, or one condition key. Two values
+that pass the same tests are interchangeable, so each dimension has only a few values that matter.
+
+1. Drop the statements that cannot match because of what the caller cannot choose, such as its own account.
+2. For each dimension, list one value for each set of statements that it passes. A set is an integer, with one bit for
+   each statement.
+3. Go through the dimensions, intersecting the sets. Keep one choice of values for each distinct set, and drop any set
+   that has no grant left in it.
+4. Hand each remaining set's request to the evaluator, unless the set has a Deny in it.
+
+So the search only proposes requests, and the evaluator has the last word on each. What the lab approves is written as
+statements too, which get bits like any other. That splits the requests into those that are approved and those that are
+not.
 """
 
 import itertools
@@ -12,247 +23,312 @@ from dataclasses import dataclass, replace
 
 from bulkhead.estate.access import Resource
 from bulkhead.isolation.iam import actions, reserved
-from bulkhead.isolation.iam.callers import Caller
-from bulkhead.isolation.iam.choices import Choices, Value
+from bulkhead.isolation.iam.callers import PossibleCaller
+from bulkhead.isolation.iam.choices import CallerChoices, Value
 from bulkhead.isolation.iam.conditions import Condition
 from bulkhead.isolation.iam.directory import Actor, Directory
-from bulkhead.isolation.iam.evaluation import Decision, Request, Statements, Verdict, by_policies, covers, naming
-from bulkhead.isolation.iam.globs import examples
+from bulkhead.isolation.iam.evaluation import (
+    Decision,
+    Request,
+    Statements,
+    Verdict,
+    by_policies,
+    covers,
+    principal_match,
+)
+from bulkhead.isolation.iam.pattern_examples import examples
 from bulkhead.isolation.iam.patterns import Context, Undecidable, arn_like, expand, like, variables_in
 from bulkhead.isolation.iam.policies import Statement
-from bulkhead.isolation.iam.principals import Naming
+from bulkhead.isolation.iam.principals import PrincipalMatch
 
-_MOST_SETS = 20_000
-_MOST_ASSIGNMENTS = 200
-_ACTION, _RESOURCE = "action", "resource"  # no condition key lacks a colon
+_MAX_STATEMENT_SETS = 20_000
+_MAX_ASSIGNMENTS = 200
+_ACTION, _RESOURCE = "action", "resource"  # Every condition key has a colon, so these names cannot clash with one.
 
 _Dimension = dict[int, Value]
-"""A value for each set of statements that pass, as bits."""
+"""A dimension maps each set of statements, as bits, to one value that passes the tests of exactly those."""
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class SearchSpace:
+    """The requests to search: any of these actions on this ARN."""
+
     arn: str
     actions: tuple[str, ...]
     resource: Resource | None = None
     account: str | None = None
-    """For a resource that the estate does not list."""
+    """This account owns the resource, if the estate does not list it."""
     open_ended: bool = False
-    """The ARN is only the start of those that are meant."""
+    """If this is true, the search covers every ARN that starts with `arn`, such as all of a bucket's objects."""
     landmarks: tuple[str, ...] = ()
-    """Patterns whose resources are to be told from the rest."""
+    """Resources that match these patterns are tried separately, even if no statement tells them from the rest."""
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class Witness:
+    """A request that gets through, or may, which shows that some access exists."""
+
     request: Request
     verdict: Verdict
-    """Allowed, or unknown."""
+    """The decision is either allowed or unknown."""
     chosen: Context
+    """The caller has to give these condition keys these values."""
     approved: bool
 
 
-class Search:
-    def __init__(self, directory: Directory) -> None:
-        self.directory, self._choices = directory, Choices(directory)
+class AccessSearch:
+    """The search over one estate's policies."""
 
-    def all(self, caller: Caller, target: Target, approvals: Statements = ()) -> Iterator[Found]:
-        """One request of each kind. Kinds differ in whether they write, and in the statements that they match."""
-        if not target.open_ended:
-            possible = tuple(action for action in target.actions if not reserved.refusal(action, target.arn))
+    def __init__(self, directory: Directory) -> None:
+        self.directory, self._choices = directory, CallerChoices(directory)
+
+    def all(self, caller: PossibleCaller, space: SearchSpace, approvals: Statements = ()) -> Iterator[Witness]:
+        """Yield one request of each kind that the caller can get through.
+
+        Kinds differ in the statements that they match, and in whether they write. A request is marked as approved if it
+        matches one of `approvals`. If the search cannot be completed, the last witness has an unknown verdict.
+        """
+        if not space.open_ended:
+            possible = tuple(action for action in space.actions if not reserved.refusal(action, space.arn))
             if not possible:
                 return
-            target = replace(target, actions=possible)
-        template = self._request(next(caller.actors(())), target)
+            space = replace(space, actions=possible)
+        template = self._request(next(caller.actors(())), space)
         everything = itertools.chain(template.on_resource, template.identity, template.boundary or (), *template.scps)
-        relevant = [each for each in (*everything, *template.rcps, *approvals) if _actions_of(each, target)]
+        relevant = [
+            statement for statement in (*everything, *template.rcps, *approvals) if _actions_of(statement, space)
+        ]
         try:
             for actor in caller.actors(relevant):
-                yield from _Question(
-                    self._choices, caller, target, self._request(actor, target), relevant, approvals
-                ).answers()
+                request = self._request(actor, space)
+                yield from _PrincipalSearch(self._choices, caller, space, request, relevant, approvals).witnesses()
         except Undecidable as error:
-            yield Found(template, Verdict(Decision.UNKNOWN, str(error)), {}, approved=False)
+            yield Witness(template, Verdict(Decision.UNKNOWN, str(error)), {}, approved=False)
 
-    def first(self, caller: Caller, target: Target, approvals: Statements = ()) -> Found | None:
-        """One that is not approved: one that is certain, if there is any."""
-        found = [each for each in self.all(caller, target, approvals) if not each.approved]
-        return min(found, key=lambda each: each.verdict.decision is Decision.UNKNOWN, default=None)
+    def first(self, caller: PossibleCaller, space: SearchSpace, approvals: Statements = ()) -> Witness | None:
+        """Return a request that gets through and is not approved, or None.
 
-    def _request(self, actor: Actor, target: Target) -> Request:
-        return self.directory.request(actor, target.actions[0], target.arn, target.resource, target.account)
+        A certain one is preferred to one in doubt.
+        """
+        unapproved = [witness for witness in self.all(caller, space, approvals) if not witness.approved]
+        return min(unapproved, key=lambda witness: witness.verdict.decision is Decision.UNKNOWN, default=None)
+
+    def _request(self, actor: Actor, space: SearchSpace) -> Request:
+        return self.directory.request(actor, space.actions[0], space.arn, space.resource, space.account)
 
 
-def _actions_of(statement: Statement, target: Target) -> int:
-    return actions.matching(target.actions, statement.actions, statement.not_action)
+def _actions_of(statement: Statement, space: SearchSpace) -> int:
+    """Return a mask with a bit set for each of the space's actions that the statement covers."""
+    return actions.matching(space.actions, statement.actions, statement.not_action)
 
 
-class _Question:
-    """One principal and one target."""
+class _PrincipalSearch:
+    """The search of one space, for one principal."""
 
     def __init__(
         self,
-        choices: Choices,
-        caller: Caller,
-        target: Target,
+        choices: CallerChoices,
+        caller: PossibleCaller,
+        space: SearchSpace,
         request: Request,
         relevant: Statements,
         approvals: Statements,
     ) -> None:
-        self._choices, self._caller, self._target, self._request = choices, caller, target, request
+        self._choices, self._caller, self._space, self._request = choices, caller, space, request
         self._approvals = set(map(id, approvals))
         foreign = request.principal.account != request.resource_account
         self._grants = {
-            id(each) for each in (*request.on_resource, *(() if foreign else request.identity)) if each.allows
+            id(statement)
+            for statement in (*request.on_resource, *(() if foreign else request.identity))
+            if statement.allows
         }
-        self._statements = [each for each in relevant if self._may_match(each)]
+        self._statements = [statement for statement in relevant if self._may_match(statement)]
 
-    def answers(self) -> Iterator[Found]:
-        if not any(id(each) in self._grants for each in self._statements):
+    def witnesses(self) -> Iterator[Witness]:
+        """Yield one request of each kind that gets through.
+
+        A policy variable that the caller can choose ties several dimensions together. So likely values of each are
+        tried in turn, and the search is run for every assignment.
+        """
+        if not any(id(statement) in self._grants for statement in self._statements):
             return
-        variables = sorted({key for each in self._statements for key in self._free_variables(each, each.texts())})
+        variables = sorted(
+            {key for statement in self._statements for key in self._free_variables(statement, statement.texts())}
+        )
         exposed = False
-        for assignment in itertools.islice(itertools.product(*map(self._guesses, variables)), _MOST_ASSIGNMENTS):
-            for found in self._solve(self._statements, dict(zip(variables, assignment, strict=True))):
-                exposed |= not found.approved
-                yield found
-        # The guesses may have missed a value. They have not, if nothing gets in with every variable let go.
-        if variables and not exposed and any(not approved for approved, _ in self._openings(self._relaxed(), {})):
+        for assignment in itertools.islice(itertools.product(*map(self._variable_values, variables)), _MAX_ASSIGNMENTS):
+            for witness in self._solve(self._statements, dict(zip(variables, assignment, strict=True))):
+                exposed |= not witness.approved
+                yield witness
+        # The likely values may have missed one that gets in. They have not, if nothing gets in even with every test
+        # of a variable decided in the caller's favour.
+        if variables and not exposed and any(not approved for approved, _ in self._candidates(self._relaxed(), {})):
             raise Undecidable(f"it hangs on the variable {variables[0]}, which the caller can choose")
 
     def _is_fixed(self, key: str) -> bool:
-        return self._choices.is_fixed(key.lower(), self._caller, self._request, self._target.resource)
+        return self._choices.is_fixed(key.lower(), self._caller, self._request, self._space.resource)
 
     def _free_variables(self, statement: Statement, texts: Iterable[str]) -> list[str]:
+        """Return the policy variables in these texts whose values the caller can choose."""
         return [key for text in texts for key in variables_in(text) if statement.variables and not self._is_fixed(key)]
 
     def _may_match(self, statement: Statement) -> bool:
-        """By what the caller cannot choose."""
+        """Return whether a statement can match at all, judging only by what the caller cannot choose."""
         request = self._request
-        surely, perhaps = naming(statement, request)
-        if (perhaps if statement.allows else surely) is Naming.NONE:
+        surely, perhaps = principal_match(statement, request)
+        if (perhaps if statement.allows else surely) is PrincipalMatch.NONE:
             return False
         settled = (
-            it
-            for it in statement.conditions
-            if self._is_fixed(it.key) and not self._free_variables(statement, it.values)
+            condition
+            for condition in statement.conditions
+            if self._is_fixed(condition.key) and not self._free_variables(statement, condition.values)
         )
-        if not all(self._holds(statement, each, request.context) for each in settled):
+        if not all(self._holds(statement, condition, request.context) for condition in settled):
             return False
-        if self._target.open_ended or self._free_variables(statement, statement.resources or ()):
+        if self._space.open_ended or self._free_variables(statement, statement.resources or ()):
             return True
         return covers(statement, request.resource, request.context)
 
     def _holds(self, statement: Statement, condition: Condition, context: Context) -> bool:
-        """A doubt falls the caller's way here, and the evaluator then reports it."""
+        """Return whether a condition holds. A doubt favours the caller here, and the evaluator reports it later."""
         try:
             return condition.holds(context, variables=statement.variables)
         except Undecidable:
             return statement.allows and id(statement) not in self._approvals
 
-    def _guesses(self, key: str) -> list[Value]:
-        conditions = [it for each in self._statements for it in each.conditions]
+    def _variable_values(self, key: str) -> list[Value]:
+        """Return likely values for a variable: those that it is compared with, and the words of the ARN."""
+        conditions = [condition for statement in self._statements for condition in statement.conditions]
         compared = (
-            self._request.context.get(it.key.lower()) for it in conditions if key in variables_in(" ".join(it.values))
+            self._request.context.get(condition.key.lower())
+            for condition in conditions
+            if key in variables_in(" ".join(condition.values))
         )
         words = (
             word
-            for text in (self._target.arn, *self._target.landmarks)
+            for text in (self._space.arn, *self._space.landmarks)
             for word in re.findall(r"[\w.-]+", text.split(":")[-1])
         )
-        own = self._choices.values(key, [it for it in conditions if it.key.lower() == key], self._caller, self._request)
+        own = self._choices.values(
+            key, [condition for condition in conditions if condition.key.lower() == key], self._caller, self._request
+        )
         more = () if key == "aws:userid" else (*compared, *words, "example")
-        return list(dict.fromkeys([*(each[0] if isinstance(each, tuple) else each for each in own), *more]))
+        return list(dict.fromkeys([*(value[0] if isinstance(value, tuple) else value for value in own), *more]))
 
     def _relaxed(self) -> list[Statement]:
-        """Each test that has a free variable comes out as the caller would like."""
+        """Return the statements with every test that has a free variable decided in the caller's favour."""
         relaxed = []
-        for each in self._statements:
-            if not self._free_variables(each, each.texts()):
-                relaxed.append(each)
-            elif each.allows and id(each) not in self._approvals:
-                resources = tuple(re.sub(r"\$\{[^}]*\}", "*", it) for it in each.resources or ("*",))
-                conditions = [it for it in each.conditions if not self._free_variables(each, it.values)]
-                relaxed.append(replace(each, resources=None if each.not_resource else resources, conditions=conditions))
-                self._grants |= {id(relaxed[-1])} if id(each) in self._grants else set()
+        for statement in self._statements:
+            if not self._free_variables(statement, statement.texts()):
+                relaxed.append(statement)
+            elif statement.allows and id(statement) not in self._approvals:
+                resources = tuple(re.sub(r"\$\{[^}]*\}", "*", text) for text in statement.resources or ("*",))
+                conditions = [
+                    condition
+                    for condition in statement.conditions
+                    if not self._free_variables(statement, condition.values)
+                ]
+                relaxed.append(
+                    replace(statement, resources=None if statement.not_resource else resources, conditions=conditions)
+                )
+                self._grants |= {id(relaxed[-1])} if id(statement) in self._grants else set()
         return relaxed
 
-    def _solve(self, statements: Statements, assigned: dict[str, Value]) -> Iterator[Found]:
-        for approved, picks in self._openings(statements, assigned):
+    def _solve(self, statements: Statements, assigned: dict[str, Value]) -> Iterator[Witness]:
+        """Evaluate each candidate request for one assignment of the variables, and yield those that get through."""
+        for approved, picks in self._candidates(statements, assigned):
             action, resource = str(picks.pop(_ACTION)), str(picks.pop(_RESOURCE))
             chosen = {key: value for key, value in (assigned | picks).items() if value is not None}
             request = replace(self._request, action=action, resource=resource, context=self._context(assigned | picks))
             if (verdict := by_policies(request)).decision in (Decision.ALLOWED, Decision.UNKNOWN):
-                yield Found(request, verdict, chosen, approved)
+                yield Witness(request, verdict, chosen, approved)
 
     def _context(self, chosen: dict[str, Value]) -> Context:
         return {key: value for key, value in {**self._request.context, **chosen}.items() if value is not None}
 
-    def _openings(self, statements: Statements, assigned: dict[str, Value]) -> Iterator[tuple[bool, dict[str, Value]]]:
-        """For each set of statements that can match together with a grant and no denial among them."""
-        grants = _bits(id(each) in self._grants for each in statements)
-        sets: dict[int, dict[str, Value]] = {-1: {}}
+    def _candidates(
+        self, statements: Statements, assigned: dict[str, Value]
+    ) -> Iterator[tuple[bool, dict[str, Value]]]:
+        """Return values for every dimension, once for each set of statements that has a grant and no Deny.
+
+        Each comes with whether the set also has an approval.
+        """
+        grants = _bits(id(statement) in self._grants for statement in statements)
+        sets: dict[int, dict[str, Value]] = {-1: {}}  # With every bit set, all the statements still match.
         for name, dimension in self._dimensions(statements, assigned):
             narrowed: dict[int, dict[str, Value]] = {}
             for (matching, picks), (passing, value) in itertools.product(sets.items(), dimension.items()):
                 if matching & passing & grants and matching & passing not in narrowed:
                     narrowed[matching & passing] = picks | {name: value}
-            if len(sets := narrowed) > _MOST_SETS:
+            if len(sets := narrowed) > _MAX_STATEMENT_SETS:
                 raise Undecidable("its statements can combine in too many ways to try")
-        denials = _bits(not each.allows for each in statements)
-        approvals = _bits(id(each) in self._approvals for each in statements)
+        denials = _bits(not statement.allows for statement in statements)
+        approvals = _bits(id(statement) in self._approvals for statement in statements)
         return ((bool(matching & approvals), picks) for matching, picks in sets.items() if not matching & denials)
 
     def _dimensions(self, statements: Statements, assigned: dict[str, Value]) -> Iterator[tuple[str, _Dimension]]:
-        """Above the statements' bits, one says whether the action writes, and one stands for each landmark."""
-        target, context = self._target, self._context(assigned)
-        masks = [*(_actions_of(each, target) for each in statements), actions.writing(target.actions)]
-        classes = [(1 << len(target.actions)) - 1]
-        for mask in set(masks):
-            classes = [part for each in classes for part in (each & mask, each & ~mask) if part]
-        firsts = sorted(each & -each for each in classes)
-        yield (
-            _ACTION,
-            {_bits((mask & it for mask in masks), True): target.actions[it.bit_length() - 1] for it in firsts},
-        )
+        """Yield each dimension with its name, which is empty for a key that the caller cannot choose.
 
-        by_resource: _Dimension = {}
-        for arn in self._resources(statements, context):
-            covered = (
-                *(covers(it, arn, context) for it in statements),
-                True,
-                *(arn_like(it, arn) for it in target.landmarks),
-            )
-            by_resource.setdefault(_bits(covered), arn)
-        yield _RESOURCE, by_resource
+        Above the statements' bits, one more says whether the action writes, and one stands for each landmark. They keep
+        those kinds of request apart, even where they match the same statements.
+        """
+        context = self._context(assigned)
+        yield _ACTION, self._action_dimension(statements)
+        yield _RESOURCE, self._resource_dimension(statements, context)
 
-        on_key: dict[str, list[tuple[int, Condition]]] = {}
+        tests_by_key: dict[str, list[tuple[int, Condition]]] = {}
         for index, statement in enumerate(statements):
             for condition in statement.conditions:
-                on_key.setdefault(condition.key.lower(), []).append((index, condition))
-        for key, tests in on_key.items():
+                tests_by_key.setdefault(condition.key.lower(), []).append((index, condition))
+        for key, tests in tests_by_key.items():
             values: Sequence[Value] = [context.get(key)]
-            if free := key not in assigned and not self._is_fixed(key):
-                values = self._choices.values(
-                    key, [it for _, it in tests], self._caller, replace(self._request, context=context)
-                )
+            if is_free := key not in assigned and not self._is_fixed(key):
+                conditions = [condition for _, condition in tests]
+                values = self._choices.values(key, conditions, self._caller, self._request.in_context(context))
             dimension: _Dimension = {}
             for value in values:
-                given = self._context(assigned | {key: value}) if free else context
-                failed = {index for index, it in tests if not self._holds(statements[index], it, given)}
+                given = self._context(assigned | {key: value}) if is_free else context
+                failed = {index for index, condition in tests if not self._holds(statements[index], condition, given)}
                 dimension.setdefault(~sum(1 << index for index in failed), value)
-            yield (key, dimension) if free else ("", dict.fromkeys(dimension))
+            yield (key, dimension) if is_free else ("", dict.fromkeys(dimension))
+
+    def _action_dimension(self, statements: Statements) -> _Dimension:
+        """Split the actions into classes that every statement treats alike, and pick the first action of each."""
+        names = self._space.actions
+        masks = [*(_actions_of(statement, self._space) for statement in statements), actions.writing(names)]
+        classes = [(1 << len(names)) - 1]
+        for mask in set(masks):
+            classes = [part for members in classes for part in (members & mask, members & ~mask) if part]
+        lowest_bits = sorted(members & -members for members in classes)
+        return {
+            _bits((mask & bit for mask in masks), and_all_above=True): names[bit.bit_length() - 1]
+            for bit in lowest_bits
+        }
+
+    def _resource_dimension(self, statements: Statements, context: Context) -> _Dimension:
+        dimension: _Dimension = {}
+        for arn in self._resources(statements, context):
+            covering = [covers(statement, arn, context) for statement in statements]
+            landmarks = [arn_like(landmark, arn) for landmark in self._space.landmarks]
+            dimension.setdefault(_bits([*covering, True, *landmarks]), arn)
+        return dimension
 
     def _resources(self, statements: Statements, context: Context) -> list[str]:
-        if not self._target.open_ended:
-            return [self._target.arn]
-        *head, start = self._target.arn.split(":", 5)
-        texts = (expand(it, context) if each.variables else it for each in statements for it in each.resources or ())
-        patterns = (text.split(":", 5) for text in (*texts, *self._target.landmarks) if text)
+        """Return one ARN of each kind that the statements and the landmarks can tell apart."""
+        if not self._space.open_ended:
+            return [self._space.arn]
+        *head, start = self._space.arn.split(":", 5)
+        texts = (
+            expand(text, context) if statement.variables else text
+            for statement in statements
+            for text in statement.resources or ()
+        )
+        patterns = (text.split(":", 5) for text in (*texts, *self._space.landmarks) if text)
         tails = dict.fromkeys(parts[5] for parts in patterns if len(parts) == 6 and all(map(like, parts, head)))
-        return [":".join([*head, each]) for each in examples(tuple(tails), start)]
+        return [":".join([*head, tail]) for tail in examples(tuple(tails), start)]
 
 
 def _bits(truths: Iterable[object], and_all_above: bool = False) -> int:
+    """Return an integer with a bit set for each true value, lowest first, and optionally with all higher bits set."""
     listed = list(truths)
     return sum(1 << index for index, truth in enumerate(listed) if truth) | (-1 << len(listed) if and_all_above else 0)

@@ -1,6 +1,11 @@
-"""A request for a resource with a wildcard. It is allowed if it is allowed for some of the resources that match.
+"""Decide a request whose resource has a wildcard, such as `s3:GetObject` on `arn:aws:s3:::data/*`.
 
-Resources that match the same patterns get the same verdict, so one example of each kind decides for them all.
+AWS never sees such a request: it stands for one request on each resource that matches. It counts as allowed if any of
+those is, and the verdict then says which. Matching the `*` as if it were text would give wrong answers both ways.
+
+Resources that match the same patterns of the policies get the same verdict. So this module builds one example ARN for
+each combination of those patterns, part by part, and has each example decided as an ordinary request. It then describes
+the allowed examples in the policies' own patterns, as in "data/* except data/secret/*".
 """
 
 import itertools
@@ -10,32 +15,36 @@ from dataclasses import dataclass, replace
 
 from bulkhead.isolation.iam import actions, reserved
 from bulkhead.isolation.iam.evaluation import AllowedResources, Decision, Request, Verdict
-from bulkhead.isolation.iam.globs import examples
+from bulkhead.isolation.iam.pattern_examples import examples
 from bulkhead.isolation.iam.patterns import Undecidable, Unknown, arn_like, expand, like, literal
 
-_MOST_EXAMPLES = 5000
-_NAMED_IN_THE_REASON = 5
-_REGION, _ACCOUNT = 3, 4  # their places in an ARN
+_MAX_EXAMPLES = 5000
+_MAX_IN_REASON = 5
+_REGION, _ACCOUNT = 3, 4  # These are their positions among the six parts of an ARN.
 _OTHER_ACCOUNT = "999999999999"
 
 
 @dataclass(frozen=True)
-class Scope:
-    """Resources to which the same policies apply."""
+class ResourceScope:
+    """The resources that match `pattern`, to all of which the same policies apply."""
 
     pattern: str
     request: Request
-    """One with those policies."""
+    """This is a request on one of them, which carries those policies."""
 
 
 def is_pattern(action: str, resource: str) -> bool:
-    """A lone `*` is no pattern for an action that can be called with no resource."""
+    """Return whether the resource stands for many.
+
+    A lone `*` does not, if the action can be called with no resource.
+    """
     if resource == "*":
         return actions.needs_a_resource(action)
     return "*" in resource or "?" in resource
 
 
-def decide(action: str, pattern: str, scopes: Iterable[Scope], decide_one: Callable[[str], Verdict]) -> Verdict:
+def decide(action: str, pattern: str, scopes: Iterable[ResourceScope], decide_one: Callable[[str], Verdict]) -> Verdict:
+    """Decide an action on every resource that matches the pattern, calling `decide_one` for an example of each kind."""
     if reason := reserved.refusal(action, pattern):
         return Verdict(Decision.EXPLICIT_DENY, reason)
     verdicts: list[Verdict] = []
@@ -48,7 +57,7 @@ def decide(action: str, pattern: str, scopes: Iterable[Scope], decide_one: Calla
             verdicts.append(Verdict(Decision.UNKNOWN, str(error)))
             continue
         verdicts += tried.values()
-        allowed += _described(tried, pattern, scope, named)
+        allowed += _describe_allowed(tried, pattern, scope, named)
     if allowed:
         return _allowed_for(allowed, verdicts)
     for decision in (Decision.UNKNOWN, Decision.IMPLICIT_DENY, Decision.EXPLICIT_DENY):
@@ -61,8 +70,8 @@ def decide(action: str, pattern: str, scopes: Iterable[Scope], decide_one: Calla
 
 
 def _allowed_for(allowed: list[AllowedResources], verdicts: Sequence[Verdict]) -> Verdict:
-    listed = "; ".join(map(str, allowed[:_NAMED_IN_THE_REASON]))
-    more = len(allowed) - _NAMED_IN_THE_REASON
+    listed = "; ".join(map(str, allowed[:_MAX_IN_REASON]))
+    more = len(allowed) - _MAX_IN_REASON
     reason = f"it is allowed for {listed}" + (f"; and {more} more" if more > 0 else "")
     if doubt := next((verdict for verdict in verdicts if verdict.decision is Decision.UNKNOWN), None):
         reason += f". For some others it is not known: {doubt.reason}"
@@ -71,12 +80,15 @@ def _allowed_for(allowed: list[AllowedResources], verdicts: Sequence[Verdict]) -
 
 
 def _joined(verdicts: Sequence[Verdict]) -> Verdict:
-    statements = {(each.policy, each.index): each for verdict in verdicts for each in verdict.statements}
+    """Return the first verdict, with the deciding statements of them all."""
+    statements = {
+        (statement.policy, statement.index): statement for verdict in verdicts for statement in verdict.statements
+    }
     return replace(verdicts[0], statements=list(statements.values()))
 
 
 def _patterns_in(request: Request) -> Iterator[str]:
-    """The patterns of every statement for the request's action, with their variables filled in."""
+    """Yield the resource patterns of every statement for the request's action, with their variables filled in."""
     yield from reserved.patterns(request.action)
     for statement in request.statements():
         if actions.matching((request.action,), statement.actions, statement.not_action):
@@ -85,8 +97,8 @@ def _patterns_in(request: Request) -> Iterator[str]:
                     yield filled
 
 
-def _examples(pattern: str, scope: Scope, named: Sequence[str]) -> list[str]:
-    """One ARN for each way in which the patterns can come out, of those that the action can be called on."""
+def _examples(pattern: str, scope: ResourceScope, named: Sequence[str]) -> list[str]:
+    """Return one ARN for each combination of the `named` patterns, among those that the action can be called on."""
     found: list[str] = []
     partition = _parts(pattern)[1]
     for form in actions.arn_forms(scope.request.action) or ["*"]:
@@ -94,13 +106,13 @@ def _examples(pattern: str, scope: Scope, named: Sequence[str]) -> list[str]:
         wanted[-1][1] = partition if partition.replace("-", "").isalpha() else scope.request.principal.partition
         others = [_parts(text) for text in named]
         choices: list[list[str]] = []
-        for place in range(6):
-            values = _values(place, [parts[place] for parts in wanted], others, scope.request)
-            if place == _ACCOUNT and pattern == "*":  # it does not ask about accounts that nothing names
+        for position in range(6):
+            values = _part_examples(position, [parts[position] for parts in wanted], others, scope.request)
+            if position == _ACCOUNT and pattern == "*":  # A lone `*` does not ask about accounts that nothing names.
                 values = [value for value in values if value != _OTHER_ACCOUNT] or values
             choices.append(values)
-            others = [parts for parts in others if any(like(parts[place], value) for value in choices[-1])]
-        if math.prod(map(len, choices)) > _MOST_EXAMPLES:
+            others = [parts for parts in others if any(like(parts[position], value) for value in choices[-1])]
+        if math.prod(map(len, choices)) > _MAX_EXAMPLES:
             raise Undecidable(f"{pattern} matches too many kinds of resource to try; give a narrower one")
         arns = map(":".join, itertools.product(*choices))
         is_bucket = form.endswith(":s3:::*")
@@ -109,29 +121,34 @@ def _examples(pattern: str, scope: Scope, named: Sequence[str]) -> list[str]:
 
 
 def _parts(pattern: str) -> list[str]:
+    """Return the six parts of an ARN pattern, with `*` for any that it leaves out."""
     parts = pattern.split(":", 5)
     return parts + ["*"] * (6 - len(parts))
 
 
-def _values(place: int, wanted: list[str], others: Sequence[list[str]], request: Request) -> list[str]:
-    """Examples for one of an ARN's six parts. Each matches all of `wanted`."""
+def _part_examples(position: int, wanted: list[str], others: Sequence[list[str]], request: Request) -> list[str]:
+    """Return examples for one of an ARN's six parts. Each matches all of `wanted`."""
     if exact := [text for text in wanted if "*" not in text and "?" not in text]:
         values = [literal(exact[0])]
     else:
         # The slash tells a bucket from its objects.
-        patterns = tuple(dict.fromkeys([*wanted, *(parts[place] for parts in others), "*/*" if place == 5 else "*"]))
-        values = [*_likely(place, request), *examples(patterns, without="" if place == 5 else ":")]
-        if place == _ACCOUNT:
+        patterns = tuple(
+            dict.fromkeys([*wanted, *(parts[position] for parts in others), "*/*" if position == 5 else "*"])
+        )
+        values = [*_likely_values(position, request), *examples(patterns, without="" if position == 5 else ":")]
+        if position == _ACCOUNT:
             values = _as_accounts(values, patterns)
     return [value for value in dict.fromkeys(values) if all(like(text, value) for text in wanted)]
 
 
-def _likely(place: int, request: Request) -> list[str]:
-    """The regions and accounts that the verdict can hang on although no resource pattern names them."""
-    if place not in (_REGION, _ACCOUNT):
+def _likely_values(position: int, request: Request) -> list[str]:
+    """Return the regions or accounts that the verdict can depend on, although no resource pattern names them."""
+    if position not in (_REGION, _ACCOUNT):
         return []
-    keys = ("aws:requestedregion", "ec2:region") if place == _REGION else ("aws:resourceaccount", "s3:resourceaccount")
-    own = [request.context.get(keys[0]), request.principal.account if place == _ACCOUNT else None]
+    keys = (
+        ("aws:requestedregion", "ec2:region") if position == _REGION else ("aws:resourceaccount", "s3:resourceaccount")
+    )
+    own = [request.context.get(keys[0]), request.principal.account if position == _ACCOUNT else None]
     conditions = (condition for statement in request.statements() for condition in statement.conditions)
     compared = [value for condition in conditions if condition.key.lower() in keys for value in condition.values]
     known = (value for value in (*own, *compared) if isinstance(value, str) and not isinstance(value, Unknown))
@@ -154,14 +171,20 @@ def _as_accounts(values: Sequence[str], patterns: Sequence[str]) -> list[str]:
     return accounts
 
 
-def _described(tried: dict[str, Verdict], asked: str, scope: Scope, named: Sequence[str]) -> list[AllowedResources]:
-    """Say which resources are allowed, in the policies' own patterns, and in as few as will do."""
+def _describe_allowed(
+    tried: dict[str, Verdict], asked: str, scope: ResourceScope, named: Sequence[str]
+) -> list[AllowedResources]:
+    """Describe which resources are allowed, in the policies' own patterns, and in as few of them as will do.
+
+    For each allowed example, patterns are added to narrow it, and then to make exceptions, until no refused example is
+    left inside. Descriptions that add nothing to a wider one are then dropped.
+    """
     refused = {arn for arn, verdict in tried.items() if verdict.decision is not Decision.ALLOWED}
     # Where no pattern tells two examples apart, their type, their region or their account does.
     others = [
         *actions.arn_forms(scope.request.action),
-        *(f"arn:*:*:{region}:*:*" for region in _likely(_REGION, scope.request)),
-        *(f"arn:*:*:*:{account}:*" for account in _likely(_ACCOUNT, scope.request)),
+        *(f"arn:*:*:{region}:*:*" for region in _likely_values(_REGION, scope.request)),
+        *(f"arn:*:*:*:{account}:*" for account in _likely_values(_ACCOUNT, scope.request)),
     ]
     matches = {pattern: {arn for arn in tried if arn_like(pattern, arn)} for pattern in (*named, *others)}
     narrowest_first = sorted(named, key=lambda pattern: (len(matches[pattern]), -len(pattern)))

@@ -1,13 +1,13 @@
-"""An outcome as the steps of one packet, from its sender to where it ends."""
+"""Explain an outcome as the steps of one example packet, from its sender to where it ends, and back."""
 
 from bulkhead.estate.network import Interface
-from bulkhead.isolation.network.gates import Layer
+from bulkhead.isolation.network.hops import Layer
 from bulkhead.isolation.network.outcomes import Outcome
 from bulkhead.isolation.steps import Step
 
 
 def journey(start: Interface | None, outcome: Outcome) -> list[Step]:
-    """With no `start`, it comes from the internet."""
+    """Return the steps of one of the outcome's packets. If `start` is None, the packet comes from the internet."""
     sends = f"sends {outcome.packets.example()}"
     first = Step(Layer.HOST, start.resource, f"{start.name} {sends}") if start else Step(Layer.HOST, "internet", sends)
     steps = outcome.steps()

@@ -1,7 +1,8 @@
 """What becomes of a set of packets.
 
-A journey has a leg for each NAT gateway, load balancer or internet gateway on it. These rewrite packets, so each leg
-has packets of its own, and what is learnt about those is carried back to the leg before.
+NAT gateways, load balancers and internet gateways rewrite packets, so a journey is cut into legs at each of them, and
+each leg has its own set of packets. When a later leg turns out to carry only some of its packets, that is carried back
+to the leg before, so that the first leg always says which of the sender's packets met this fate.
 """
 
 from collections.abc import Generator, Iterator, Sequence
@@ -9,96 +10,107 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from bulkhead.estate.network import Interface
-from bulkhead.isolation.network.gates import Gate
-from bulkhead.isolation.network.packets import EVERYTHING, Field, Packets
-from bulkhead.isolation.network.routing import Path
+from bulkhead.isolation.network.hops import Hop
+from bulkhead.isolation.network.packets import EVERYTHING, PacketField, Packets
+from bulkhead.isolation.network.routing import RoutePath
 from bulkhead.isolation.steps import Step
 
 
 class Fate(Enum):
+    """How a journey ends."""
+
     ANSWERED = auto()
+    """The packets arrive, and their replies get back."""
     UNANSWERED = auto()
-    """They arrive, and the reply is lost."""
+    """The packets arrive, but their replies are lost."""
     RELAYED = auto()
-    """They arrive at something that passes them on. Other outcomes say what follows."""
+    """The packets arrive at something that passes them on. Other outcomes say what follows."""
     UNDECIDED = auto()
     DROPPED = auto()
 
 
 @dataclass(frozen=True, slots=True)
 class Leg:
-    gates: Sequence[Gate]
+    """A stretch of a journey on which nothing rewrites the packets."""
+
+    hops: Sequence[Hop]
     packets: Packets
     reply: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """A set of packets that all take the same way and meet the same fate."""
+
     fate: Fate
     legs: tuple[Leg, ...]
     end: Interface | None = None
-    """Where they arrived, if they did, and within the estate."""
-    path: Path | None = None
-    """That of the last leg out."""
+    """This is where the packets arrived, or None if they did not arrive at an interface of the estate."""
+    path: RoutePath | None = None
+    """This is the route of the last leg out, for packets that did not arrive at an interface."""
 
     @property
     def packets(self) -> Packets:
-        """As they were sent."""
+        """Return the packets as they were sent."""
         return self.legs[0].packets
 
     @property
     def arrived(self) -> Packets:
-        """As they were on the last leg out."""
+        """Return the packets as they were on the last leg out."""
         return next(leg for leg in reversed(self.legs) if not leg.reply).packets
 
-    def after(self, gates: Sequence[Gate], packets: Packets, rewritten: Sequence[Field]) -> "Outcome":
-        """With a leg before it, at whose end these fields were rewritten."""
-        first = Leg(gates, packets & self.packets.freed(*rewritten))
+    def after(self, hops: Sequence[Hop], packets: Packets, rewritten: Sequence[PacketField]) -> "Outcome":
+        """Return the outcome with a new first leg, at whose end the fields `rewritten` were rewritten."""
+        first = Leg(hops, packets & self.packets.freed(*rewritten))
         return Outcome(self.fate, (first, *self.legs), self.end, self.path)
 
-    def answered_through(self, gates: Sequence[Gate], packets: Packets) -> Iterator["Outcome"]:
-        """Add the reply to its first leg, for some of its packets."""
+    def with_replies(self, hops: Sequence[Hop], packets: Packets) -> Iterator["Outcome"]:
+        """Send the replies to some of the first leg's packets back through these hops, and yield the outcomes."""
         if self.fate is not Fate.ANSWERED:
             yield self
             return
         kept = packets
-        for gate in gates:
-            kept = kept if gate.passes is EVERYTHING else kept & gate.passes
-        results = [(Fate.ANSWERED, Leg(gates, kept))] if kept else []
-        for lost in sift(packets - kept, gates, losses=True):
+        for hop in hops:
+            kept = kept if hop.passes is EVERYTHING else kept & hop.passes
+        results = [(Fate.ANSWERED, Leg(hops, kept))] if kept else []
+        for lost in sift(packets - kept, hops, losses=True):
             results.append((Fate.UNANSWERED if lost.fate is Fate.DROPPED else lost.fate, lost.legs[0]))
         for fate, back in results:
-            legs = (Leg(self.legs[0].gates, back.packets), *self.legs[1:], Leg(back.gates, back.packets, reply=True))
+            legs = (Leg(self.legs[0].hops, back.packets), *self.legs[1:], Leg(back.hops, back.packets, reply=True))
             yield Outcome(fate, legs, self.end, self.path)
 
     def only(self, arrived: Packets) -> "Outcome":
-        """For those of its packets that arrived as these, where no rewriting stands between."""
+        """Return the outcome for just these of its packets. If any were rewritten on the way, return it unchanged."""
         if sum(not leg.reply for leg in self.legs) > 1:
             return self
         return replace(self, legs=tuple(replace(leg, packets=arrived) for leg in self.legs))
 
     def steps(self) -> list[Step]:
-        """For one of its packets. If they are lost or in doubt, the last step says why."""
+        """Return the steps of one example packet. If it is lost or in doubt, the last step says why."""
         steps = []
         for leg in self.legs:
             packet = leg.packets.example()
-            steps += [replace(gate.explain(packet), reply=leg.reply) for gate in leg.gates]
+            steps += [replace(hop.explain(packet), reply=leg.reply) for hop in leg.hops]
         return steps
 
 
 def sift(
-    packets: Packets, gates: Sequence[Gate], path: Path | None = None, *, losses: bool
+    packets: Packets, hops: Sequence[Hop], path: RoutePath | None = None, *, losses: bool
 ) -> Generator[Outcome, None, Packets]:
-    """Yield what the gates leave in doubt, and with `losses` what they drop. Return what they let by."""
-    for index, gate in enumerate(gates):
-        if gate.passes is EVERYTHING:
+    """Pass packets through the hops in order, and return those that get through them all.
+
+    On the way, yield an outcome for the packets that each hop leaves in doubt and, with `losses`, for those that it
+    drops.
+    """
+    for index, hop in enumerate(hops):
+        if hop.passes is EVERYTHING:
             continue
-        if losses or gate.doubted:
-            held = packets - gate.passes
-            if doubted := held & gate.doubted:
-                yield Outcome(Fate.UNDECIDED, (Leg(gates[: index + 1], doubted),), path=path)
-            if losses and (dropped := held - gate.doubted):
-                yield Outcome(Fate.DROPPED, (Leg(gates[: index + 1], dropped),), path=path)
-        if not (packets := packets & gate.passes):
+        if losses or hop.doubted:
+            held = packets - hop.passes
+            if doubted := held & hop.doubted:
+                yield Outcome(Fate.UNDECIDED, (Leg(hops[: index + 1], doubted),), path=path)
+            if losses and (dropped := held - hop.doubted):
+                yield Outcome(Fate.DROPPED, (Leg(hops[: index + 1], dropped),), path=path)
+        if not (packets := packets & hop.passes):
             break
     return packets

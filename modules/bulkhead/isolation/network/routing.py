@@ -1,56 +1,68 @@
-"""Where route tables, peerings and gateways take each range of destinations. Ports play no part here."""
+"""Find where route tables, peerings and gateways take each range of destinations.
+
+Routing looks only at the destination, so it is worked out once for each subnet and range, whatever the ports are. A
+path starts as the whole range. Each route table splits it by longest prefix, and each part gathers the hops that it
+meets, until it comes to an end.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
 
-from bulkhead.estate.network import Acl, Attachment, Network, Route, RouteTable, Subnet, Vpc
+from bulkhead.estate.network import Network, NetworkAcl, Route, RouteTable, Subnet, TransitAttachment, Vpc
 from bulkhead.estate.ranges import INTERNET, IPV6, PrefixTable, Ranges, Span
-from bulkhead.isolation.network.gates import AclGate, Fixed, Gate, Layer, doubt, stop
-from bulkhead.isolation.network.packets import EVERYTHING, Field
+from bulkhead.isolation.network.hops import AclHop, FixedHop, Hop, Layer, doubt, stop
+from bulkhead.isolation.network.packets import EVERYTHING, PacketField
 
 _ROUTING = Layer.ROUTING
 
 
-class End(Enum):
+class PathEnd(Enum):
+    """Where a path ends."""
+
     SUBNET = auto()
     NAT = auto()
     INTERNET = auto()
     SERVICE = auto()
-    """An AWS service, through a gateway endpoint."""
+    """The path reaches an AWS service through a gateway endpoint."""
     ELSEWHERE = auto()
-    """A network of the user's beyond AWS, or an instance that forwards. The last gate doubts every packet."""
+    """The path leaves for a network outside AWS, or for an instance that forwards. Its last hop doubts everything."""
     NOWHERE = auto()
-    """The last gate stops every packet, or doubts it."""
+    """The path's last hop drops every packet, or doubts it."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Path:
+class RoutePath:
+    """The way that one range of destinations takes from a subnet, as the hops on it."""
+
     destinations: Span
     reply: bool
-    gates: tuple[Gate, ...] = ()
-    end: End = End.NOWHERE
+    hops: tuple[Hop, ...] = ()
+    end: PathEnd = PathEnd.NOWHERE
     subnet: Subnet | None = None
-    """The one that it is in, or has come to."""
+    """The path has come as far as this subnet. It is None between VPCs."""
     target: str = ""
-    """That of the last route."""
+    """This is the target of the last route that the path took."""
     names_groups: bool = True
-    """An outbound rule can name a group at the far end."""
+    """If this is true, an outbound rule of the sender can name a security group of the receiver."""
     shows_groups: bool = True
-    """An inbound rule can name a group at the near end."""
+    """If this is true, an inbound rule of the receiver can name a security group of the sender."""
     visited: frozenset[str] = frozenset()
+    """The path has entered transit gateways through these attachments. Meeting one again means a loop."""
 
-    def then(self, *gates: Gate, end: End = End.NOWHERE) -> "Path":
-        return self.at(self.destinations, self.subnet, self.target, gates, end)
+    def then(self, *hops: Hop, end: PathEnd = PathEnd.NOWHERE) -> "RoutePath":
+        """Return the path with more hops added."""
+        return self.at(self.destinations, self.subnet, self.target, hops, end)
 
     def at(
-        self, part: Span, subnet: Subnet | None, target: str, gates: tuple[Gate, ...], end: End = End.NOWHERE
-    ) -> "Path":
-        return Path(
+        self, part: Span, subnet: Subnet | None, target: str, hops: tuple[Hop, ...], end: PathEnd = PathEnd.NOWHERE
+    ) -> "RoutePath":
+        """Return the path for a part of its destinations, moved on to a subnet and a target through more hops."""
+        return RoutePath(
             part,
             self.reply,
-            self.gates + gates,
+            self.hops + hops,
             end,
             subnet,
             target,
@@ -61,55 +73,79 @@ class Path:
 
 
 class Router:
+    """The routing of one network. `paths` and `acl` are cached, because many senders share them."""
+
     def __init__(self, network: Network) -> None:
         self._network = network
         self.paths, self.acl = cache(self._paths), cache(self._acl)
-        self._routes, self._subnets, self._from = cache(self._index_routes), cache(self._index_subnets), cache(_from)
-        self._attached = {(each.gateway_id, each.resource_id): each for each in network.attachments.values()}
+        self._routes, self._subnets, self._peering_hop = (
+            cache(self._index_routes),
+            cache(self._index_subnets),
+            cache(_peering_hop),
+        )
+        self._attached = {
+            (attachment.gateway_id, attachment.resource_id): attachment for attachment in network.attachments.values()
+        }
         self._internet_gateways = {
             vpc: gateway for gateway, vpcs in network.gateways.items() if gateway.startswith("igw") for vpc in vpcs
         }
 
-    def entrance(self, subnet: Subnet) -> list[Gate]:
-        """The way in from the internet."""
+    def entrance(self, subnet: Subnet) -> list[Hop]:
+        """Return the hops on the way into a subnet from the internet."""
         vpc, routes = subnet.vpc, subnet.table.routes if subnet.table else ()
-        unread = (it.target for it in routes if it.target.startswith("igw") and it.target not in self._network.gateways)
+        unread = (
+            route.target
+            for route in routes
+            if route.target.startswith("igw") and route.target not in self._network.gateways
+        )
         if not (gateway := self._internet_gateways.get(vpc.id) or next(unread, None)):
             return [stop(_ROUTING, vpc.id, "it has no internet gateway")]
         if vpc.edge_table and any(route.target != "local" for route in vpc.edge_table.routes):
             return [doubt(_ROUTING, vpc.edge_table.id, "it sends what comes in to an appliance")]
-        return [Fixed(_ROUTING, gateway, "comes in from the internet"), self.acl(subnet.acl, True, False)]
+        return [FixedHop(_ROUTING, gateway, "comes in from the internet"), self.acl(subnet.acl, True, False)]
 
-    def _paths(self, start: Subnet, destinations: Span, reply: bool) -> list[Path]:
-        """Together they cover `destinations`. Two overlap only where AWS chooses at random."""
-        return list(self._route(Path(destinations, reply, subnet=start), start, start.vpc))
+    def _paths(self, start: Subnet, destinations: Span, reply: bool) -> list[RoutePath]:
+        """Return paths that together cover `destinations`.
 
-    def _acl(self, acl: Acl, inbound: bool, reply: bool) -> AclGate:
-        return AclGate(acl, inbound=inbound, reply=reply)
+        Two overlap only where AWS chooses between them at random.
+        """
+        return list(self._route(RoutePath(destinations, reply, subnet=start), start, start.vpc))
+
+    def _acl(self, acl: NetworkAcl, inbound: bool, reply: bool) -> AclHop:
+        return AclHop(acl, inbound=inbound, reply=reply)
 
     def _index_routes(self, table: RouteTable) -> tuple[PrefixTable[Route], Route | None]:
-        """With a route whose destinations are not known. Those of a gateway endpoint are only ever AWS's own."""
-        unread = (each for each in table.routes if each.spans is None and each.target not in self._network.endpoints)
-        return PrefixTable((part, each) for each in table.routes for part in each.spans or ()), next(unread, None)
+        """Return the table's prefixes, and one of its routes whose destinations are not known, if it has any.
+
+        A gateway endpoint's route does not count, because its destinations are only ever AWS's own.
+        """
+        unread = (
+            route for route in table.routes if route.spans is None and route.target not in self._network.endpoints
+        )
+        return PrefixTable((part, route) for route in table.routes for part in route.spans or ()), next(unread, None)
 
     def _index_subnets(self, vpc: Vpc) -> PrefixTable[Subnet]:
         return PrefixTable((part, subnet) for subnet in vpc.subnets for part in subnet.addresses)
 
-    def _lookup(self, path: Path, table: RouteTable, own: Ranges) -> Iterator[tuple[Path, bool]]:
-        """Each part of the path with its route taken, and whether it goes on."""
+    def _lookup(self, path: RoutePath, table: RouteTable, own: Ranges) -> Iterator[tuple[RoutePath, bool]]:
+        """Split a path by the table's routes. Yield each part with its route taken, and whether it continues.
+
+        A route whose destinations are not known puts everything in doubt but `own`, the VPC's own addresses.
+        """
         routes, unread = self._routes(table)
         for part, route in routes.split(path.destinations):
             if unread and not (part[0] in own and part[1] in own):
-                gate = doubt(_ROUTING, table.id, f"it has a route for {unread.destination}, which was not read")
+                hop = doubt(_ROUTING, table.id, f"it has a route for {unread.destination}, which was not read")
             elif route is None:
-                gate = stop(_ROUTING, table.id, "no route matches")
+                hop = stop(_ROUTING, table.id, "no route matches")
             elif route.blackhole:
-                gate = stop(_ROUTING, table.id, f"the route for {route.destination} is a blackhole")
+                hop = stop(_ROUTING, table.id, f"the route for {route.destination} is a blackhole")
             else:
-                gate = Fixed(_ROUTING, table.id, f"{route.destination} goes to {route.target}")
-            yield path.at(part, path.subnet, route.target if route else "", (gate,)), bool(gate.passes)
+                hop = FixedHop(_ROUTING, table.id, f"{route.destination} goes to {route.target}")
+            yield path.at(part, path.subnet, route.target if route else "", (hop,)), bool(hop.passes)
 
-    def _route(self, path: Path, here: Subnet, origin: Vpc) -> Iterator[Path]:
+    def _route(self, path: RoutePath, here: Subnet, origin: Vpc) -> Iterator[RoutePath]:
+        """Follow the route table of the subnet `here`. `origin` is the VPC that the packets first came from."""
         if here.table is None:
             yield path.then(doubt(_ROUTING, here.id, "its route table was not read"))
             return
@@ -121,8 +157,8 @@ class Router:
             else:
                 yield from self._leave(part.then(self.acl(here.acl, False, path.reply)), here, origin)
 
-    def _deliver(self, path: Path, vpc: Vpc) -> Iterator[Path]:
-        """An ACL sees only what crosses its subnet's edge."""
+    def _deliver(self, path: RoutePath, vpc: Vpc) -> Iterator[RoutePath]:
+        """Take a path to the subnets of a VPC. A network ACL sees only what crosses the edge of its subnet."""
         here = path.subnet
         for part, there in self._subnets(vpc).split(path.destinations):
             if there is None:
@@ -130,9 +166,10 @@ class Router:
                 continue
             leaving = [self.acl(here.acl, False, path.reply)] if here and here is not there else []
             entering = [self.acl(there.acl, True, path.reply)] if here is not there else []
-            yield path.at(part, there, path.target, (*leaving, *entering), End.SUBNET)
+            yield path.at(part, there, path.target, (*leaving, *entering), PathEnd.SUBNET)
 
-    def _leave(self, path: Path, here: Subnet, origin: Vpc) -> Iterator[Path]:
+    def _leave(self, path: RoutePath, here: Subnet, origin: Vpc) -> Iterator[RoutePath]:
+        """Take a path out of its VPC through the target of its route."""
         network, target, kind = self._network, path.target, path.target.partition("-")[0]
         if kind == "pcx":
             yield from self._peering(path, here.vpc)
@@ -144,23 +181,23 @@ class Router:
             yield from self._internet(path, here.vpc, origin)
         elif target in network.endpoints and network.endpoints[target].type == "gateway":
             if origin is here.vpc and network.endpoints[target].available:
-                yield path.then(Fixed(_ROUTING, target, network.endpoints[target].service), end=End.SERVICE)
+                yield path.then(FixedHop(_ROUTING, target, network.endpoints[target].service), end=PathEnd.SERVICE)
             else:
                 yield path.then(stop(_ROUTING, target, "a gateway endpoint serves only its own VPC, while available"))
         elif kind in ("eni", "i"):
-            yield path.then(doubt(_ROUTING, target, "its own software decides what it forwards"), end=End.ELSEWHERE)
+            yield path.then(doubt(_ROUTING, target, "its own software decides what it forwards"), end=PathEnd.ELSEWHERE)
         elif kind in ("vgw", "lgw", "cagw"):
-            yield path.then(doubt(_ROUTING, target, "it leads to a network outside AWS"), end=End.ELSEWHERE)
+            yield path.then(doubt(_ROUTING, target, "it leads to a network outside AWS"), end=PathEnd.ELSEWHERE)
         else:
             yield path.then(doubt(_ROUTING, target, "it was not read, or Bulkhead does not model it"))
 
-    def _peering(self, path: Path, near: Vpc) -> Iterator[Path]:
-        """It carries only what is from one of its VPCs and for the other: no transit, and no use of gateways."""
+    def _peering(self, path: RoutePath, near: Vpc) -> Iterator[RoutePath]:
+        """Cross a peering. It carries only what is from one of its VPCs and for the other, so it gives no transit."""
         peering = self._network.peerings.get(path.target)
         if peering is None:
             yield path.then(doubt(_ROUTING, path.target, "this peering was not read"))
             return
-        far_id = next((each for each in peering.accounts if each != near.id), near.id)
+        far_id = next((vpc_id for vpc_id in peering.accounts if vpc_id != near.id), near.id)
         if peering.state != "active" or near.id not in peering.accounts:
             why = f"the peering is {peering.state}" if near.id in peering.accounts else f"it does not join {near.id}"
             yield path.then(stop(_ROUTING, peering.id, why))
@@ -173,10 +210,10 @@ class Router:
             if near.region != far.region:
                 path = replace(path, names_groups=False, shows_groups=False)
             for part in far.addresses.within(path.destinations):
-                crossing = self._from(near, peering.id, far.name, path.reply)
+                crossing = self._peering_hop(near, peering.id, far.name, path.reply)
                 yield from self._deliver(path.at(part, None, peering.id, (crossing,)), far)
 
-    def _nat(self, path: Path, here: Subnet) -> Path:
+    def _nat(self, path: RoutePath, here: Subnet) -> RoutePath:
         if path.target not in self._network.nat_gateways:
             return path.then(doubt(Layer.NAT, path.target, "this NAT gateway was not read"))
         if (nat := self._network.nat_gateways[path.target]) is None:
@@ -184,9 +221,9 @@ class Router:
         if nat.subnet is here:
             return path.then(stop(_ROUTING, path.target, "the route of its own subnet leads back to it"))
         entering = self.acl(nat.subnet.acl, True, path.reply)
-        return path.at(path.destinations, nat.subnet, path.target, (entering,), End.NAT)
+        return path.at(path.destinations, nat.subnet, path.target, (entering,), PathEnd.NAT)
 
-    def _internet(self, path: Path, vpc: Vpc, origin: Vpc) -> Iterator[Path]:
+    def _internet(self, path: RoutePath, vpc: Vpc, origin: Vpc) -> Iterator[RoutePath]:
         gateway = path.target
         if vpc.id not in self._network.gateways.get(gateway, [vpc.id]) or origin is not vpc:
             yield path.then(stop(_ROUTING, gateway, "it serves only the VPC that it is attached to"))
@@ -195,38 +232,46 @@ class Router:
         for part in Ranges((path.destinations,)) - routable:
             yield path.at(part, None, gateway, (stop(_ROUTING, gateway, "the internet does not route this address"),))
         for part in routable.within(path.destinations):
-            yield path.at(part, None, gateway, (), End.INTERNET)
+            yield path.at(part, None, gateway, (), PathEnd.INTERNET)
 
-    def _into_transit(self, path: Path, here: Subnet) -> Iterator[Path]:
+    def _into_transit(self, path: RoutePath, here: Subnet) -> Iterator[RoutePath]:
+        """Enter a transit gateway, through the attachment's subnet in the sender's zone."""
         attachment = self._attached.get((path.target, here.vpc.id))
         if attachment is None:
             yield path.then(doubt(_ROUTING, path.target, f"no available attachment to {here.vpc.id} was read"))
-        elif (doors := self._doors(attachment)) is None:
+        elif (attached := self._attachment_subnets(attachment)) is None:
             yield path.then(doubt(_ROUTING, attachment.id, "its subnets were not read"))
-        elif (door := next((each for each in doors if each.zone == here.zone), None)) is None:
+        elif (entry_subnet := next((subnet for subnet in attached if subnet.zone == here.zone), None)) is None:
             yield path.then(stop(_ROUTING, attachment.id, f"it has no subnet in the zone {here.zone}"))
         else:
-            # Even from the attachment's own subnet. On the way back there, AWS applies no ACL at all.
-            entered = path.then(self.acl(door.acl, True, path.reply))
+            # The ACL applies even to packets from the attachment's own subnet. On the way back there, none applies.
+            entered = path.then(self.acl(entry_subnet.acl, True, path.reply))
             shows = path.shows_groups and attachment.references_groups and not path.visited
             yield from self._transit(replace(entered, names_groups=False, shows_groups=shows), attachment, here)
 
-    def _doors(self, attachment: Attachment) -> list[Subnet] | None:
+    def _attachment_subnets(self, attachment: TransitAttachment) -> list[Subnet] | None:
+        """Return the subnets of a VPC's attachment, or None if any of them was not read."""
         subnets, ids = self._network.subnets, attachment.subnet_ids
-        return [subnets[each] for each in ids] if ids and all(each in subnets for each in ids) else None
+        return (
+            [subnets[subnet_id] for subnet_id in ids]
+            if ids and all(subnet_id in subnets for subnet_id in ids)
+            else None
+        )
 
-    def _transit(self, path: Path, entry: Attachment, came_from: Subnet) -> Iterator[Path]:
-        if (door := f"{entry.gateway_id} {entry.id}") in path.visited:
+    def _transit(self, path: RoutePath, entry: TransitAttachment, came_from: Subnet) -> Iterator[RoutePath]:
+        """Follow the route table that is associated with the attachment through which a path entered."""
+        if (visit := f"{entry.gateway_id} {entry.id}") in path.visited:
             yield path.then(stop(_ROUTING, entry.gateway_id, "the routes form a loop"))
         elif entry.table_id is None:
             yield path.then(stop(_ROUTING, entry.id, "it is associated with no route table"))
         elif (table := self._network.transit_tables.get(entry.table_id)) is None:
             yield path.then(doubt(_ROUTING, entry.table_id, "its routes were not read"))
         else:
-            for part, goes_on in self._lookup(replace(path, visited=path.visited | {door}), table, Ranges()):
+            for part, goes_on in self._lookup(replace(path, visited=path.visited | {visit}), table, Ranges()):
                 yield from self._out_of_transit(part, entry.gateway_id, came_from) if goes_on else [part]
 
-    def _out_of_transit(self, path: Path, gateway_id: str, came_from: Subnet) -> Iterator[Path]:
+    def _out_of_transit(self, path: RoutePath, gateway_id: str, came_from: Subnet) -> Iterator[RoutePath]:
+        """Leave a transit gateway through the attachment that its route chose."""
         attachment = self._network.attachments.get((gateway_id, path.target))
         if attachment is None:
             yield path.then(stop(_ROUTING, path.target, "this attachment is not available"))
@@ -237,19 +282,26 @@ class Router:
                 yield path.then(doubt(_ROUTING, attachment.id, "the transit gateway at its far end was not read"))
         elif attachment.type != "vpc":
             yield path.then(
-                doubt(_ROUTING, attachment.id, f"it leads out through {attachment.type}"), end=End.ELSEWHERE
+                doubt(_ROUTING, attachment.id, f"it leads out through {attachment.type}"), end=PathEnd.ELSEWHERE
             )
-        elif (doors := self._doors(attachment)) is None:
+        elif (attached := self._attachment_subnets(attachment)) is None:
             yield path.then(doubt(_ROUTING, attachment.id, f"it leads to {attachment.resource_id}, which was not read"))
         else:
             shows = path.shows_groups and attachment.references_groups
-            for door in [it for it in doors if it.zone == came_from.zone and not attachment.any_zone] or doors:
-                arrived = path.then(Fixed(_ROUTING, attachment.id, f"enters {door.vpc.name} at {door.id}"))
-                yield from self._route(replace(arrived, subnet=door, shows_groups=shows), door, came_from.vpc)
+            for exit_subnet in [
+                subnet for subnet in attached if subnet.zone == came_from.zone and not attachment.any_zone
+            ] or attached:
+                arrived = path.then(
+                    FixedHop(_ROUTING, attachment.id, f"enters {exit_subnet.vpc.name} at {exit_subnet.id}")
+                )
+                yield from self._route(
+                    replace(arrived, subnet=exit_subnet, shows_groups=shows), exit_subnet, came_from.vpc
+                )
 
 
-def _from(vpc: Vpc, peering_id: str, far: str, reply: bool) -> Fixed:
-    own = EVERYTHING.where(Field.DESTINATION if reply else Field.SOURCE, vpc.addresses)
-    return Fixed(
+def _peering_hop(vpc: Vpc, peering_id: str, far: str, reply: bool) -> FixedHop:
+    """Return the hop across a peering, which lets through only packets from the near VPC's own addresses."""
+    own = EVERYTHING.where(PacketField.DESTINATION if reply else PacketField.SOURCE, vpc.addresses)
+    return FixedHop(
         _ROUTING, peering_id, f"crosses to {far}", own, refusal=f"a peering carries only what is from {vpc.name} itself"
     )

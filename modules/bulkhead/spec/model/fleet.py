@@ -60,12 +60,12 @@ class GpuHosts(FileSection):
 
     @property
     def reservation_id(self) -> str | None:
-        """The ID of the Capacity Block or the capacity reservation that the hosts run in, if they have one."""
+        """Return the ID of the Capacity Block or the capacity reservation that the hosts run in, if any."""
         return self.capacity_block or self.capacity_reservation
 
     @property
     def schedulers(self) -> tuple[SchedulerName, ...]:
-        """The schedulers that are set up on the hosts, with the owner first."""
+        """Return the schedulers that are set up on the hosts, with their owner first."""
         return tuple(name for name in (self.scheduler, self.standby_scheduler) if name)
 
 
@@ -96,7 +96,7 @@ class RolloutPolicy(FileSection):
 
     @property
     def zone_bound(self) -> v.Share:
-        """How many of a zone's hosts may be out of service at once."""
+        """Return how many of a zone's hosts may be out of service at once."""
         return self.max_unavailable_per_zone or self.max_unavailable
 
 

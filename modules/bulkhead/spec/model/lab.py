@@ -87,44 +87,56 @@ class Lab(FileSection):
 
     @property
     def zone_ids(self) -> tuple[str, ...]:
+        """Return the zones that the file lists, or else the region's first two."""
         return self.zones or regions.ZONES[self.region][:2]
 
     @property
     def domain(self) -> str:
+        """Return the name of the public zone."""
         return self.platform.domain or f"{self.name}.test"
 
     @property
     def keeps_data(self) -> bool:
+        """Return whether data is protected from deletion, with the target's default applied."""
         return self.target == "aws" if self.keep_data is None else self.keep_data
 
     @property
     def member_accounts(self) -> tuple[str, ...]:
+        """Return the owners that have an account besides the management account."""
         audit = () if self.organization.id else (names.AUDIT,)
         return (*audit, names.PLATFORM, *(tenant.name for tenant in self.tenants))
 
     @property
     def existing_accounts(self) -> dict[str, str]:
+        """Return the ID of each account that the lab was given and did not create, by its owner."""
         named = {names.PLATFORM: self.platform.account} | {tenant.name: tenant.account for tenant in self.tenants}
         return {owner: account for owner, account in named.items() if account}
 
     def has_guardrails(self, owner: str) -> bool:
-        """Whether the owner's account is in one of the lab's own units, under its SCPs."""
+        """Return whether the owner's account is in one of the lab's own units, and so under its SCPs."""
         return owner not in self.existing_accounts and not (self.organization.tenants_unit and self.tenant(owner))
 
     def blocks_public_buckets(self, owner: str) -> bool:
-        """An account that the lab was given may serve a public bucket, so by default its setting is left alone."""
+        """Return whether the lab turns on S3 Block Public Access for the owner's whole account.
+
+        An account that the lab was given may serve a public bucket, so by default its setting is left alone.
+        """
         tenant = self.tenant(owner)
         chosen = tenant.block_public_buckets if tenant else None
         return owner not in self.existing_accounts if chosen is None else chosen
 
     def tenant(self, name: str) -> Tenant | None:
+        """Return the tenant with this name, or None."""
         return next((tenant for tenant in self.tenants if tenant.name == name), None)
 
     def email(self, owner: str) -> str:
+        """Return the root address of the owner's account."""
         return self.organization.email.replace("{account}", names.account(self.name, owner))
 
     def external_id(self, tenant: Tenant) -> str:
+        """Return the ExternalId that the platform must present to assume the tenant's deploy role."""
         return tenant.external_id or names.external_id(self.name, tenant.name)
 
     def host_zones(self, tenant: Tenant) -> tuple[str, ...]:
+        """Return the zones that the tenant's GPU hosts take in turn."""
         return tenant.gpu_hosts.zones or self.zone_ids[:2]

@@ -80,12 +80,12 @@ class Tenant(FileSection):
 
     @property
     def managed_gpu_nodes(self) -> int:
-        """The number of nodes in the cluster's GPU pool."""
+        """Return the number of nodes in the cluster's GPU pool."""
         return self.cluster.gpu_pool.size if self.cluster and self.cluster.gpu_pool else 0
 
     @property
     def namespaces(self) -> tuple[Namespace, ...]:
-        """The namespaces that the file lists, or else the two default ones."""
+        """Return the namespaces that the file lists, or else the two default ones."""
         if not self.cluster:
             return ()
         joined_hosts = self.gpu_hosts.count if "kubernetes" in self.gpu_hosts.schedulers else 0

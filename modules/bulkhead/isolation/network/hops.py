@@ -1,19 +1,25 @@
-"""What a packet meets on its way. Each gate knows the set that it lets by, and can say why for any one packet."""
+"""The hops that a packet meets on its way, such as a security group, a network ACL or a route.
+
+Each hop knows the set of packets that it lets through, and can explain its decision for any one packet.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
-from bulkhead.estate.network import ALL_PORTS, ICMP, ICMPV6, Acl, AclRule, Group, GroupRule
+from bulkhead.estate.network import ALL_PORTS, ICMP, ICMPV6, AclRule, NetworkAcl, SecurityGroup, SecurityGroupRule
 from bulkhead.estate.ranges import ALL_ADDRESSES, Span, show_span
-from bulkhead.isolation.network.packets import EVERYTHING, NOTHING, Box, Packet, Packets, box, holds
+from bulkhead.isolation.network.packets import EVERYTHING, NOTHING, Box, Packet, Packets, box, box_contains
 from bulkhead.isolation.steps import Step
 
 _ECHO_REPLIES = {ICMP: 0, ICMPV6: 129 * 256}
+_CLOSING_RULE = 32767  # AWS ends every network ACL with a rule of this number, which denies everything.
 
 
 class Layer(StrEnum):
+    """The kinds of hop. Their values name the layers in evidence and in the JSON."""
+
     HOST = "host"
     GROUP = "security_group"
     ACL = "network_acl"
@@ -23,22 +29,27 @@ class Layer(StrEnum):
     NO_SUCH_HOST = "no_such_host"
 
 
-class Gate(Protocol):
-    """Sets and packets are always those of the request, even at a gate that its reply meets."""
+class Hop(Protocol):
+    """Something that a packet meets.
+
+    Its sets always describe requests, even if it is on the way back: there, they are the requests whose replies pass.
+    """
 
     @property
-    def passes(self) -> Packets: ...
+    def passes(self) -> Packets:
+        """Return the packets that certainly get through."""
 
     @property
     def doubted(self) -> Packets:
-        """Those that it may or may not let by, if they are not among `passes`."""
+        """Return the packets that may or may not get through, unless they are in `passes`."""
 
-    def explain(self, packet: Packet) -> Step: ...
+    def explain(self, packet: Packet) -> Step:
+        """Return what happens to the packet here, and why."""
 
 
 @dataclass(frozen=True, slots=True)
-class Fixed:
-    """A gate that says the same of every packet, or of every one that it stops."""
+class FixedHop:
+    """A hop with a fixed explanation: `detail`, or `refusal` for a packet that it stops, if that is given."""
 
     layer: Layer
     id: str
@@ -51,20 +62,26 @@ class Fixed:
         return Step(self.layer, self.id, self.refusal if self.refusal and packet not in self.passes else self.detail)
 
 
-def stop(layer: Layer, thing: str, why: str) -> Fixed:
-    return Fixed(layer, thing, why, NOTHING)
+def stop(layer: Layer, thing: str, why: str) -> FixedHop:
+    """Return a hop that drops every packet."""
+    return FixedHop(layer, thing, why, NOTHING)
 
 
-def doubt(layer: Layer, thing: str, why: str) -> Fixed:
-    return Fixed(layer, thing, why, NOTHING, EVERYTHING)
+def doubt(layer: Layer, thing: str, why: str) -> FixedHop:
+    """Return a hop past which the fate of every packet is unknown."""
+    return FixedHop(layer, thing, why, NOTHING, EVERYTHING)
 
 
-class AclGate:
-    """Stateless, and the first match decides. The reply to any ICMP message is taken to be an echo reply."""
+class AclHop:
+    """A network ACL in one direction. It is stateless, and the first rule that matches decides.
+
+    With `reply`, the rules are applied to replies, whose addresses and ports are the request's swapped. The reply to
+    any ICMP message is taken to be an echo reply.
+    """
 
     doubted = NOTHING
 
-    def __init__(self, acl: Acl, *, inbound: bool, reply: bool) -> None:
+    def __init__(self, acl: NetworkAcl, *, inbound: bool, reply: bool) -> None:
         self._acl, self._direction = acl, "inbound" if inbound else "outbound"
         self._rules: list[tuple[AclRule, Box]] = []
         for rule in acl.inbound if inbound else acl.outbound:
@@ -84,10 +101,10 @@ class AclGate:
                 denied |= Packets((matched,))
 
     def explain(self, packet: Packet) -> Step:
-        rule = next((rule for rule, matched in self._rules if holds(matched, packet)), None)
+        rule = next((rule for rule, matched in self._rules if box_contains(matched, packet)), None)
         if self._acl.assumed:
             detail = "no ACL was read for this subnet, so AWS's default is assumed, which allows everything"
-        elif rule is None or rule.number >= 32767:
+        elif rule is None or rule.number >= _CLOSING_RULE:
             detail = f"no {self._direction} rule allows it"
         else:
             verb = "allows" if rule.allows else "denies"
@@ -96,15 +113,17 @@ class AclGate:
         return Step(Layer.ACL, self._acl.id, detail)
 
 
-class GroupGate:
-    """The groups of one interface. They are stateful, so no reply meets them."""
+class SecurityGroupHop:
+    """The security groups of one interface, in one direction. They are stateful, so no reply meets them."""
 
-    def __init__(self, groups: Mapping[str, Group], ids: Sequence[str], peers: Sequence[str], inbound: bool) -> None:
-        """`peers` are the groups of the interface at the other end, if a rule can name them."""
+    def __init__(
+        self, groups: Mapping[str, SecurityGroup], ids: Sequence[str], peers: Sequence[str], inbound: bool
+    ) -> None:
+        """Gather the rules of the groups `ids`. `peers` are the other end's groups, if a rule here can name them."""
         self._ids, self._direction = ids, ("inbound", "from") if inbound else ("outbound", "to")
-        self._rules: list[tuple[Group, GroupRule, Box]] = []
-        self._doubts = [(each, "this group was not read", box()) for each in ids if each not in groups]
-        for group in (groups[each] for each in ids if each in groups):
+        self._rules: list[tuple[SecurityGroup, SecurityGroupRule, Box]] = []
+        self._doubts = [(group_id, "this group was not read", box()) for group_id in ids if group_id not in groups]
+        for group in (groups[group_id] for group_id in ids if group_id in groups):
             for rule in group.inbound if inbound else group.outbound:
                 if rule.addresses is None:
                     anywhere = box(protocol=rule.protocols, port=rule.ports)
@@ -117,11 +136,11 @@ class GroupGate:
 
     def explain(self, packet: Packet) -> Step:
         for group, rule, matched in self._rules:
-            if holds(matched, packet):
+            if box_contains(matched, packet):
                 traffic = _traffic(rule.protocols, rule.ports)
                 return Step(Layer.GROUP, group.id, f"{group.name} allows {traffic} {self._direction[1]} {rule.peer}")
         for group_id, why, matched in self._doubts:
-            if holds(matched, packet):
+            if box_contains(matched, packet):
                 return Step(Layer.GROUP, group_id, why)
         return Step(Layer.GROUP, ", ".join(self._ids), f"no {self._direction[0]} rule allows it")
 

@@ -1,7 +1,8 @@
-"""Tell the files of a snapshot that bear on nothing from those that should and are damaged.
+"""Tell a snapshot's irrelevant files from those that matter and are damaged.
 
-Collectors save every service's responses in one folder. A wrong guess here must be a refusal, and never a file that is
-left out in silence: without its network ACLs, for one, an estate looks more open than it is.
+Collectors save every service's responses in one folder, so many files have nothing that the parser reads. Such a file
+is skipped only if it is clearly the response of some other call. When in doubt, it is refused: an estate whose network
+ACLs were silently left out, for example, would look more open than it is.
 """
 
 import re
@@ -16,50 +17,84 @@ from bulkhead.estate.responses import KEYS
 
 
 class Bearing(Enum):
-    """What the answer of a call bears on."""
+    """The part of the verdict that a call's response can affect."""
 
     NOTHING = auto()
     IAM_OR_DNS = auto()
     NETWORK = auto()
 
 
-# The calls whose answers are read, as they are or gathered under one of the parser's keys.
-_DATABASES = "describe-db-instances"
-_DATABASE_SNAPSHOTS = "describe-db-*snapshots describe-db-*snapshot-attributes"
-_NETWORK_CALLS = {
+# The checker reads the responses of these calls, as they are or gathered under one of the parser's keys.
+_DATABASES = ("describe-db-instances",)
+_DATABASE_SNAPSHOTS = ("describe-db-*snapshots", "describe-db-*snapshot-attributes")
+_NETWORK_CALLS: dict[str, tuple[str, ...]] = {
     "docdb": _DATABASES,
-    "ec2": """describe-addresses describe-dhcp-options describe-instances describe-*-gateways describe-*prefix-lists
-        describe-launch-template-versions describe-network-acls describe-network-interfaces describe-route-tables
-        describe-security-groups describe-subnets describe-transit-gateway-*attachments describe-vpc-attribute
-        describe-transit-gateway-route-tables describe-vpc-endpoints describe-vpc-endpoint-service-configurations
-        describe-vpc-peering-connections describe-vpcs get-managed-prefix-list-entries
-        get-transit-gateway-route-table-propagations search-transit-gateway-routes""",
-    "eks": "describe-cluster describe-nodegroup list-access-entries list-clusters list-nodegroups",
-    "elbv2": "describe-listeners describe-load-balancer* describe-target-*",
-    "es": "describe-elasticsearch-domain describe-elasticsearch-domains list-domain-names",
+    "ec2": (
+        "describe-addresses",
+        "describe-dhcp-options",
+        "describe-instances",
+        "describe-*-gateways",
+        "describe-*prefix-lists",
+        "describe-launch-template-versions",
+        "describe-network-acls",
+        "describe-network-interfaces",
+        "describe-route-tables",
+        "describe-security-groups",
+        "describe-subnets",
+        "describe-transit-gateway-*attachments",
+        "describe-vpc-attribute",
+        "describe-transit-gateway-route-tables",
+        "describe-vpc-endpoints",
+        "describe-vpc-endpoint-service-configurations",
+        "describe-vpc-peering-connections",
+        "describe-vpcs",
+        "get-managed-prefix-list-entries",
+        "get-transit-gateway-route-table-propagations",
+        "search-transit-gateway-routes",
+    ),
+    "eks": ("describe-cluster", "describe-nodegroup", "list-access-entries", "list-clusters", "list-nodegroups"),
+    "elbv2": ("describe-listeners", "describe-load-balancer*", "describe-target-*"),
+    "es": ("describe-elasticsearch-domain", "describe-elasticsearch-domains", "list-domain-names"),
     "neptune": _DATABASES,
-    "opensearch": "describe-domain describe-domains list-domain-names",
+    "opensearch": ("describe-domain", "describe-domains", "list-domain-names"),
     "rds": _DATABASES,
 }
-_IAM_AND_DNS_CALLS = {
-    "cloudtrail": "describe-trails get-trail-status",
+_IAM_AND_DNS_CALLS: dict[str, tuple[str, ...]] = {
+    "cloudtrail": ("describe-trails", "get-trail-status"),
     "docdb": _DATABASE_SNAPSHOTS,
-    "dynamodb": "get-resource-policy list-tables",
-    "ec2": "describe-image-attribute describe-images describe-snapshot-attribute describe-snapshots",
-    "ecr": "describe-repositories get-registry-policy get-repository-policy list-tags-for-resource",
-    "iam": "get-account-authorization-details list-policies",
-    "kms": "describe-key get-key-policy list-grants list-keys list-resource-tags",
+    "dynamodb": ("get-resource-policy", "list-tables"),
+    "ec2": ("describe-image-attribute", "describe-images", "describe-snapshot-attribute", "describe-snapshots"),
+    "ecr": ("describe-repositories", "get-registry-policy", "get-repository-policy", "list-tags-for-resource"),
+    "iam": ("get-account-authorization-details", "list-policies"),
+    "kms": ("describe-key", "get-key-policy", "list-grants", "list-keys", "list-resource-tags"),
     "neptune": _DATABASE_SNAPSHOTS,
-    "organizations": """describe-organization describe-policy list-*-for-parent list-policies* list-roots
-        list-targets-for-policy""",
+    "organizations": (
+        "describe-organization",
+        "describe-policy",
+        "list-*-for-parent",
+        "list-policies*",
+        "list-roots",
+        "list-targets-for-policy",
+    ),
     "rds": _DATABASE_SNAPSHOTS,
-    "route53": "get-hosted-zone list-hosted-zones* list-resource-record-sets list-vpc-association-authorizations",
-    "route53resolver": "list-resolver-rule-associations list-resolver-rules",
-    "s3": """get-bucket-acl get-bucket-encryption get-bucket-policy get-bucket-tagging get-public-access-block
-        list-buckets""",
-    "secretsmanager": "get-resource-policy list-secrets",
-    "sns": "get-topic-attributes list-topics",
-    "sqs": "get-queue-attributes list-queues",
+    "route53": (
+        "get-hosted-zone",
+        "list-hosted-zones*",
+        "list-resource-record-sets",
+        "list-vpc-association-authorizations",
+    ),
+    "route53resolver": ("list-resolver-rule-associations", "list-resolver-rules"),
+    "s3": (
+        "get-bucket-acl",
+        "get-bucket-encryption",
+        "get-bucket-policy",
+        "get-bucket-tagging",
+        "get-public-access-block",
+        "list-buckets",
+    ),
+    "secretsmanager": ("get-resource-policy", "list-secrets"),
+    "sns": ("get-topic-attributes", "list-topics"),
+    "sqs": ("get-queue-attributes", "list-queues"),
 }
 _SERVICES_READ = _NETWORK_CALLS.keys() | _IAM_AND_DNS_CALLS.keys()
 # With these errors AWS answers that there is no such thing.
@@ -108,42 +143,45 @@ _SIGNS_OF_OUR_ITEMS = (
 
 
 def is_named_for_another_service(path: Path) -> bool:
-    """Whether its name or its folder's, such as lambda-list-functions, is a call of a service that is not read."""
+    """Return whether the file or its folder is named for a call of a service that is not read.
+
+    An example is lambda-list-functions.json.
+    """
     return (call := _call_in_name(path)) is not None and call[0] not in _SERVICES_READ
 
 
 def bearing(path: Path) -> Bearing:
-    """Return what a file bears on, by the call that it is named for. With no such name, it may bear on the network."""
+    """Return what a file can affect, by the call that it is named for. With no such name, it may affect the network."""
     if (call := _call_in_name(path)) is None or (_is_named_for_a_key(path) and not _CALL.fullmatch(path.stem.lower())):
         return Bearing.NETWORK
     service, operation = call
     for calls, found in ((_NETWORK_CALLS, Bearing.NETWORK), (_IAM_AND_DNS_CALLS, Bearing.IAM_OR_DNS)):
-        if any(fnmatchcase(operation, pattern.replace("-", "")) for pattern in calls.get(service, "").split()):
+        if any(fnmatchcase(operation, pattern.replace("-", "")) for pattern in calls.get(service, ())):
             return found
     return Bearing.NOTHING
 
 
 def says_there_is_none(content: object) -> bool:
-    """Whether it is an error such as NoSuchBucketPolicy, which is a whole answer."""
+    """Return whether the content is an error such as NoSuchBucketPolicy, which is a complete answer."""
     error = content.get("Error") if isinstance(content, dict) else None
     return isinstance(error, dict) and error.get("Code") in _CODES_FOR_NONE
 
 
-def is_of_another_call(key: str, value: object) -> bool:
-    """Whether what lies under one of the keys that the parser reads came from some other call."""
+def is_from_another_call(key: str, value: object) -> bool:
+    """Return whether the value under one of the parser's keys came from some other call that has the same key."""
     if isinstance(value, dict):
         return key in _OBJECTS_IN_OTHERS
     if not (isinstance(value, list) and value):
         return False
     if all(isinstance(item, str) for item in value):
         return key in _LISTS_OF_NAMES_IN_OTHERS
-    if key == "LoadBalancers":  # Auto Scaling lists only their names and states
+    if key == "LoadBalancers":  # Auto Scaling lists only their names and states.
         return all(isinstance(item, dict) and item.keys() == {"LoadBalancerName", "State"} for item in value)
     return all(isinstance(item, dict) and not item.keys().isdisjoint(_FIELDS_OF_OTHERS.get(key, ())) for item in value)
 
 
 def flaw(path: Path, content: object) -> str | None:
-    """For JSON with none of the keys that the parser reads, return why it cannot be passed over, if it cannot."""
+    """Return why a file with none of the parser's keys cannot be skipped, or None if it can."""
     if isinstance(content, dict) and ("Error" in content or "__type" in content):
         return "it holds an error from AWS, and not a response; make the call again"
     if any(first in item and second in item for item in _objects(content, 4) for first, second in _SIGNS_OF_OUR_ITEMS):
@@ -156,12 +194,16 @@ def flaw(path: Path, content: object) -> str | None:
 
 
 def _looks_like_a_response(content: object) -> bool:
-    """Plain words with plain values, as in {"message": "Forbidden"}, are how tools and proxies report a failure."""
+    """Return whether the content has the shape of one of AWS's responses.
+
+    Lower-case keys with plain values, as in {"message": "Forbidden"}, are how tools and proxies report a failure.
+    """
     members = content.items() if isinstance(content, dict) else ()
     return any(not key.islower() or isinstance(value, dict | list) for key, value in members)
 
 
 def _objects(value: object, depth: int) -> Iterator[dict[str, Any]]:
+    """Yield every JSON object within the value, down to the given depth."""
     if isinstance(value, dict):
         yield value
     if depth and isinstance(value, dict | list):
@@ -174,7 +216,10 @@ def _is_named_for_a_key(path: Path) -> bool:
 
 
 def _call_in_name(path: Path) -> tuple[str, str] | None:
-    """Return the service and the operation. A resource's name may follow them, as in s3-get-bucket-acl_logs."""
+    """Return the service and the operation that a file is named for, or None.
+
+    A resource's name may follow them, as in s3-get-bucket-acl_logs.
+    """
     for name in (path.stem, re.split("[_.]", path.stem)[0], path.parent.name):
         if call := _CALL.fullmatch(name.lower()):
             service = _CLI_NAMES.get(call[1], call[1])
@@ -185,6 +230,8 @@ def _call_in_name(path: Path) -> tuple[str, str] | None:
 
 @cache
 def _operations(service: str) -> frozenset[str]:
+    """Return the names of a service's operations in lower case, or none if AWS has no such service."""
+    # Importing botocore takes 0.1 s, and a snapshot that Bulkhead wrote never needs it.
     import botocore.exceptions
     import botocore.loaders
 

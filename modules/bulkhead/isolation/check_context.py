@@ -1,0 +1,99 @@
+"""The context that every check is given: an estate, its owners, and the views of it that the checks share."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+
+from bulkhead.estate.model import Estate
+from bulkhead.estate.network import Interface, Kind, Vpc
+from bulkhead.estate.ranges import INTERNET, IPV4, IPV6, Ranges, span
+from bulkhead.isolation.iam.directory import Directory
+from bulkhead.isolation.iam.search import AccessSearch
+from bulkhead.isolation.network.packets import Packets, box
+from bulkhead.isolation.network.walk import Walker
+from bulkhead.isolation.ownership import Ownership
+from bulkhead.spec import names
+
+# An interface of one of these kinds could turn out to be anything that a flow names.
+_UNIDENTIFIED = (Kind.OTHER, Kind.PLACEHOLDER)
+
+
+class CheckContext:
+    """An estate with its owners. Each view is computed once, when a check first needs it."""
+
+    def __init__(self, estate: Estate, ownership: Ownership) -> None:
+        self.estate, self.network, self.ownership, self.lab = estate, estate.network, ownership, ownership.lab
+        self.directory = Directory(estate)
+        self.search = AccessSearch(self.directory)
+        self.account_of = {owner: account for account, owner in ownership.accounts.items()}
+
+    @cached_property
+    def lab_vpcs(self) -> dict[str, Vpc]:
+        """Return the VPC of the platform and of each tenant: the one in the owner's account that has its range."""
+        if not self.lab:
+            return {}
+        ranges = {names.PLATFORM: self.lab.platform.cidr} | {tenant.name: tenant.cidr for tenant in self.lab.tenants}
+        owned = (
+            (self.ownership.of(vpc), vpc)
+            for vpc in sorted(self.network.vpcs.values(), key=lambda vpc: len(vpc.subnets))
+        )
+        return {owner: vpc for owner, vpc in owned if owner in ranges and span(str(ranges[owner]))[0] in vpc.addresses}
+
+    @cached_property
+    def private_addresses(self) -> Ranges:
+        """Return every address that a private path could lead to."""
+        own = Ranges.of(part for vpc in self.network.vpcs.values() for part in vpc.addresses)
+        return (Ranges((IPV4,)) - INTERNET) | own | Ranges((IPV6,) if any(own.within(IPV6)) else ())
+
+    @cached_property
+    def hosts(self) -> dict[Vpc, list[Interface]]:
+        """Return the interfaces from and to which packets are sent, by VPC.
+
+        Interfaces that the network cannot tell apart are merged into one with all their addresses, so a thousand hosts
+        cost no more than one. Each subnet also gets a placeholder for any host that may start there later.
+        """
+        alike: dict[object, list[Interface]] = defaultdict(list)
+        services = self.network.endpoint_services
+        for interface in self.network.interfaces:
+            linked = interface.kind is Kind.ENDPOINT and self.network.endpoints[interface.resource].service in services
+            key = (
+                interface.subnet,
+                interface.kind,
+                interface.groups,
+                interface.forwards,
+                interface.gets_public_address,
+            )
+            alike[interface if interface.public or interface.balancer or linked else key].append(interface)
+        by_vpc = defaultdict(list)
+        for first, *others in alike.values():
+            addresses = Ranges.of(part for member in (first, *others) for part in member.addresses)
+            by_vpc[first.subnet.vpc].append(replace(first, addresses=addresses, running=True))
+        for subnet in self.network.subnets.values():
+            by_vpc[subnet.vpc].append(subnet.placeholder_interface())
+        return by_vpc
+
+    @cached_property
+    def walker(self) -> Walker:
+        """Return a walker over `hosts` that reports only the packets that arrive or are in doubt."""
+        return Walker(self.network, (host for hosts in self.hosts.values() for host in hosts), thorough=False)
+
+    def approved(self, source: str, target: str, kinds: Iterable[Kind] = _UNIDENTIFIED) -> Packets:
+        """Return the packets that are approved from one owner to another's interfaces of any of these kinds."""
+        wanted = set(kinds)
+        wanted |= {Kind.GPU_HOST, Kind.RUNNER} if Kind.INSTANCE in wanted else set()  # It may not be tagged yet.
+        return Packets.of(
+            box(protocol=(approval.protocol, approval.protocol), port=approval.ports)
+            for approval in self.ownership.flows.get((source, target), ())
+            if approval.to is None or approval.to in wanted or wanted.intersection(_UNIDENTIFIED)
+        )
+
+    def role(self, owner: str, purpose: str) -> str:
+        """Return the ARN of one of the lab's roles in an owner's account."""
+        assert self.lab
+        return f"arn:aws:iam::{self.account_of.get(owner)}:role/{names.iam(self.lab.name, purpose)}"
+
+    def by_owner(self, text: str) -> str:
+        """Return the text with each account's ID replaced by its owner's name."""
+        return re.sub(r"\d{12}", lambda match: self.ownership.accounts.get(match[0], match[0]), text)

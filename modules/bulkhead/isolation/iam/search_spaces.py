@@ -1,0 +1,74 @@
+"""The search spaces of an estate: which actions are worth trying on which ARNs."""
+
+import itertools
+from collections.abc import Iterator
+
+from bulkhead.estate.access import SHARES, Resource, ResourceKind
+from bulkhead.isolation.iam import actions
+from bulkhead.isolation.iam.callers import PossibleCaller
+from bulkhead.isolation.iam.directory import UNLIMITED, Directory
+from bulkhead.isolation.iam.patterns import like
+from bulkhead.isolation.iam.search import SearchSpace
+
+ASSUME = ("sts:AssumeRole", "sts:AssumeRoleWithWebIdentity")
+
+# The estate lists every resource of these types, so each of those is searched on its own.
+_LISTED_TYPES: dict[str, tuple[str, ...]] = {
+    "dynamodb": ("table",),
+    "ecr": ("repository",),
+    "kms": ("key",),
+    "s3": ("bucket", "object"),
+    "secretsmanager": ("secret",),
+    "sns": ("topic",),
+    "sqs": ("queue",),
+    "sts": (),
+}
+_TRIED_FIRST = ("cloudtrail", "iam", "ec2", "organizations")  # Access to these makes the clearest evidence.
+
+
+def of(directory: Directory, resource: Resource, landmarks: tuple[str, ...] = ()) -> Iterator[SearchSpace]:
+    """Yield the spaces that cover every action on a resource. A bucket has one for itself and one for its objects.
+
+    An action that the resource's policy names is included even if it is newer than the reference.
+    """
+    if resource.kind is ResourceKind.ROLE:
+        yield SearchSpace(resource.arn, ASSUME, resource)
+    elif resource.kind in SHARES:
+        yield SearchSpace(resource.arn, (SHARES[resource.kind],), resource)
+    else:
+        service = resource.arn.split(":")[2]
+        named = (action for statement in directory.policies_on(resource) for action in statement.actions)
+        newer = tuple(
+            action
+            for action in named
+            if action.startswith(f"{service}:") and "*" not in action and not actions.is_known(action)
+        )
+        if resource.kind is ResourceKind.BUCKET:
+            yield SearchSpace(
+                f"{resource.arn}/", actions.of(service, "object") + newer, resource, None, True, landmarks
+            )
+        yield SearchSpace(resource.arn, actions.of(service, resource.kind.value) + newer, resource)
+
+
+def _account_wide_actions(service: str) -> tuple[str, ...]:
+    """Return a service's actions that change a whole account's settings, or create something new."""
+    tried = {action for kind in _LISTED_TYPES[service] for action in actions.of(service, kind)}
+    changing = filter(actions.writes, actions.of(service) if tried else ())
+    return tuple(action for action in changing if action not in tried or ":Create" in action)
+
+
+def others(directory: Directory, caller: PossibleCaller) -> Iterator[SearchSpace]:
+    """Yield spaces for what the estate does not list in the caller's account, in each service that it may use."""
+    allowing = [statement for statement in (caller.actor.identity if caller.actor else UNLIMITED) if statement.allows]
+    named = dict.fromkeys(
+        action.partition(":")[0].lower()
+        for statement in allowing
+        for action in ("*" if statement.not_action else statement.actions)
+    )
+    regions = sorted({vpc.region for vpc in directory.estate.network.vpcs.values()})
+    for service in (
+        prefix for prefix in (*_TRIED_FIRST, *actions.services()) if any(like(pattern, prefix) for pattern in named)
+    ):
+        calls = _account_wide_actions(service) if service in _LISTED_TYPES else actions.of(service)
+        for region, account in itertools.product((*regions, ""), (caller.account, "")) if calls else ():
+            yield SearchSpace(f"arn:aws:{service}:{region}:{account}:", calls, None, caller.account, True)
