@@ -28,7 +28,9 @@ from bulkhead.deploy.state import STACKS_FOLDER, State
 from bulkhead.errors import BulkheadError
 from bulkhead.files import read_if_present, write_atomically, writing
 
-_RESOURCES_AT_ONCE = 64  # most of them only wait, and a slow one must not keep the next from starting
+# On AWS most operations only wait, and a slow one must not keep the next from starting. In a sandbox none waits, and
+# each operation under way makes every checkpoint larger.
+_RESOURCES_AT_ONCE, _LOCAL_RESOURCES_AT_ONCE = 64, 8
 
 T = TypeVar("T")
 
@@ -65,6 +67,8 @@ class Engine:
 
     def deployed(self) -> dict[str, Deployed]:
         """The lab's stacks that hold resources."""
+        if self._local_backend and not (self._local_backend / STACKS_FOLDER).exists():
+            return {}
         with explained():
             found = self._workspace.list_stacks()
         return {
@@ -229,7 +233,7 @@ class Engine:
             options = {
                 "on_event": tally,
                 "on_output": lambda line: print(line, file=log),
-                "parallel": _RESOURCES_AT_ONCE,
+                "parallel": _LOCAL_RESOURCES_AT_ONCE if self._local_backend else _RESOURCES_AT_ONCE,
                 "color": "never",
                 "show_secrets": False,
             }

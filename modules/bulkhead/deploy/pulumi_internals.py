@@ -150,9 +150,11 @@ class _ServicePackage(ModuleType):
     """A package such as `pulumi_aws.ec2`, whose `__init__` is run only for a name that its files do not suggest."""
 
     def __getattr__(self, name: str) -> Any:
+        if name == "outputs" and _has_file(self, name):  # That file imports itself before it is bound here.
+            return importlib.import_module(f"{self.__name__}.outputs")
         words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
         for stem in (words.removesuffix("_output"), "_inputs") if not name.startswith("__") else ():
-            if Path(self.__path__[0], f"{stem}.py").is_file():
+            if _has_file(self, stem):
                 importlib.import_module(f"{self.__name__}.{stem}")
                 if name in vars(self):
                     return vars(self)[name]
@@ -165,3 +167,7 @@ class _ServicePackage(ModuleType):
         super().__setattr__(name, value)
         if isinstance(value, ModuleType) and name != "outputs":
             vars(self).update({public: getattr(value, public) for public in getattr(value, "__all__", ())})
+
+
+def _has_file(package: ModuleType, stem: str) -> bool:
+    return Path(package.__path__[0], f"{stem}.py").is_file()

@@ -24,6 +24,14 @@ def _session() -> Any:
     return boto3.Session(botocore_session=botocore.session.Session(unset))
 
 
+def preload_models() -> None:
+    """Load the API models of the usual services, which is half of the time that a first verification takes."""
+    loader = _session()._session.get_component("data_loader")
+    for service in control.USUAL_SERVICES:
+        for model in ("service-2", "endpoint-rule-set-1"):
+            loader.load_service_model(service, model, api_version=None)
+
+
 def caller(
     record: Record, region: str, *, account_id: str = credentials.MANAGEMENT_ACCOUNT_ID, unchecked: bool = False
 ) -> Caller:

@@ -27,6 +27,12 @@ Change = tuple[str, str, str]
 PERMISSIONS_VARIABLE = "BULKHEAD_SANDBOX_PERMISSIONS"
 """A server that starts with it set to `off` authenticates each call, but applies no policy and records nothing."""
 
+USUAL_SERVICES = (
+    "sts", "organizations", "iam", "kms", "s3", "s3control", "cloudtrail", "ec2", "ecr", "logs", "route53", "ssm",
+    "eks", "secretsmanager", "dynamodb", "rds", "elbv2", "route53resolver", "sns", "sqs",
+)  # fmt: skip
+"""The services that a first `up` and its verification call, in about that order. Both ends load them ahead of time."""
+
 _PATIENCE = 120
 
 

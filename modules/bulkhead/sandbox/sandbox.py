@@ -5,7 +5,7 @@ import secrets
 import shutil
 import subprocess
 import sys
-import time
+import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -22,6 +22,7 @@ from bulkhead.sandbox.folder import Record, SandboxFolder
 from bulkhead.spec import names
 from bulkhead.spec.load import LAB_VARIABLE, LabFile
 from bulkhead.spec.values import suggestion
+from bulkhead.waiting import wait_until
 
 if TYPE_CHECKING:
     from bulkhead.deploy.engine import Engine
@@ -84,6 +85,13 @@ class Sandbox:
         self.accounts()
         return record
 
+    def start_in_background(self) -> Record:
+        """Start the server, and return as soon as it has a port. Whatever needs an answer from it waits for that."""
+        self.require()
+        with self._turning:
+            self._launch(until_listening=False)
+            return self.folder.record()
+
     def stop(self) -> None:
         with self._turning:
             self._end_process()
@@ -126,13 +134,17 @@ class Sandbox:
         return [str(project.lab_file) for project in found if project != self.project]
 
     def changed_since_checkpoint(self) -> bool:
-        writes = control.ask(self.folder.record())["writes"]
-        return self.folder.unfinished.exists() or bool(writes != self.folder.checkpoint_writes())
+        if self.folder.unfinished.exists() or (writes := self.folder.checkpoint_writes()) is None:
+            return True
+        return bool(control.ask(self.folder.record())["writes"] != writes)
 
     def begin(self) -> None:
         """Before the engine changes anything, so that the next `up` knows even if this command is killed."""
+        self.start()
         self._owed = self.folder.unfinished.exists() or self.folder.checkpoint_writes() is None
         self.folder.unfinished.touch()
+        if self.folder.checkpoint_writes() is None:  # A first `up` leaves a core idle during its first stack.
+            threading.Thread(target=_preload_clients, daemon=True).start()
 
     def save(self) -> None:
         control.ask(self.start(), "POST")
@@ -204,8 +216,8 @@ class Sandbox:
         fix = suggestion(role, known, f"it has {', '.join(known) or 'none'}")
         raise InputError(f"the account {account} has no role {role!r}; {fix}")
 
-    def _launch(self) -> None:
-        """Start a server, or wait for one that a killed command left starting."""
+    def _launch(self, *, until_listening: bool = True) -> None:
+        """Start a server, or wait for one that is starting, until it has a port and perhaps until it answers."""
         server = None
         if not self.process():
             self.folder.finish_restoring()
@@ -218,14 +230,24 @@ class Sandbox:
                     stdout=log,
                     stderr=subprocess.STDOUT,
                 )
-        deadline = time.monotonic() + _START_SECONDS
-        while not (self.process() and self.folder.record().listening):
-            starting = (server and server.poll() is None) or self.process()
-            if not starting or time.monotonic() > deadline:
-                cause = self.folder.log.read_text().strip().rpartition("\n")[2] or "it gave no reason"
-                raise BulkheadError(f"the sandbox did not start: {cause}")
-            time.sleep(0.05)
+
+        def is_ready() -> bool:
+            return bool(self.process()) and (self.folder.record().listening or not until_listening)
+
+        def has_died() -> bool:
+            return not (server and server.poll() is None) and not self.process()
+
+        wait_until(lambda: is_ready() or has_died(), timeout=_START_SECONDS, interval=0.02)
+        if not is_ready():
+            cause = self.folder.log.read_text().strip().rpartition("\n")[2] or "it gave no reason"
+            raise BulkheadError(f"the sandbox did not start: {cause}")
 
     def _end_process(self) -> None:
         if process := self.process():
             processes.end(process)
+
+
+def _preload_clients() -> None:
+    from bulkhead.sandbox import clients  # boto3 is slow to import, and few commands need it.
+
+    clients.preload_models()

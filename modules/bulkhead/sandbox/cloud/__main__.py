@@ -24,13 +24,18 @@ _ALLOCATIONS_PER_COLLECTION = 100_000
 def main(folder: SandboxFolder) -> None:
     """Take the folder's lock, which allows it one server, and serve."""
     with FileLock(folder.path / "server.lock", timeout=2):  # A server that was just killed needs time to let go.
-        folder.write_record(replace(folder.record(), pid=os.getpid(), listening=False))
-        serve(folder)
+        record = folder.record()
+        try:  # The port stays the same if it can, so that shells which ran `bulkhead env` still work.
+            listener = socket.create_server((HOST, record.port), backlog=1024)
+        except OSError:
+            listener = socket.create_server((HOST, 0), backlog=1024)
+        folder.write_record(replace(record, pid=os.getpid(), port=listener.getsockname()[1], listening=False))
+        serve(folder, listener)
 
 
-def serve(folder: SandboxFolder) -> None:
+def serve(folder: SandboxFolder, listener: socket.socket) -> None:
     """Load the saved cloud, answer calls, and save it again on SIGTERM."""
-    # These imports are slow, and come after the record is written so that `down` can find the process meanwhile.
+    # These imports are slow, and come after the record is written so that `down` and `up` need not wait for them.
     gc.disable()
     from bulkhead.sandbox.cloud import speedups
 
@@ -55,14 +60,10 @@ def serve(folder: SandboxFolder) -> None:
     cloud = Cloud(folder, record.token, enforcing=os.environ.get(PERMISSIONS_VARIABLE) != "off")
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     gc.enable()
-    try:  # The port stays the same if it can, so that shells which ran `bulkhead env` still work.
-        listener = socket.create_server((HOST, record.port), backlog=1024)
-    except OSError:
-        listener = socket.create_server((HOST, 0), backlog=1024)
     server = make_server(HOST, 0, cloud, threaded=True, request_handler=KeepAliveHandler, fd=listener.fileno())
     for task in (server.serve_forever, cloud.keep_saving):
         threading.Thread(target=task, daemon=True).start()
-    folder.write_record(replace(record, port=listener.getsockname()[1], listening=True))
+    folder.write_record(replace(record, listening=True))
     if is_new:  # An `up` is about to use every service, and leaves a core idle until its first stack starts.
         cloud.preload_services()
 

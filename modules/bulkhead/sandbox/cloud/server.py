@@ -29,16 +29,12 @@ from bulkhead.sandbox.cloud.registry.requests import is_for_the_registry
 from bulkhead.sandbox.cloud.registry.store import Store
 from bulkhead.sandbox.cloud.repeatable import Conditions
 from bulkhead.sandbox.cloud.sessions import Sessions
-from bulkhead.sandbox.control import CONTROL_PATH, PROTOCOL_VERSION, TOKEN_HEADER
+from bulkhead.sandbox.control import CONTROL_PATH, PROTOCOL_VERSION, TOKEN_HEADER, USUAL_SERVICES
 from bulkhead.sandbox.folder import SandboxFolder
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 2, 30  # between saves of the whole cloud
 _MOST_ENTRIES = 500  # a journal that is longer, even of reads, would be slow to replay
 _REPLAY_SECONDS = 60  # a replay may be far slower than the call was, as it has moto to import
-_USUAL_SERVICES = (
-    "sts", "organizations", "iam", "kms", "s3", "s3control", "cloudtrail", "ec2",
-    "ecr", "logs", "route53", "ssm", "eks", "secretsmanager", "dynamodb", "rds", "elbv2",
-)  # fmt: skip
 
 log = logging.getLogger(__name__)
 
@@ -195,7 +191,7 @@ class Cloud:
 
     def preload_services(self) -> None:
         """Do the slow first-time work for the services that a lab uses. Calls are answered in between."""
-        for service in _USUAL_SERVICES:
+        for service in USUAL_SERVICES:
             with self._lock:
                 self._dispatcher.preload(service)
             time.sleep(0.001)  # A lock is not fair, so give a waiting call the time to take it.
@@ -214,7 +210,7 @@ class Cloud:
         self._journal.start_over(storage.digest(self._folder.cloud))
 
     def keep_saving(self) -> None:
-        """Keep the journal short by saving the whole cloud, but spend at most a twentieth of the time on it."""
+        """Keep the journal short by saving the whole cloud, but spend at most a fiftieth of the time on it."""
         while True:
             self._wants_saving.wait(_LONGEST_PAUSE)
             self._wants_saving.clear()
@@ -227,7 +223,7 @@ class Cloud:
                     self._save_if_changed()
             except Exception:
                 log.exception("could not save")
-            time.sleep(max(_SHORTEST_PAUSE, 20 * (time.thread_time() - started)))
+            time.sleep(max(_SHORTEST_PAUSE, 50 * (time.thread_time() - started)))
 
 
 def _environ_of(entry: Entry) -> dict[str, Any]:
