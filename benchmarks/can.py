@@ -21,13 +21,14 @@ REQUESTS, ROUNDS, TARGET = 10_000, 3, 3
 
 
 def variables_filled_in(request: Json) -> Json:
+    """Return the request with its policy variable replaced by its value."""
     team = request["context"].get("aws:PrincipalTag/team", "matches-nothing")
     filled: Json = json.loads(json.dumps(request).replace("${aws:PrincipalTag/team}", team))
     return filled
 
 
 def without_moot_conditions(request: Json) -> Json:
-    """IfExists makes a condition true when its key is missing, so it can be left out."""
+    """Return the request without its ForAnyValue IfExists conditions, which are true when their key is missing."""
 
     def pruned(part: Json) -> Json:
         return {key: value for key, value in part.items() if not re.fullmatch("ForAnyValue:.*IfExists", key)}
@@ -37,6 +38,7 @@ def without_moot_conditions(request: Json) -> Json:
 
 
 def trusting_nobody(request: Json) -> Json:
+    """Return the request with a trust policy that names a stranger, if it assumes a role that has none."""
     trust = {"Effect": "Allow", "Principal": {"AWS": "999999999999"}, "Action": "sts:AssumeRole"}
     return {"resource_policy": {"Statement": [trust]}} | request if request["action"] == "sts:AssumeRole" else request
 
@@ -56,13 +58,15 @@ REWRITES: dict[str, Callable[[Json], Json]] = {
 
 
 class Programs:
+    """Bulkhead and its peer, which is installed in `folder`."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         shutil.copy(Path(__file__).with_name("can_peer.mjs"), folder)
         subprocess.run(["npm", "install", "--silent", "--prefix", folder, PEER], check=True)
 
     def decide(self, requests: list[Json]) -> tuple[list[tuple[str, str]], float, float]:
-        """Both decisions for each request, and each program's seconds from its start to its end."""
+        """Return both decisions for each request, and the seconds that each program took from its start to its end."""
         (path := self._folder / "requests.jsonl").write_text("\n".join(map(json.dumps, requests)))
         # The peer takes a key that is not given for absent. Bulkhead has to be told so, as it fills in what AWS sets.
         stated = (request | {"context": dict.fromkeys(KEYS) | request["context"]} for request in requests)
@@ -89,12 +93,12 @@ def main() -> int:
         for cause, rewrite in REWRITES.items():
             rewritten = [(rewrite(request), ours) for request, ours in left]
             again = programs.decide([request for request, _ in rewritten])[0] if left else []
-            rest = [each for each, pair in zip(rewritten, again, strict=True) if pair != (each[1], each[1])]
+            rest = [entry for entry, pair in zip(rewritten, again, strict=True) if pair != (entry[1], entry[1])]
             print(f"  {len(left) - len(rest)} differ over {cause}")
             left = rest
     for request, ours in left:
         print(f"  unexplained, ours is {ours}: {json.dumps(request)}")
-    our_seconds, their_seconds = min(each[1] for each in rounds), min(each[2] for each in rounds)
+    our_seconds, their_seconds = min(result[1] for result in rounds), min(result[2] for result in rounds)
     ratio = their_seconds / our_seconds
     print(
         f"bulkhead {our_seconds:.2f} s, peer {their_seconds:.2f} s: {ratio:.1f} times its rate; the target is {TARGET}"

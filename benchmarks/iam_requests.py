@@ -16,39 +16,56 @@ RESOURCES = {
     "sqs:SendMessage": "arn:aws:sqs:us-east-1:{account}:{team}-jobs",
 }
 TEAMS = ("red", "blue")
-# For each key: the values that a request may have, the operators that fit it, and a policy's values.
-KEYS: dict[str, tuple[list[Any], str, list[str]]] = {
+# Each key has the values that a request may give it, the operators that fit it, and the values that a policy may name.
+KEYS: dict[str, tuple[list[Any], list[str], list[str]]] = {
     "aws:PrincipalTag/team": (
         list(TEAMS),
-        "StringEquals StringNotEquals StringEqualsIgnoreCase StringNotEqualsIgnoreCase StringLike StringNotLike",
+        [
+            "StringEquals",
+            "StringNotEquals",
+            "StringEqualsIgnoreCase",
+            "StringNotEqualsIgnoreCase",
+            "StringLike",
+            "StringNotLike",
+        ],
         ["red", "RED", "bl*", "r?d"],
     ),
-    "aws:SourceIp": (["203.0.113.9", "2001:db8::1"], "IpAddress NotIpAddress", ["203.0.113.0/24", "2001:db8::/32"]),
-    "aws:SecureTransport": (["true", "false"], "Bool Null", ["true", "false"]),
+    "aws:SourceIp": (
+        ["203.0.113.9", "2001:db8::1"],
+        ["IpAddress", "NotIpAddress"],
+        ["203.0.113.0/24", "2001:db8::/32"],
+    ),
+    "aws:SecureTransport": (["true", "false"], ["Bool", "Null"], ["true", "false"]),
     "aws:MultiFactorAuthAge": (
         ["30", "600"],
-        "NumericEquals NumericNotEquals NumericLessThan NumericLessThanEquals NumericGreaterThan",
+        ["NumericEquals", "NumericNotEquals", "NumericLessThan", "NumericLessThanEquals", "NumericGreaterThan"],
         ["30", "100"],
     ),
     "aws:CurrentTime": (
         ["2026-01-01T00:00:00Z", "2026-06-01T12:00:00Z"],
-        "DateEquals DateNotEquals DateLessThan DateGreaterThanEquals",
+        ["DateEquals", "DateNotEquals", "DateLessThan", "DateGreaterThanEquals"],
         ["2026-01-01T00:00:00Z", "2026-03-01T00:00:00Z"],
     ),
     "aws:SourceArn": (
         [f"arn:aws:sns:us-east-1:{ONE}:alerts"],
-        "ArnEquals ArnLike ArnNotEquals ArnNotLike",
+        ["ArnEquals", "ArnLike", "ArnNotEquals", "ArnNotLike"],
         ["arn:aws:sns:*:*:al*", f"arn:aws:sns:*:{OTHER}:*"],
     ),
     "aws:CalledVia": (
         [["athena.amazonaws.com"], ["athena.amazonaws.com", "dynamodb.amazonaws.com"]],
-        "ForAnyValue:StringEquals ForAllValues:StringEquals ForAnyValue:StringNotEquals ForAllValues:StringNotLike",
+        [
+            "ForAnyValue:StringEquals",
+            "ForAllValues:StringEquals",
+            "ForAnyValue:StringNotEquals",
+            "ForAllValues:StringNotLike",
+        ],
         ["athena.amazonaws.com", "dynamo*"],
     ),
 }
 
 
 def generate(count: int, seed: int = 1) -> Iterator[Json]:
+    """Yield `count` random requests, which are the same for the same seed."""
     random = Random(seed)
     for _ in range(count):
         yield _Draw(random).request()
@@ -92,7 +109,7 @@ class _Draw:
 
     def principal_element(self) -> Json:
         named = [ONE, f"arn:aws:iam::{ONE}:root", OTHER, f"arn:aws:iam::{ONE}:role/trainer", self.session, self.user]
-        choices = ["*", {"Service": "cloudtrail.amazonaws.com"}, *({"AWS": each} for each in named)]
+        choices = ["*", {"Service": "cloudtrail.amazonaws.com"}, *({"AWS": entry} for entry in named)]
         return {"Principal": self.random.choice(choices)}
 
     def statement(self, denials: float, who: Json) -> Json:
@@ -113,6 +130,6 @@ class _Draw:
 
     def condition(self) -> tuple[str, Json]:
         key = self.random.choice(list(KEYS))
-        operator = self.random.choice(KEYS[key][1].split())
+        operator = self.random.choice(KEYS[key][1])
         suffix = "IfExists" if operator != "Null" and self.chance(0.2) else ""
         return operator + suffix, {key: self.random.sample(KEYS[key][2], self.random.choice((1, 1, 2)))}

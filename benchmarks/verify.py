@@ -16,12 +16,15 @@ _RUNS = 5
 _FEW, _TENFOLD, _MOST = 12, 120, 125
 # The process's own start would hide how the work grows, so growth is measured from after its imports.
 _INSIDE = """
-import json, sys, time
+import gc, json, sys, time
 from pathlib import Path
-from bulkhead.cli.source import Source
-def peak(): return int(next(it for it in open("/proc/self/status") if it.startswith("VmHWM")).split()[1]) * 1024
+from bulkhead.app import estates
+from bulkhead.app.callbacks import Callbacks
+gc.set_threshold(200_000)  # The command line does this too.
+def peak(): return int(next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1]) * 1024
 memory, started = peak(), time.perf_counter()
-verdict = Source(Path(sys.argv[1]), folder=Path(sys.argv[2])).verify().verdict
+estate = estates.of_snapshot(Path(sys.argv[2]), Callbacks(), lab=Path(sys.argv[1]), owners_file=None)
+verdict = estate.verify().verdict
 print(json.dumps([verdict, time.perf_counter() - started, peak() - memory]))
 """
 
@@ -64,7 +67,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         source = given or _deployed_snapshot(scratch)
-        grown = {it: (estates.grow(source, it, scratch / str(it)), scratch / str(it)) for it in (_FEW, _TENFOLD, _MOST)}
+        grown = {
+            count: (estates.grow(source, count, scratch / str(count)), scratch / str(count))
+            for count in (_FEW, _TENFOLD, _MOST)
+        }
         files = list(grown[_MOST][1].rglob("*.json"))
         megabytes = sum(path.stat().st_size for path in files) / 1e6
         runs = [

@@ -25,7 +25,7 @@ SECRET = "hunter2-hunter2"
 @pytest.fixture(scope="module")
 def endpoint(empty_sandbox):
     endpoint = shell.endpoint(empty_sandbox.start())
-    for iam in (client(endpoint, each, "iam") for each in (OTHER, THIRD)):
+    for iam in (client(endpoint, account, "iam") for account in (OTHER, THIRD)):
         iam.create_role(
             RoleName="audit", AssumeRolePolicyDocument=document(allow("sts:AssumeRole", None, {"AWS": OWN}))
         )
@@ -68,7 +68,7 @@ def test_it_pages_retries_changes_nothing_and_keeps_no_secret(empty_sandbox, rea
 
     responses = read(throttle_once)
     assert (responses.gaps, calls["DescribeSubnets"], calls["ListSecrets"]) == ([], 3, 3)
-    assert sum(each.kind == "secret" for each in parse(responses).access.resources.values()) == 101
+    assert sum(resource.kind == "secret" for resource in parse(responses).access.resources.values()) == 101
     assert control.ask(empty_sandbox.folder.record())["writes"] == writes
     snapshot.write(tmp_path / "all", responses)
     assert not any(SECRET in path.read_text() for path in tmp_path.rglob("*.json"))
@@ -76,7 +76,7 @@ def test_it_pages_retries_changes_nothing_and_keeps_no_secret(empty_sandbox, rea
 
 @pytest.mark.parametrize(("call", "accounts"), [("DescribeNetworkAcls", [OWN, OTHER]), ("AssumeRole", [OTHER])])
 def test_what_is_refused_is_a_gap(read, call, accounts):
-    gaps = read(lambda each: (403, "AccessDenied") if each == call else None).gaps
+    gaps = read(lambda name: (403, "AccessDenied") if name == call else None).gaps
     assert sorted(gap.account for gap in gaps) == accounts
     assert all("AccessDenied" in gap.reason for gap in gaps)
 
@@ -102,6 +102,6 @@ def test_anyones_accounts_are_read_with_the_standard_credentials(endpoint, tmp_p
         SecretId="secret-100", ResourcePolicy=json.dumps({"Statement": statement})
     )
     findings = user.json("verify", "--owners", "owners.yaml", status=1)["findings"]
-    assert [each["subject"] for each in findings] == [
+    assert [finding["subject"] for finding in findings] == [
         f"red -> blue {verb} secret secret-100" for verb in ("change", "read")
     ]

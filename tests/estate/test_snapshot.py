@@ -33,7 +33,7 @@ def folder(tmp_path):
 def test_any_name_encoding_and_extra_field_will_do(folder, encoding):
     for number, path in enumerate(sorted(folder.iterdir())):
         [(key, items)] = json.loads(path.read_text()).items()
-        content = {"ResponseMetadata": {}, key: [each | {"NewField": ["é"]} for each in items], "NextToken": None}
+        content = {"ResponseMetadata": {}, key: [member | {"NewField": ["é"]} for member in items], "NextToken": None}
         path.unlink()
         (folder / f"{number}.JSON").write_text(
             json.dumps(content, indent=4, ensure_ascii=False), encoding, newline="\r\n"

@@ -108,7 +108,7 @@ def route_through_the_platform(cloud):
 @caught_by("stray-route")
 def supernet_in_the_main_table(cloud):
     """A routes 10.0.0.0/8 to that peering in its unused main table"""
-    [main] = (it for it in cloud.own(A, "describe_route_tables", "RouteTables") if "'Main': True" in str(it))
+    [main] = (table for table in cloud.own(A, "describe_route_tables", "RouteTables") if "'Main': True" in str(table))
     peering = cloud.outputs[A]["peering_id"]
     cloud.aws(A).create_route(
         RouteTableId=main["RouteTableId"], DestinationCidrBlock="10.0.0.0/8", VpcPeeringConnectionId=peering
@@ -197,7 +197,7 @@ def public_host(cloud):
 def default_vpc_opened(cloud):
     """B's empty default VPC gets a gateway, and its default group admits one outside address"""
     ec2 = cloud.aws(B)
-    [vpc] = (each["VpcId"] for each in ec2.describe_vpcs()["Vpcs"] if each["IsDefault"])
+    [vpc] = (candidate["VpcId"] for candidate in ec2.describe_vpcs()["Vpcs"] if candidate["IsDefault"])
     ec2.attach_internet_gateway(
         InternetGatewayId=ec2.create_internet_gateway()["InternetGateway"]["InternetGatewayId"], VpcId=vpc
     )

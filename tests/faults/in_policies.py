@@ -206,7 +206,7 @@ def push_to_release(cloud):
 @caught_by("stage-write")
 def builder_writes_staging(cloud):
     """Staging takes pushes from the builder too"""
-    writers = [f"arn:aws:iam::{cloud.account(PLATFORM)}:role/sandbox-{each}" for each in ("builder", "promoter")]
+    writers = [f"arn:aws:iam::{cloud.account(PLATFORM)}:role/sandbox-{purpose}" for purpose in ("builder", "promoter")]
     others = {"Effect": "Deny", "Condition": {"ArnNotEquals": {"aws:PrincipalArn": writers}}}
     cloud.repository_policy("staging/runtime", allow("ecr:PutImage", None, "*") | others, without="OneWriter")
 
@@ -275,9 +275,9 @@ def archive_shared(cloud):
     """The archive's policy is replaced by one that also lets A read"""
     s3, name = cloud.aws(AUDIT, "s3"), cloud.bucket(AUDIT, "audit")
     kept = [
-        each
-        for each in json.loads(s3.get_bucket_policy(Bucket=name)["Policy"])["Statement"]
-        if each["Effect"] == "Allow"
+        statement
+        for statement in json.loads(s3.get_bucket_policy(Bucket=name)["Policy"])["Statement"]
+        if statement["Effect"] == "Allow"
     ]
     s3.put_bucket_policy(
         Bucket=name, Policy=document(*kept, allow("s3:GetObject", f"arn:aws:s3:::{name}/*", cloud.root(A)))
@@ -404,7 +404,9 @@ def shared_images_closed(cloud):
 @caught_by("permission-broken")
 def release_key_closed(cloud):
     """The platform's key loses its statement for tenants"""
-    cloud.key_policy(PLATFORM, lambda kept: [each for each in kept if each["Sid"] != "TenantsReadReleases"])
+    cloud.key_policy(
+        PLATFORM, lambda kept: [statement for statement in kept if statement["Sid"] != "TenantsReadReleases"]
+    )
 
 
 @caught_by("permission-broken")
@@ -439,8 +441,8 @@ def scp_spares_a_name(cloud):
     """The members' SCP spares any role named `*-admin` from its denials"""
     organizations, policy = cloud.aws(MANAGEMENT, "organizations"), cloud.scp("members")
     statements = json.loads(organizations.describe_policy(PolicyId=policy)["Policy"]["Content"])["Statement"]
-    for each in statements:
-        each.setdefault("Condition", {})["StringNotLike"] = {"aws:PrincipalArn": "*-admin"}
+    for statement in statements:
+        statement.setdefault("Condition", {})["StringNotLike"] = {"aws:PrincipalArn": "*-admin"}
     organizations.update_policy(PolicyId=policy, Content=document(*statements))
 
 

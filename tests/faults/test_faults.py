@@ -1,6 +1,6 @@
 """Each change is made in the running sandbox, which is then read, verified and reset."""
 
-import copy
+import pickle
 import re
 from datetime import date
 
@@ -35,8 +35,8 @@ def after(rehearsal):
                 return method(caller, name, **arguments)
             key = (method, account_of(caller.settings["aws_access_key_id"]), name, str(arguments))
             if key not in answers:
-                answers[key] = method(caller, name, **arguments)
-            return copy.deepcopy(answers[key])
+                answers[key] = pickle.dumps(method(caller, name, **arguments))
+            return pickle.loads(answers[key])  # The reader edits what it gets, and this is the fastest deep copy.
 
         return call
 
@@ -52,7 +52,9 @@ def after(rehearsal):
                 change.apply(cloud)
             touched.clear()
             touched.update(cloud.touched, ["ec2"] if cloud.touched & {"eks", "elbv2", "rds"} else [])
-            estate = parse(live.read(sandbox.caller(), ["us-east-1"], "sandbox-verifier", lambda _, it: it.values()))
+            estate = parse(
+                live.read(sandbox.caller(), ["us-east-1"], "sandbox-verifier", lambda _, members: members.values())
+            )
         finally:
             sandbox.reset()
         return verify(estate, Ownership.of_lab(LAB.lab, estate), date.today())
@@ -70,14 +72,16 @@ def after(rehearsal):
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.apply.__name__)
 def test_a_fault_is_caught_by_its_rules_and_no_others(after, fault):
     report = after(fault)
-    assert {each.rule for each in report.findings} == set(fault.rules), [each.summary for each in report.findings]
-    assert all(each.evidence for each in report.findings)
+    assert {finding.rule for finding in report.findings} == set(fault.rules), [
+        finding.summary for finding in report.findings
+    ]
+    assert all(finding.evidence for finding in report.findings)
     assert report.verdict == ("unknown" if fault.rules == ("undecided",) else "violated")
 
 
 @pytest.mark.parametrize("change", HARMLESS, ids=lambda change: change.apply.__name__)
 def test_a_harmless_change_raises_nothing(after, change):
-    assert [each.summary for each in after(change).findings] == []
+    assert [finding.summary for finding in after(change).findings] == []
 
 
 def test_every_rule_about_a_lab_has_a_fault():

@@ -55,9 +55,9 @@ def test_a_prefix_table_takes_the_longest_prefix_and_then_the_latest(given):
 def test_boxes_are_sets_of_packets(one, other):
     def members(packets):
         return {
-            it
+            values
             for box in packets.boxes
-            for it in itertools.product(*(range(box[i], box[i + 1] + 1) for i in sets.PacketField))
+            for values in itertools.product(*(range(box[i], box[i + 1] + 1) for i in sets.PacketField))
         }
 
     assert members(one | other) == members(one) | members(other)
@@ -91,10 +91,12 @@ def random_layout(dice):
         layout.peering(f"pcx-{one}{other}", one, other, "active" if dice.random() < 0.9 else "pending-acceptance")
         links[one, other] = links[other, one] = f"pcx-{one}{other}"
     for n, vpc in enumerate(vpcs):
-        others = [each for each in vpcs if each != vpc]
+        others = [listed for listed in vpcs if listed != vpc]
         for m in range(2):
-            odd = [*(links[vpc, each] for each in others), "tgw-1", f"nat-{n}", f"igw-{vpc}", None]
-            routes = {vpcs[each]: dice.choice([links[vpc, each]] * 4 + ["tgw-1"] * 4 + odd) for each in others}
+            odd = [*(links[vpc, neighbour] for neighbour in others), "tgw-1", f"nat-{n}", f"igw-{vpc}", None]
+            routes = {
+                vpcs[neighbour]: dice.choice([links[vpc, neighbour]] * 4 + ["tgw-1"] * 4 + odd) for neighbour in others
+            }
             routes["0.0.0.0/0"] = dice.choice([f"nat-{n}" if m else f"igw-{vpc}"] * 6 + odd)
             routes |= {f"10.{(n + 1) % 3}.1.0/24": dice.choice(odd)} if dice.random() < 0.2 else {}
             zone = "a" if dice.random() < 0.85 else "b"
@@ -117,7 +119,7 @@ def random_layout(dice):
             )
         layout.nat(f"nat-{n}", f"s{n}0", f"10.{n}.0.5", dice.choice([None, f"3.1.0.{n}", f"3.1.0.{n}"]))
         layout.attach(f"attach-{vpc}", "tgw-1", vpc, f"table-{vpc}", f"s{n}{dice.randrange(2)}")
-        routes = [(vpcs[each], f"attach-{each}" if dice.random() < 0.9 else None) for each in others]
+        routes = [(vpcs[neighbour], f"attach-{neighbour}" if dice.random() < 0.9 else None) for neighbour in others]
         layout.transit_routes(f"table-{vpc}", *routes, ("0.0.0.0/0", f"attach-{dice.choice(others)}"))
     return layout
 
@@ -129,7 +131,7 @@ def test_the_range_walk_agrees_with_a_walk_of_single_packets(thorough):
         layout = random_layout(random.Random(f"{seed} {thorough}"))
         network, by_hand = layout.estate().network, packet_walk.Walk(layout)
         walker = Walker(network, network.interfaces, thorough=thorough)
-        hosts = {each.resource: each for each in network.interfaces if each.groups}
+        hosts = {interface.resource: interface for interface in network.interfaces if interface.groups}
         addresses = {name: f"10.{name[1]}.{name[2]}.9" for name in hosts}
         traffic = [(6, 22, 40000), (6, 22, 1023), (6, 8080, 50000), (17, 53, 32768), (1, 8, 0), (47, 0, 0)]
         for name, host in hosts.items():
@@ -140,11 +142,11 @@ def test_the_range_walk_agrees_with_a_walk_of_single_packets(thorough):
                 packet = sets.Packet(
                     address(to), address(addresses[name]), protocol, port * (256 if protocol == 1 else 1), source_port
                 )
-                fates = [each for each in outcomes if packet in each.packets]
+                fates = [result for result in outcomes if packet in result.packets]
                 expected = by_hand.answered(name, packet_walk.Packet(addresses[name], to, protocol, port, source_port))
-                assert any(each.fate is Fate.ANSWERED for each in fates) == expected, (seed, name, str(packet))
+                assert any(result.fate is Fate.ANSWERED for result in fates) == expected, (seed, name, str(packet))
                 assert fates or not thorough, "every packet has a fate"
-                ways = {step.id[:3] for each in fates if each.fate is Fate.ANSWERED for step in each.steps()}
+                ways = {step.id[:3] for result in fates if result.fate is Fate.ANSWERED for step in result.steps()}
                 tally.update([expected, *ways])
     assert tally[True] > tally[False] / 5
     assert all(tally[way] > 20 for way in ("pcx", "att", "nat", "igw")), tally
@@ -156,10 +158,10 @@ def test_examples_show_every_way_that_patterns_can_come_out(patterns, start):
         return tuple(fnmatch.fnmatchcase(text, pattern) for pattern in patterns)
 
     shown = examples(tuple(patterns), start)
-    assert all(each.startswith(start) and each != start for each in shown)
+    assert all(step.startswith(start) and step != start for step in shown)
     assert len(set(map(outcome, shown))) == len(shown)
-    endings = ("".join(each) for size in range(1, 6) for each in itertools.product("abc", repeat=size))
-    assert {outcome(start + each) for each in endings} <= set(map(outcome, shown))
+    endings = ("".join(letters) for size in range(1, 6) for letters in itertools.product("abc", repeat=size))
+    assert {outcome(start + ending) for ending in endings} <= set(map(outcome, shown))
 
 
 def random_statement(dice, effect):

@@ -155,7 +155,7 @@ def test_a_services_key_is_absent_only_if_a_call_can_do_without_it(call, key, de
     granting = [policy(statement(Condition={"StringEquals": {key: "wanted"}}))]
     assert verdict(USER, call, identity_policies=granting).decision == decision
     given = [verdict(USER, call, identity_policies=granting, context={key: value}) for value in ("wanted", None)]
-    assert [each.decision for each in given] == [YES, NO]
+    assert [member.decision for member in given] == [YES, NO]
 
 
 @pytest.mark.parametrize(
@@ -176,7 +176,7 @@ def test_a_variable_with_an_unknown_value_matters_only_where_it_could_match():
     homes = [policy(statement(resource="arn:aws:s3:::data/home/${aws:userid}/*"))]
     names = ("home/AIDAEXAMPLE/a", "home/ci/a", "other")
     decisions = [verdict(USER, (OBJECT[0], f"arn:aws:s3:::data/{name}"), identity_policies=homes) for name in names]
-    assert [each.decision for each in decisions] == [UNKNOWN, NO, NO]
+    assert [decision.decision for decision in decisions] == [UNKNOWN, NO, NO]
 
 
 def test_a_policy_that_spells_a_role_out_tells_its_path():
@@ -282,7 +282,7 @@ MOST_OF_RED = [policy(statement(resource=f"{DATA}/red/*"), statement("Deny", f"{
 def test_a_wildcard_is_allowed_for_the_resources_that_are(call, decision, resources):
     found = verdict(USER, call, identity_policies=MOST_OF_RED)
     assert (found.decision, list(map(str, found.resources))) == (decision, resources)
-    assert all(each in found.reason for each in resources)
+    assert all(part in found.reason for part in resources)
 
 
 def test_a_wildcard_in_the_region_or_the_account():

@@ -99,8 +99,11 @@ def test_every_kind_of_policy_can_stop_an_administrator(policies, decision):
 def test_principals_with_rules_of_their_own():
     trail, rcp = "cloudtrail.amazonaws.com", [[naming("*", "Deny")]]
     assert (decide(ROOT), decide(ROOT, scps=[[NOTHING]])) == (YES, NO)
-    assert [decide(FEDERATED, identity_policies=[ALL], session_policy=each) for each in (ALL, {})] == [YES, NO]
-    assert [decide("anonymous", resource_policy=naming(each)) for each in ("*", ONE)] == [YES, NO]
+    assert [decide(FEDERATED, identity_policies=[ALL], session_policy=session) for session in (ALL, {})] == [
+        YES,
+        NO,
+    ]
+    assert [decide("anonymous", resource_policy=naming(named)) for named in ("*", ONE)] == [YES, NO]
     assert decide(trail, resource_policy=naming({"Service": trail}), scps=[[DENY]]) == YES
     assert decide(trail, resource_policy=naming({"Service": trail}), rcps=rcp) == DENIED
     assert decide(trail, resource_policy=naming(ONE), identity_policies=[ALL]) == NO
@@ -109,7 +112,7 @@ def test_principals_with_rules_of_their_own():
     assert decide(USER, "sts:GetCallerIdentity", "*", identity_policies=[DENY]) == YES
     provider = f"arn:aws:iam::{ONE}:oidc-provider/issuer.example"
     trusts = (naming({"Federated": provider}), naming(ONE))
-    assert [decide(provider, "sts:AssumeRoleWithWebIdentity", ROLE, resource_policy=each) for each in trusts] == [
+    assert [decide(provider, "sts:AssumeRoleWithWebIdentity", ROLE, resource_policy=trusted) for trusted in trusts] == [
         YES,
         NO,
     ]
@@ -205,7 +208,7 @@ def test_actions_resources_and_variables(elements, decision):
 def test_condition_operators(operator, wanted, matching, other, when_missing):
     policies = [policy(Condition={operator: {"some:Key": wanted}})]
     contexts = ({"SOME:key": matching}, {"some:Key": other}, {})
-    assert [decide(identity_policies=policies, context=each) for each in contexts] == [YES, NO, when_missing]
+    assert [decide(identity_policies=policies, context=keys) for keys in contexts] == [YES, NO, when_missing]
 
 
 @pytest.mark.parametrize(

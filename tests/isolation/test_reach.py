@@ -61,10 +61,17 @@ def test_across_a_peering(change, result):
 
 def test_a_path_has_every_hop_there_and_back():
     path = peered().reach("client", "10.2.0.9").path
-    assert [
-        step.id for step in path if not step.reply
-    ] == "client sg-client rtb-a acl-a pcx-1 acl-b sg-server server".split()
-    assert [step.id for step in path if step.reply] == "rtb-b acl-b pcx-1 acl-a".split()
+    assert [step.id for step in path if not step.reply] == [
+        "client",
+        "sg-client",
+        "rtb-a",
+        "acl-a",
+        "pcx-1",
+        "acl-b",
+        "sg-server",
+        "server",
+    ]
+    assert [step.id for step in path if step.reply] == ["rtb-b", "acl-b", "pcx-1", "acl-a"]
 
 
 def test_replies_go_to_the_source_port():

@@ -26,7 +26,7 @@ def report_on(layout, **file):
 
 
 def rules(layout, **file):
-    return {each.rule for each in report_on(layout, **file).findings}
+    return {finding.rule for finding in report_on(layout, **file).findings}
 
 
 def hub(*, through_nat):
@@ -78,8 +78,8 @@ def test_an_instance_that_forwards_may_send_from_any_address():
         )
         layout.attach("attach-a", "tgw-1", "vpc-a", "all", "a").attach("attach-b", "tgw-1", "vpc-b", "all", "b")
         layout.transit_routes("all", ("10.2.0.0/16", "attach-b"))
-        subjects = [each.subject for each in report_on(layout, **TWO).findings if each.rule == "tenant-path"]
-        assert any(each.startswith("red -> blue") for each in subjects) == found
+        subjects = [finding.subject for finding in report_on(layout, **TWO).findings if finding.rule == "tenant-path"]
+        assert any(subject.startswith("red -> blue") for subject in subjects) == found
 
 
 def test_a_transit_table_is_unknown_without_its_propagations():
@@ -90,7 +90,7 @@ def test_a_transit_table_is_unknown_without_its_propagations():
 
 def test_one_account_has_no_place_in_anothers_vpc():
     layout = apart().host("guest", "b", "10.2.0.10", OwnerId="333333333333")
-    assert [each.subject for each in report_on(layout, **TWO).findings] == ["outside <-> blue shared subnet"]
+    assert [finding.subject for finding in report_on(layout, **TWO).findings] == ["outside <-> blue shared subnet"]
 
 
 def apart(*routes):
@@ -113,7 +113,7 @@ def apart(*routes):
 )
 def test_what_cannot_be_seen_is_unknown(layout, file, found):
     report = report_on(layout, **file)
-    assert ({each.rule for each in report.findings}, report.verdict) == (found, "unknown" if found else "holds")
+    assert ({finding.rule for finding in report.findings}, report.verdict) == (found, "unknown" if found else "holds")
 
 
 @pytest.mark.parametrize("key", ["NetworkAcls", "SecurityGroups", "RouteTables", "Subnets"])
@@ -137,7 +137,7 @@ def test_a_waiver_holds_for_its_own_finding_until_its_day(change, verdict, note)
     waiver = {"rule": "stray-link", "subject": "blue <-> red peering", "reason": "Migration", "expires": "2030-06-15"}
     report = report_on(peered(near={"routes": []}, far={"routes": []}), **TWO, waivers=[waiver | change])
     assert (report.verdict, len(report.waived)) == (verdict, verdict == "holds")
-    assert [note in each for each in report.notes if "waiver" in each] == [True] * bool(note)
+    assert [note in said for said in report.notes if "waiver" in said] == [True] * bool(note)
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,9 @@ def test_a_cluster_may_make_the_role_of_its_first_load_balancer_and_no_other(dec
 
 
 def test_the_verifier_may_use_a_key_only_to_describe_a_table(decision, planned):
-    [key] = (each["arn"] for each in planned if each.type == "kms.Key" and each.stack.endswith("tenant-a"))
+    [key] = (
+        resource["arn"] for resource in planned if resource.type == "kms.Key" and resource.stack.endswith("tenant-a")
+    )
     assert (
         decision("tenant-a/verifier", "kms:Decrypt", key, {"kms:ViaService": "dynamodb.us-east-1.amazonaws.com"})
         == "allowed"
@@ -69,7 +71,12 @@ def test_the_operator_may_enter_the_runner_and_no_node(decision):
 
 def test_every_member_account_blocks_public_buckets_and_encrypts_new_disks(planned):
     for kind in ("s3.AccountPublicAccessBlock", "ebs.EncryptionByDefault"):
-        assert {each.name for each in planned if each.type == kind} == {"audit", "platform", "tenant-a", "tenant-b"}
+        assert {resource.name for resource in planned if resource.type == kind} == {
+            "audit",
+            "platform",
+            "tenant-a",
+            "tenant-b",
+        }
 
 
 @pytest.mark.parametrize("action", ["ec2:DisableEbsEncryptionByDefault", "s3:PutAccountPublicAccessBlock"])
@@ -79,11 +86,13 @@ def test_a_guardrail_keeps_those_defaults(decision, action):
 
 
 def test_a_node_group_whose_creation_failed_is_made_again(planned):
-    assert {tuple(each.replaced_on) for each in planned if each.type == "eks.NodeGroup"} == {("#initerror",)}
+    assert {tuple(resource.replaced_on) for resource in planned if resource.type == "eks.NodeGroup"} == {
+        ("#initerror",)
+    }
 
 
 def test_no_new_default_image_replaces_a_host(planned):
-    assert {"ami" in each.ignored for each in planned if each.type == "ec2.Instance"} == {True}
+    assert {"ami" in resource.ignored for resource in planned if resource.type == "ec2.Instance"} == {True}
 
 
 @pytest.fixture(scope="module")
@@ -96,14 +105,18 @@ def edited_plan(bundled):
 
 
 def test_editing_a_tag_rolls_only_the_nodes_of_a_cluster_that_asks_for_it(planned, edited_plan):
-    groups = [each for each in compare(planned, edited_plan) if each.type == "eks.NodeGroup"]
-    rolled = [each for each in groups if any(change.path.startswith("launchTemplate") for change in each.properties)]
-    assert {names.stack_owner(each.stack) for each in groups} == {"platform", "tenant-a", "tenant-b"}
-    assert {names.stack_owner(each.stack) for each in rolled} == {"tenant-b"}
+    groups = [operation for operation in compare(planned, edited_plan) if operation.type == "eks.NodeGroup"]
+    rolled = [group for group in groups if any(change.path.startswith("launchTemplate") for change in group.properties)]
+    assert {names.stack_owner(group.stack) for group in groups} == {"platform", "tenant-a", "tenant-b"}
+    assert {names.stack_owner(operation.stack) for operation in rolled} == {"tenant-b"}
 
 
 def test_a_capacity_block_replaces_a_host_once_and_not_in_every_update(planned, edited_plan):
-    hosts = [each for each in edited_plan if each.type == "ec2.Instance" and each.stack.endswith("tenant-a")]
-    assert {"instanceMarketOptions" in each.ignored for each in hosts} == {True}
-    moved = {each.label: each.op for each in compare(planned, edited_plan) if each.type == "ec2.Instance"}
+    hosts = [
+        resource for resource in edited_plan if resource.type == "ec2.Instance" and resource.stack.endswith("tenant-a")
+    ]
+    assert {"instanceMarketOptions" in host.ignored for host in hosts} == {True}
+    moved = {
+        operation.label: operation.op for operation in compare(planned, edited_plan) if operation.type == "ec2.Instance"
+    }
     assert (moved["tenant-a/ec2.Instance/gpu-0"], moved["tenant-b/ec2.Instance/gpu-0"]) == ("replace", "update")

@@ -30,34 +30,36 @@ MARKUP = [
 ]
 
 
-def busy(tenants, text="text", each=1):
+def busy(tenants, text="text", number=1):
     """A review in which every tenant has something in every section, with `text` wherever a user can put some."""
     owners = [f"t{index}" for index in range(tenants)]
     operations = [
         Operation(stack, "ec2.Route", f"{text}{index}", Op.UPDATE, "", [Property(text, index, text, False)])
         for stack in (names.tenant_stack("demo", "us-east-1", owner) for owner in owners)
-        for index in range(each)
+        for index in range(number)
     ]
-    grants = [Grant("platform", owner, "iam", f"{text}{index}", True) for owner in owners for index in range(each)]
-    findings = [Finding(Rule.TENANT_PATH, text, text, [Step("route", text, text)] * each, "t0", it) for it in owners]
+    grants = [Grant("platform", owner, "iam", f"{text}{index}", True) for owner in owners for index in range(number)]
+    findings = [
+        Finding(Rule.TENANT_PATH, text, text, [Step("route", text, text)] * number, "t0", owner) for owner in owners
+    ]
     waiver = Waiver(rule=Rule.TENANT_PATH, subject="*", reason=f"x{text}", expires="2030-01-01")
     waived = [(finding, waiver) for finding in findings]
-    return Review("demo", text, operations, grants, grants, Verdict.VIOLATED, findings, waived, [text] * each)
+    return Review("demo", text, operations, grants, grants, Verdict.VIOLATED, findings, waived, [text] * number)
 
 
 def tokens(review):
     blocks = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(markdown.render(review))
-    return [each for block in blocks for each in (block, *(block.children or ()))]
+    return [token for block in blocks for token in (block, *(block.children or ()))]
 
 
 def picture(review):
-    (fence,) = (each for each in tokens(review) if each.info == "mermaid")
+    (fence,) = (token for token in tokens(review) if token.info == "mermaid")
     return fence.content.splitlines()
 
 
 @pytest.mark.parametrize("text", ["network-private-use1-az1", "\U0001f680" * 900], ids=["usual", "long"])
 def test_the_comment_fits_at_125_tenants_and_says_what_it_leaves_out(text):
-    comment = markdown.render(busy(125, text, each=30))
+    comment = markdown.render(busy(125, text, number=30))
     assert len(comment.encode()) <= markdown.LIMIT < 65_536
     assert comment.startswith(markdown.MARKER)
     assert re.findall("(?m)^### (.*)", comment) == ["Findings", "Waived", "Access gained", "Access lost", "Resources"]
@@ -67,20 +69,22 @@ def test_the_comment_fits_at_125_tenants_and_says_what_it_leaves_out(text):
 
 
 def test_a_change_to_125_tenants_shows_each_stack_and_a_small_one_shows_each_line():
-    large, small = (markdown.render(replace(NOTHING, operations=busy(it, each=60).operations)) for it in (125, 2))
+    large, small = (
+        markdown.render(replace(NOTHING, operations=busy(count, number=60).operations)) for count in (125, 2)
+    )
     assert large.count("<details>") == large.count(" more lines") == 125
     assert (small.count("! ec2.Route"), small.count(" more")) == (120, 0)
 
 
 def test_access_that_is_not_approved_is_never_crowded_out():
-    review = busy(125, each=30)
+    review = busy(125, number=30)
     review = replace(review, gained=[*review.gained, Grant("t99", "t98", "network", "tcp/22 to gpu_hosts", False)])
     assert "t99 → t98: tcp/22 to gpu_hosts  (not approved)" in markdown.render(review)
     assert '  n0 ==>|"gains 1, not approved"| n1' in picture(review)
 
 
 def test_the_picture_shows_who_changes_and_who_gains_or_loses():
-    review = replace(busy(1, each=2), lost=[Grant(INTERNET, "t0", "network", "tcp/443 to load_balancer", True)])
+    review = replace(busy(1, number=2), lost=[Grant(INTERNET, "t0", "network", "tcp/443 to load_balancer", True)])
     assert picture(review) == [
         "flowchart LR",
         '  n0["platform"]',
@@ -97,8 +101,8 @@ def test_the_picture_shows_who_changes_and_who_gains_or_loses():
 def test_a_users_text_stays_inside_code(text):
     def outside_code(review):
         return [
-            (each.type, each.info, "" if each.type in ("inline", "code_inline", "fence") else each.content)
-            for each in tokens(review)
+            (token.type, token.info, "" if token.type in ("inline", "code_inline", "fence") else token.content)
+            for token in tokens(review)
         ]
 
     assert outside_code(busy(2, text)) == outside_code(busy(2))
@@ -125,8 +129,8 @@ def test_sarif_points_at_the_owners_line():
     assert (log["version"], Path(log["$schema"]).name) == ("2.1.0", "sarif-2.1.0.json")
     (run,) = log["runs"]
     rules = run["tool"]["driver"]["rules"]
-    assert [each["id"] for each in rules] == list(Rule)
-    assert all(each[key]["text"] for each in rules for key in ("shortDescription", "fullDescription", "help"))
+    assert [rule["id"] for rule in rules] == list(Rule)
+    assert all(rule[key]["text"] for rule in rules for key in ("shortDescription", "fullDescription", "help"))
     failed, waived = run["results"]
     assert (failed["ruleId"], failed["level"], failed.get("suppressions")) == ("tenant-path", "error", None)
     assert failed["message"] == {"text": "See \\[this\\](1) {{0}}\nrtb-1 sends"}

@@ -14,19 +14,19 @@ HOST = "tenant-b/ec2.Instance/gpu-3"
 
 
 def last(planned, kind):
-    return [each for each in planned if each.type == kind][-1]
+    return [resource for resource in planned if resource.type == kind][-1]
 
 
 def changed(planned, kind, **inputs):
     """The operations of a change to the last resource of a type, or with no inputs of its deletion."""
     victim = last(planned, kind)
     edited = [replace(victim, inputs=victim.inputs | inputs)] if inputs else []
-    return compare(planned, [new for each in planned for new in (edited if each is victim else [each])])
+    return compare(planned, [new for resource in planned for new in (edited if resource is victim else [resource])])
 
 
 def judged(bundled, planned, operations, **allowed):
     findings, _ = harm.judge(operations, planned, bundled.lab, harm.Allowed(**allowed), date(2030, 1, 1))
-    return [(each.rule, each.subject) for each in findings]
+    return [(finding.rule, finding.subject) for finding in findings]
 
 
 @pytest.mark.parametrize("inputs", [{}, {"subnetId": "subnet-new"}, {"associatePublicIpAddress": True}])
@@ -53,20 +53,20 @@ def test_deleting_or_replacing_a_host_loses_data_until_that_host_is_named(bundle
     ],
 )
 def test_a_change_that_stops_a_machine_interrupts(planned, kind, inputs, interrupts):
-    [found] = (each for each in resources(changed(planned, kind, **inputs)) if each["type"] == kind)
+    [found] = (resource for resource in resources(changed(planned, kind, **inputs)) if resource["type"] == kind)
     assert found["interrupts"] is interrupts
 
 
 def test_fewer_nodes_interrupt(planned):
     pool = last(planned, "eks.NodeGroup")
     larger = replace(pool, inputs=pool.inputs | {"scalingConfig": {"desiredSize": 9}})
-    assert [each.interrupts for each in compare([larger], [pool])] == [True]
+    assert [operation.interrupts for operation in compare([larger], [pool])] == [True]
 
 
 def test_a_subnet_of_a_cluster_goes_only_with_that_cluster(bundled, planned):
     cluster = last(planned, "eks.Cluster")
-    own = next(each for each in planned if each.id in cluster["vpcConfig"]["subnetIds"])
-    public = next(each for each in planned if each.type == "ec2.Subnet" and "public" in each.name)
+    own = next(resource for resource in planned if resource.id in cluster["vpcConfig"]["subnetIds"])
+    public = next(resource for resource in planned if resource.type == "ec2.Subnet" and "public" in resource.name)
 
     def rules(*gone):
         return [rule for rule, _ in judged(bundled, planned, compare(gone, []))]
@@ -115,6 +115,6 @@ def test_a_revocation_matters_for_the_longest_that_a_session_can_last(issued):
 
 def test_only_a_policy_that_does_nothing_but_revoke_runs_out():
     revoking = HOLD | {"Condition": {"DateLessThan": {"aws:TokenIssueTime": "2030-01-01T06:00:00Z"}}}
-    documents = [{"Statement": each} for each in ([revoking], [revoking, TLS], [revoking, ALLOW])]
+    documents = [{"Statement": listed} for listed in ([revoking], [revoking, TLS], [revoking, ALLOW])]
     assert list(map(denials.only_denies, documents)) == [False, True, False]
     assert all(map(denials.revokes_until, documents))

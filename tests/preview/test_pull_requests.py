@@ -77,7 +77,11 @@ def test_code_that_opens_a_path_between_tenants_fails_and_names_the_path(team):
     commit(team)
 
     found = team.json("preview", "--base", "main", "--markdown", "comment.md", status=1)
-    (path,) = (each for each in found["findings"] if each["rule"] == "tenant-path" and "gpu_hosts" in each["subject"])
+    (path,) = (
+        finding
+        for finding in found["findings"]
+        if finding["rule"] == "tenant-path" and "gpu_hosts" in finding["subject"]
+    )
     assert (found["verdict"], path["subject"]) == ("violated", "tenant-b -> tenant-a gpu_hosts tcp/22")
     assert any(step["id"].startswith("pcx-") for step in path["evidence"])
     gain = {"source": "tenant-b", "target": "tenant-a", "area": "network", "what": "tcp/22 to gpu_hosts"}
@@ -121,15 +125,15 @@ def test_no_format_shows_a_secret(team):
         assert re.search(r"role/\\*\[secret \d", text)
         assert "hunter2" not in text
         assert not re.search(r"\[secret \w{16}", text)  # the digest by which a change is noticed
-    licence = next(each for each in json.loads(done.stdout)["resources"] if each["name"] == "licence")
-    assert {each["path"] for each in licence["properties"]} == {"value", "tags.licence"}
+    licence = next(resource for resource in json.loads(done.stdout)["resources"] if resource["name"] == "licence")
+    assert {change["path"] for change in licence["properties"]} == {"value", "tags.licence"}
 
 
 def test_a_base_with_no_lab_file_makes_everything_new(team):
     found = team.json("preview", "--base", "main~")
     assert found["base"] == "nothing, as main~ has no lab file"
-    assert {each["op"] for each in found["resources"]} == {"create"}
-    assert {each["area"] for each in found["access"]["gained"]} == {"network", "iam", "dns"}
+    assert {resource["op"] for resource in found["resources"]} == {"create"}
+    assert {grant["area"] for grant in found["access"]["gained"]} == {"network", "iam", "dns"}
 
 
 def test_a_base_that_cannot_be_read_is_named(team):

@@ -15,15 +15,15 @@ SEALED, SCRATCH = {"ebs": {"encrypted": "true"}}, {"virtualName": "ephemeral0"}
 
 def altered(planned, kind, values):
     """The resources with the last one of a type changed, or gone if there are no values."""
-    victim = [each for each in planned if each.type == kind][-1]
+    victim = [resource for resource in planned if resource.type == kind][-1]
     return [
-        *(it for it in planned if it is not victim),
+        *(resource for resource in planned if resource is not victim),
         *[replace(victim, values=victim.values | values)][: len(values)],
     ]
 
 
 def found(resources, required=()):
-    return [(each.rule, each.subject) for each in standards.check(resources, required)]
+    return [(finding.rule, finding.subject) for finding in standards.check(resources, required)]
 
 
 def test_the_bundled_lab_meets_them(planned):

@@ -38,7 +38,7 @@ def workflow(name, folder=REPOSITORY / "workflows"):
 
 
 def test_the_shipped_workflows_pass_actionlint():
-    assert [each.stem for each in SHIPPED] == ["apply", "comment", "drift", "preview"]
+    assert [path.stem for path in SHIPPED] == ["apply", "comment", "drift", "preview"]
     assert lint(*SHIPPED) == (0, "")
 
 
@@ -66,7 +66,7 @@ def test_a_projects_workflows_pass_and_name_its_lab_file(user):
     said = user.run("init", "--project", "--lab", "our lab.yaml").stderr
     assert "pip wheel --no-deps --wheel-dir vendor" in said
     folder = user.cwd / ".github" / "workflows"
-    assert lint(*(folder / each.name for each in SHIPPED)) == (0, "")
+    assert lint(*(folder / path.name for path in SHIPPED)) == (0, "")
     for name in ("apply", "drift", "preview"):
         assert workflow(name, folder)["env"] == {"LAB": "our lab.yaml"}
         commands = re.findall(r"bulkhead \w+ (--\S+ \S+)", (folder / f"{name}.yml").read_text())

@@ -55,7 +55,7 @@ class SecurityGroupRule:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class SecurityGroup:
+class SecurityGroupModel:
     """A security group, which filters the connections of an interface."""
 
     id: str
@@ -265,7 +265,7 @@ class Network:
 
     vpcs: Mapping[str, Vpc]
     subnets: Mapping[str, Subnet]
-    groups: Mapping[str, SecurityGroup]
+    groups: Mapping[str, SecurityGroupModel]
     interfaces: Sequence[Interface]
     peerings: Mapping[str, PeeringConnection]
     gateways: Mapping[str, Sequence[str]]

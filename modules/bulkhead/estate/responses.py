@@ -105,7 +105,7 @@ class Responses:
         for response in self.all:
             self._by_key[response.key].append(response)
         self.current = Response("", [], "", "", "")
-        """This is the response that `each` is iterating over, so an item's account and region can be looked up."""
+        """This is the response whose items are being yielded, so that an item's account and region can be looked up."""
 
     def each(self, key: str) -> Iterator[Item]:
         """Yield the items under `key` from every account and region, and keep `current` pointing at their response."""
@@ -114,7 +114,7 @@ class Responses:
             yield from response.items
 
     def account_of(self, item: Item) -> str:
-        """Return the account that owns the item that `each` has just yielded."""
+        """Return the account that owns the item that has just been yielded."""
         return str(item.get("OwnerId") or self.current.account)
 
     def lacks(self, item: Item, field: str, name: str) -> bool:

@@ -11,7 +11,7 @@ from bulkhead.estate.network import (
     UDP,
     AclRule,
     NetworkAcl,
-    SecurityGroup,
+    SecurityGroupModel,
     SecurityGroupRule,
 )
 from bulkhead.estate.ranges import Ranges, Span, span
@@ -45,10 +45,10 @@ def acl(item: Item) -> NetworkAcl:
     return NetworkAcl(str(item["NetworkAclId"]), rules[False], rules[True])
 
 
-def groups(responses: Responses, lists: PrefixLists) -> dict[str, SecurityGroup]:
+def groups(responses: Responses, lists: PrefixLists) -> dict[str, SecurityGroupModel]:
     """Return the security groups by ID."""
     found = (
-        SecurityGroup(
+        SecurityGroupModel(
             str(item["GroupId"]),
             str(item.get("GroupName") or item["GroupId"]),
             str(item.get("VpcId")),

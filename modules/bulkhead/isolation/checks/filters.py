@@ -6,7 +6,7 @@ Each layer must keep tenants apart on its own, so a rule that is too wide is a f
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from bulkhead.estate.network import ICMP, TCP, UDP, Interface, Kind, SecurityGroup, SecurityGroupRule, Vpc
+from bulkhead.estate.network import ICMP, TCP, UDP, Interface, Kind, SecurityGroupModel, SecurityGroupRule, Vpc
 from bulkhead.estate.ranges import INTERNET, Ranges
 from bulkhead.isolation import findings
 from bulkhead.isolation.check_context import CheckContext
@@ -97,7 +97,7 @@ def _allowed_with_replies(context: CheckContext, owner: str, others: Sequence[st
 def _group_rule(
     context: CheckContext,
     owner: str,
-    group: SecurityGroup,
+    group: SecurityGroupModel,
     rule: SecurityGroupRule,
     users: Sequence[Interface],
     lab_addresses: Ranges,

@@ -40,7 +40,7 @@ _KEYS = frozenset(
 
 
 @dataclass(slots=True)
-class Question:
+class RequestLine:
     """A request as one line gives it. Its resource may have wildcards."""
 
     given: Request
@@ -64,7 +64,7 @@ class Question:
         return wildcards.decide(self.given.action, resource, [scope], lambda arn: evaluate(self.request(arn)))
 
 
-def read(path: Path) -> Iterator[tuple[int, Question]]:
+def read(path: Path) -> Iterator[tuple[int, RequestLine]]:
     """Yield each request with its line's number. The file is read one line at a time, so it may be a pipe.
 
     Raise InputError, naming the line, at the first one that is not a valid request.
@@ -98,7 +98,7 @@ def request(given: Any) -> Request:
     return asked.request(asked.given.resource)
 
 
-def question(given: Any) -> Question:
+def question(given: Any) -> RequestLine:
     """Parse the JSON of one line. Raise ValueError if it is not a valid request."""
     if not isinstance(given, dict):
         raise ValueError("a request is a JSON object; write one on each line")
@@ -127,7 +127,7 @@ def question(given: Any) -> Question:
     )
     if who.session_name:
         bare.context = _role_with_its_path(bare)
-    return Question(bare, context)
+    return RequestLine(bare, context)
 
 
 def _key_value(value: Any) -> str | tuple[str, ...]:

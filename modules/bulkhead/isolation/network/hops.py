@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
-from bulkhead.estate.network import ALL_PORTS, ICMP, ICMPV6, AclRule, NetworkAcl, SecurityGroup, SecurityGroupRule
+from bulkhead.estate.network import ALL_PORTS, ICMP, ICMPV6, AclRule, NetworkAcl, SecurityGroupModel, SecurityGroupRule
 from bulkhead.estate.ranges import ALL_ADDRESSES, Span, show_span
 from bulkhead.isolation.network.packets import EVERYTHING, NOTHING, Box, Packet, Packets, box, box_contains
 from bulkhead.isolation.steps import Step
@@ -117,11 +117,11 @@ class SecurityGroupHop:
     """The security groups of one interface, in one direction. They are stateful, so no reply meets them."""
 
     def __init__(
-        self, groups: Mapping[str, SecurityGroup], ids: Sequence[str], peers: Sequence[str], inbound: bool
+        self, groups: Mapping[str, SecurityGroupModel], ids: Sequence[str], peers: Sequence[str], inbound: bool
     ) -> None:
         """Gather the rules of the groups `ids`. `peers` are the other end's groups, if a rule here can name them."""
         self._ids, self._direction = ids, ("inbound", "from") if inbound else ("outbound", "to")
-        self._rules: list[tuple[SecurityGroup, SecurityGroupRule, Box]] = []
+        self._rules: list[tuple[SecurityGroupModel, SecurityGroupRule, Box]] = []
         self._doubts = [(group_id, "this group was not read", box()) for group_id in ids if group_id not in groups]
         for group in (groups[group_id] for group_id in ids if group_id in groups):
             for rule in group.inbound if inbound else group.outbound:
