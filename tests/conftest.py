@@ -1,15 +1,15 @@
-import pickle
-import shutil
+import os
 import signal
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
-from filelock import FileLock
 from hypothesis import settings
 
 from bulkhead.sandbox.sandbox import Sandbox
 from bulkhead.spec import load
-from support import installs
-from support.commands import User
+from support import saved
+from support.commands import REPOSITORY, User
 from support.labs import SMALLEST
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -38,7 +38,9 @@ def _is_long(item):
 def _stays_with_its_module(item):
     """Return whether a test shares work with its neighbours, which each worker would otherwise do again."""
     scopes = {definitions[-1].scope for definitions in item._fixtureinfo.name2fixturedefs.values()}
-    return "module" in scopes or not (_is_long(item) or "deployment" in item.fixturenames)
+    if "module" in scopes:
+        return True
+    return not _is_long(item) and ("bulkhead_sandbox" in item.fixturenames or "deployment" not in item.fixturenames)
 
 
 def _turn(item):
@@ -50,13 +52,6 @@ def _turn(item):
     return 3 if _stays_with_its_module(item) else 4
 
 
-def pytest_sessionfinish(session):
-    """Ends the hosts that the workers have shared."""
-    folder = session.config._tmp_path_factory.getbasetemp() / "configured"
-    if folder.exists():  # not in a worker, whose own folder is one level down
-        User(folder).run("down", "--yes")
-
-
 @pytest.fixture
 def user(tmp_path):
     """A user with nothing deployed."""
@@ -64,32 +59,45 @@ def user(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def deployment(tmp_path_factory, worker_id):
-    """The bundled lab, deployed once for all workers, from a wheel, in an empty folder, and then stopped."""
+def shared_homes(tmp_path_factory, worker_id):
     base = tmp_path_factory.getbasetemp()
-    folder = (base if worker_id == "master" else base.parent) / "deployment"
-    saved = folder / "deployment.pickle"
-    with FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            folder.mkdir()
-            user = User(folder, installs.from_wheel(folder))
-            try:
-                user.first_up = user.json("up")
-                user.left_running = [each.cmdline()[2] for each in user.processes()]
-                assert user.outputs
-            finally:
-                user.run("down", "--keep")
-            saved.write_bytes(pickle.dumps(user))
-    assert saved.exists(), "the deployment failed in another worker"
-    return pickle.loads(saved.read_bytes())
+    with ExitStack() as stack:
+        yield saved.SharedHomes(base if worker_id == "master" else base.parent, stack)
+
+
+@pytest.fixture(scope="session")
+def deployment(shared_homes):
+    """The bundled lab, deployed once for all workers, from a wheel, in an empty folder, and then stopped."""
+    return shared_homes.deployment
+
+
+@pytest.fixture(scope="session")
+def bulkhead_lab_file():
+    return REPOSITORY / "stacks" / "sandbox.yaml"
+
+
+@pytest.fixture(scope="session")
+def _bulkhead_saved_homes(shared_homes, deployment):
+    """Have the plugin's `bulkhead_sandbox` copy the same deployment as the other fixtures do."""
+    return shared_homes
+
+
+@pytest.fixture
+def between_tests(_bulkhead_reusable):
+    """The function that the plugin calls before each test that uses `bulkhead_sandbox`."""
+    return _bulkhead_reusable.reset
+
+
+@pytest.fixture
+def sandbox_user(bulkhead_sandbox):
+    """A user whose commands work on `bulkhead_sandbox`."""
+    return User(Path(os.environ["BULKHEAD_HOME"]).parent)
 
 
 def _copy_of(deployment, folder):
-    user = User(folder)
-    shutil.copytree(deployment.home, user.home, symlinks=True)
-    user.outputs, user.first_up = deployment.outputs, deployment.first_up
-    yield user
-    user.run("down", "--yes")
+    with saved.copy_of(deployment.home, User(folder)) as user:
+        user.outputs, user.first_up = deployment.outputs, deployment.first_up
+        yield user
 
 
 @pytest.fixture(scope="session")

@@ -2,12 +2,12 @@
 
 import json
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from bulkhead.sandbox import control
+from bulkhead.waiting import wait_until
 from support import installs
 from support.commands import NOTHING, REPOSITORY, User, changed_stacks, record_at
 from support.estate import RANGES, TENANTS, census, instances, peering_routes, tags
@@ -31,18 +31,18 @@ def test_the_first_up_creates_every_stack_and_leaves_only_the_sandbox_running(de
     assert deployment.processes() == list(deployment.cwd.iterdir()) == []
     deployed.run("env")
     status = deployed.json("status")
-    assert [each["name"] for each in status["stacks"] if each["resources"]] == [
+    assert [stack["name"] for stack in status["stacks"] if stack["resources"]] == [
         "sandbox.organization",
         "sandbox.us-east-1.platform",
         *(f"sandbox.us-east-1.tenant.{tenant}" for tenant in TENANTS),
     ]
     [server] = deployed.processes()
     assert server.pid == status["pid"]
-    assert {each.laddr.ip for each in server.net_connections()} == {"127.0.0.1"}
+    assert {connection.laddr.ip for connection in server.net_connections()} == {"127.0.0.1"}
 
 
 def test_the_provider_does_not_sleep_in_the_sandbox(deployed):
-    """Unless it heeds the variables that the adapter sets, it sleeps for 90 seconds over any database."""
+    """Without the variables that the adapter sets, the provider sleeps for 90 seconds over any database."""
     steps = (step for stack in deployed.first_up["stacks"] for step in stack["steps"])
     assert min(step["seconds"] for step in steps if step["type"] == "aws:rds/instance:Instance") < 90
 
@@ -60,7 +60,6 @@ def test_a_second_up_changes_nothing_even_when_installed_from_git(copy, tmp_path
     assert user.json("up")["changes"] == NOTHING
 
 
-@pytest.mark.exhaustive
 def test_plain_pulumi_previews_the_platform_and_finds_no_change(copy):
     found = json.loads(copy.shell("pulumi preview --json --expect-no-changes", REPOSITORY))
     assert list(found["changeSummary"]) == ["same"]
@@ -68,7 +67,7 @@ def test_plain_pulumi_previews_the_platform_and_finds_no_change(copy):
 
 @pytest.mark.exhaustive
 def test_plain_pulumi_finds_nothing_to_refresh_or_to_change(copy):
-    stacks = [each["name"] for each in copy.json("status")["stacks"]]
+    stacks = [stack["name"] for stack in copy.json("status")["stacks"]]
     copy.run("env")
     with ThreadPoolExecutor(2) as pool:
         refresh = "pulumi refresh --yes --skip-preview --expect-no-changes --stack"
@@ -126,9 +125,8 @@ def test_a_tenant_is_added_across_a_ctrl_c_and_is_never_dropped_silently(copy):
     copy.write_lab(LAB + SMALL_TENANT)
     with without_the_bundled_tenants(copy), copy.start("up", "--json") as first:
         with control.holding_answer(record_at(copy.endpoint), "ec2:CreateVpc") as has_come:
-            while not has_come():
-                assert first.poll() is None
-                time.sleep(0.1)
+            assert wait_until(lambda: has_come() or first.poll() is not None, timeout=600, interval=0.1)
+            assert first.poll() is None
             assert "is running on the lab" in copy.run("up", status=1).stderr
             first.send_signal(signal.SIGINT)
         stdout, stderr = first.communicate()

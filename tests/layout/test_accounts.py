@@ -39,7 +39,7 @@ def test_new_disks_are_encrypted(deployed, owner):
 
 def test_nothing_launches_into_a_default_vpc(deployed):
     ec2 = deployed.aws("tenant-a", "ec2")
-    default = next(each["SubnetId"] for each in ec2.describe_subnets()["Subnets"] if each["DefaultForAz"])
+    default = next(subnet["SubnetId"] for subnet in ec2.describe_subnets()["Subnets"] if subnet["DefaultForAz"])
     launch = {"ImageId": instances(deployed, "tenant-a")[0]["ImageId"], "MinCount": 1, "MaxCount": 1, "DryRun": True}
     assert outcome(ec2.run_instances, SubnetId=default, **launch) == "UnauthorizedOperation"
     own = subnets(deployed, "tenant-a", "private")[0]["SubnetId"]

@@ -41,7 +41,7 @@ def test_what_each_vpc_resolves(deployed, owner):
 
 def test_each_shared_service_resolves_to_its_endpoint(deployed):
     endpoints = in_vpc(deployed, "platform", "describe_vpc_endpoints", "VpcEndpoints")
-    interfaces = [each for each in endpoints if each["VpcEndpointType"] == "Interface"]
+    interfaces = [endpoint for endpoint in endpoints if endpoint["VpcEndpointType"] == "Interface"]
     assert len(interfaces) == len(SHARED)
     for endpoint in interfaces:
         domain = ".".join(reversed(endpoint["ServiceName"].split("."))) + "."

@@ -13,7 +13,7 @@ def test_only_the_deployer_with_the_tenants_own_external_id_can_assume_a_deploy_
     deployer, external_ids = role(deployed, "platform", "deployer")["Arn"], set()
     for tenant in TENANTS:
         found = trust(role(deployed, tenant, "deploy"))
-        assert [each["Principal"] for each in found] == [{"AWS": deployer}] * 2
+        assert [statement["Principal"] for statement in found] == [{"AWS": deployer}] * 2
         assume, tag = found
         assert (assume["Action"], tag["Action"]) == (["sts:AssumeRole"], ["sts:TagSession"])
         external_ids.add(assume["Condition"]["StringEquals"]["sts:ExternalId"])
@@ -35,9 +35,9 @@ def test_a_deploy_role_has_named_actions_in_its_own_account(deployed, tenant):
 @pytest.mark.parametrize("owner", [*RANGES, "audit"])
 def test_no_role_trusts_a_tenant_and_all_but_the_baseline_are_bounded(deployed, owner):
     iam, unbounded = deployed.aws(owner, "iam"), set()
-    for name in (each["RoleName"] for each in iam.list_roles()["Roles"]):
+    for name in (listed["RoleName"] for listed in iam.list_roles()["Roles"]):
         found = iam.get_role(RoleName=name)["Role"]
-        principals = json.dumps([each["Principal"] for each in trust(found)])
+        principals = json.dumps([statement["Principal"] for statement in trust(found)])
         assert "*" not in principals
         assert not any(deployed.account_id(tenant) in principals for tenant in TENANTS)
         if "PermissionsBoundary" not in found:
@@ -63,11 +63,16 @@ def test_the_deploy_role_enters_its_cluster_but_only_its_namespaces(deployed, te
 def test_argo_cd_and_the_runner_are_the_deployer(deployed):
     deployer = role(deployed, "platform", "deployer")
     runner = role(deployed, "platform", "runner")["Arn"]
-    assert [each["Principal"] for each in trust(deployer)] == [{"Service": "pods.eks.amazonaws.com"}, {"AWS": runner}]
+    assert [statement["Principal"] for statement in trust(deployer)] == [
+        {"Service": "pods.eks.amazonaws.com"},
+        {"AWS": runner},
+    ]
     eks, cluster = deployed.aws("platform", "eks"), {"clusterName": "sandbox-platform"}
     found = eks.list_pod_identity_associations(**cluster, namespace="argocd")["associations"]
-    details = (eks.describe_pod_identity_association(**cluster, associationId=each["associationId"]) for each in found)
-    assert [each["association"]["roleArn"] for each in details] == [deployer["Arn"]] * 2
+    details = (
+        eks.describe_pod_identity_association(**cluster, associationId=summary["associationId"]) for summary in found
+    )
+    assert [detail["association"]["roleArn"] for detail in details] == [deployer["Arn"]] * 2
     assert eks.list_addons(**cluster)["addons"] == ["eks-pod-identity-agent"]
 
 
@@ -77,7 +82,7 @@ def test_tenants_can_pull_only_from_release_and_only_their_part(deployed):
         name = repository["repositoryName"]
         assert repository["imageTagMutability"] == "IMMUTABLE"
         policy = statements(ecr.get_repository_policy(repositoryName=name)["policyText"])
-        if not (allowing := [each for each in policy if each["Effect"] == "Allow"]):
+        if not (allowing := [entry for entry in policy if entry["Effect"] == "Allow"]):
             readers[name] = None
             continue
         [statement] = allowing
@@ -90,8 +95,8 @@ def test_tenants_can_pull_only_from_release_and_only_their_part(deployed):
         "staging/runtime": None,
         "release/shared/runtime": {"aws:PrincipalOrgPaths": deployed.outputs["organization"]["tenants_path"] + "*"},
         **{
-            f"release/tenants/{each}/runtime": {"AWS": f"arn:aws:iam::{deployed.account_id(each)}:root"}
-            for each in TENANTS
+            f"release/tenants/{tenant}/runtime": {"AWS": f"arn:aws:iam::{deployed.account_id(tenant)}:root"}
+            for tenant in TENANTS
         },
     }
 
@@ -99,7 +104,7 @@ def test_tenants_can_pull_only_from_release_and_only_their_part(deployed):
 def test_tenants_can_read_only_the_release_store_and_only_their_part(deployed):
     s3, stores = deployed.aws("platform", "s3"), deployed.outputs["platform"]["artifact_stores"]
     allowed = {
-        stage: [each for each in statements(s3.get_bucket_policy(Bucket=name)["Policy"]) if each["Effect"] == "Allow"]
+        stage: [rule for rule in statements(s3.get_bucket_policy(Bucket=name)["Policy"]) if rule["Effect"] == "Allow"]
         for stage, name in stores.items()
     }
     assert allowed["snapshot"] == allowed["staging"] == []
@@ -108,4 +113,4 @@ def test_tenants_can_read_only_the_release_store_and_only_their_part(deployed):
     assert read["Resource"] == [f"arn:aws:s3:::{stores['release']}/{part}" for part in parts]
     assert listing["Condition"]["StringLike"]["s3:prefix"] == parts
     assert read["Action"] + listing["Action"] == ["s3:GetObject", "s3:GetObjectVersion", "s3:ListBucket"]
-    assert all("aws:PrincipalOrgPaths" in each["Condition"]["ForAnyValue:StringLike"] for each in (read, listing))
+    assert all("aws:PrincipalOrgPaths" in grant["Condition"]["ForAnyValue:StringLike"] for grant in (read, listing))

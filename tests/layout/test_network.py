@@ -23,7 +23,7 @@ def routes(user, owner, subnet):
 
 
 def from_ranges(user, owner):
-    """Each inbound rule that names a range, as its group, the range and the port."""
+    """Return each inbound rule that names a range, as its group, the range and the port."""
     return {
         (
             group["GroupName"].removeprefix(f"sandbox-{owner}-"),
@@ -38,7 +38,7 @@ def from_ranges(user, owner):
 
 
 def acl_allows(acl, *, egress, network, port):
-    """Whether TCP to this port passes, for any address of the range."""
+    """Return whether TCP to this port passes for any address of the range."""
     for entry in sorted(acl["Entries"], key=lambda entry: entry["RuleNumber"]):
         ports = entry.get("PortRange", {})
         matches = entry["Protocol"] == "-1" or (entry["Protocol"] == "6" and ports["From"] <= port <= ports["To"])
@@ -62,13 +62,13 @@ def test_a_tenant_has_one_peering_and_it_is_with_the_platform(deployed, tenant):
 @pytest.mark.parametrize("owner", RANGES)
 def test_private_subnets_route_to_their_peers_and_their_own_nat_only(deployed, owner):
     [nat] = in_vpc(deployed, owner, "describe_nat_gateways", "NatGateways")
-    assert nat["SubnetId"] in [each["SubnetId"] for each in subnets(deployed, owner, "public")]
+    assert nat["SubnetId"] in [subnet["SubnetId"] for subnet in subnets(deployed, owner, "public")]
     links = {tenant: peerings(deployed, tenant)[0]["VpcPeeringConnectionId"] for tenant in TENANTS}
     peers = (
         {RANGES[tenant]: link for tenant, link in links.items()} if owner == "platform" else {PLATFORM: links[owner]}
     )
     private = subnets(deployed, owner, "private")
-    assert {each["AvailabilityZoneId"] for each in private} == {"use1-az1", "use1-az2"}
+    assert {subnet["AvailabilityZoneId"] for subnet in private} == {"use1-az1", "use1-az2"}
     for subnet in private:
         assert routes(deployed, owner, subnet) == {RANGES[owner]: "local", "0.0.0.0/0": nat["NatGatewayId"], **peers}
 
@@ -122,9 +122,9 @@ def test_only_the_platforms_endpoints_admit_tenants(deployed):
 @pytest.mark.parametrize("owner", RANGES)
 def test_the_default_group_and_acl_are_locked(deployed, owner):
     groups = in_vpc(deployed, owner, "describe_security_groups", "SecurityGroups")
-    [group] = (each for each in groups if each["GroupName"] == "default")
+    [group] = (group for group in groups if group["GroupName"] == "default")
     assert group["IpPermissions"] == group["IpPermissionsEgress"] == []
-    [acl] = (each for each in in_vpc(deployed, owner, "describe_network_acls", "NetworkAcls") if each["IsDefault"])
+    [acl] = (acl for acl in in_vpc(deployed, owner, "describe_network_acls", "NetworkAcls") if acl["IsDefault"])
     assert {entry["RuleAction"] for entry in acl["Entries"]} == {"deny"}
     assert acl["Associations"] == []
 

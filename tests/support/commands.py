@@ -22,7 +22,7 @@ from support import fork_server, json_fields
 REPOSITORY = Path(__file__).parents[2]
 NOTHING = {"create": 0, "update": 0, "replace": 0, "delete": 0}
 
-# A user's own settings. Anything that heeded them would fail, and would stay on loopback in doing so.
+# These stand for a user's own settings. Anything that used them would fail, and would stay on loopback in doing so.
 USERS_AWS = {
     "AWS_PROFILE": "production",
     "AWS_ACCESS_KEY_ID": "USERSOWNKEY000000000",
@@ -36,6 +36,8 @@ USERS_AWS = {
 
 @dataclass
 class User:
+    """Someone who runs commands in `folder`/work, with `folder`/home as their BULKHEAD_HOME."""
+
     folder: Path
     python: Path = Path(sys.executable)
     variables: dict = field(default_factory=dict)
@@ -94,7 +96,7 @@ class User:
         (self.cwd / "bulkhead.yaml").write_text(text)
 
     def processes(self):
-        """Every live process that was started for this home."""
+        """Return every live process that was started for this home."""
         return marked("BULKHEAD_HOME", str(self.home))
 
     @cached_property
@@ -118,12 +120,12 @@ class User:
 
 
 def changed_stacks(result):
-    return {each["name"].rpartition(".")[2] for each in result["stacks"] if each["changes"] != NOTHING}
+    return {stack["name"].rpartition(".")[2] for stack in result["stacks"] if stack["changes"] != NOTHING}
 
 
 @cache
 def _session():
-    """Blind to the profiles of whoever runs the tests."""
+    """Return a session that ignores the profiles of whoever runs the tests."""
     unset = {"profile": (None, None, None, None)}
     unset |= dict.fromkeys(("config_file", "credentials_file"), (None, None, os.devnull, None))
     return boto3.Session(botocore_session=botocore.session.Session(unset), region_name="us-east-1")
@@ -141,7 +143,7 @@ def record_at(endpoint):
 
 
 def client(endpoint, account_id, service, token=None, **more):
-    """As the account's administrator. With the sandbox's control token, no policy binds it."""
+    """Return a client as the account's administrator. With the sandbox's control token, no policy binds it."""
     return client_with(endpoint, (f"SANDBOX0{account_id}", record_at(endpoint).secret_key, token), service, **more)
 
 

@@ -28,6 +28,8 @@ HOSTS_LAB = _with(HOSTS_LAB, "g6e.12xlarge", settings=SETTINGS["tenant-b"])
 
 
 class Operator(User):
+    """A user whose sandbox has hosts, which start when they are first needed."""
+
     @cached_property
     def started(self):
         return self.json("fleet", "up")
@@ -61,8 +63,10 @@ class Operator(User):
 
     @contextmanager
     def observing(self, names, *, per_tenant, per_zone):
-        """Fails if more were out of service at once than the bounds allow. Yields those that were ever seen out."""
-        places = {it["name"]: (it["tenant"], it["zone"]) for it in self.started["hosts"] if it["name"] in names}
+        """Yield the hosts that are ever seen out of service, and fail if more were out at once than is allowed."""
+        places = {
+            host["name"]: (host["tenant"], host["zone"]) for host in self.started["hosts"] if host["name"] in names
+        }
         observer = _Observer(self, places, per_tenant, per_zone)
         observer.start()
         try:
@@ -103,7 +107,7 @@ class _Observer(threading.Thread):
         return any(max(count.values(), default=0) > bound for count, bound in zip(counts, self._bounds, strict=True))
 
     def _is_out(self, name):
-        for _ in range(2):  # the first shell may be from before a reboot
+        for _ in range(2):  # The first shell may be from before a reboot.
             if name not in self._shells:
                 self._shells[name] = subprocess.Popen(
                     ["ssh", "-F", self._config, "-o", "ServerAliveInterval=3", name, "sudo sh"],

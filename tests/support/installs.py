@@ -27,13 +27,13 @@ def _install(folder, requirement):
 
 
 def from_wheel(folder):
-    """By way of the sdist, as `build` does it."""
+    """Build a wheel from the sdist, install it, and return the Python that has it."""
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder / "dist", REPOSITORY)
     return _install(folder / "venv", next((folder / "dist").glob("*.whl")))
 
 
 def from_git(folder):
-    """From a repository that holds the working tree as it is now."""
+    """Commit the working tree to a new repository, install from there, and return the Python that has it."""
     source = folder / "source"
     shutil.copytree(REPOSITORY, source, ignore=shutil.ignore_patterns(".*", "__pycache__"))
     identity = ("-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")

@@ -1,1 +1,1 @@
-"""The pytest plugin, with fixtures for a planned lab and for a deployed sandbox."""
+"""The pytest plugin. pytest loads `plugin` by its entry point, and `sandbox` has the type of `bulkhead_sandbox`."""
