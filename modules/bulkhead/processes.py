@@ -1,13 +1,14 @@
 """The one way to start a program, and to find and end it again from a later command."""
 
 import subprocess
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 import psutil
+
+from bulkhead.waiting import wait_until
 
 Stream = int | IO[bytes]
 
@@ -75,15 +76,16 @@ def is_named(pid: int, name: str) -> bool:
 
 def end(process: psutil.Process, *, patience: float = 30) -> None:
     """Ask a process to end, and kill it if it has not after `patience` seconds."""
+
+    def has_ended() -> bool:
+        # A zombie's other threads hold its files and ports until they too have ended.
+        return not process.is_running() or (process.status() == psutil.STATUS_ZOMBIE and process.num_threads() < 2)
+
     with suppress(psutil.NoSuchProcess):
         for signal in (process.terminate, process.kill):
             signal()
-            deadline = time.monotonic() + patience
-            while time.monotonic() < deadline:
-                # A zombie's other threads hold its files and ports until they too have ended.
-                if not process.is_running() or (process.status() == psutil.STATUS_ZOMBIE and process.num_threads() < 2):
-                    return
-                time.sleep(0.02)
+            if wait_until(has_ended, timeout=patience, interval=0.02):
+                return
 
 
 def kill_marked(variable: str, value: str) -> None:

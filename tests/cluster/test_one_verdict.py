@@ -2,8 +2,9 @@
 
 import pytest
 
-from bulkhead.cli.gitops import Manifests
+from bulkhead.app.gitops import Manifests
 from bulkhead.programs.manifest import KUBECTL
+from bulkhead.progress import Progress
 from bulkhead.spec import load
 from support.clusters import GITOPS, fetch_programs, generated
 
@@ -23,7 +24,7 @@ def reaching_b():
 
 
 def subjects(lab_file, **more):
-    found = Manifests.of(lab_file, **more).check(lab_file.lab)
+    found = Manifests.of(lab_file, **more).check(lab_file.lab, Progress())
     return found and [finding.subject for finding in found.findings]
 
 
@@ -44,8 +45,8 @@ def test_a_tree_is_found_without_a_gitops_section_if_it_is_this_labs(tmp_path):
 
 def test_manifests_are_not_expected_for_a_cluster_that_is_still_to_be_made(tmp_path):
     lab_file = load.loads(GITOPS, tmp_path / "bulkhead.yaml")
-    assert subjects(lab_file, awaited=["a", "b"]) is None
-    assert subjects(lab_file, awaited=["b"]) == ["manifests platform/"]
+    assert subjects(lab_file, pending_tenants=["a", "b"]) is None
+    assert subjects(lab_file, pending_tenants=["b"]) == ["manifests platform/"]
     kustomization = generated()["platform/kustomization.yaml"].replace("  - tenants/b.yaml\n", "")
     write_tree(lab_file.manifests, **{"platform/kustomization.yaml": kustomization})
-    assert (subjects(lab_file), subjects(lab_file, awaited=["b"])) == (["cluster of b"], [])
+    assert (subjects(lab_file), subjects(lab_file, pending_tenants=["b"])) == (["cluster of b"], [])
