@@ -13,7 +13,7 @@ from ansible.plugins.callback import CallbackBase
 from ansible.template import Templar
 
 from bulkhead.fleet.controller import vaulted
-from bulkhead.fleet.controller.observer import observer
+from bulkhead.fleet.controller.observer import OWN_ACTIONS, observer
 from bulkhead.fleet.redaction import LONGEST_MESSAGE, connection_error, redact
 
 DOCUMENTATION = """
@@ -41,17 +41,16 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         print(json.dumps({"event": "play", "hosts": hosts}), flush=True)
 
     def v2_runner_on_ok(self, result: Any) -> None:
-        said = result.result
-        if result.task.action.startswith("bulkhead_"):
-            _print(result, "report", action=result.task.action, report=json.loads(said["bulkhead_report"]))
-            if result.task.action == "bulkhead_agent" and "bulkhead_route" in said:
-                _print(result, "route", route=json.loads(said["bulkhead_route"]))
-        elif said.get("changed"):
-            parts = [part for part in (said, *(said.get("results") or ())) if isinstance(part, dict)]
+        if result.task.action in OWN_ACTIONS:
+            returned = result.result
+            _print(result, "report", action=result.task.action, report=json.loads(returned["bulkhead_report"]))
+            if "bulkhead_route" in returned:
+                _print(result, "route", route=json.loads(returned["bulkhead_route"]))
+        elif result.is_changed():
+            parts = [part for part in (result.result, *(result.result.get("results") or ())) if isinstance(part, dict)]
             shown = [part["diff"] for part in parts if result.task.diff and part.get("changed") and part.get("diff")]
-            self._print_redacted(
-                result, "changed", "".join(map(self._get_diff, shown)), lambda diff: diff[:_LONGEST_DIFF]
-            )
+            diffs = "".join(map(self._get_diff, shown))
+            self._print_redacted(result, "changed", diffs, lambda diff: diff[:_LONGEST_DIFF])
         else:
             print(flush=True)  # This shows that Ansible is still at work.
 
@@ -72,7 +71,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         task, secrets = result.task.get_name(), self._secrets(result)
         role = result.task._role
         folder = role.get_role_path() if role else str(Path(result.task.get_path().rpartition(":")[0]).parent)
-        if text and event != "unreachable" and not result.task.action.startswith("bulkhead_"):
+        if text and event != "unreachable" and result.task.action not in OWN_ACTIONS:
             read = vaulted.readers(folder, secrets) if secrets or vaulted.passwords() else []
             if read:
                 text = f"(not shown, as this role reads {', '.join(read)} from a vault)"
@@ -95,6 +94,8 @@ def _one_line(message: str) -> str:
     return " ".join(message.split())[:LONGEST_MESSAGE]
 
 
-def _message(said: Any) -> str:
-    said = next((item for item in said.get("results") or () if isinstance(item, dict) and item.get("failed")), said)
-    return " ".join(dict.fromkeys(str(said.get(key) or "") for key in ("msg", "stderr", "censored")))
+def _message(returned: Any) -> str:
+    returned = next(
+        (item for item in returned.get("results") or () if isinstance(item, dict) and item.get("failed")), returned
+    )
+    return " ".join(dict.fromkeys(str(returned.get(key) or "") for key in ("msg", "stderr", "censored")))

@@ -44,7 +44,7 @@ class SessionConnection:
     """Stands in for one of Ansible's connections during one action, and leaves to it whatever a session cannot do."""
 
     def __init__(self, plain: Any, python: str, timeout: int) -> None:
-        self._plain, self._python, self._timeout = plain, python, timeout
+        self._plain, self._python, self.timeout = plain, python, timeout
         self._deadline = time.monotonic() + timeout if timeout else None
         self.reusable_route: Route | None = None
         """The route of the last command, if that is all that Ansible itself would need to reach the host."""
@@ -71,6 +71,12 @@ class SessionConnection:
             if (answer := self._run(self._route("", self._python), command)) and not answer.status:
                 return
         self._without_session("put_file", in_path, out_path)
+
+    def reset(self) -> None:
+        """Drop every connection to the host, as it is rebooting."""
+        pool.close(destination=self._login[-1])
+        del self._login  # The caller may have changed the connection's options.
+        self._without_session("reset")
 
     @cached_property
     def _login(self) -> tuple[str, ...]:
@@ -100,7 +106,7 @@ class SessionConnection:
                 return session.run(work, self._deadline, fork=isinstance(work, Command) or work.name not in _UNFORKED)
         except TimeoutError:
             observer.note_obstacle("a task timed out")
-            raise AnsibleError(f"Timed out after {self._timeout} second(s).") from None
+            raise AnsibleError(f"Timed out after {self.timeout} second(s).") from None
         except SessionError as error:
             observer.note_obstacle("a session with the host failed")
             if error.started or (error.status == SSH_FAILED and not self._retries):

@@ -10,12 +10,12 @@ from ansible.template import Templar
 
 from bulkhead.fleet.controller import turns
 from bulkhead.fleet.controller.connection import SessionConnection, builtin_name, can_use_sessions
-from bulkhead.fleet.controller.observer import observer
+from bulkhead.fleet.controller.observer import OWN_ACTIONS, observer
+from bulkhead.fleet.controller.reboot import Reboot
 
 # These actions read only their arguments, the variables and files, and wait for nothing but the host.
 _WITHOUT_HOST = {"assert", "debug", "fail", "include_vars", "set_fact", "validate_argument_spec"}
 _ON_HOST = {"command", "copy", "gather_facts", "normal", "package", "service", "shell", "template"}
-_OWN_PREFIX = "bulkhead_"
 
 
 class NeedsWorker(BaseException):
@@ -35,7 +35,7 @@ class ThreadExecutor(TaskExecutor):  # type: ignore[misc]
     def _get_action_handler_with_module_context(self, templar: Any) -> Any:
         handler, module = super()._get_action_handler_with_module_context(templar)
         name, task = builtin_name(handler), self._task
-        is_own = task.action.startswith(_OWN_PREFIX)
+        is_own = task.action in OWN_ACTIONS
         observer.note_action(task, name)
         if task.timeout:  # Ansible keeps time with a signal, which only the main thread can have.
             self._timeout, task.timeout = task.timeout, 0
@@ -43,8 +43,13 @@ class ThreadExecutor(TaskExecutor):  # type: ignore[misc]
             self._delay, task.delay = (task.delay if task.delay > 0 else 1), 0
         if name in _WITHOUT_HOST or (is_own and not handler._requires_connection):
             return handler, module
-        if (name in _ON_HOST or is_own) and not task.async_val and can_use_sessions(self._connection):
-            handler._connection = SessionConnection(self._connection, self._python(), self._timeout)
+        is_reboot = name == "reboot" and not (task.args.get("post_reboot_delay") or task.retries or task.until)
+        if (name in _ON_HOST or is_own or is_reboot) and not task.async_val and can_use_sessions(self._connection):
+            connection = SessionConnection(self._connection, self._python(), self._timeout)
+            kind = Reboot if is_reboot else type(handler)
+            handler = kind(
+                task, connection, self._play_context, self._loader, handler._templar, self._shared_loader_obj
+            )
         elif not self._has_begun:
             raise NeedsWorker
         else:  # A worker would repeat the loop's earlier items.

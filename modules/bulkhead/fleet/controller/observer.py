@@ -27,6 +27,7 @@ from bulkhead.fleet.controller.payloads import Module
 from bulkhead.fleet.controller.sessions import Answer, Command
 from bulkhead.fleet.routes import Route
 
+OWN_ACTIONS = ("bulkhead_agent", "bulkhead_settings", "bulkhead_transcript")
 _PURE_LOOPS = (None, "dict", "flattened", "indexed_items", "items", "list", "nested", "subelements", "together")
 _META_OF_ONE_HOST = ("end_host", "end_role", "flush_handlers", "noop", "reset_connection", "role_complete")
 _PLUGIN_MODULE = re.compile(r"ansible(_collections\.\w+\.\w+)?\.plugins\.(action|filter|test|vars)\.")
@@ -103,7 +104,7 @@ class Observer:
     @contextmanager
     def watching(self, host: Any, task: Any, variables: Mapping[str, Any]) -> Iterator[None]:
         """Put what this thread does down to one host's task."""
-        if task.action.startswith("bulkhead_"):
+        if task.action in OWN_ACTIONS:
             with self.paused():
                 yield
             return

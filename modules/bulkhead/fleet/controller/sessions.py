@@ -151,10 +151,13 @@ class SessionPool:
         finally:
             session.in_use.release()
 
-    def close(self) -> None:
-        while self._sessions:
-            for session in self._sessions.popitem()[1]:
-                session.close()
+    def close(self, destination: str | None = None) -> None:
+        """End the idle sessions, or those with one of ssh's destinations. Each starts again when it is next used."""
+        for route, sessions in list(self._sessions.items()):
+            for session in sessions if destination in (None, route.login[-1]) else ():
+                if session.in_use.acquire(blocking=False):
+                    session.close()
+                    session.in_use.release()
 
 
 @cache

@@ -25,11 +25,14 @@ def taken() -> Iterator[None]:
 
 @contextmanager
 def given_up() -> Iterator[None]:
-    """Let other threads run during a wait. This does nothing in a worker process, which has no turn."""
-    if had_turn := getattr(_thread, "has_turn", False):
-        _lock.release()
+    """Let other threads run during a wait. This does nothing in a worker process, or where the turn is given up."""
+    if not getattr(_thread, "has_turn", False):
+        yield
+        return
+    _thread.has_turn = False
+    _lock.release()
     try:
         yield
     finally:
-        if had_turn:
-            _lock.acquire()
+        _lock.acquire()
+        _thread.has_turn = True
