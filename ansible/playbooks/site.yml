@@ -2,7 +2,7 @@
 - name: Configure GPU hosts
   hosts: all
   become: true
-  gather_facts: false # the role gpu_host reads the few that are needed
+  gather_facts: false # The role gpu_host reads the few that are needed.
   serial: "{{ site_batches | default([1, 2, 4, '25%']) }}"
   max_fail_percentage: "{{ site_max_fail_percentage | default(0) }}"
   pre_tasks:
@@ -17,7 +17,7 @@
     - nvidia_driver
     - nvidia_fabricmanager
     - nvidia_mig
-    - nvidia_container_toolkit # after MIG, whose devices the CDI specification lists
+    - nvidia_container_toolkit # This follows MIG, whose devices the CDI specification lists.
     - nvidia_dcgm
     - nccl
     - efa

@@ -1,5 +1,5 @@
 ---
-- name: Hold each host to a recorded configuration
+- name: Give each host its recorded configuration
   hosts: all
   gather_facts: false
   tasks:

@@ -1,5 +1,5 @@
 ---
-- name: Hear from each host
+- name: Survey each host
   hosts: all
   become: true
   gather_facts: false

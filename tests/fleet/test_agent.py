@@ -119,5 +119,5 @@ def test_the_gate_starts_cuda_and_fails_a_host_where_it_fails_or_hangs(agent, mo
     assert (result := agent.start_cuda(), verdict(cuda=result)) == (3, "failed")
 
     faults.main(Host(), ["fault", "cuda-hangs"])
-    agent.PATIENCE = 1
+    agent.TIMEOUT_SECONDS = 1
     assert (result := agent.start_cuda(), verdict(cuda=result)) == ("cuInit did not return in time", "failed")

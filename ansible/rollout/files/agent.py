@@ -1,4 +1,4 @@
-"""Runs on a host, as root, from standard input: carry out a rollout's orders, and report.
+"""The program that carries out a rollout's orders on a host, and reports on it. Root runs it from standard input.
 
 The state stays on the host, so every controller sees the same holder and the same last good configuration.
 """
@@ -25,9 +25,9 @@ SECRET_NAME = "transcript.key"
 IN_MAINTENANCE = STATE.with_name("fenced") / "maintenance"
 ARTIFACTS = Path("/opt/bulkhead/artifacts")
 SERVICES = ("nvidia-persistenced", "nvidia-fabricmanager", "nvidia-dcgm", "nvidia-dcgm-exporter")
-PATIENCE = 45  # nvidia-smi can hang for good on a broken GPU
+TIMEOUT_SECONDS = 45  # nvidia-smi can hang for good on a broken GPU.
 LEAST_FREE_GIB = 2
-SLURM_PATIENCE = 10
+SLURM_TIMEOUT_SECONDS = 10
 RECENT_LOG_LINES, MOST_LOG_KINDS, MOST_XID_WORDINGS = 2000, 5000, 10
 HARMLESS_MESSAGES = Path("/etc/nvidia-harmless-messages")
 NCCL_CONF = Path("/etc/nccl.conf")
@@ -50,7 +50,8 @@ START_CUDA = "import ctypes; print(ctypes.CDLL('libcuda.so.1').cuInit(0))"
 GPU_CLASSES, NVSWITCH_CLASS = ("0x0300", "0x0302"), "0x0680"
 
 
-def run(*command: str, patience: int | None = None) -> tuple[int | None, str]:
+def run(*command: str, timeout: int | None = None) -> tuple[int | None, str]:
+    """Return a command's exit status and output. The status is 127 if it is not installed, and None if it hung."""
     try:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
@@ -58,18 +59,18 @@ def run(*command: str, patience: int | None = None) -> tuple[int | None, str]:
     except FileNotFoundError:
         return 127, ""
     try:
-        said = process.communicate(timeout=patience or PATIENCE)[0]
+        output = process.communicate(timeout=timeout or TIMEOUT_SECONDS)[0]
     except subprocess.TimeoutExpired:
         with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)  # and not waited for: it may be stuck in the driver
+            os.killpg(process.pid, signal.SIGKILL)  # It is not waited for, as it may be stuck in the driver.
         return None, ""
-    return process.returncode, said.decode(errors="replace")
+    return process.returncode, output.decode(errors="replace")
 
 
 def start_cuda() -> int | str:
     """Return cuInit's result, or why there is none. It makes no context, so it does not disturb a job."""
-    status, said = run(sys.executable, "-IS", "-c", START_CUDA)
-    last = said.strip().rpartition("\n")[2]
+    status, output = run(sys.executable, "-IS", "-c", START_CUDA)
+    last = output.strip().rpartition("\n")[2]
     if status is None:
         return "cuInit did not return in time"
     return int(last) if status == 0 and last.isdecimal() else last[:200] or f"cuInit crashed with status {status}"
@@ -104,15 +105,16 @@ def driver_lines(log: str) -> list[str]:
 
 
 def message(line: str) -> str:
+    """Return a line of the kernel's log without its timestamp."""
     return re.sub(r"^\s*\[ *[\d.]+\]", "", line).strip()
 
 
 def first_of_each_kind(lines: list[str]) -> list[str]:
-    """Each Xid of each GPU is a kind, in several wordings, as the wording can say whether it was fatal."""
+    """Return the first line of each kind. An Xid is kept in several wordings, as one may say that it was fatal."""
     wordings: dict[str, set[str]] = {}
     kept, overflow = [], []
     for line in lines:
-        if DRIVER_LOADS.search(line):  # it supersedes an earlier failure to load, so the next failure is news again
+        if DRIVER_LOADS.search(line):  # This supersedes an earlier failure to load, so the next one counts again.
             wordings.pop("", None)
         xid = XID.search(line)
         text = re.sub(r"name=[^,]*", "", message(line))
@@ -132,8 +134,8 @@ def slurm_node(name: str | None) -> str:
     """Return Slurm's line about this host, if its slurmd runs."""
     if not name or run("systemctl", "is-active", "slurmd")[0] != 0:
         return ""
-    status, said = run("scontrol", "--oneliner", "show", "node", name, patience=SLURM_PATIENCE)
-    return said if status == 0 else ""
+    status, output = run("scontrol", "--oneliner", "show", "node", name, timeout=SLURM_TIMEOUT_SECONDS)
+    return output if status == 0 else ""
 
 
 def read(path: Path) -> str:
@@ -144,6 +146,7 @@ def read(path: Path) -> str:
 
 
 def load() -> dict[str, Any]:
+    """Return the host's record, or a blank one."""
     blank: dict[str, Any] = {"format": FORMAT_VERSION, "holder": None, "drained": False, "good": None}
     try:
         state: dict[str, Any] = dict(blank, **json.loads(read(STATE) or "{}"))
@@ -155,7 +158,7 @@ def load() -> dict[str, Any]:
 
 
 def obey(orders: dict[str, Any]) -> dict[str, Any]:
-    """Only the holder changes anything. A host that is free goes to whoever asks first."""
+    """Change the record as ordered, unless another rollout holds the host. A free host goes to whoever asks first."""
     STATE.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
     with open(STATE.with_suffix(".lock"), "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -183,25 +186,28 @@ def write_privately(path: Path, text: str) -> None:
 
 
 def services() -> dict[str, dict[str, Any]]:
+    """Return the state of each GPU service that is enabled or running."""
     shown = run("systemctl", "show", "--property=Id,UnitFileState,ActiveState,InvocationID,NRestarts", *SERVICES)[1]
     units = [dict(re.findall(r"(?m)^(\w+)=(.*)$", block)) for block in shown.split("\n\n")]
     return {
         name: {
-            "active": it["ActiveState"] == "active",
-            "invocation": it["InvocationID"],
-            "restarts": int(it["NRestarts"]),
+            "active": unit["ActiveState"] == "active",
+            "invocation": unit["InvocationID"],
+            "restarts": int(unit["NRestarts"]),
         }
-        for name, it in zip(SERVICES, units)  # noqa: B905 (Python 3.8 has no `strict`)
-        if it.get("UnitFileState") == "enabled" or it.get("ActiveState") == "active"
+        for name, unit in zip(SERVICES, units)  # noqa: B905 (Python 3.8 has no `strict`)
+        if unit.get("UnitFileState") == "enabled" or unit.get("ActiveState") == "active"
     }
 
 
 def artifacts() -> list[dict[str, str]]:
+    """Return the current and the previous release of each artifact."""
     links = (link for place in ("current", "previous") for link in sorted(ARTIFACTS.glob(f"*/{place}")))
-    return [{"name": it.parent.name, "place": it.name, "digest": f"sha256:{it.resolve().name}"} for it in links]
+    return [{"name": link.parent.name, "place": link.name, "digest": f"sha256:{link.resolve().name}"} for link in links]
 
 
 def obstacles() -> list[str]:
+    """Return the reasons that the roles could not run here."""
     found = [] if shutil.which("apt-get") else ["it has no apt; the roles are for Debian and Ubuntu"]
     if (free := min(shutil.disk_usage(path).free for path in ("/usr", "/var")) / 2**30) < LEAST_FREE_GIB:
         found.append(f"its disk has {free:.1f} GiB free, and a driver needs {LEAST_FREE_GIB}")
@@ -209,23 +215,24 @@ def obstacles() -> list[str]:
 
 
 def report(state: dict[str, Any], name: str | None) -> dict[str, Any]:
-    run("systemctl", "is-system-running", "--wait")  # sshd answers before the GPU's services have started
-    nvidia = [each for each in Path("/sys/bus/pci/devices").glob("*") if read(each / "vendor") == "0x10de"]
-    gpus = Counter(read(each / "device")[2:] for each in nvidia if read(each / "class").startswith(GPU_CLASSES))
+    """Return the record, a sample for the health gate, and what else a rollout needs to know."""
+    run("systemctl", "is-system-running", "--wait")  # sshd answers before the GPU's services have started.
+    nvidia = [device for device in Path("/sys/bus/pci/devices").glob("*") if read(device / "vendor") == "0x10de"]
+    gpus = Counter(read(device / "device")[2:] for device in nvidia if read(device / "class").startswith(GPU_CLASSES))
     status, smi = run("nvidia-smi", "-q", "-x")
     sample = {
         "smi": smi,
         "smi_status": status,
         "listing": run("nvidia-smi", "-L")[1] if status == 0 else "",
         "cuda": start_cuda() if status == 0 else 0,
-        "kernel_log": kernel_log(),  # after CUDA, whose start may log an error
+        "kernel_log": kernel_log(),  # This comes after CUDA, whose start may log an error.
         "harmless_messages": read(HARMLESS_MESSAGES).splitlines(),
         "module": read(Path("/proc/driver/nvidia/version")),
         "fabric_manager": run("nv-fabricmanager", "--version")[1],
         "services": services(),
         "boot_id": read(Path("/proc/sys/kernel/random/boot_id")),
         "pci_gpus": sum(gpus.values()),
-        "nvswitches": sum(read(each / "class").startswith(NVSWITCH_CLASS) for each in nvidia),
+        "nvswitches": sum(read(device / "class").startswith(NVSWITCH_CLASS) for device in nvidia),
     }
     hardware = " ".join(f"{count}x10de:{device}" for device, count in sorted(gpus.items()))
     found = {

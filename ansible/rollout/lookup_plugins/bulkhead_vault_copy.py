@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The value that a setting from a vault had when a configuration was recorded."""
+"""Look up the value that a setting from a vault had when a configuration was recorded."""
 
 from typing import Any
 

@@ -1,1 +1,1 @@
-"""GPU hosts: who they are, how healthy, and bounded rollouts over them."""
+"""The GPU hosts: which there are, how healthy they are, and rollouts that change them a few at a time."""

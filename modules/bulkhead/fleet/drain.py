@@ -1,4 +1,4 @@
-"""Taking a host from its scheduler, and giving it back."""
+"""Take a host away from its scheduler, and give it back."""
 
 import os
 import subprocess
@@ -8,11 +8,14 @@ from typing import Protocol
 
 from bulkhead import processes
 from bulkhead.errors import BulkheadError
-from bulkhead.fleet.proposal import Member
+from bulkhead.fleet.members import Member
 
 
 class Scheduler(Protocol):
-    """Both may be asked twice in a row, and for several hosts at once. They fail with a BulkheadError."""
+    """Whatever gives a host its work.
+
+    Each method may be called twice in a row, and for several hosts at once. It fails with a BulkheadError.
+    """
 
     def drain(self, host: Member) -> None: ...
 
@@ -34,13 +37,13 @@ class Hook:
 
     def _run(self, verb: str, host: Member) -> None:
         environment = {**os.environ, "BULKHEAD_TENANT": host.tenant, "BULKHEAD_ZONE": host.zone}
-        with tempfile.TemporaryFile() as said:
+        with tempfile.TemporaryFile() as output:
             try:
                 process = processes.start(
                     [self.program, verb, host.name],
                     environment=environment,
-                    stdout=said,
-                    stderr=said,
+                    stdout=output,
+                    stderr=output,
                     own_session=False,
                 )
                 status = process.wait(self.timeout)
@@ -50,6 +53,6 @@ class Hook:
                 processes.end_family(process.pid, patience=5)
                 raise BulkheadError(f"timed out after {self.timeout} s") from None
             if status:
-                said.seek(0)
-                last = said.read().decode(errors="replace").strip().rpartition("\n")[2]
+                output.seek(0)
+                last = output.read().decode(errors="replace").strip().rpartition("\n")[2]
                 raise BulkheadError(f"{self.program} exited with {status}: {last or 'it gave no reason'}")

@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from bulkhead.spec.model import Lab, Tenant
 
 _SESSION = "bulkhead-fleet"
-_RENEW_SECONDS = 1800  # a session that one role got from another lasts an hour, and a rollout may last longer
+_RENEW_SECONDS = 1800  # A session that one role got from another lasts an hour, and a rollout may last longer.
 _ALIVE = {"Name": "instance-state-name", "Values": ["pending", "running", "stopping", "stopped"]}
 
 
 @dataclass(frozen=True)
 class Instance:
+    """An EC2 instance that is tagged as a GPU host."""
+
     id: str
     name: str
     tenant: str
@@ -34,11 +36,15 @@ class Instance:
 
 
 def tagged(role: str) -> list[object]:
+    """Return EC2's filters for the instances that have this role and are not terminated."""
     return [_ALIVE, {"Name": "tag:bulkhead:role", "Values": [role]}]
 
 
 class Tenancies:
-    """Each tenant's account as its deploy role, by way of the platform's deployer. `runner` is in the platform's."""
+    """The tenants' accounts, each entered as its deploy role by way of the platform's deployer.
+
+    `runner` is the caller to start from, in the platform's account.
+    """
 
     def __init__(self, lab: "Lab", runner: "Caller") -> None:
         self._lab, self.runner = lab, runner
@@ -46,20 +52,25 @@ class Tenancies:
 
     @cached_property
     def platform(self) -> str:
+        """The ID of the platform's account."""
         return str(self.runner.one("sts get_caller_identity")["Account"])
 
     @cached_property
     def _accounts(self) -> dict[str, str]:
-        """By their ranges. The runner cannot list the organisation, but it sees whom the platform is peered with."""
+        """Each address range's account. The runner cannot list the organisation, but it sees the peerings."""
         own = self.platform
         peerings = self.runner.listed("ec2 describe_vpc_peering_connections", "VpcPeeringConnections")
-        ours = (it for it in peerings if it["Status"]["Code"] == "active" and it["RequesterVpcInfo"]["OwnerId"] == own)
-        return {it["AccepterVpcInfo"]["CidrBlock"]: it["AccepterVpcInfo"]["OwnerId"] for it in ours}
+        return {
+            peering["AccepterVpcInfo"]["CidrBlock"]: peering["AccepterVpcInfo"]["OwnerId"]
+            for peering in peerings
+            if peering["Status"]["Code"] == "active" and peering["RequesterVpcInfo"]["OwnerId"] == own
+        }
 
     def _role(self, account: str, purpose: str) -> str:
         return f"arn:aws:iam::{account}:role/{names.iam(self._lab.name, purpose)}"
 
     def caller(self, tenant: "Tenant") -> "Caller":
+        """Return a caller in the tenant's account. Its credentials are renewed before they expire."""
         if time.time() >= self._callers.get(tenant.name, (None, 0))[1]:
             if not (account := self._accounts.get(str(tenant.cidr))):
                 raise BulkheadError(
@@ -73,32 +84,37 @@ class Tenancies:
         return self._callers[tenant.name][0]
 
     def instances(self, tenant: "Tenant") -> Iterator[Instance]:
+        """Yield the tenant's GPU hosts."""
         caller = self.caller(tenant)
         reservations = caller.listed("ec2 describe_instances", "Reservations", Filters=tagged("gpu-host"))
-        found = [each for reservation in reservations for each in reservation["Instances"]]
-        if not (types := sorted({each["InstanceType"] for each in found})):
+        found = [instance for reservation in reservations for instance in reservation["Instances"]]
+        if not (type_names := sorted({instance["InstanceType"] for instance in found})):
             return
-        described = caller.listed("ec2 describe_instance_types", "InstanceTypes", InstanceTypes=types)
-        cards = {each["InstanceType"]: each["GpuInfo"]["Gpus"][0] for each in described if "GpuInfo" in each}
-        sizes = {
-            it["InstanceType"]: (it["VCpuInfo"]["DefaultVCpus"], it["MemoryInfo"]["SizeInMiB"]) for it in described
-        }
-        titles = [next((tag["Value"] for tag in each["Tags"] if tag["Key"] == "Name"), "") for each in found]
-        for each, title in zip(found, titles, strict=True):
-            if not (card := cards.get(each["InstanceType"])):
-                raise BulkheadError(
-                    f"{each['InstanceId']} is tagged as a GPU host, but {each['InstanceType']} has none"
-                )
+        described = caller.listed("ec2 describe_instance_types", "InstanceTypes", InstanceTypes=type_names)
+        types = {description["InstanceType"]: description for description in described}
+        titles = [next((tag["Value"] for tag in instance["Tags"] if tag["Key"] == "Name"), "") for instance in found]
+        for instance, title in zip(found, titles, strict=True):
+            instance_id, type_name, placement = instance["InstanceId"], instance["InstanceType"], instance["Placement"]
+            if "GpuInfo" not in (hardware := types.get(type_name, {})):
+                raise BulkheadError(f"{instance_id} is tagged as a GPU host, but {type_name} has none")
             # A tag is the tenant's text. It names a host only if it cannot be mistaken for another.
             numbered = re.fullmatch(r".*-(gpu-[0-9]{1,4})", title) if titles.count(title) == 1 else None
-            proper = numbered and title == f"{self._lab.name}-{tenant.name}-{numbered[1]}"
-            name = title.removeprefix(f"{self._lab.name}-") if proper else f"{tenant.name}-{each['InstanceId']}"
-            zone = each["Placement"].get("AvailabilityZoneId") or each["Placement"]["AvailabilityZone"]
-            kind, address = each["InstanceType"], each["PrivateIpAddress"]
-            hardware = (card["Name"], card["Count"] or 1, *sizes[kind])
-            yield Instance(each["InstanceId"], name, tenant.name, zone, kind, address, *hardware)
+            is_proper = numbered and title == f"{self._lab.name}-{tenant.name}-{numbered[1]}"
+            yield Instance(
+                id=instance_id,
+                name=title.removeprefix(f"{self._lab.name}-") if is_proper else f"{tenant.name}-{instance_id}",
+                tenant=tenant.name,
+                zone=placement.get("AvailabilityZoneId") or placement["AvailabilityZone"],
+                type=type_name,
+                address=instance["PrivateIpAddress"],
+                model=hardware["GpuInfo"]["Gpus"][0]["Name"],
+                gpus=hardware["GpuInfo"]["Gpus"][0]["Count"] or 1,
+                cpus=hardware["VCpuInfo"]["DefaultVCpus"],
+                memory_mib=hardware["MemoryInfo"]["SizeInMiB"],
+            )
 
     def secret(self, tenant: "Tenant", name: str) -> str:
+        """Return the text of one of the tenant's secrets."""
         path = f"{self._lab.name}/{tenant.name}/{name}"
         call = "secretsmanager get_secret_value"
         if (

@@ -1,4 +1,4 @@
-"""An Ansible inventory and an SSH configuration for a lab's instances."""
+"""Write an Ansible inventory and an SSH configuration for a lab's instances."""
 
 import hashlib
 import json
@@ -20,28 +20,30 @@ class Access:
     user: str
     key: Path
     known_hosts: Path
-    """Lists each host by its instance's ID."""
+    """The file of host keys, which lists each host by its instance's ID."""
     options: Mapping[str, str]
     variables: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Written:
+    """The paths of a lab's inventory and of the SSH configuration that it names."""
+
     inventory: Path
     ssh_config: Path
 
 
 def literal(value: Any) -> Any:
-    """In the JSON that Ansible reads, text that it must not take for a template."""
+    """Return a value for Ansible to read as JSON, with its text marked so that none is taken for a template."""
     if isinstance(value, Mapping):
-        return {key: literal(each) for key, each in value.items() if not str(key).startswith("__ansible")}
+        return {key: literal(item) for key, item in value.items() if not str(key).startswith("__ansible")}
     if isinstance(value, list | tuple):
         return list(map(literal, value))
     return {"__ansible_unsafe": value} if isinstance(value, str) and "{" in value else value
 
 
 def secret_variable(tenant: str, secret: str) -> str:
-    """A secret reaches Ansible in its environment, and is never on this machine's disk."""
+    """Return the environment variable that takes a secret to Ansible, so that the inventory need not hold it."""
     return f"BULKHEAD_SECRET_{tenant}__{secret}".upper().replace("-", "_")
 
 
@@ -52,17 +54,19 @@ def write(
     settings: Mapping[str, Mapping[str, Any]],
     secrets: Mapping[str, Sequence[str]],
 ) -> Written:
-    """`settings` and the names of `secrets` are by tenant."""
+    """Write both files. `settings` has each tenant's variables, and `secrets` the names of each tenant's secrets."""
     written = Written(folder / "inventory.json", folder / "ssh_config")
     write_atomically(written.ssh_config, ssh_config(instances, access))
     groups: dict[str, Any] = {}
-    for each in instances:
-        own = {"bulkhead_tenant": each.tenant, "bulkhead_zone": each.zone, "bulkhead_kind": each.type}
-        variables = literal({**access.variables, **settings.get(each.tenant, {})}) | _from_environment(
-            each.tenant, secrets
-        )
-        groups.setdefault(_group(each.tenant), {"hosts": {}, "vars": variables})
-        groups[_group(each.tenant)]["hosts"][each.name] = own | {"bulkhead_gpus": each.gpus}
+    for instance in instances:
+        tenant = instance.tenant
+        variables = literal({**access.variables, **settings.get(tenant, {})}) | _from_environment(tenant, secrets)
+        groups.setdefault(_group(tenant), {"hosts": {}, "vars": variables})["hosts"][instance.name] = {
+            "bulkhead_tenant": tenant,
+            "bulkhead_zone": instance.zone,
+            "bulkhead_kind": instance.type,
+            "bulkhead_gpus": instance.gpus,
+        }
     shared = {
         "ansible_ssh_common_args": literal(shlex.join(["-F", str(written.ssh_config)])),
         "ansible_python_interpreter": "/usr/bin/python3",
@@ -86,6 +90,8 @@ def _group(tenant: str) -> str:
 
 
 def ssh_config(instances: Sequence[Instance], access: Access) -> str:
+    """Return an SSH configuration that reaches each instance by its name, and checks its host key."""
+
     def quoted(path: Path) -> str:
         return '"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", str(path)).replace("%", "%%"))
 
@@ -100,5 +106,5 @@ def ssh_config(instances: Sequence[Instance], access: Access) -> str:
         "ServerAliveInterval": "15",
         **access.options,
     }
-    hosts = "".join(f"Host {it.name}\n  HostName {it.address}\n  HostKeyAlias {it.id}\n" for it in instances)
+    hosts = "".join(f"Host {host.name}\n  HostName {host.address}\n  HostKeyAlias {host.id}\n" for host in instances)
     return f"{hosts}Host *\n" + "".join(f"  {option} {value}\n" for option, value in options.items())

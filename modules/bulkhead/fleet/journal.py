@@ -26,28 +26,31 @@ FORMAT_VERSION = 2
 _REMEMBERED = 20
 
 Entry = dict[str, Any]
-Blemishes = set[tuple[str, str | None]] | None
-"""A host's problems, by code and device. None if it had no working driver."""
+KnownProblems = set[tuple[str, str | None]] | None
+"""A host's health problems, by code and device. It is None if the host had no working driver."""
 
 _MEMBERS = TypeAdapter(list[Member])
 
 
 class Status(StrEnum):
+    """Where a host stands in a rollout."""
+
     EXCLUDED = "excluded"
     UNCHANGED = "unchanged"
     PENDING = "pending"
-    SKIPPED = "skipped"  # failed before anything was changed
+    SKIPPED = "skipped"  # It failed before anything was changed.
     CHANGING = "changing"
     DONE = "done"
-    FAILED = "failed"  # and waits to be restored
+    FAILED = "failed"  # It waits to be restored.
     RESTORING = "restoring"
     RESTORED = "restored"
-    PARTLY_RESTORED = "partly_restored"  # healthy and in service, but not all is as it was
-    KEPT = "kept"  # healthy, with nothing earlier to return to
-    STRANDED = "stranded"  # could not be restored, and stays drained
+    PARTLY_RESTORED = "partly_restored"  # It is healthy and in service, but not all is as it was.
+    KEPT = "kept"  # It is healthy, and has nothing earlier to return to.
+    STRANDED = "stranded"  # It could not be restored, and stays drained.
 
     @classmethod
     def at_first(cls, proposal: Proposal) -> dict[str, "Status"]:
+        """Return each host's status before the first wave."""
         statuses = dict.fromkeys(proposal.fleet.members, cls.EXCLUDED) | dict.fromkeys(
             proposal.unchanged, cls.UNCHANGED
         )
@@ -71,6 +74,8 @@ class Request:
 
 @dataclass
 class Journal:
+    """A journal's file, and the state that its lines add up to."""
+
     path: Path
     on_entry: Callable[[Entry], None] = lambda _: None
     policy: RolloutPolicy = field(init=False)
@@ -78,16 +83,18 @@ class Journal:
     members: dict[str, Member] = field(default_factory=dict)
     statuses: dict[str, Status] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
-    """Each spends one of the budget."""
+    """The reason that each host failed. Every entry counts towards `max_failures`."""
     notes: dict[str, str] = field(default_factory=dict)
-    """Why a host could not be restored."""
-    blemishes: dict[str, Blemishes] = field(default_factory=dict)
+    """The reason that each host could not be restored."""
+    known_problems: dict[str, KnownProblems] = field(default_factory=dict)
+    """The problems that each host had at its first preflight."""
     refusals: dict[str, str] = field(default_factory=dict)
-    """Why Slurm gave a host no jobs when the rollout ended."""
+    """The reason that Slurm gave a host no jobs when the rollout ended."""
     past_drain: set[str] = field(default_factory=set)
     """The hosts on which the roles may have run."""
     waves: list[Entry] = field(default_factory=list)
     undoing: str | None = None
+    """The reason that the rollout is being rolled back, if it is."""
     outcome: str | None = None
 
     @property
@@ -100,8 +107,9 @@ class Journal:
 
     @classmethod
     def begin(cls, folder: Path, proposal: Proposal, policy: RolloutPolicy, request: Request) -> Path:
+        """Write a new journal for a proposal, and return its path."""
         statuses = Status.at_first(proposal)
-        hosts = [asdict(it) | {"status": statuses[it.name]} for it in proposal.fleet.members.values()]
+        hosts = [asdict(member) | {"status": statuses[name]} for name, member in proposal.fleet.members.items()]
         fields = {
             "format": FORMAT_VERSION,
             **asdict(request),
@@ -109,7 +117,7 @@ class Journal:
         }
         path = folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}.jsonl"
         entries = [_entry("start", **fields, hosts=hosts)]
-        for name in proposal.pending:  # even if it comes back, nothing is known of what to restore it to
+        for name in proposal.pending:  # Even if an unreachable host comes back, its earlier state is not known.
             if reason := proposal.fleet.reports[name].error:
                 entries.append(_entry("status", host=name, status=Status.SKIPPED, reason=reason))
         write_atomically(path, "".join(f"{json.dumps(entry)}\n" for entry in entries))
@@ -117,48 +125,52 @@ class Journal:
 
     @classmethod
     def read(cls, path: Path) -> "Journal":
+        """Read a journal. A last line that a crash left unfinished is ignored."""
         journal = cls(path)
         *lines, _torn = path.read_bytes().split(b"\n")
         for number, line in enumerate(lines or [b""], 1):
             try:
-                journal._fold(json.loads(line))
+                journal._apply(json.loads(line))
             except (AttributeError, KeyError, TypeError, ValueError) as error:
                 raise BulkheadError(
-                    f"{path}:{number} is damaged ({error!r}); mend the line, or move the file away"
+                    f"{path}:{number} is damaged ({error!r}); fix the line, or move the file away"
                 ) from None
         return journal
 
     @classmethod
     @contextmanager
     def writing(cls, path: Path) -> Iterator["Journal"]:
+        """Lock a journal, and yield it for writing. Refuse one that another command is writing."""
         try:
             lock = FileLock(path.with_suffix(".lock")).acquire(timeout=0)
         except Timeout:
             raise BulkheadError(f"the rollout {path.stem} is running now; wait for it, or stop it") from None
         with lock:
             journal = cls.read(path)
-            os.truncate(path, path.read_bytes().rfind(b"\n") + 1)  # a crash can leave half a line
+            os.truncate(path, path.read_bytes().rfind(b"\n") + 1)  # A crash can leave half a line.
             yield journal
 
     def having(self, *statuses: Status) -> list[str]:
+        """Return the hosts that have one of these statuses."""
         return [name for name, status in self.statuses.items() if status in statuses]
 
     def reconcile(self, fleet: Fleet) -> None:
-        """Hosts that have joined the fleet since count towards the bound, and those that have left it do not."""
+        """Record the hosts that have joined or left the fleet, so that the bound counts the present ones."""
         joined = [asdict(member) for name, member in fleet.members.items() if name not in self.members]
         if (left := [name for name in self.members if name not in fleet.members]) or joined:
             self.write("fleet", joined=joined, left=left)
 
     def write(self, event: str, **fields: Any) -> None:
+        """Append an entry, wait until it is on disk, and then apply it to the state."""
         line = json.dumps(_entry(event, **fields))
         with writing(self.path), self.path.open("a") as stream:
             stream.write(f"{line}\n")
             stream.flush()
             os.fsync(stream.fileno())
-        self._fold(entry := json.loads(line))
+        self._apply(entry := json.loads(line))
         self.on_entry(entry)
 
-    def _fold(self, entry: Entry) -> None:
+    def _apply(self, entry: Entry) -> None:
         match entry["event"]:
             case "start":
                 if entry["format"] > FORMAT_VERSION:
@@ -167,8 +179,8 @@ class Journal:
                     RolloutPolicy(**entry["policy"]),
                     TypeAdapter(Request).validate_python(entry),
                 )
-                self.members = {each.name: each for each in _MEMBERS.validate_python(entry["hosts"])}
-                self.statuses = {each["name"]: Status(each["status"]) for each in entry["hosts"]}
+                self.members = {member.name: member for member in _MEMBERS.validate_python(entry["hosts"])}
+                self.statuses = {host["name"]: Status(host["status"]) for host in entry["hosts"]}
             case "fleet":
                 for name in entry["left"]:
                     del self.members[name], self.statuses[name]
@@ -176,7 +188,7 @@ class Journal:
                     self.members[member.name], self.statuses[member.name] = member, Status.EXCLUDED
             case "step" if entry["step"] == "preflight":
                 found = entry["blemishes"]
-                self.blemishes.setdefault(entry["host"], None if found is None else set(map(tuple, found)))
+                self.known_problems.setdefault(entry["host"], None if found is None else set(map(tuple, found)))
             case "step" if entry["step"] == "drain" and not entry["error"]:
                 self.past_drain.add(entry["host"])
             case "wave":
@@ -198,12 +210,12 @@ class Journal:
 
 
 def paths(folder: Path) -> list[Path]:
-    """The newest first."""
+    """Return the journals in a folder, the newest first."""
     return sorted(folder.glob("*.jsonl"), reverse=True)
 
 
 def ended(folder: Path) -> list[str]:
-    """The latest rollouts that are over. A host that was unreachable as one ended still names it as its holder."""
+    """Return the latest rollouts that are over. A host that was unreachable as one ended still names it as holder."""
     last_lines = ((path, path.read_bytes().rstrip().rpartition(b"\n")[2]) for path in paths(folder)[:_REMEMBERED])
     return [path.stem for path, line in last_lines if line.startswith(b'{"event": "end"')]
 

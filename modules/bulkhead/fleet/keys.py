@@ -1,4 +1,4 @@
-"""SSH key pairs."""
+"""Make SSH key pairs."""
 
 import os
 from pathlib import Path
@@ -8,7 +8,7 @@ from bulkhead.errors import BulkheadError
 
 
 def ensure(key: Path) -> str:
-    """Make it, unless it is there, and return its public half."""
+    """Return the public half of a key pair, which is made first if it does not exist."""
     if not key.exists():
         key.parent.mkdir(parents=True, exist_ok=True)
         command = ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", str(key)]

@@ -11,6 +11,7 @@ from bulkhead.spec.problems import BadLabError, KeyPath, Problem
 
 
 def roles_of(lab_file: LabFile) -> Roles:
+    """Return the roles that the lab file names, or else the bundled ones."""
     chosen = lab_file.lab.fleet.roles
     return Roles.find(lab_file.path.parent / Path(chosen) if chosen else None)
 
@@ -26,10 +27,12 @@ def defaults(roles: Roles) -> dict[str, Any]:
 
 
 def by_tenant(lab_file: LabFile, roles: Roles) -> dict[str, dict[str, Any]]:
-    def checked(settings: dict[str, Any], *path: str | int) -> dict[str, Any]:
-        return {name: one(name, value, (*path, "settings", name)) for name, value in settings.items()}
+    """Return each tenant's settings, laid over the fleet's. Refuse a bad one, with its line in the lab file."""
 
-    def one(name: str, value: Any, path: KeyPath) -> Any:
+    def checked(settings: dict[str, Any], *path: str | int) -> dict[str, Any]:
+        return {name: checked_value(name, value, (*path, "settings", name)) for name, value in settings.items()}
+
+    def checked_value(name: str, value: Any, path: KeyPath) -> Any:
         try:
             return roles.checked({name: value}, "settings")[name]
         except InputError as error:

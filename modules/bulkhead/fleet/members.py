@@ -12,31 +12,32 @@ from bulkhead.fleet.health.gate import Expected
 from bulkhead.fleet.roles import DRIVER, MIG, MODULE, NCCL, Configuration
 from bulkhead.fleet.survey import Good, Report
 
-_BOARD = 8  # the GPUs of a baseboard with NVSwitches
+_GPUS_OF_A_BOARD = 8  # A baseboard with NVSwitches has this many GPUs.
 
 
 @dataclass(frozen=True)
 class Member:
-    """Whether or not it is to change, it counts towards the bound, unless it has no GPU."""
+    """A host of the fleet. Whether or not it is to change, it counts towards the bound, unless it has no GPU."""
 
     name: str
     tenant: str
     zone: str
     kind: str
     gpus: int | None
-    """How many it should have. It is 0 for a machine that is no GPU host."""
+    """The number of GPUs that it should have. It is 0 for a machine that is no GPU host."""
     before: Good | None
+    """What a rollback would apply, if there is anything to return to."""
     after: Configuration
     gpus_inferred: bool = False
     """Whether `gpus` comes from the hosts like it, and not from the inventory."""
     irreversible: Sequence[str] | None = None
-    """What applying `before` would not put back. It is None if that was not examined."""
+    """What applying `before` would not restore. It is None if that was not examined."""
     compared: Sequence[str] = ()
     """The parts of `before` that this machine lacked, and whose stand-ins `irreversible` accounts for."""
 
     @property
     def host(self) -> waves.Host:
-        """Another driver on the same hardware is another risk, and needs its own canary."""
+        """The host as the wave planner sees it. Another driver on the same hardware needs a canary of its own."""
         kind = f"{self.kind} {self.after.driver} {self.after.settings.get(MODULE)}"
         return waves.Host(self.name, self.tenant, self.zone, kind)
 
@@ -46,7 +47,7 @@ class Member:
         return sorted({*self.after.vaulted, *(self.before.configuration.vaulted if self.before else ())})
 
     def shortfall(self, report: Report) -> str | None:
-        """Say so if the host has fewer GPUs than the hosts like it."""
+        """Return a message if the host has fewer GPUs than the hosts like it."""
         if not (self.gpus_inferred and self.gpus and report.sample and report.sample.pci_gpus < self.gpus):
             return None
         found = f"its PCI bus has {report.sample.pci_gpus} GPUs, and hosts like it have {self.gpus}"
@@ -69,8 +70,8 @@ def expected_gpus(reports: Mapping[str, Report], kinds: Mapping[str, str]) -> di
         if kinds[name] and larger:
             expected[name] = max(larger)
         elif sample.pci_gpus.bit_count() > 1:
-            if sample.nvswitches and sample.pci_gpus < _BOARD:
-                expected[name] = _BOARD
+            if sample.nvswitches and sample.pci_gpus < _GPUS_OF_A_BOARD:
+                expected[name] = _GPUS_OF_A_BOARD
             elif larger:
                 expected[name] = min(larger)
     return expected
@@ -103,7 +104,7 @@ def observed(report: Report, wanted: Configuration) -> dict[str, Any]:
         layouts = list(smi.mig_profiles(report.sample.listing).values())
         layout = layouts[0] if layouts else []
         unlike = report.health(Expected(mig_profiles=tuple(layout)))
-        # The role gives every GPU the same layout, so it cannot put back any other.
+        # The role gives every GPU the same layout, so it cannot restore any other.
         seen[MIG] = None if unlike and any(problem.code == "mig-layout" for problem in unlike.problems) else layout
     if wanted.settings.get(NCCL) is not None:
         seen[NCCL] = dict(report.nccl_settings)

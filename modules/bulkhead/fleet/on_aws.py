@@ -1,4 +1,4 @@
-"""Logging in to hosts on AWS, from the runner: a key that lasts a minute, and host keys from their consoles."""
+"""Log in to hosts on AWS from the runner, with a key that lasts a minute and host keys from their consoles."""
 
 import re
 import socket
@@ -30,10 +30,13 @@ def read_console(caller: "Caller", instance: Instance) -> str:
 def learn_host_keys(
     known_hosts: Path, instances: Sequence[Instance], console: Callable[[Instance], str]
 ) -> list[Instance]:
-    """cloud-init prints them at the first boot only, so they are kept, and never replaced. Returns those with none."""
+    """Add each new instance's host keys to the file, and return the instances whose consoles show none.
+
+    cloud-init prints the keys at the first boot only, so they are kept, and never replaced.
+    """
     lines = known_hosts.read_text().splitlines() if known_hosts.exists() else []
     known, missing = {line.partition(" ")[0] for line in lines}, []
-    for instance in (each for each in instances if each.id not in known):
+    for instance in (instance for instance in instances if instance.id not in known):
         printed = _PRINTED.search(console(instance))
         if keys := _KEY.findall(printed[1] if printed else ""):
             lines += [f"{instance.id} {key}" for key in keys]
@@ -44,9 +47,9 @@ def learn_host_keys(
 
 
 def admit(lab: Lab, tenancies: Tenancies, address: IPv4Address, public_key: str) -> None:
-    """Through EC2 Instance Connect, after which the key opens this host for 60 seconds."""
-    tenant = next((each for each in lab.tenants if address in each.cidr), None)
-    instance = tenant and next((each for each in tenancies.instances(tenant) if each.address == str(address)), None)
+    """Send a public key to a host through EC2 Instance Connect. The key then opens that host for 60 seconds."""
+    tenant = next((tenant for tenant in lab.tenants if address in tenant.cidr), None)
+    instance = tenant and next((host for host in tenancies.instances(tenant) if host.address == str(address)), None)
     if not (tenant and instance):
         raise BulkheadError(f"no GPU host of {lab.name} is at {address}")
     call = "ec2-instance-connect send_ssh_public_key"
@@ -54,7 +57,7 @@ def admit(lab: Lab, tenancies: Tenancies, address: IPv4Address, public_key: str)
 
 
 def hand_over(address: IPv4Address, port: int, ssh: socket.socket) -> None:
-    """As ssh's ProxyUseFdpass expects."""
+    """Connect to a host, and pass the connection to ssh as its ProxyUseFdpass option expects."""
     try:
         with socket.create_connection((str(address), port), _CONNECT_SECONDS) as connection:
             connection.settimeout(None)

@@ -1,4 +1,4 @@
-"""What a rollout would do, and what has drifted. Nothing here changes a host."""
+"""Find out what a rollout would do, and what has drifted. Nothing here changes a host."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,21 +20,25 @@ _UNLABELLED = "default"
 
 @dataclass(frozen=True)
 class Fleet:
+    """The hosts as they were when they were inspected."""
+
     members: Mapping[str, Member]
     reports: Mapping[str, Report]
     results: Mapping[str, Result]
     vault_key: str | None = None
     """The ID of the key that the vault's passwords give, if there are any."""
     replays: Mapping[str, Replay] = field(default_factory=dict)
+    """The hosts that answered their transcripts as before."""
 
     def trouble(self, name: str) -> str | None:
-        """Why it is out of service."""
+        """Return why a host is out of service, or None if it serves."""
         report = self.reports[name]
         out = "drained" if report.drained else "held for maintenance" if report.in_maintenance else None
         return report.sickness(self.members[name].gpus) or out or report.slurm_refusal
 
     @property
     def drifted(self) -> list[str]:
+        """The GPU hosts that the roles would change, that could not be checked, or that are out of service."""
         return [
             name
             for name, result in self.results.items()
@@ -44,6 +48,8 @@ class Fleet:
 
 @dataclass(frozen=True)
 class Proposal:
+    """The hosts that a rollout would change, and the waves in which it would."""
+
     fleet: Fleet
     pending: Sequence[str]
     unchanged: Sequence[str]
@@ -101,20 +107,21 @@ def _with_drift(ansible: Ansible, roles: Roles, fleet: Fleet, overrides: Mapping
 
 
 def _settings(name: str, result: Result) -> Any:
-    if not (said := result.reports.get("bulkhead_settings")):
+    if not (wanted := result.reports.get("bulkhead_settings")):
         raise InputError(f"{name}: {result.error}")
-    return said
+    return wanted
 
 
-def _member(name: str, said: Any, report: Report, roles: Roles, inferred: int | None) -> Member:
-    after = roles.configuration(roles.checked(said["settings"], name), said["unresolved"], said.get("vaulted"))
-    gpus = said["gpus"] or inferred
+def _member(name: str, wanted: Any, report: Report, roles: Roles, inferred: int | None) -> Member:
+    """Combine what the inventory wants of a host with what the host reports."""
+    after = roles.configuration(roles.checked(wanted["settings"], name), wanted["unresolved"], wanted.get("vaulted"))
+    gpus = wanted["gpus"] or inferred
     if not gpus and not report.good and report.sample and not report.sample.pci_gpus:
         gpus = 0
-    tenant, zone = said["tenant"] or _UNLABELLED, said["zone"] or _UNLABELLED
-    kind = said["kind"] or report.hardware or _UNLABELLED
+    tenant, zone = wanted["tenant"] or _UNLABELLED, wanted["zone"] or _UNLABELLED
+    kind = wanted["kind"] or report.hardware or _UNLABELLED
     before = earlier(report, after, gpus)
-    return Member(name, tenant, zone, kind, gpus, before, after, gpus_inferred=bool(inferred and not said["gpus"]))
+    return Member(name, tenant, zone, kind, gpus, before, after, gpus_inferred=bool(inferred and not wanted["gpus"]))
 
 
 def propose(
@@ -126,8 +133,9 @@ def propose(
     *,
     check_all: bool = False,
 ) -> Proposal:
-    """A host is left alone if it is in service, on this very configuration, and the roles would change nothing.
+    """Plan a rollout over the chosen hosts.
 
+    A host is left alone if it is in service, on this very configuration, and the roles would change nothing.
     With `check_all`, check mode also runs on hosts that will change anyway, so that a plan can show their tasks.
     """
     members = {name: member for name, member in fleet.members.items() if member.gpus != 0}

@@ -1,4 +1,4 @@
-"""Find out, before a host is changed, what a rollback could not put back on it."""
+"""Find out, before a host is changed, what a rollback could not restore on it."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -38,6 +38,7 @@ def _newly_set(member: Member) -> list[str]:
 
 
 def _judge(applier: Applier, member: Member, report: Report, guess: Configuration, checked: Result | None) -> Member:
+    """Return the member with its guess corrected by check mode, and with what a rollback could not restore."""
     assert member.before
     checked, missing = checked or Result(), applier.missing(member.before.configuration)
     tasks = list(dict.fromkeys(change.task for change in checked.changes))
@@ -48,7 +49,7 @@ def _judge(applier: Applier, member: Member, report: Report, guess: Configuratio
     leavable = [name for name in applier.roles.recordable if applier.roles.defaults.get(name) is None]
     before = guess.with_values(dict.fromkeys(name for name in wrong if name in leavable))
 
-    uncovered = EMPTY_VALUES if report.good else [MIG]  # with no record, the tasks below stand for the others
+    uncovered = EMPTY_VALUES if report.good else [MIG]  # With no record, the tasks below stand for the rest.
     unknown = [name for name in uncovered if member.after.sets(name) and (name in wrong or not before.sets(name))]
     irreversible = [f"the earlier value of {name}" for name in unknown]
     if missing and (tasks or checked.error):
@@ -61,7 +62,7 @@ def _judge(applier: Applier, member: Member, report: Report, guess: Configuratio
 
 
 def not_restored(applier: Applier, member: Member) -> str | None:
-    """Say what still differs on a host that has been given its `before` again, or return None if nothing does."""
+    """Return what still differs on a host that has been given its `before` again, or None if nothing does."""
     if not member.before:
         return None
     parts = list(member.irreversible or ())

@@ -44,18 +44,19 @@ class Configuration:
     """All that is needed to put a host in one state."""
 
     roles: str
-    """Their digest."""
+    """The digest of the roles."""
     settings: Mapping[str, Any]
     unrecorded: list[str] = field(default_factory=list)
-    """Variables whose values are not here: secrets, a vault's, URLs with a login, and those that need facts."""
+    """The variables whose values are not here: secrets, a vault's, URLs with a login, and those that need facts."""
     vaulted: Mapping[str, str] = field(default_factory=dict)
-    """The ID of the encrypted copy of each that is from a vault, or "" if there is none."""
+    """The ID of the encrypted copy of each variable that is from a vault, or "" if there is none."""
 
     @property
     def driver(self) -> str | None:
         return self.settings.get(DRIVER)
 
     def sets(self, name: str) -> bool:
+        """Return whether the variable has a value, recorded or not."""
         return self.settings.get(name) is not None or name in self.unrecorded
 
     def with_values(self, values: Mapping[str, Any]) -> "Configuration":
@@ -73,10 +74,13 @@ class Configuration:
 
 @dataclass(frozen=True)
 class Roles:
+    """A folder that holds playbooks/site.yml and roles/."""
+
     path: Path
 
     @classmethod
     def find(cls, chosen: Path | None) -> "Roles":
+        """Return the roles in the chosen folder, or else the bundled ones."""
         roles = cls(chosen.resolve() if chosen else folders.bundled() / "ansible")
         if not (roles.site.is_file() and (roles.path / "roles").is_dir()):
             raise InputError(
@@ -90,8 +94,9 @@ class Roles:
 
     @cached_property
     def digest(self) -> str:
+        """The digest of every file's name and content."""
         digest = hashlib.sha256()
-        walked = (each for part in _PARTS for each in os.walk(self.path / part, followlinks=True))
+        walked = (entry for part in _PARTS for entry in os.walk(self.path / part, followlinks=True))
         for path in sorted(Path(folder, name) for folder, _, names in walked for name in names):
             if path.is_file() and path.suffix != ".pyc":
                 digest.update(bytes(path.relative_to(self.path)) + b"\0" + hashlib.sha256(path.read_bytes()).digest())
@@ -100,19 +105,21 @@ class Roles:
     @cached_property
     def declared(self) -> dict[str, dict[str, Any]]:
         """Each variable's argument spec."""
-        specs = (each.get("argument_specs", {}).get("main", {}) for each in self._read("meta/argument_specs.yml"))
+        specs = (role.get("argument_specs", {}).get("main", {}) for role in self._read("meta/argument_specs.yml"))
         return {name: option for spec in specs for name, option in (spec.get("options") or {}).items()}
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
-        return {name: value for each in self._read("defaults/main.yml") for name, value in each.items()}
+        return {name: value for role in self._read("defaults/main.yml") for name, value in role.items()}
 
     @cached_property
     def recordable(self) -> list[str]:
+        """The variables that hold no secret, and so may be written to a journal."""
         return [name for name, option in self.declared.items() if not _holds_secret(option)]
 
     def checked(self, settings: Mapping[str, Any], origin: str) -> dict[str, Any]:
-        """In the types that the roles declare, so that a slip is caught before any host is drained."""
+        """Return the settings in the types that the roles declare. Refuse a mistake before any host is drained."""
+        # This import takes 50 ms, which commands that check no settings need not pay.
         from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
         for name in settings:
@@ -127,11 +134,12 @@ class Roles:
             raise InputError(f"{origin}: {error}; write a whole number") from None
         if result.error_messages:
             raise InputError(f"{origin}: {result.error_messages[0]}")
-        return {name: _given(result.validated_parameters[name], settings[name]) for name in settings}
+        return {name: _without_added_keys(result.validated_parameters[name], settings[name]) for name in settings}
 
     def configuration(
         self, chosen: Mapping[str, Any], unresolved: list[str], vaulted: Mapping[str, str] | None = None
     ) -> Configuration:
+        """Return the chosen settings laid over the defaults, without the values that may not be recorded."""
         with_login = (name for name, value in chosen.items() if LOGIN_IN_URL.search(str(value)))
         unrecorded = {*unresolved, *with_login, *(vaulted or ()), *self.declared.keys() - self.recordable}
         plain = {name: value for name, value in self.defaults.items() if "{{" not in str(value)}
@@ -139,9 +147,9 @@ class Roles:
         return Configuration(self.digest, settings, sorted(unrecorded), vaulted or {})
 
     def variables(self, configuration: Configuration) -> dict[str, Any]:
-        """Every variable, so that none which has since been added to the inventory shows through."""
+        """Return a value for every variable, so that none that has since been added to the inventory shows through."""
         defaults = {name: value for name, value in self.defaults.items() if name not in configuration.unrecorded}
-        # Only the roles' own: a record comes from a host, and `ansible_connection` in it would reach this machine.
+        # Only the roles' variables pass. A record comes from a host, whose `ansible_connection` would act here.
         settings = {
             name: configuration.settings[name]
             for name in self.recordable
@@ -155,6 +163,7 @@ class Roles:
         return defaults | dict(literal(settings)) | copies
 
     def keep(self) -> None:
+        """Save a copy of these roles under their digest, for a rollback."""
         if not (kept := _store() / self.digest).exists():
             _store().mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=_store()) as draft:
@@ -165,6 +174,7 @@ class Roles:
 
     @classmethod
     def kept(cls, digest: str) -> "Roles | None":
+        """Return the saved copy with this digest, if this machine has one."""
         return cls(_store() / digest) if digest.isalnum() and (_store() / digest).is_dir() else None
 
     def _read(self, name: str) -> list[dict[str, Any]]:
@@ -185,10 +195,10 @@ def _holds_secret(option: Mapping[str, Any]) -> bool:
     return bool(option.get("no_log")) or any(map(_holds_secret, (option.get("options") or {}).values()))
 
 
-def _given(checked: Any, original: Any) -> Any:
-    """Without the nulls that validation puts in for the keys left out of a mapping."""
+def _without_added_keys(checked: Any, original: Any) -> Any:
+    """Return a checked value without the nulls that validation adds for the keys that a mapping left out."""
     if isinstance(checked, dict) and isinstance(original, dict):
-        return {key: _given(checked.get(key, value), value) for key, value in original.items()}
+        return {key: _without_added_keys(checked.get(key, value), value) for key, value in original.items()}
     if isinstance(checked, list) and isinstance(original, list):
-        return list(map(_given, checked, original))
+        return list(map(_without_added_keys, checked, original))
     return checked

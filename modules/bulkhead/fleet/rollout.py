@@ -1,4 +1,4 @@
-"""The rollout's decisions: which wave is next, when to stop, and what to put back."""
+"""The rollout's decisions: which wave is next, when to stop, and what to roll back."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -15,24 +15,29 @@ _ASKED = "a rollback was asked for"
 
 
 class Outcome(StrEnum):
+    """How a rollout ended."""
+
     SUCCEEDED = "succeeded"
-    PARTIAL = "partial"  # some hosts failed, within the budget, or Slurm keeps some closed
-    BLOCKED = "blocked"  # too many hosts are down to go on within the bound
-    STOPPED = "stopped"  # the budget was spent, and nothing had to be put back
+    PARTIAL = "partial"  # Some hosts failed, within the budget, or Slurm keeps some closed.
+    BLOCKED = "blocked"  # Too many hosts are down to continue within the bound.
+    STOPPED = "stopped"  # The budget was spent, and nothing had to be rolled back.
     ROLLED_BACK = "rolled_back"
     ROLLBACK_FAILED = "rollback_failed"
 
 
 def refuse_if_held(reports: Mapping[str, Report], allowed: Collection[str]) -> None:
+    """Refuse hosts that a rollout holds, unless it is one of the `allowed`."""
     for name, report in reports.items():
         if report.holder and report.holder not in allowed:
             raise BulkheadError(
-                f"{name} is held by the rollout {report.holder}. If that was cut short, finish it with"
+                f"{name} is held by the rollout {report.holder}. If that was interrupted, finish it with"
                 f" `bulkhead fleet resume` or `rollback`; if its journal is lost, pass --take-over {report.holder}"
             )
 
 
 class Rollout:
+    """Takes a journal from where it ends to an outcome, one wave at a time."""
+
     def __init__(self, steps: Steps) -> None:
         self._steps, self._journal = steps, steps.journal
         self._hosts = [member.host for member in self._journal.members.values() if member.gpus != 0]
@@ -41,12 +46,13 @@ class Rollout:
 
     @property
     def did_as_asked(self) -> bool:
+        """Whether the rollout succeeded, or a rollback that the user asked for did."""
         if self._journal.undoing == _ASKED:
             return self._journal.outcome != Outcome.ROLLBACK_FAILED
         return self._journal.outcome == Outcome.SUCCEEDED
 
     def go_on(self) -> None:
-        """From the start, or from where the journal ends."""
+        """Run the rollout from its start, or resume it from where the journal ends."""
         if self._journal.having(Status.EXCLUDED, Status.UNCHANGED) == list(self._journal.members):
             self._journal.write("end", outcome=Outcome.SUCCEEDED)
             return
@@ -55,6 +61,7 @@ class Rollout:
         self._finish()
 
     def undo(self) -> None:
+        """Roll back every host that the rollout changed."""
         self._claim(self._journal.having(*CHANGED), "roll that one back first")
         self._forget_waiting()
         self._journal.write("undo", reason=_ASKED)
@@ -63,15 +70,15 @@ class Rollout:
         self._finish()
 
     def _forget_waiting(self) -> None:
-        """With no scheduler, a host that was interrupted while it waited for its jobs has not been touched at all."""
+        """Make pending again each host that was only waiting for its jobs. With no scheduler, it was not touched."""
         for name in self._journal.having(Status.CHANGING):
             if not self._steps.scheduler and name not in self._journal.past_drain:
                 self._set(name, Status.PENDING)
 
     def _claim(self, concerned: Collection[str], advice: str) -> None:
-        """Takes the whole fleet, if the hosts that are `concerned` are still as the journal has them."""
+        """Take the whole fleet, if the hosts that are `concerned` are still as the journal has them."""
         journal, steps = self._journal, self._steps
-        steps.look()
+        steps.refresh()
         overtaken = False
         try:
             refuse_if_held(steps.reports, [journal.id])
@@ -82,17 +89,18 @@ class Rollout:
         except BulkheadError:
             if not journal.outcome and (overtaken or not journal.waves):
                 journal.write("end", outcome=Outcome.STOPPED)
-            if journal.outcome:  # one that is half done keeps its hosts
+            if journal.outcome:  # A rollout that is half done keeps its hosts.
                 steps.release()
             raise
 
     def _finish(self) -> None:
+        """Run waves until none is left, release the hosts, and record the outcome."""
         journal = self._journal
         while True:
-            self._take_stock()
-            if wave := self._next_back():
+            self._review_hosts()
+            if wave := self._next_rollback_wave():
                 self._restore(wave)
-            elif not journal.undoing and (wave := self._next_forward()):
+            elif not journal.undoing and (wave := self._next_forward_wave()):
                 self._change(wave)
             else:
                 break
@@ -101,8 +109,8 @@ class Rollout:
         refusals = {name: reason for name in serving if (reason := self._steps.reports[name].slurm_refusal)}
         journal.write("end", outcome=self._outcome(refused=bool(refusals)), refusals=refusals)
 
-    def _take_stock(self) -> None:
-        """Failures outside any wave spend the budget too: a host that is gone, or one that broke after its turn."""
+    def _review_hosts(self) -> None:
+        """Count hosts that have vanished or broken outside their wave, and decide whether to roll back."""
         journal = self._journal
         if not journal.undoing:
             for name in journal.having(Status.PENDING):
@@ -136,17 +144,17 @@ class Rollout:
         )
 
     def _canaries(self, status: Status, *, rollback: bool) -> list[str]:
-        tried = (each for each in self._journal.waves if each["canary"] and each["rollback"] == rollback)
+        tried = (wave for wave in self._journal.waves if wave["canary"] and wave["rollback"] == rollback)
         return [name for wave in tried for name in wave["hosts"] if self._journal.statuses.get(name) is status]
 
     def _kinds(self, hosts: Collection[str]) -> set[str]:
         return {self._journal.members[name].host.kind for name in hosts}
 
-    def _next_back(self) -> waves.Wave | None:
-        """Broken hosts go first. Working ones follow a canary, as the way back may itself be broken."""
+    def _next_rollback_wave(self) -> waves.Wave | None:
+        """Return the next wave to roll back. Broken hosts go first, and working ones follow a canary of their own."""
         journal = self._journal
         broken = journal.having(Status.FAILED, Status.RESTORING, *([Status.CHANGING] if journal.undoing else []))
-        if (wave := self._next(broken, self._kinds(broken), len(broken))) or not journal.undoing:
+        if (wave := self._plan_wave(broken, self._kinds(broken), len(broken))) or not journal.undoing:
             return wave
         hopeless = self._kinds(self._canaries(Status.STRANDED, rollback=True))
         working = [
@@ -154,29 +162,30 @@ class Rollout:
             for name in journal.having(Status.DONE)
             if name not in journal.notes and not self._kinds([name]) & hopeless
         ]
-        return self._next(
+        return self._plan_wave(
             working,
             self._kinds(journal.having(Status.RESTORED, Status.PARTLY_RESTORED)),
             self._last_size(rollback=True),
         )
 
-    def _next_forward(self) -> waves.Wave | None:
+    def _next_forward_wave(self) -> waves.Wave | None:
+        """Return the next wave to change. One that was interrupted is repeated first."""
         journal = self._journal
-        if cut_short := journal.having(Status.CHANGING):
-            wave = self._next(cut_short, self._kinds(cut_short), len(cut_short))
+        if interrupted := journal.having(Status.CHANGING):
+            wave = self._plan_wave(interrupted, self._kinds(interrupted), len(interrupted))
             return wave and replace(wave, canary=bool(self._canaries(Status.CHANGING, rollback=False)))
         proven = self._kinds(journal.having(Status.DONE))
-        return self._next(journal.having(Status.PENDING), proven, self._last_size(rollback=False))
+        return self._plan_wave(journal.having(Status.PENDING), proven, self._last_size(rollback=False))
 
     def _last_size(self, *, rollback: bool) -> int:
-        return next((len(each["hosts"]) for each in reversed(self._journal.waves) if each["rollback"] == rollback), 0)
+        return next((len(wave["hosts"]) for wave in reversed(self._journal.waves) if wave["rollback"] == rollback), 0)
 
-    def _next(self, pending: Collection[str], proven: Collection[str], after: int) -> waves.Wave | None:
-        """Planned afresh each time, as hosts go down for reasons of their own."""
+    def _plan_wave(self, pending: Collection[str], proven: Collection[str], after: int) -> waves.Wave | None:
+        """Plan one wave from the latest reports, as hosts go down for reasons of their own."""
         if not pending:
             return None
         journal = self._journal
-        stranded = journal.having(Status.STRANDED)  # its scheduler has it drained, even if the host missed the mark
+        stranded = journal.having(Status.STRANDED)  # Its scheduler has drained it, even if the host has no mark.
         down = {
             name
             for name, report in self._steps.reports.items()
@@ -203,7 +212,7 @@ class Rollout:
         self._return(targets, failures | self._configure(targets), Status.RESTORED, Status.STRANDED)
 
     def _take_out(self, wave: waves.Wave, *, rollback: bool, untouched: Status, spared: Status) -> Failures:
-        """Preflight and drain. An `untouched` host that fails either is `spared`: it stays as it was, in service."""
+        """Run the preflight and the drain. An `untouched` host that fails either is `spared`, and stays in service."""
         journal, steps = self._journal, self._steps
         intact = {name for name in wave.hosts if journal.statuses[name] is untouched}
         out_already = {name for name in wave.hosts if steps.reports[name].drained}
@@ -223,6 +232,7 @@ class Rollout:
         return failures
 
     def _return(self, targets: Mapping[str, Good], failures: Failures, passed: Status, failed: Status) -> None:
+        """Return the hosts that passed to service, and record each host's status."""
         for name, reason in failures.items():
             self._set(name, failed, reason)
         goods = {
@@ -235,13 +245,13 @@ class Rollout:
             member = self._journal.members[name]
             if name in refused:
                 self._set(name, failed, refused[name])
-            elif passed is Status.RESTORED and (left := reversibility.not_restored(self._steps.applier, member)):
-                self._set(name, Status.PARTLY_RESTORED, left)
+            elif passed is Status.RESTORED and (differing := reversibility.not_restored(self._steps.applier, member)):
+                self._set(name, Status.PARTLY_RESTORED, differing)
             else:
                 self._set(name, passed)
 
     def _strand(self, name: str) -> None:
-        """For a host that has nothing to return to, and may have failed after it was back in service."""
+        """Drain a failed host that has nothing to return to. It may have failed after it was back in service."""
         self._steps.drain([name], until_idle=False)
         self._steps.mark([name], drained=True)
         self._set(name, Status.STRANDED, "it has no earlier configuration")

@@ -1,4 +1,4 @@
-"""One command on one of a lab's hosts, as root, without Ansible."""
+"""Run a command as root on one of a lab's hosts, without Ansible."""
 
 import os
 import shlex
@@ -12,13 +12,17 @@ from bulkhead.errors import BulkheadError
 
 @dataclass(frozen=True)
 class Shell:
+    """A way in to a lab's hosts. `ssh_config` returns the path of their SSH configuration."""
+
     ssh_config: Callable[[], Path]
 
     def command(self, host: str, words: Sequence[str]) -> list[str]:
+        """Return the ssh command line that runs `words` on a host."""
         options = ["-F", str(self.ssh_config()), "-o", "BatchMode=yes", "-o", "ConnectTimeout=30"]
         return ["ssh", *options, "--", host, shlex.join(["sudo", "--non-interactive", "--", *words])]
 
     def ask(self, host: str, words: Sequence[str], given: bytes | None = None) -> str:
+        """Run a command with `given` as its input, and return its output. Raise BulkheadError if it fails."""
         done = processes.run(self.command(host, words), environment=os.environ, given=given)
         if done.returncode:
             # ssh's own last line says only that its ProxyCommand failed.

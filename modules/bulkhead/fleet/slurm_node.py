@@ -17,6 +17,8 @@ _APPENDED = re.compile(r"( : (Not responding|Node unexpectedly rebooted))+$")
 
 @dataclass(frozen=True)
 class SlurmNode:
+    """The state of one node in Slurm, with the reason that was given for it."""
+
     states: frozenset[str]
     reason: str
     author: str
@@ -24,16 +26,18 @@ class SlurmNode:
 
     @classmethod
     def parse(cls, line: str) -> "SlurmNode | None":
+        """Return the node that a line describes, or None if the line has no state."""
         if not (state := re.search(r" State=(\S+)", line)):
             return None
         found = re.search(r" Reason=(.*?) \[(\S+)@", line)
         reason, author = found.groups() if found else ("", "")
-        if appended := _APPENDED.search(reason):  # the reason before it is not slurmctld's, though it is now the author
+        if appended := _APPENDED.search(reason):  # slurmctld is shown as the author, but it only appended.
             reason, author = reason[: appended.start()], ""
         return cls(frozenset(re.findall(r"[A-Z_]+", state[1])), reason, author)
 
     @property
     def is_invalid(self) -> bool:
+        """Whether it last registered with less than slurm.conf lists for it."""
         return "INVALID_REG" in self.states
 
     @property

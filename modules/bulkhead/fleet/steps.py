@@ -1,9 +1,10 @@
-"""One wave's steps on its hosts. Each step takes hosts, and returns why those that failed it did."""
+"""The steps that a wave takes on its hosts. Each returns the reason for every host that failed it."""
 
 import threading
 import time
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
@@ -11,18 +12,21 @@ from bulkhead.errors import BulkheadError
 from bulkhead.fleet.applying import Applier
 from bulkhead.fleet.drain import Scheduler
 from bulkhead.fleet.health.gate import Expected, Verdict, disturbances
-from bulkhead.fleet.journal import Blemishes, Journal
+from bulkhead.fleet.journal import Journal, KnownProblems
 from bulkhead.fleet.roles import MIG, Configuration
 from bulkhead.fleet.survey import Good, Report, survey
+from bulkhead.waiting import wait_until
 
 _SOAK_SAMPLES, _LEAST_INTERVAL = 10, 30
-_LEAST_JOB_PAUSE, _MOST_JOB_PAUSE = 2, 30
+_EAGER_SECONDS, _SHORT_JOB_PAUSE, _LONG_JOB_PAUSE = 60, 2, 15
 
 Failures = dict[str, str]
 
 
 @dataclass
 class Steps:
+    """Carries out the steps, and writes each to the journal."""
+
     applier: Applier
     scheduler: Scheduler | None
     journal: Journal
@@ -32,21 +36,25 @@ class Steps:
     vaulted: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Each host's variables that the inventory has in a vault today. An older journal may hold their values."""
     reports: dict[str, Report] = field(default_factory=dict)
-    """Each host's latest."""
-    _known: dict[str, Blemishes] = field(default_factory=dict)
+    """Each host's latest report."""
+    _known: dict[str, KnownProblems] = field(default_factory=dict)
 
-    def look(self, hosts: Collection[str] | None = None, orders: Mapping[str, Mapping[str, Any]] | None = None) -> None:
-        """Hear from these hosts, or from all. Each is claimed, unless another rollout has it."""
+    def refresh(
+        self, hosts: Collection[str] | None = None, orders: Mapping[str, Mapping[str, Any]] | None = None
+    ) -> None:
+        """Get new reports from these hosts, or from all. Each is claimed, unless another rollout holds it."""
         names = self.journal.members if hosts is None else hosts
         self.reports |= survey(
             self.applier.ansible, {name: self._orders(**(orders or {}).get(name, {})) for name in names}
         )
 
     def release(self) -> None:
+        """Let go of every host that this rollout holds."""
         held = [name for name, report in self.reports.items() if report.holder == self.journal.id]
         self._tell(held, release=True)
 
     def preflight(self, hosts: Collection[str], *, restoring: bool = False) -> Failures:
+        """Check that each host can be changed, and note the health problems that it already has."""
         failures = {}
         for name in hosts:
             report = self.reports[name]
@@ -55,38 +63,39 @@ class Steps:
             if reason := self._not_ours(report) or in_use or "; ".join(report.obstacles) or unfit:
                 failures[name] = f"preflight: {reason}"
             health = report.health(Expected())
-            now = [(it.code, it.device) for it in health.problems] if health and health.gpus else None
-            if report.was_held_back and not restoring:  # or a second try would pass what the first refused
+            now = [(problem.code, problem.device) for problem in health.problems] if health and health.gpus else None
+            if report.was_held_back and not restoring:  # Otherwise a second try would pass what the first refused.
                 now = None
             self.journal.write("step", host=name, step="preflight", error=reason or None, blemishes=now)
             # Only the first preflight saw the host as it was: after a kill, the next sees the new driver's work.
-            first = self.journal.blemishes[name]
+            first = self.journal.known_problems[name]
             self._known[name] = {*(first or ()), *now} if restoring and now is not None else first
         return failures
 
     def drain(self, hosts: Collection[str], *, until_idle: bool = True) -> Failures:
-        """The mark goes first, so that no kill leaves a host that its scheduler has drained looking in service."""
-        failures = self.mark(hosts, drained=True) if self.scheduler else {}  # with none, `apply` sets it
-        failures = self._each("drain", hosts) | failures
+        """Take the hosts from their scheduler, and wait until their GPUs are idle."""
+        # The mark goes first, so that no kill leaves a drained host looking in service. Otherwise `apply` sets it.
+        failures = self.mark(hosts, drained=True) if self.scheduler else {}
+        failures = self._ask_scheduler("drain", hosts) | failures
         if until_idle and not (self.in_lab or self.applier.ansible.interrupt_jobs):
             failures |= self._wait_for_jobs([name for name in hosts if name not in failures])
         return self._record("drain", hosts, failures)
 
     def undrain(self, hosts: Collection[str]) -> Failures:
-        """After a drain that failed, which may have got half-way."""
-        failures = self._each("give_back", hosts)
+        """Give hosts back after a drain that failed, which may have got half-way."""
+        failures = self._ask_scheduler("give_back", hosts)
         return failures | self.mark([name for name in hosts if name not in failures], drained=False)
 
     def mark(self, hosts: Collection[str], *, drained: bool) -> Failures:
-        failures = {
-            name: reason for name, it in self._tell(hosts, drained=drained).items() if (reason := self._not_ours(it))
-        }
+        """Record on each host whether it is drained."""
+        reports = self._tell(hosts, drained=drained)
+        failures = {name: reason for name, report in reports.items() if (reason := self._not_ours(report))}
         self.reports |= {name: replace(self.reports[name], drained=drained) for name in hosts if name not in failures}
         return failures
 
     def apply(self, targets: Mapping[str, Configuration]) -> Failures:
-        failures = {}
-        hidden = {name: [*self.journal.members[name].vaulted, *self.vaulted.get(name, ())] for name in targets}
+        """Run the roles on each host with its configuration."""
+        failures, hidden = {}, self._hidden(targets)
         for name, result in self.applier.apply(targets, self._orders(drained=True), hidden=hidden).items():
             then, self.reports[name] = self.reports[name].sample, Report.of(result)
             changes, roles = list(map(asdict, result.changes)), self.applier.available(targets[name]).roles
@@ -98,40 +107,46 @@ class Steps:
         return failures
 
     def gate(self, targets: Mapping[str, Configuration]) -> Failures:
+        """Run the health gate on the reports that the hosts gave after the roles had run."""
         failures = {}
         for name, target in targets.items():
             health = self.reports[name].health(Expected())
-            if reason := self._objection(name, target):
+            if reason := self._gate_failure(name, target):
                 failures[name] = f"gate: {reason}"
             versions = {"driver": health.driver_version, "gpus": len(health.gpus)} if health else {}
             self.journal.write("step", host=name, step="gate", error=reason, **versions)
         return failures
 
     def soak(self, targets: Mapping[str, Configuration]) -> Failures:
-        """A few samples are enough: systemd and the kernel's log remember what happened between them."""
+        """Repeat the health gate for the soak's time.
+
+        A few samples are enough, as systemd and the kernel's log remember what happened between them.
+        """
         seconds, first = self.journal.policy.soak_seconds, dict(self.reports)
         end, over = time.monotonic() + seconds, not seconds
         failures: Failures = {}
+        if seconds >= _LEAST_INTERVAL:
+            self._record_transcripts(targets)
         while not over and (soaking := targets.keys() - failures.keys()):
             time.sleep(max(0, min(end - time.monotonic(), max(_LEAST_INTERVAL, seconds / _SOAK_SAMPLES))))
-            over = time.monotonic() >= end  # the last sample starts after the end
-            self.look(soaking)
+            over = time.monotonic() >= end  # The last sample starts after the end.
+            self.refresh(soaking)
             for name in soaking:
                 then, now = first[name].sample, self.reports[name].sample
-                upsets = "; ".join(each.summary for each in disturbances(then, now)) if then and now else None
-                if reason := upsets or self._objection(name, targets[name]):
+                disturbed = "; ".join(problem.summary for problem in disturbances(then, now)) if then and now else None
+                if reason := disturbed or self._gate_failure(name, targets[name]):
                     failures[name] = reason
         return self._record("soak", targets, failures)
 
     def return_to_service(self, goods: Mapping[str, Good], staying_out: Collection[str]) -> Failures:
-        """Also hears from the rest of the fleet, on which the next wave depends."""
-        refused = self._each("give_back", goods)  # first, so that it is marked for as long as it gets no work
+        """Give the hosts back, and record their configurations. Get reports from all, which the next wave needs."""
+        refused = self._ask_scheduler("give_back", goods)  # The mark stays until the host can get work.
         orders = {
             name: {"drained": False, "good": self._recordable(name, good)}
             for name, good in goods.items()
             if name not in refused
         }
-        self.look(orders={**{name: {"drained": True} for name in staying_out}, **orders})
+        self.refresh(orders={**{name: {"drained": True} for name in staying_out}, **orders})
         failures = {}
         for name in goods:
             node = self.reports[name].slurm
@@ -140,26 +155,40 @@ class Steps:
         self.mark(failures.keys() - refused.keys(), drained=True)
         return self._record("return", goods, failures | refused)
 
+    def _record_transcripts(self, targets: Mapping[str, Configuration]) -> None:
+        """Use the soak's idle time for the check that makes later checks fast. Only the health gate fails a host."""
+        with suppress(BulkheadError):
+            self.applier.check(targets, hidden=self._hidden(targets))
+
+    def _hidden(self, hosts: Collection[str]) -> dict[str, list[str]]:
+        """Return each host's variables that are or were in a vault."""
+        return {name: [*self.journal.members[name].vaulted, *self.vaulted.get(name, ())] for name in hosts}
+
     def _wait_for_jobs(self, hosts: Collection[str]) -> Failures:
-        """All are asked each time, as nothing keeps a new job off a host that was idle."""
-        start, announced = time.monotonic(), set[str]()
-        timeout = self.journal.policy.timeout_seconds
-        while True:
+        """Wait until no host has a job. All are asked each time, as a new job may start on one that was idle."""
+        reports: dict[str, Report] = {}
+        busy: dict[str, str] = {}
+        announced: set[str] = set()
+
+        def are_idle() -> bool:
+            nonlocal reports, busy
             reports = self._tell(hosts, find_jobs=True)
             busy = {name: ", ".join(report.jobs[:10]) for name, report in reports.items() if report.jobs}
-            waited = time.monotonic() - start
-            if not busy or waited >= timeout:
-                break
             for name in sorted(busy.keys() - announced):
                 self.journal.write("step", host=name, step="wait", error=None, jobs=busy[name])
                 announced.add(name)
-            time.sleep(min(timeout - waited, _MOST_JOB_PAUSE, max(_LEAST_JOB_PAUSE, waited / 10)))
+            return not busy
+
+        timeout = self.journal.policy.timeout_seconds
+        deadline = time.monotonic() + timeout
+        if not wait_until(are_idle, timeout=min(timeout, _EAGER_SECONDS), interval=_SHORT_JOB_PAUSE):
+            wait_until(are_idle, timeout=deadline - time.monotonic(), interval=_LONG_JOB_PAUSE)
         advice = "let the jobs finish, or pass --interrupt-jobs"
         failures = {name: f"its GPUs are still in use by {jobs}; {advice}" for name, jobs in busy.items()}
         return failures | {name: reason for name, report in reports.items() if (reason := self._not_ours(report))}
 
     def _closed_in_slurm(self, report: Report) -> str | None:
-        """New settings can fix an invalid node. Any other that Slurm has closed could not be given back."""
+        """Return why Slurm would not take the node back. An invalid one passes, as new settings can fix it."""
         node = report.slurm
         return node.refusal if self.in_lab and node and not (node.is_invalid or node.was_invalid) else None
 
@@ -169,8 +198,8 @@ class Steps:
         applied = replace(applied, vaulted={**dict.fromkeys(good.configuration.vaulted, ""), **applied.vaulted})
         return asdict(replace(good, configuration=applied.without_values(self.vaulted.get(name, ()))))
 
-    def _objection(self, name: str, target: Configuration) -> str | None:
-        """A blemish that the host had before is no fault of this change. A host that had no driver has no excuse."""
+    def _gate_failure(self, name: str, target: Configuration) -> str | None:
+        """Return why a host fails the health gate. A degraded finding passes if the host had it before the change."""
         member, profiles = self.journal.members[name], target.settings.get(MIG)
         gpus = member.gpus or (member.before.gpus if member.before else None)
         expected = Expected(gpus, target.driver, None if profiles is None else tuple(profiles))
@@ -179,20 +208,25 @@ class Steps:
         known = self._known[name]
         if known is None and self.journal.request.accept_degraded:
             known = {(problem.code, problem.device) for problem in health.problems}
-        new = [each for each in health.problems if (each.code, each.device) not in (known or ())]
-        counted = (each for each in health.problems if each.severity is not Verdict.DEGRADED or each in new)
-        return "; ".join(each.summary for each in counted) or None
+        counted = (
+            problem
+            for problem in health.problems
+            if problem.severity is not Verdict.DEGRADED or (problem.code, problem.device) not in (known or ())
+        )
+        return "; ".join(problem.summary for problem in counted) or None
 
     def _orders(self, **orders: Any) -> dict[str, Any]:
         return {"rollout": self.journal.id, "take_over": list(self.take_over), **orders}
 
     def _tell(self, hosts: Collection[str], **orders: Any) -> dict[str, Report]:
+        """Give the hosts orders, and return reports that leave out their GPUs."""
         return survey(self.applier.ansible, dict.fromkeys(hosts, self._orders(brief=True, **orders)))
 
     def _not_ours(self, report: Report) -> str | None:
         return report.error or (None if report.holder == self.journal.id else f"the rollout {report.holder} holds it")
 
-    def _each(self, action: Literal["drain", "give_back"], hosts: Collection[str]) -> Failures:
+    def _ask_scheduler(self, action: Literal["drain", "give_back"], hosts: Collection[str]) -> Failures:
+        """Call one of the scheduler's methods for all the hosts at once."""
         if not self.scheduler:
             return {}
 
@@ -205,10 +239,10 @@ class Steps:
                 reason.set_exception(error)
 
         reasons = {name: Future[str | None]() for name in hosts}
-        for each in reasons.items():  # an executor would keep Ctrl-C waiting for the longest job
-            threading.Thread(target=attempt, args=each, daemon=True).start()
+        for name, future in reasons.items():  # An executor would keep Ctrl-C waiting for the longest job.
+            threading.Thread(target=attempt, args=(name, future), daemon=True).start()
         wait(reasons.values())
-        return {name: reason for name, each in reasons.items() if (reason := each.result())}
+        return {name: reason for name, future in reasons.items() if (reason := future.result())}
 
     def _record(self, step: str, hosts: Collection[str], failures: Failures) -> Failures:
         for name in hosts:

@@ -16,7 +16,7 @@ from bulkhead.fleet.slurm_node import SlurmNode
 
 @dataclass(frozen=True)
 class Good:
-    """A configuration that passed the gate on this host."""
+    """The last configuration that passed the health gate on a host."""
 
     configuration: Configuration
     rollout: str | None
@@ -25,26 +25,31 @@ class Good:
 
 @dataclass(frozen=True)
 class Deployed:
+    """A released artifact that is on a host."""
+
     name: str
     place: str
-    """`current`, or `previous` for the one that is kept for a rollback."""
+    """This is `current`, or `previous` for the one that is kept for a rollback."""
     digest: str
 
 
 @dataclass(frozen=True)
 class Report:
+    """What the agent found on one host."""
+
     error: str | None = None
-    """Why nothing is known of it."""
+    """The reason that nothing is known of the host."""
     holder: str | None = None
+    """The ID of the rollout that holds it."""
     drained: bool = False
     good: Good | None = None
     sample: Sample | None = None
     hardware: str = ""
     obstacles: Sequence[str] = ()
-    """What its preflight found."""
+    """The reasons that the roles could not run on it."""
     artifacts: Sequence[Deployed] = ()
     in_maintenance: bool = False
-    """Whether a person has it, by `lease move`."""
+    """Whether a person has taken it with `lease move`."""
     slurm_node: str = ""
     """Slurm's line about it, if its slurmd runs."""
     nccl_settings: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -53,10 +58,11 @@ class Report:
 
     @classmethod
     def of(cls, result: Result) -> "Report":
-        if not (said := result.reports.get(AGENT)):
+        """Return the report in a run's result, or one whose `error` says why there is none."""
+        if not (fields := result.reports.get(AGENT)):
             return cls(result.error or "it gave no report")
-        try:  # a host is its tenant's, and may say anything
-            return _REPORT.validate_python({**said["state"], **said, "error": None})
+        try:  # A host is its tenant's, and may say anything.
+            return _REPORT.validate_python({**fields["state"], **fields, "error": None})
         except (KeyError, TypeError, ValueError):
             return cls("its report makes no sense; look at its /var/lib/bulkhead/state.json")
 
@@ -74,18 +80,18 @@ class Report:
         return self.drained and not self.good
 
     def expected(self, gpus: int | None) -> Expected:
-        """With no count given, it should have as many GPUs as when it last passed the gate."""
+        """Return what the health gate expects. With no count given, that is as many GPUs as when it last passed."""
         return Expected(gpus=self.good.gpus if gpus is None and self.good else gpus)
 
     def health(self, expected: Expected) -> Health | None:
         return judge(self.sample, expected) if self.sample else None
 
     def sickness(self, gpus: int | None, *, ignoring: str = "") -> str | None:
-        """Why it could not serve, whatever its configuration. A problem whose code is `ignoring` is left out."""
+        """Return why it could not serve under any configuration, leaving out problems whose code is `ignoring`."""
         if not (health := self.health(self.expected(gpus))):
             return self.error
-        serious = (each for each in health.problems if each.severity in (Verdict.FAILED, Verdict.UNKNOWN))
-        return "; ".join(each.summary for each in serious if each.code != ignoring) or None
+        serious = (problem for problem in health.problems if problem.severity in (Verdict.FAILED, Verdict.UNKNOWN))
+        return "; ".join(problem.summary for problem in serious if problem.code != ignoring) or None
 
 
 _REPORT = TypeAdapter(Report)

@@ -23,11 +23,13 @@ from bulkhead.files import write_atomically
 
 @dataclass(frozen=True, repr=False)
 class VaultKey:
+    """The key that encrypts copies, and that makes IDs from which no value can be guessed."""
+
     _material: bytes
 
     @classmethod
     def derive(cls, passwords: Iterable[bytes]) -> "VaultKey":
-        """Derive it from all the passwords together, as a template may mix values from several vaults."""
+        """Derive the key from all the passwords together, as a template may mix values from several vaults."""
         joined = b"\0".join(sorted(set(passwords)))
         return cls(hashlib.scrypt(joined, salt=_salt(), n=2**14, r=8, p=1, dklen=64))
 
@@ -54,7 +56,7 @@ class VaultKey:
 
 
 def is_readable(copy_id: str, key_id: str | None) -> bool:
-    """Whether this machine has the copy, under this key. The ID may come from a host, so its form is checked."""
+    """Return whether this machine has the copy under this key. The ID may be a host's, so its form is checked."""
     return bool(key_id and re.fullmatch(f"{key_id}-[0-9a-f]{{32}}", copy_id)) and (_folder() / copy_id).is_file()
 
 
@@ -65,7 +67,7 @@ def _folder() -> Path:
 def _salt() -> bytes:
     if not (path := _folder() / "salt").exists():
         _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(f"{path}.lock"):  # Ansible has a worker for each host
+        with FileLock(f"{path}.lock"):  # Several of Ansible's workers may get here at once.
             if not path.exists():
                 write_atomically(path, secrets.token_bytes(16))
     return path.read_bytes()

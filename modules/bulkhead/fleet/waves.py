@@ -1,4 +1,4 @@
-"""Which hosts go together, and in what order. Pure, and linear in the number of hosts."""
+"""Decide which hosts change together, and in what order. This does no I/O, and is linear in the number of hosts."""
 
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
@@ -11,6 +11,8 @@ _Group = tuple[str, str]
 
 @dataclass(frozen=True)
 class Host:
+    """A host, with the labels that the bounds and the canaries go by."""
+
     name: str
     tenant: str
     zone: str
@@ -24,12 +26,14 @@ class Host:
 
 @dataclass(frozen=True)
 class Wave:
+    """The hosts that are out of service together."""
+
     hosts: tuple[str, ...]
     canary: bool = False
 
 
 def limits(fleet: Iterable[Host], per_tenant: Share, per_zone: Share) -> dict[_Group, int]:
-    """How many hosts of each tenant and of each zone may be out of service at once."""
+    """Return how many hosts of each tenant and of each zone may be out of service at once."""
     sizes = Counter(group for host in fleet for group in host.groups)
     return {group: (per_tenant if group[0] == "tenant" else per_zone).of(size) for group, size in sizes.items()}
 
@@ -57,7 +61,7 @@ class _Draft:
 
 
 class _Queue:
-    """Tenants take turns, and within a tenant its zones do."""
+    """The hosts that wait for a wave. Tenants take turns, and within a tenant its zones do."""
 
     def __init__(self, *, serving: bool) -> None:
         self._serving = serving
@@ -76,7 +80,7 @@ class _Queue:
 
     def fill(self, draft: _Draft, size: int) -> None:
         passed: list[str] = []
-        full: set[str] = set()  # once it holds every zone that has hosts waiting, no tenant need be asked
+        full: set[str] = set()  # Once this holds every zone that has hosts waiting, no tenant need be asked.
         while self._tenants and len(draft.hosts) < size and len(full) < len(self._in_zone):
             tenant = self._tenants.popleft()
             if not (draft.has_room(("tenant", tenant), serving=self._serving) and self._take(tenant, draft, full)):
@@ -112,14 +116,15 @@ def plan(
     proven: Collection[str] = (),
     after: int = 0,
 ) -> Iterator[Wave]:
-    """Waves for the `pending` hosts, on the hope that each ends healthy. Those that the bound shuts out are in none.
+    """Yield waves for the `pending` hosts, assuming that each ends healthy. Hosts that the bound shuts out are in none.
 
     A kind that is not `proven` waits for its canary. Other waves are up to twice the last, which had `after` hosts.
     """
     out = Counter(group for host in fleet if host.name in down for group in host.groups)
-    queues = {serving: _Queue(serving=serving) for serving in (False, True)}  # mending comes first: it makes room
+    # Hosts that are down come first, as fixing them makes room.
+    queues = {serving: _Queue(serving=serving) for serving in (False, True)}
     untried: dict[str, list[Host]] = {}
-    for host in sorted(fleet, key=lambda each: each.name in down):  # a sick canary would tell little
+    for host in sorted(fleet, key=lambda host: host.name in down):  # An unhealthy canary would tell little.
         if host.name in pending:
             untried.setdefault(host.kind, []).append(host)
 
@@ -128,13 +133,13 @@ def plan(
             if host is not canary:
                 queues[host.name not in down].add(host)
 
-    for kind in [each for each in untried if each in proven]:
+    for kind in [kind for kind in untried if kind in proven]:
         release(kind)
     roomier = True
     while True:
         draft = _Draft(limits, out)
         for kind, hosts in list(untried.items()) if roomier else ():
-            if canary := next((it for it in hosts if draft.admits(it, serving=it.name not in down)), None):
+            if canary := next((host for host in hosts if draft.admits(host, serving=host.name not in down)), None):
                 draft.add(canary, serving=canary.name not in down)
                 release(kind, canary)
         canaries = bool(draft.hosts)
@@ -143,6 +148,6 @@ def plan(
         if not draft.hosts:
             return
         yield Wave(tuple(host.name for host in draft.hosts), canaries)
-        mended = [group for host in draft.hosts if host.name in down for group in host.groups]
-        out.subtract(mended)
-        after, roomier = len(draft.hosts), canaries or bool(mended)
+        recovered = [group for host in draft.hosts if host.name in down for group in host.groups]
+        out.subtract(recovered)
+        after, roomier = len(draft.hosts), canaries or bool(recovered)

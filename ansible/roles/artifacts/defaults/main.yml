@@ -1,5 +1,5 @@
 ---
-artifacts_wanted: null # leaves them as they are
+artifacts_wanted: null # The role leaves them as they are.
 artifacts_variants: []
 artifacts_sources: []
 artifacts_builder_key: ""

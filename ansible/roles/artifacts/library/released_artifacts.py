@@ -1,4 +1,7 @@
-"""Keep /opt/bulkhead/artifacts/NAME/current on the wanted release, and `previous` on the one before."""
+"""An Ansible module that keeps /opt/bulkhead/artifacts/NAME/current on the wanted release.
+
+The link `previous` beside it names the release before.
+"""
 
 from __future__ import annotations
 
@@ -28,10 +31,12 @@ NO_AUTHORITIES = '{"mediaType": "application/vnd.dev.sigstore.trustedroot+json;v
 
 
 class Refused(Exception):
-    pass
+    """A release cannot be fetched or trusted. The message says why."""
 
 
 class Fetcher:
+    """Finds, verifies and downloads one release."""
+
     def __init__(self, module: AnsibleModule, scratch: Path) -> None:
         self.module, self.given, self.scratch = module, module.params, scratch
 
@@ -58,8 +63,8 @@ class Fetcher:
         (self.scratch / "config.json").write_text(json.dumps({"auths": {host: {"auth": login}}}))
 
     def find(self, name: str, digest: str) -> tuple[str, dict[str, Any]]:
-        """The repository that has it under its version's tag, which is written last, and its index."""
-        if not all(self.given[each] for each in ("sources", "builder_key", "promoter_key")):
+        """Return the first repository that has the whole release, and its index. A version's tag is written last."""
+        if not all(self.given[option] for option in ("sources", "builder_key", "promoter_key")):
             raise Refused("give artifacts_sources, artifacts_builder_key and artifacts_promoter_key")
         reasons: list[str] = []
         for source in self.given["sources"]:
@@ -76,7 +81,7 @@ class Fetcher:
         raise Refused(f"it is not a release that this host may pull ({'; '.join(reasons)})")
 
     def verify(self, reference: str, holder: str, kind: str, what: str) -> None:
-        """cosign passes on anything that the key has said of it, so the kind is checked too."""
+        """Verify a signature. cosign accepts any statement that the key has signed, so its kind is checked too."""
         (key := self.scratch / "key.pem").write_text(self.given[f"{holder}_key"])
         (root := self.scratch / "root.json").write_text(NO_AUTHORITIES)
         try:
@@ -85,7 +90,7 @@ class Fetcher:
             )
         except Refused as error:
             raise Refused(f"it is not {what} with the {holder}'s key ({error})") from None
-        if kind not in [each["critical"]["type"] for each in json.loads(found)]:
+        if kind not in [signature["critical"]["type"] for signature in json.loads(found)]:
             raise Refused(f"it is not {what} with the {holder}'s key")
 
     def fetch(self, name: str, digest: str, folder: Path) -> None:
@@ -99,11 +104,11 @@ class Fetcher:
         notes = index["annotations"]
         if notes["org.opencontainers.image.title"] != name or int(notes["bulkhead.format"]) > FORMAT_VERSION:
             raise Refused("it is a release of something else, or was published by a newer Bulkhead")
-        offered = {each["annotations"]["bulkhead.variant"]: each for each in index["manifests"]}
-        if not (chosen := [each for each in offered if each in (self.given["variants"] or offered)]):
+        offered = {manifest["annotations"]["bulkhead.variant"]: manifest for manifest in index["manifests"]}
+        if not (chosen := [variant for variant in offered if variant in (self.given["variants"] or offered)]):
             raise Refused(f"it has none of artifacts_variants, only {', '.join(offered)}")
         shutil.rmtree(draft := folder.with_name("draft"), ignore_errors=True)
-        for variant in map(plain, chosen):
+        for variant in map(folder_name, chosen):
             reference, target = f"{repository}@{offered[variant]['digest']}", draft / variant
             if "bulkhead.file" in offered[variant]["annotations"]:
                 self.run("oras", "pull", f"--output={target}", reference)
@@ -113,7 +118,7 @@ class Fetcher:
             "version": notes["org.opencontainers.image.version"],
             "commit": notes["org.opencontainers.image.revision"],
         }
-        receipt = {"format": FORMAT_VERSION, **about, "variants": self.given["variants"], "files": sums(draft)}
+        receipt = {"format": FORMAT_VERSION, **about, "variants": self.given["variants"], "files": checksums(draft)}
         (draft / RECEIPT).write_text(json.dumps(receipt, indent=2))
         shutil.rmtree(folder, ignore_errors=True)
         draft.rename(folder)
@@ -121,18 +126,19 @@ class Fetcher:
 
 def processor(program: Path) -> bytes:
     with program.open("rb") as stream:
-        return stream.read(20)[18:]  # ELF's e_machine
+        return stream.read(20)[18:]  # This is ELF's field e_machine.
 
 
-def plain(name: str) -> str:
+def folder_name(name: str) -> str:
+    """Return a name, if it is safe as a folder's."""
     if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", name):
         raise Refused(f"{name!r} cannot be the name of a folder")
     return name
 
 
-def sums(folder: Path) -> dict[str, str]:
+def checksums(folder: Path) -> dict[str, str]:
     found = {}
-    for path in (each for each in sorted(folder.glob("*/**/*")) if each.is_file()):
+    for path in filter(Path.is_file, sorted(folder.glob("*/**/*"))):
         digest = hashlib.sha256()
         with path.open("rb") as stream:
             while chunk := stream.read(2**20):
@@ -144,7 +150,7 @@ def sums(folder: Path) -> dict[str, str]:
 def is_intact(folder: Path, variants: list[str]) -> bool:
     try:
         receipt = json.loads((folder / RECEIPT).read_text())
-        return bool(receipt["variants"] == variants and receipt["files"] == sums(folder))
+        return bool(receipt["variants"] == variants and receipt["files"] == checksums(folder))
     except (OSError, ValueError, KeyError, TypeError):
         return False
 
@@ -156,21 +162,21 @@ def point(link: Path, target: str) -> None:
 
 
 def switch(home: Path, had: str | None, wanted: str | None) -> None:
-    """Only those two are kept."""
+    """Point `current` at the wanted release and `previous` at the one before, and delete all others."""
     if had and had != wanted:
         point(home / "previous", had)
     point(home / "current", wanted) if wanted else (home / "current").unlink()
-    kept = {(home / each).resolve().name for each in ("current", "previous")}
-    for each in home.iterdir():
-        if each.is_dir() and not each.is_symlink() and each.name not in kept:
-            shutil.rmtree(each)
+    kept = {(home / link).resolve().name for link in ("current", "previous")}
+    for release in home.iterdir():
+        if release.is_dir() and not release.is_symlink() and release.name not in kept:
+            shutil.rmtree(release)
 
 
 def converge(module: AnsibleModule, name: str, digest: str | None) -> tuple[str, str] | None:
-    """What it was and what it is, if those differ."""
+    """Bring one artifact to a digest. Return the two sides of the diff, or None if it was there already."""
     if digest is not None and not re.fullmatch(r"sha256:[0-9a-f]{64}", str(digest)):
         raise Refused("give its digest, as `bulkhead artifact list` shows it")
-    home, wanted = ROOT / plain(name), digest and digest.partition(":")[2]
+    home, wanted = ROOT / folder_name(name), digest and digest.partition(":")[2]
     had = (home / "current").resolve().name if (home / "current").is_symlink() else None
     is_there = not wanted or is_intact(home / wanted, module.params["variants"])
     if had == wanted and is_there:
@@ -194,14 +200,14 @@ def main() -> None:
     wanted, mask = module.params["wanted"], os.umask(0o022)
     changes: list[tuple[str, str]] = []
     try:
-        for name in sorted({*wanted, *(each.parent.name for each in ROOT.glob("*/current"))}):
+        for name in sorted({*wanted, *(link.parent.name for link in ROOT.glob("*/current"))}):
             try:
                 changes += filter(None, [converge(module, name, wanted.get(name))])
             except Refused as error:
                 module.fail_json(msg=f"{name} {wanted.get(name)}: {error}", changed=bool(changes))
     finally:
         os.umask(mask)
-    before, after = ("".join(each[side] for each in changes) for side in (0, 1))
+    before, after = ("".join(change[side] for change in changes) for side in (0, 1))
     module.exit_json(changed=bool(changes), diff={"before": before, "after": after})
 
 

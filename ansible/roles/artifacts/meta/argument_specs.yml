@@ -1,28 +1,34 @@
 ---
 argument_specs:
   main:
-    short_description: Released images and files, by digest, with their signatures checked first
+    short_description: Deploy released images and files by digest
+    description: >-
+      The role checks the builder's and the promoter's signatures on the host, and only then fetches a release into
+      /opt/bulkhead/artifacts. It keeps the release before for a rollback.
     options:
       artifacts_wanted:
         description: >-
-          Each repository's name, and the digest of the released version that the host should have. Any other loses
-          its `current`. Unset leaves them as they are.
+          This maps each repository's name to the digest of the released version that the host should have. An
+          artifact that is not listed loses its `current` link. If the variable is unset, the role leaves the
+          artifacts as they are.
         type: dict
       artifacts_variants:
-        description: The variants to fetch. By default, all.
+        description: The role fetches these variants of each release. If the list is empty, it fetches all of them.
         type: list
         elements: str
       artifacts_sources:
-        description: Where release is, each as a registry and a path. The first that has the digest is used.
+        description: >-
+          The role looks for releases in these places, each a registry and a path. It uses the first that has the
+          digest.
         type: list
         elements: str
       artifacts_builder_key:
-        description: The builder's public key, as PEM.
+        description: A release must be signed with this public key of the builder, given as PEM.
         type: str
       artifacts_promoter_key:
-        description: The promoter's public key, as PEM.
+        description: A release must have been promoted with this public key of the promoter, given as PEM.
         type: str
       artifacts_login:
-        description: The command that prints the registry's password, on the host.
+        description: The role runs this command on the host to get the registry's password.
         type: list
         elements: str

@@ -1,37 +1,43 @@
 ---
 argument_specs:
   main:
-    short_description: Users, sshd, time, locked memory and unattended upgrades
+    short_description: Set up users, sshd, time, locked memory and unattended upgrades
+    description: >-
+      The role hardens sshd, runs chrony, and lets processes lock memory as RDMA needs. It keeps unattended upgrades
+      and needrestart away from the GPU stack, so that only a rollout changes it.
     options:
       baseline_users:
         description: >-
-          Accounts to create. One that leaves the list is expired and loses its keys; its files stay.
-          Unset leaves the accounts as they are.
+          The role creates these accounts. An account that leaves the list is expired and loses its keys, but its
+          files stay. If the variable is unset, the role leaves the accounts as they are.
         type: list
         elements: dict
         options:
           name:
-            description: The login name.
+            description: This is the login name.
             type: str
             required: true
           ssh_keys:
-            description: The only public keys that may log in to the account.
+            description: Only these public keys may log in to the account.
             type: list
             elements: str
             required: true
           sudo:
-            description: Whether the user may run anything as root, without a password.
+            description: If this is true, the user may run anything as root without a password.
             type: bool
       baseline_ssh_passwords:
-        description: Whether sshd accepts passwords.
+        description: If this is true, sshd accepts passwords.
         type: bool
       baseline_ssh_root_login:
-        description: Whether root may log in, with a key.
+        description: If this is true, root may log in with a key.
         type: bool
       baseline_time_servers:
-        description: NTP servers that chrony prefers to the distribution's. Unset leaves them as they are.
+        description: >-
+          chrony prefers these NTP servers to the distribution's. If the variable is unset, the role leaves the
+          servers as they are.
         type: list
         elements: str
       baseline_unattended_kernel_upgrades:
-        description: Whether unattended upgrades may install a kernel, which rebuilds the driver outside any rollout.
+        description: >-
+          If this is true, unattended upgrades may install a kernel, which rebuilds the driver outside any rollout.
         type: bool

@@ -1,5 +1,5 @@
 ---
-- name: Check that the settings are sound, and leave Ansible its way in
+- name: Check that the settings are valid, and do not lock Ansible out
   ansible.builtin.assert:
     that:
       - baseline_ssh_root_login | bool or not ansible_facts['gpu_host'].root_login
@@ -43,10 +43,10 @@
 - name: Run sshd on its present settings
   current_service:
     name: ssh.service
-    enable: false # Ubuntu 24.04 starts it from a socket
+    enable: false # Ubuntu 24.04 starts it from a socket.
     files: [/etc/ssh/sshd_config.d/10-bulkhead.conf, /etc/systemd/system.conf.d/60-memlock.conf]
 
-- name: Name the time servers
+- name: Configure the time servers
   ansible.builtin.template:
     src: chrony.sources.j2
     dest: /etc/chrony/sources.d/bulkhead.sources
@@ -54,11 +54,11 @@
     mode: "0644"
   when: baseline_time_servers is not none
 
-- name: Keep time
+- name: Run chrony
   current_service:
     name: chrony.service
     files: [/etc/chrony/sources.d/bulkhead.sources]
-    conditional: true # its unit skips a container that may not set the clock
+    conditional: true # Its unit skips a container that may not set the clock.
 
 - name: Keep unattended upgrades off the GPU stack
   ansible.builtin.template:

@@ -1,17 +1,22 @@
 ---
 argument_specs:
   main:
-    short_description: AWS's Elastic Fabric Adapter software, on hosts that have the device
+    short_description: Install AWS's Elastic Fabric Adapter software
+    description: >-
+      The role does nothing on a host that has no EFA device. It runs the installer only after checking its signature
+      or its checksum.
     options:
       efa_installer_url:
-        description: The folder that holds aws-efa-installer-VERSION.tar.gz, its .sig and aws-efa-installer.key.
+        description: >-
+          The role downloads aws-efa-installer-VERSION.tar.gz, its .sig file and aws-efa-installer.key from this
+          folder.
         type: str
       efa_installer_version:
-        description: The installer's exact version.
+        description: The role runs this exact version of the installer.
         type: str
       efa_installer_key_fingerprint:
-        description: The fingerprint of the key that signs the archive.
+        description: The key that signs the archive must have this fingerprint.
         type: str
       efa_installer_sha256:
-        description: The archive's SHA-256. If given, it is checked in place of the signature.
+        description: If this is given, the archive must have this SHA-256, and its signature is not checked.
         type: str

@@ -4,7 +4,7 @@
     that: efa_installer_version | string is match(efa_version_pattern)
     fail_msg: efa_installer_version must be exact, such as 1.47.0.
     quiet: true
-  changed_when: ansible_check_mode # where the install is still to do
+  changed_when: ansible_check_mode # In check mode, the install is still to do.
 
 - name: Run the EFA installer
   when: not ansible_check_mode

@@ -1,5 +1,5 @@
 ---
-eks_node_cluster: null # leaves the host in or out of a cluster, as it is
+eks_node_cluster: null # The role leaves the host in or out of a cluster, as it is.
 eks_node_region: ""
 eks_node_endpoint: ""
 eks_node_certificate_authority: ""

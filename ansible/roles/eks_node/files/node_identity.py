@@ -15,7 +15,7 @@ SECONDS = 30
 
 
 def metadata_service() -> str:
-    """The one that the AWS CLI uses."""
+    """Return the address of the metadata service that the AWS CLI uses."""
     settings = configparser.RawConfigParser()
     settings.read(Path("~/.aws/config").expanduser())
     return settings.get("default", "ec2_metadata_service_endpoint", fallback="http://169.254.169.254").rstrip("/")

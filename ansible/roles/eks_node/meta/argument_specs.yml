@@ -1,41 +1,48 @@
 ---
 argument_specs:
   main:
-    short_description: A self-managed GPU node of an EKS cluster, which registers closed to pods
+    short_description: Join an EKS cluster as a self-managed GPU node
+    description: >-
+      The role installs containerd and the kubelet. The node registers with a taint that keeps pods off it until
+      Kubernetes holds the host's lease.
     options:
       eks_node_cluster:
-        description: The cluster's name. An empty string takes the host out, and unset leaves it as it is.
+        description: >-
+          The host joins the cluster of this name. An empty string takes it out of its cluster. If the variable is
+          unset, the role leaves the host as it is.
         type: str
       eks_node_region:
-        description: The cluster's region.
+        description: This is the cluster's AWS region.
         type: str
       eks_node_endpoint:
-        description: The address of the cluster's API server.
+        description: This is the https address of the cluster's API server.
         type: str
       eks_node_certificate_authority:
-        description: The cluster's certificate authority, in base64, as `aws eks describe-cluster` gives it.
+        description: This is the cluster's certificate authority in Base64, as `aws eks describe-cluster` gives it.
         type: str
       eks_node_service_cidr:
-        description: The cluster's range of services. Its tenth address is the DNS server of pods.
+        description: This is the cluster's range of service addresses. Pods use its tenth address as their DNS server.
         type: str
       eks_node_version:
-        description: The kubelet's version of Kubernetes, such as 1.35. It may not be later than the cluster's.
+        description: The kubelet has this version of Kubernetes, such as 1.35. It may not be later than the cluster's.
         type: str
       eks_node_patch:
-        description: The kubelet's patch release.
+        description: The kubelet has this patch release of that version.
         type: int
       eks_node_max_pods:
-        description: How many pods may run. The VPC CNI must have an address for each.
+        description: The node runs at most this many pods. The VPC CNI must have an address for each.
         type: int
       eks_node_repository_url:
-        description: The folder of Kubernetes' apt repository, which holds InRelease and Release.key.
+        description: The kubelet comes from the apt repository in this folder, which holds InRelease and Release.key.
         type: str
       eks_node_repository_key_fingerprint:
-        description: The fingerprint that Release.key must have, unless apt on the host already trusts the key.
+        description: Release.key must have this fingerprint, unless apt on the host already trusts the key.
         type: str
       eks_node_ecr_provider_url:
-        description: Where the ECR credential provider is downloaded from.
+        description: The role downloads the ECR credential provider from this address.
         type: str
       eks_node_ecr_provider_sha256:
-        description: That program's SHA-256. If empty, it must be that of the default version.
+        description: >-
+          The credential provider must have this SHA-256. If it is empty, the checksum must be that of the default
+          version.
         type: str

@@ -2,7 +2,7 @@
 - name: Install the program that tells the kubelet who it is
   ansible.builtin.copy:
     src: node_identity.py
-    dest: "{{ eks_node_folder }}/" # the slash has the folder made
+    dest: "{{ eks_node_folder }}/" # The slash makes Ansible create the folder.
     owner: root
     mode: "0755"
   diff: false
@@ -22,7 +22,7 @@
     checksum: sha256:{{ eks_node_ecr_provider_sha256 or eks_node_ecr_provider_checksums[eks_node_machine] }}
     owner: root
     mode: "0755"
-  when: not (ansible_check_mode and eks_node_program is changed) # there may be no folder yet
+  when: not (ansible_check_mode and eks_node_program is changed) # There may be no folder yet.
 
 - name: Make the folders for the settings
   ansible.builtin.file:

@@ -1,5 +1,5 @@
 ---
-- name: Check what is known of the cluster
+- name: Check the cluster's settings
   ansible.builtin.assert:
     that:
       - eks_node_region is match('[a-z0-9-]+\Z')

@@ -4,7 +4,7 @@
     src: "{{ eks_node_unit }}"
   register: eks_node_present
 
-- name: Take away a kubelet that this role set up
+- name: Remove a kubelet that this role set up
   when: eks_node_folder in eks_node_present.content | b64decode
   block:
     - name: Refuse to leave the cluster under a job
@@ -18,7 +18,7 @@
         state: stopped
         enabled: false
 
-    - name: Remove its way into the cluster, and its unit
+    - name: Remove the kubelet's kubeconfig and unit
       ansible.builtin.file:
         path: "{{ item }}"
         state: absent

@@ -9,7 +9,7 @@ eks_node_keyring: "{{ eks_node_folder }}/kubernetes-{{ (eks_node_repository | ha
 eks_node_ecr_provider: >-
   {{ eks_node_folder }}/ecr-credential-provider-{{
   ((eks_node_ecr_provider_url ~ eks_node_ecr_provider_sha256) | hash('sha256'))[:8] }}
-# Those of v1.31.7, from artifacts/manifests/k8s-staging-provider-aws in the repository kubernetes/k8s.io.
+# These are the checksums of v1.31.7, from artifacts/manifests/k8s-staging-provider-aws in the repository kubernetes/k8s.io.
 eks_node_ecr_provider_checksums:
   amd64: 7644623e4ec9ad443ab352a8a5800a5180ee28741288be805286ba72bb8e7164
   arm64: 1980e3a038cb16da48a137743b31fb81de6c0b59fa06c206c2bc20ce0a52f849

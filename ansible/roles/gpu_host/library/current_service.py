@@ -1,4 +1,4 @@
-"""Ansible module: a systemd unit that is enabled and runs on its present files.
+"""An Ansible module that keeps a systemd unit enabled, and running on its present files.
 
 A handler's restart is forgotten when a run is killed. Comparing times finds it again on the next run.
 """
@@ -26,6 +26,8 @@ PROPERTIES = "ActiveState,UnitFileState,InactiveExitTimestampMonotonic,Condition
 
 
 class Unit:
+    """The unit that the task names."""
+
     def __init__(self, module: AnsibleModule) -> None:
         self.module = module
         self.name: str = module.params["name"]
@@ -48,12 +50,12 @@ class Unit:
         return {key: value for key, _, value in (line.partition("=") for line in lines)}
 
     def state_on_disk(self) -> str:
-        """For a chroot, where there is no systemd to ask."""
+        """Return whether the unit is enabled, from its files. A chroot has no systemd to ask."""
         status, output = self.run("systemctl", "is-enabled", "--", self.name)
         return "not installed" if status else output.split()[0]
 
     def activity(self, properties: dict[str, str]) -> str:
-        """`active` if there is nothing to do, or else what is wrong."""
+        """Return `active` if there is nothing to do, or else what is wrong."""
         skipped = properties.get("ConditionResult") == "no" and properties["ConditionTimestampMonotonic"] != "0"
         if skipped and self.module.params["conditional"]:
             return "active"
@@ -88,11 +90,11 @@ def main() -> None:
         if at_boot == "masked":
             unit.systemctl("unmask")
         if enable:
-            unit.systemctl("enable")  # which also reloads systemd
+            unit.systemctl("enable")  # This also reloads systemd.
         else:
             unit.run("systemctl", "daemon-reload")
         if start:
-            unit.run("systemctl", "reset-failed", "--", unit.name)  # or its start limit may refuse
+            unit.run("systemctl", "reset-failed", "--", unit.name)  # Otherwise its start limit may refuse.
             unit.systemctl("restart")
             if (now := unit.activity(unit.properties())) != "active":
                 unit.fail(f"is {now} after a start")

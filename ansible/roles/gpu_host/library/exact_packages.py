@@ -1,4 +1,4 @@
-"""Ansible module: apt packages at exact versions, held.
+"""An Ansible module that installs apt packages at exact versions, and holds them.
 
 The apt module cannot move a held set of packages or finish an interrupted install, and it loads apt's whole cache to
 learn that there is nothing to do.
@@ -36,17 +36,19 @@ options:
 
 DRIVER_VERSION = re.compile(r"\d{3}(\.\d+)+")
 LISTS_GO_STALE_SECONDS = 3600
-LOCK_SECONDS = 900  # the apt of a killed run may still be building a kernel module
+LOCK_SECONDS = 900  # The apt of a killed run may still be building a kernel module.
 ENVIRONMENT = {"DEBIAN_FRONTEND": "noninteractive", "LC_ALL": "C", "NEEDRESTART_SUSPEND": "1"}
 INSTALL = [
-    *"apt-get install --yes --quiet --fix-broken --no-install-recommends --allow-downgrades".split(),
-    *f"-o DPkg::Lock::Timeout={LOCK_SECONDS}".split(),
-    *"-o DPkg::Options::=--force-confdef -o DPkg::Options::=--force-confold".split(),
+    *("apt-get", "install", "--yes", "--quiet", "--fix-broken", "--no-install-recommends", "--allow-downgrades"),
+    *("-o", f"DPkg::Lock::Timeout={LOCK_SECONDS}"),
+    *("-o", "DPkg::Options::=--force-confdef", "-o", "DPkg::Options::=--force-confold"),
 ]
 
 
 @dataclass(frozen=True)
 class Package:
+    """An installed package."""
+
     version: str
     held: bool
     configured: bool = True
@@ -56,17 +58,21 @@ Packages = dict[str, Package]
 
 
 def upstream(version: str) -> str:
+    """Return a Debian version without its epoch and revision."""
     return version.split(":", 1)[-1].rsplit("-", 1)[0]
 
 
 @dataclass(frozen=True)
 class Goal:
+    """The packages that the task asks for."""
+
     named: dict[str, str]
     absent: list[str]
     family: str
     version: str
 
     def versions(self, installed: Packages) -> dict[str, str]:
+        """Return the wanted version of each named package, and of each installed member of the family."""
         members = {
             name: self.version
             for name, package in installed.items()
@@ -75,7 +81,7 @@ class Goal:
         return {name: version for name, version in (members | self.named).items() if name not in self.absent}
 
     def wrong(self, installed: Packages) -> dict[str, str]:
-        """The packages that are missing, half installed or at another version."""
+        """Return the packages that are missing, half installed or at another version."""
         return {
             name: version
             for name, version in self.versions(installed).items()
@@ -93,7 +99,8 @@ class Goal:
         return not (self.wrong(installed) or self.unheld(installed) or self.unwanted(installed))
 
     def forecast(self, installed: Packages) -> Packages:
-        kept = {name: each for name, each in installed.items() if name not in self.absent}
+        """Return the packages as they will be once the goal is met."""
+        kept = {name: package for name, package in installed.items() if name not in self.absent}
         held = {name: Package(installed[name].version, held=True) for name in self.unheld(installed)}
         moved = {name: Package(version or "any", held=bool(version)) for name, version in self.wrong(installed).items()}
         return kept | held | moved
@@ -110,6 +117,8 @@ def build_errors(output: str) -> str:
 
 
 class Apt:
+    """The host's apt and dpkg."""
+
     def __init__(self, module: AnsibleModule) -> None:
         self.module = module
 
@@ -131,7 +140,7 @@ class Apt:
         }
 
     def offers(self, names: list[str]) -> dict[str, dict[str, str]]:
-        """For each package, the newest full version of each upstream version."""
+        """Return, for each package, the newest full version of each upstream version."""
         found: dict[str, dict[str, str]] = {name: {} for name in names}
         for row in self.run("apt-cache", "madison", *names).splitlines():
             name, version, origin = (cell.strip() for cell in row.split("|", 2))
@@ -163,7 +172,7 @@ def lists_are_stale() -> bool:
 
 
 def find(apt: Apt, goal: Goal, installed: Packages) -> dict[str, dict[str, str]]:
-    """What apt offers. Fails, before anything is touched, if that leaves out a package that was asked for."""
+    """Return what apt offers. Fail, before anything is touched, if that leaves out a package that was asked for."""
     names = list(goal.versions(installed))
     needed = {name: version for name, version in goal.wrong(installed).items() if name in goal.named}
 
@@ -196,6 +205,7 @@ def choose(apt: Apt, names: list[str], version: str) -> str:
 
 
 def move(apt: Apt, goal: Goal, installed: Packages) -> Packages:
+    """Install and remove packages to meet the goal, and return what is then installed."""
     offers = find(apt, goal, installed)
 
     def request(name: str, version: str) -> str:
@@ -206,11 +216,11 @@ def move(apt: Apt, goal: Goal, installed: Packages) -> Packages:
     ours = [*(name for name, version in goal.versions(installed).items() if version), *goal.absent]
     if held := [name for name in ours if name in installed and installed[name].held]:
         apt.run("apt-mark", "unhold", *held)
-    if not all(each.configured for each in installed.values()):
-        # apt mends the dependencies that a killed install left broken only when it is asked for nothing else.
+    if not all(package.configured for package in installed.values()):
+        # apt fixes the dependencies that a killed install left broken only when it is asked for nothing else.
         apt.run(*INSTALL, may_fail=True)
         installed = apt.installed()
-    # First what was asked for, so that apt settles dependencies and conflicts; then what it left at another version.
+    # What was asked for goes first, so that apt settles the conflicts. What it leaves at another version follows.
     asked = [request(name, version) for name, version in goal.wrong(installed).items() if name in goal.named]
     if asked := asked + [f"{name}-" for name in goal.unwanted(installed)]:
         apt.run(*INSTALL, *asked)
@@ -236,10 +246,11 @@ def converge(apt: Apt, goal: Goal) -> Packages:
 
 
 def describe(packages: Packages, others: Packages) -> str:
+    """Return one side of the diff: a line for each package that the other side does not have alike."""
     return "".join(
-        f"{name} {each.version}{' held' * each.held}{' half installed' * (not each.configured)}\n"
-        for name, each in sorted(packages.items())
-        if each != others.get(name)
+        f"{name} {package.version}{' held' * package.held}{' half installed' * (not package.configured)}\n"
+        for name, package in sorted(packages.items())
+        if package != others.get(name)
     )
 
 

@@ -1,4 +1,4 @@
-"""Ansible module: what the roles decide by, read without running any program."""
+"""An Ansible module that reads the facts that the roles decide by, without running any program."""
 
 import os
 import platform
@@ -17,7 +17,7 @@ short_description: Set ansible_facts.gpu_host to a host's system, GPU hardware a
 NVIDIA, AMAZON = "0x10de", "0x1d0f"
 GPU_CLASSES, NVSWITCH_CLASS, EFA_DEVICES = ("0x0300", "0x0302"), "0x0680", "0xefa"
 SECURE_BOOT = Path("/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c")
-PROGRAMS = ("aws", "mokutil")  # those that a role installs only where the host has none
+PROGRAMS = ("aws", "mokutil")  # A role installs these only where the host has none.
 SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin"
 MANAGED, USERS_SLURM_SETTINGS = "# Managed by Ansible.", "# From slurm_settings:"
 
@@ -31,14 +31,14 @@ def read(path: Path | str) -> str:
 
 def hardware() -> dict[str, object]:
     devices = list(Path("/sys/bus/pci/devices").glob("*"))
-    nvidia = [each for each in devices if read(each / "vendor") == NVIDIA]
-    amazon = [each for each in devices if read(each / "vendor") == AMAZON]
-    gpus = [each for each in nvidia if read(each / "class").startswith(GPU_CLASSES)]
-    drivers = {(each / "driver").resolve().name for each in gpus}
+    nvidia = [device for device in devices if read(device / "vendor") == NVIDIA]
+    amazon = [device for device in devices if read(device / "vendor") == AMAZON]
+    gpus = [device for device in nvidia if read(device / "class").startswith(GPU_CLASSES)]
+    drivers = {(device / "driver").resolve().name for device in gpus}
     return {
         "gpus": len(gpus),
-        "nvswitches": sum(read(each / "class").startswith(NVSWITCH_CLASS) for each in nvidia),
-        "efas": sum(read(each / "device").startswith(EFA_DEVICES) for each in amazon),
+        "nvswitches": sum(read(device / "class").startswith(NVSWITCH_CLASS) for device in nvidia),
+        "efas": sum(read(device / "device").startswith(EFA_DEVICES) for device in amazon),
         "nouveau": "nouveau" in drivers or Path("/sys/module/nouveau").exists(),
         "secure_boot": SECURE_BOOT.exists() and SECURE_BOOT.read_bytes().endswith(b"\x01"),
     }
@@ -53,6 +53,7 @@ def loaded_driver() -> dict[str, str]:
 
 
 def efa_installer() -> str:
+    """Return the version of the EFA installer that has run here, or an empty text."""
     version = re.search(r"EFA installer version: *(\S+)", read("/opt/amazon/efa_installed_packages"))
     return version[1] if version and Path("/opt/amazon/efa/bin/fi_info").exists() else ""
 
@@ -105,12 +106,14 @@ def main() -> None:
         "cgroup_v2": Path("/sys/fs/cgroup/cgroup.controllers").exists(),
         "runs_networkd": Path("/run/systemd/units/invocation:systemd-networkd.service").is_symlink(),
         "programs": [name for name in PROGRAMS if shutil.which(name, path=SEARCH_PATH)],
-        "kernels_with_headers": [each.name for each in Path("/lib/modules").glob("*") if (each / "build").is_dir()],
+        "kernels_with_headers": [
+            kernel.name for kernel in Path("/lib/modules").glob("*") if (kernel / "build").is_dir()
+        ],
         "driver": loaded_driver(),
         "harmless_messages": read("/etc/nvidia-harmless-messages").splitlines(),
         "efa_installer": efa_installer(),
-        "local_units": sorted(each.name for each in Path("/etc/systemd/system").glob("*.*")),
-        "accounts": {each.pw_name: each.pw_gecos.partition(",")[0] for each in pwd.getpwall()},
+        "local_units": sorted(unit.name for unit in Path("/etc/systemd/system").glob("*.*")),
+        "accounts": {user.pw_name: user.pw_gecos.partition(",")[0] for user in pwd.getpwall()},
         "users_with_managed_keys": users_with_managed_keys(),
         "nccl": assignments(read("/etc/nccl.conf")),
         "slurm": slurm(),

@@ -1,4 +1,4 @@
-"""Ansible module: fail while a process uses a GPU."""
+"""An Ansible module that fails while a process uses a GPU."""
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.gpu_processes import refusal

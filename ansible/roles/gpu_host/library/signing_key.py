@@ -1,4 +1,4 @@
-"""Ansible module: a vendor's signing key, which is checked before it is trusted and renewed when the vendor does."""
+"""An Ansible module that checks a vendor's signing key before it is trusted, and renews it when the vendor does."""
 
 import hashlib
 import tempfile
@@ -34,6 +34,7 @@ def download(module: AnsibleModule, seconds: int) -> tuple[bytes | None, str]:
 
 
 def is_expected(module: AnsibleModule, content: bytes) -> bool:
+    """Return whether a key file has the given checksum, or else only keys that are expected or already trusted."""
     if checksum := module.params["sha256"]:
         return bool(hashlib.sha256(content).hexdigest() == checksum.lower())
     known = (fingerprints(path.read_bytes()) for path in APT_KEYS.glob("*") if path.is_file())
@@ -75,7 +76,7 @@ def main() -> None:
         module.fail_json(msg=refusal(module, published))
     if is_usable and dearmor(present) == dearmor(published):
         module.exit_json(changed=False)
-    if not module.params["sha256"]:  # so that apt reads only the packets that were checked
+    if not module.params["sha256"]:  # apt must read only the packets that were checked.
         published = armor(dearmor(published)) if dest.suffix == ".asc" else dearmor(published)
     if not module.check_mode:
         with tempfile.NamedTemporaryFile(dir=dest.parent, delete=False) as draft:

@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 _QUERY_SECONDS, _MOST_NAMED = 20, 5
-_GPU, _PASSED_THROUGH = r"/dev/nvidia\d", r"/dev/vfio/(devices/vfio)?\d"  # nvidia-smi cannot see a virtual machine's
+_GPU, _PASSED_THROUGH = r"/dev/nvidia\d", r"/dev/vfio/(devices/vfio)?\d"  # nvidia-smi cannot see into a guest.
 _DISPLAY_SERVERS = re.compile(r"(^|/)(Xorg|Xwayland|gnome-shell)$")
 # These keep the device files open without computing. The kernel cuts a process's name to 15 characters.
 _GPU_MONITORS = re.compile(
@@ -25,7 +25,7 @@ def gpu_processes(proc: Path = Path("/proc")) -> "list[str]":
 
 
 def _listed_processes() -> "dict[int, str] | None":
-    """The full report has those that render too, which the query for compute processes leaves out."""
+    """Return the processes in nvidia-smi's full report. Its query for compute processes omits those that render."""
     query = ["nvidia-smi", "-q", "-x"]
     try:
         child = subprocess.Popen(query, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
@@ -39,7 +39,7 @@ def _listed_processes() -> "dict[int, str] | None":
     with suppress(ElementTree.ParseError, ValueError):
         if not child.returncode:
             listed = ElementTree.fromstring(output).iter("process_info")
-            return {int(each.findtext("pid", "")): each.findtext("process_name", "") for each in listed}
+            return {int(entry.findtext("pid", "")): entry.findtext("process_name", "") for entry in listed}
     return None
 
 
@@ -59,7 +59,7 @@ def _holders(proc: Path, devices: str) -> "dict[int, str]":
     for process in proc.glob("[0-9]*"):
         with suppress(OSError):  # The process may have ended.
             name = (process / "comm").read_text(errors="replace").strip()
-            if not _GPU_MONITORS.match(name) and any(_is_open_on(each, devices) for each in (process / "fd").iterdir()):
+            if not _GPU_MONITORS.match(name) and any(_is_open_on(file, devices) for file in (process / "fd").iterdir()):
                 found[int(process.name)] = name
     return found
 

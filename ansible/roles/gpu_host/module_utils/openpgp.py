@@ -37,7 +37,7 @@ def _packets(data: bytes) -> Iterator[tuple[int, bytes]]:
     while data:
         if data[0] < 0x80 or data[0] & 0x43 == 3 or (data[0] & 0x40 and 224 <= data[1] < 255):
             raise ValueError("a key's packets have a definite length")
-        if not data[0] & 0x40:  # the old format
+        if not data[0] & 0x40:  # The packet has the old format.
             tag, start = data[0] >> 2 & 0x0F, 1 + (1 << (data[0] & 3))
             length = int.from_bytes(data[1:start], "big")
         elif data[1] < 192:
@@ -47,7 +47,7 @@ def _packets(data: bytes) -> Iterator[tuple[int, bytes]]:
         else:
             tag, start, length = data[0] & 0x3F, 6, int.from_bytes(data[2:6], "big")
         if start + length > len(data):
-            raise ValueError("a packet is cut short")
+            raise ValueError("a packet is truncated")
         yield tag, data[start : start + length]
         data = data[start + length :]
 

@@ -1,2 +1,2 @@
 ---
-host_secrets_files: null # leaves them as they are
+host_secrets_files: null # The role leaves them as they are.

@@ -1,9 +1,12 @@
 ---
 argument_specs:
   main:
-    short_description: Secrets as files that only root can read
+    short_description: Write secrets as files that only root can read
+    description: The role writes each secret to /etc/bulkhead/secrets, and keeps its text out of Ansible's output.
     options:
       host_secrets_files:
-        description: Each file's name in /etc/bulkhead/secrets, and its text. Others there are removed, unless this is unset.
-        type: raw # the tasks check the type, because Ansible's own complaint would quote the value
+        description: >-
+          This maps each file's name in /etc/bulkhead/secrets to its text. The role removes any other file there. If
+          the variable is unset, the role leaves the folder as it is.
+        type: raw # The tasks check the type, because Ansible's own complaint would quote the value.
         no_log: true

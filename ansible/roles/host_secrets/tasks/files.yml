@@ -33,7 +33,7 @@
     paths: "{{ host_secrets_folder }}"
     hidden: true
   register: host_secrets_found
-  when: not (ansible_check_mode and host_secrets_made is changed) # it may not be there yet
+  when: not (ansible_check_mode and host_secrets_made is changed) # It may not be there yet.
 
 - name: Remove secrets that are no longer listed
   ansible.builtin.file:

@@ -1,4 +1,4 @@
-"""Ansible module: read munge's key, making one if there is none, or write it."""
+"""An Ansible module that reads munge's key, making one if there is none, or writes it."""
 
 import base64
 import os
@@ -20,8 +20,8 @@ options:
 KEY = Path("/etc/munge/munge.key")
 
 
-def own() -> bytes:
-    """Several nodes may ask at once, and all get the first that is made."""
+def own_key() -> bytes:
+    """Return this host's key. Several nodes may ask at once, and all get the first that is made."""
     if not KEY.exists():
         KEY.parent.mkdir(mode=0o700, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=KEY.parent, buffering=0) as draft, suppress(FileExistsError):
@@ -34,7 +34,7 @@ def is_set(key: bytes) -> bool:
     return KEY.exists() and (KEY.read_bytes(), KEY.owner(), KEY.stat().st_mode & 0o077) == (key, "munge", 0)
 
 
-def put(key: bytes) -> None:
+def write_key(key: bytes) -> None:
     with tempfile.NamedTemporaryFile(dir=KEY.parent, delete=False) as draft:
         draft.write(key)
     for path in (draft.name, str(KEY.parent)):
@@ -45,11 +45,11 @@ def put(key: bytes) -> None:
 def main() -> None:
     module = AnsibleModule(argument_spec={"key": {"type": "str", "no_log": True}}, supports_check_mode=True)
     if module.params["key"] is None:
-        key = b"" if module.check_mode and not KEY.exists() else own()
+        key = b"" if module.check_mode and not KEY.exists() else own_key()
         module.exit_json(changed=False, key=base64.b64encode(key).decode())
     wanted = base64.b64decode(module.params["key"])
     if (changed := not is_set(wanted)) and not module.check_mode:
-        put(wanted)
+        write_key(wanted)
     module.exit_json(changed=changed)
 
 

@@ -5,12 +5,12 @@
   register: munge_shared
   no_log: true
 
-- name: Use that key
+- name: Install the controller's munge key
   munge_key:
     key: "{{ munge_shared.key }}"
   no_log: true
 
-- name: Run munge on it
+- name: Run munge with that key
   current_service:
     name: munge.service
     files: [/etc/munge/munge.key]

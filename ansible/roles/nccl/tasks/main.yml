@@ -10,7 +10,7 @@
       which is a time in UTC such as 2027-01-31T18:00:00Z.
     quiet: true
 
-# Before the file, so that a killed run never leaves INFO without an end.
+# This comes before the file, so that a killed run never leaves INFO without an end.
 - name: Set the end of logging at INFO
   ansible.builtin.include_tasks: expiry.yml
   when: nccl_has_deadline

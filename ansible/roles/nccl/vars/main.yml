@@ -13,7 +13,7 @@ nccl_level: >-
 
 # NCCL_IB_TC is the role roce's to decide wherever that role has been applied.
 nccl_roce_keys: "{{ ['NCCL_IB_TC'] if 'roce-qos.service' in ansible_facts['gpu_host'].local_units else [] }}"
-# The type-of-service byte: the training class's DSCP, then the bits that say "ECN capable".
+# NCCL_IB_TC is the type-of-service byte, which has the training class's DSCP and then the bits that say "ECN capable".
 nccl_roce_settings: >-
   {{ nccl_present | dict2items | selectattr('key', 'in', nccl_roce_keys) | items2dict
      if roce_interfaces | default(none) is none

@@ -1,4 +1,4 @@
-"""Ansible module: a CDI specification that describes the GPUs as they are now."""
+"""An Ansible module that keeps the CDI specification in step with the GPUs and the driver."""
 
 import re
 import shutil
@@ -16,7 +16,7 @@ UUID = r"\b(?:GPU|MIG)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
 def expected(module: AnsibleModule) -> set[str]:
-    """The devices' UUIDs and the driver's library. A GPU that is divided is offered only as its MIG devices."""
+    """Return the devices' UUIDs and the driver's library. A divided GPU is offered only as its MIG devices."""
     if not shutil.which("nvidia-smi"):
         return {"a driver"}
     listing = module.run_command(["nvidia-smi", "-L"])[1]
@@ -27,6 +27,7 @@ def expected(module: AnsibleModule) -> set[str]:
 
 
 def described() -> set[str]:
+    """Return the UUIDs and the driver's library that the specification names."""
     text = SPECIFICATION.read_text() if SPECIFICATION.exists() else ""
     return set(re.findall(rf"{UUID}|libcuda\.so\.\d+(?:\.\d+)+", text))
 
@@ -42,7 +43,7 @@ def main() -> None:
         module.run_command(["systemctl", "restart", "nvidia-cdi-refresh.service"], check_rc=True)
         if missing := wanted - described():
             module.fail_json(msg=f"nvidia-cdi-refresh left {SPECIFICATION} without {', '.join(sorted(missing))}")
-    lines = ["".join(f"{each}\n" for each in sorted(side)) for side in (before - wanted, wanted - before)]
+    lines = ["".join(f"{name}\n" for name in sorted(side)) for side in (before - wanted, wanted - before)]
     module.exit_json(changed=True, diff={"before": lines[0], "after": lines[1]})
 
 

@@ -15,7 +15,7 @@
     version: "{{ nvidia_container_toolkit_version }}"
 
 # In 1.18.1 the unit does not know a compressed module, and in 1.18.0 not Debian's name for it, nvidia-current.
-- name: Keep the CDI unit from passing over the driver
+- name: Keep the CDI unit from skipping the driver
   ansible.builtin.copy:
     src: any-module.conf
     dest: /etc/systemd/system/nvidia-cdi-refresh.service.d/

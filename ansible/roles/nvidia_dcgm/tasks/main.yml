@@ -25,7 +25,7 @@
 - name: Set the exporter's address
   ansible.builtin.template:
     src: listen.conf
-    dest: "{{ nvidia_dcgm_override | dirname }}/" # the slash has the folder made
+    dest: "{{ nvidia_dcgm_override | dirname }}/" # The slash makes Ansible create the folder.
     owner: root
     mode: "0644"
 

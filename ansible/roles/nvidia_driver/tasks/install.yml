@@ -7,7 +7,7 @@
     mode: "0644"
   register: nvidia_driver_blacklist
 
-- name: Put that in the initramfs, which would load nouveau first
+- name: Add the blacklist to the initramfs, which would load nouveau first
   ansible.builtin.command:
     cmd: /usr/sbin/update-initramfs -u -k all
     removes: /usr/sbin/update-initramfs
@@ -16,7 +16,7 @@
 - name: Pin every package of the driver
   ansible.builtin.template:
     src: preferences.j2
-    dest: /etc/apt/preferences.d/00-nvidia-driver # apt follows the first pin that names a package
+    dest: /etc/apt/preferences.d/00-nvidia-driver # apt follows the first pin that names a package.
     owner: root
     mode: "0644"
 

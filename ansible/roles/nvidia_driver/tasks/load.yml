@@ -4,7 +4,7 @@
     before: rebooting
   when: nvidia_driver_replaces_one and gpu_host_spares_jobs
 
-# Decided by what the kernel has loaded, so a run that was killed before its reboot is finished by the next.
+# What the kernel has loaded decides this, so the next run finishes one that was killed before its reboot.
 - name: Reboot to replace the loaded module
   ansible.builtin.reboot:
     msg: Rebooting into NVIDIA driver {{ nvidia_driver_version }}
@@ -19,7 +19,7 @@
     cmd: modprobe nvidia || { command -v dkms && dkms autoinstall && modprobe nvidia; }
   register: nvidia_driver_modprobe
   changed_when: true
-  failed_when: false # the assertion below reports it
+  failed_when: false # The assertion below reports a failure.
   when: not ansible_check_mode
 
 - name: Read what is loaded now
@@ -33,4 +33,4 @@
       (loaded: {{ ansible_facts['gpu_host'].driver.values() | join(' ') or 'none' }}).
       {{ nvidia_driver_modprobe.stderr | default('') }}
     quiet: true
-  changed_when: ansible_check_mode # where the load is still to do
+  changed_when: ansible_check_mode # In check mode, the load is still to do.

@@ -19,7 +19,7 @@
       580.173.02, or give the host an earlier kernel.
   when:
     - not nvidia_driver_is_loaded
-    - nvidia_driver_packaging == 'nvidia' # Debian patches its own
+    - nvidia_driver_packaging == 'nvidia' # Debian patches its own driver.
     - nvidia_driver_broken_build | length > 0
 
 - name: Refuse to change the driver under a job

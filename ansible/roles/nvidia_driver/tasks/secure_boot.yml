@@ -10,7 +10,7 @@
   register: nvidia_driver_enrolment
   check_mode: false
   changed_when: false
-  failed_when: false # its exit status differs between releases, and in check mode a host may lack it
+  failed_when: false # Its exit status differs between releases, and in check mode a host may lack it.
 
 - name: Refuse a module that the kernel would refuse
   ansible.builtin.assert:

@@ -4,7 +4,7 @@ nvidia_driver_branch: "{{ (nvidia_driver_version | string).split('.')[0] }}"
 # Ubuntu's packages carry the branch in their names until 590.
 nvidia_driver_suffix: "{{ '-' ~ nvidia_driver_branch if nvidia_driver_branch | int < 590 else '' }}"
 
-# Compute only: no display packages. `unversioned` ones are not released in step with the driver.
+# These packages are for compute, with none for a display. The `unversioned` ones are not released in step with the driver.
 nvidia_driver_layouts:
   nvidia on debian:
     open: nvidia-kernel-open-dkms
@@ -27,7 +27,7 @@ nvidia_driver_layouts:
     unversioned: [nvidia-modprobe, nvidia-persistenced]
 nvidia_driver_layout_name: "{{ nvidia_driver_packaging }} on {{ ansible_facts['gpu_host'].distribution }}"
 
-# What a driver release is made of, Fabric Manager included. A version pin passes over packages without that version.
+# This matches the packages of a driver release, and Fabric Manager. A pin skips those that lack its version.
 nvidia_driver_family: >-
   (cuda-drivers|firmware-nvidia|libcuda|libnv|libxnvctrl|nvidia-|lib[a-z0-9]+-nvidia|xserver-xorg-video-nvidia)
 nvidia_driver_apart: >-

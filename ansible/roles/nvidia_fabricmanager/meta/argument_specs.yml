@@ -1,8 +1,10 @@
 ---
 argument_specs:
   main:
-    short_description: Fabric Manager at the driver's version, on hosts with NVSwitches
+    short_description: Run Fabric Manager on hosts with NVSwitches
+    description: >-
+      The role installs Fabric Manager at the driver's version, and waits until every GPU has joined the fabric.
     options:
       nvidia_fabricmanager_timeout:
-        description: Seconds to wait for every GPU to join the fabric.
+        description: The role waits this many seconds for every GPU to join the fabric.
         type: int

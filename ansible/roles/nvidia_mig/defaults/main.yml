@@ -1,2 +1,2 @@
 ---
-nvidia_mig_profiles: null # leaves MIG as it is
+nvidia_mig_profiles: null # The role leaves MIG as it is.

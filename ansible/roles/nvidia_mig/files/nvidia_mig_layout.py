@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Give every GPU the MIG instances named, or turn MIG off if none is. Prints a line for each GPU that differs."""
+"""Give every GPU the MIG instances named, or turn MIG off if none is. Print a line for each GPU that differs."""
 
 import argparse
 import json
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 NEEDS_REBOOT = 75
-NOTHING_FOUND = 6  # nvidia-smi's status when there is no instance to destroy
+NOTHING_FOUND = 6  # This is nvidia-smi's status when there is no instance to destroy.
 IN_USE = "In use by another client"
 # The kubelet would start the device plugin again. The plugin's container outlives it, so is ended by name.
 CLIENT_UNITS = ("kubelet.service", "nvidia-dcgm-exporter.service", "nvidia-dcgm.service")
@@ -29,6 +29,8 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Gpu:
+    """One GPU's MIG mode and instances."""
+
     index: str
     capable: bool
     enabled: bool
@@ -74,14 +76,14 @@ def client_processes() -> list[int]:
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             name, files = (process / "comm").read_text(errors="replace").strip(), (process / "fd").iterdir()
-            if name in (program[:15] for program in CLIENT_PROGRAMS) and any(files):  # a zombie has no files
+            if name in (program[:15] for program in CLIENT_PROGRAMS) and any(files):  # A zombie has no files.
                 found.append(int(process.name))
     return found
 
 
 @contextmanager
 def clients_stopped() -> Iterator[None]:
-    """These keep the GPUs open, which blocks a change of mode, and they read the layout only when they start."""
+    """Stop the GPUs' clients for a while. They block a change of mode, and read the layout only when they start."""
     running = [unit for unit in CLIENT_UNITS if run("systemctl", "is-active", unit).returncode == 0]
     if running:
         run("systemctl", "stop", *running)
@@ -94,7 +96,7 @@ def clients_stopped() -> Iterator[None]:
             time.sleep(0.1)
         yield
     finally:
-        if running:  # they are ordered after this program's unit, so waiting could last for ever
+        if running:  # They are ordered after this program's unit, so waiting could last for ever.
             run("systemctl", "start", "--no-block", *running)
 
 
@@ -118,7 +120,7 @@ def lay_out(gpus: list[Gpu], profiles: list[str]) -> None:
     if switching := [gpu for gpu in gpus if not gpu.enabled == gpu.pending == wanted]:
         set_mode(switching, wanted)
     if profiles:
-        # Largest first: small instances placed early can leave no room for a large one.
+        # The largest go first, as small instances placed early can leave no room for a large one.
         smi("mig", "-i", indexes(gpus), "-cgi", ",".join(sorted(profiles, reverse=True)), "-C")
 
 
@@ -129,7 +131,7 @@ def saved_before_reboot() -> dict[str, list[dict[str, Any]]]:
 
 
 def save() -> None:
-    """Write down each divided GPU's instances, unless an earlier record is still to be put back."""
+    """Write down each divided GPU's instances, unless an earlier record is still to be restored."""
     if saved_before_reboot() or run("nvidia-smi", "-L").returncode:
         return
     SAVED.unlink(missing_ok=True)
@@ -168,7 +170,7 @@ def restore() -> None:
 
 def create(gpu: Gpu, instance: dict[str, Any]) -> None:
     parts = instance["compute"]
-    is_filled = len(parts) == 1 and not re.match(r"\dc\.", parts[0])  # a part of an instance is named like 1c.3g.40gb
+    is_filled = len(parts) == 1 and not re.match(r"\dc\.", parts[0])  # A part is named like 1c.3g.40gb.
     made = smi("mig", "-i", gpu.index, "-cgi", f"{instance['profile']}:{instance['start']}", *["-C"] * is_filled)
     if parts and not is_filled:
         smi("mig", "-i", gpu.index, "-gi", re.findall(r"GPU instance ID +(\d+)", made)[0], "-cci", ",".join(parts))

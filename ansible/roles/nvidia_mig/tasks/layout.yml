@@ -34,7 +34,7 @@
     owner: root
     mode: "0644"
 
-- name: Enable that unit
+- name: Enable the MIG unit
   current_service:
     name: "{{ nvidia_mig_unit }}"
     start: false
@@ -69,6 +69,6 @@
     files: ["/etc/systemd/system/{{ nvidia_mig_unit }}"]
     start: "{{ nvidia_mig_live }}"
 
-- name: Take the unit away once MIG is off
+- name: Remove the unit once MIG is off
   ansible.builtin.import_tasks: remove.yml
   when: nvidia_mig_profiles | length == 0 and not ansible_check_mode

@@ -7,7 +7,7 @@
   failed_when: nvidia_mig_modes.rc != 0 and nvidia_mig_live and not ansible_check_mode
   when: nvidia_mig_profiles == []
 
-- name: Put back the layout that was saved before the driver's reboot
+- name: Restore the layout that was saved before the driver's reboot
   ansible.builtin.script:
     cmd: nvidia_mig_layout.py --restore
     executable: /usr/bin/python3

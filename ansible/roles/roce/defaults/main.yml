@@ -1,5 +1,5 @@
 ---
-roce_interfaces: null # leaves them as they are
+roce_interfaces: null # The role leaves them as they are.
 roce_training_dscp: 26
 roce_training_share: 60
 roce_storage_dscp: 18

@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Set traffic classes, PFC and ECN on the interfaces named. Prints a line for each setting that differs."""
+"""Set traffic classes, PFC and ECN on the interfaces named. Print a line for each setting that differs."""
 
 import argparse
 import re
@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 NET = Path("/sys/class/net")
-# Holds a file for each interface that was set up, so that one that leaves the list is put back. A boot clears both.
+# This holds a file for each interface that was set up, so that one that leaves the list is reset. A boot clears both.
 TOUCHED = Path("/run/roce-qos")
 PRIORITIES = range(8)
 
@@ -18,6 +18,7 @@ Settings = dict[str, str]
 
 
 def each_priority(values: dict[int, object], rest: object) -> str:
+    """Return a list for mlnx_qos, with a value for each priority. Those not in `values` get `rest`."""
     return ",".join(str(values.get(priority, rest)) for priority in PRIORITIES)
 
 
@@ -75,7 +76,7 @@ def read(interface: str) -> Settings:
 
 
 def differences(interface: str, wanted: Settings) -> Settings:
-    """The present value of each setting that is not as wanted."""
+    """Return the present value of each setting that is not as wanted."""
     files = {key: NET / interface / key for key in wanted if key.startswith("ecn/")}
     found = read(interface) | {key: path.read_text().strip() for key, path in files.items()}
     return {key: found.get(key, "unset") for key, value in wanted.items() if found.get(key) != value}

@@ -49,12 +49,12 @@
   changed_when: true
   when: not ansible_check_mode and roce_differences.stdout != ''
 
-- name: Enable that unit, and check that it runs
+- name: Enable the RoCE unit, and check that it runs
   current_service:
     name: "{{ roce_unit }}"
     files: ["/etc/systemd/system/{{ roce_unit }}"]
 
-- name: Take the unit away once RoCE is off
+- name: Remove the unit once RoCE is off
   when: roce_interfaces | length == 0 and not ansible_check_mode
   block:
     - name: Stop and disable the RoCE unit

@@ -1,30 +1,54 @@
 ---
 argument_specs:
   main:
-    short_description: A Slurm cluster that schedules GPUs
+    short_description: Set up a Slurm cluster that schedules GPUs
+    description: >-
+      The role installs Slurm and munge, writes the cluster's description, and makes each host the controller, a node
+      or both.
     options:
       slurm_nodes:
-        description: The hosts that run jobs. An empty list turns Slurm off, and unset leaves it as it is.
+        description: >-
+          These hosts run jobs. An empty list turns Slurm off. If the variable is unset, the role leaves Slurm as it
+          is.
         type: list
         elements: dict
         options:
-          name: {description: Its name in the inventory., type: str, required: true}
-          address: {description: Where the others reach it., type: str, required: true}
-          cpus: {description: Its logical processors., type: int, required: true}
-          memory_mib: {description: The memory that jobs may use., type: int, required: true}
-          gpus: {description: Its GPUs., type: int, required: true}
+          name:
+            description: This is the node's name in the inventory.
+            type: str
+            required: true
+          address:
+            description: The other hosts reach the node at this address.
+            type: str
+            required: true
+          cpus:
+            description: The node has this many logical processors.
+            type: int
+            required: true
+          memory_mib:
+            description: Jobs may use this many MiB of the node's memory.
+            type: int
+            required: true
+          gpus:
+            description: The node has this many GPUs.
+            type: int
+            required: true
       slurm_controller:
-        description: The host that runs slurmctld and keeps the munge key, by its name in the inventory.
+        description: The host with this name in the inventory runs slurmctld, and keeps the munge key.
         type: str
       slurm_controller_address:
-        description: Where the nodes reach it.
+        description: The nodes reach the controller at this address.
         type: str
       slurm_cluster:
-        description: The cluster's name. The role refuses to change it.
+        description: This is the cluster's name. The role refuses to change it once the cluster exists.
         type: str
       slurm_in_containers:
-        description: For hosts that are containers. Jobs are not confined, and the listed hardware is believed.
+        description: >-
+          Set this for hosts that are containers. Slurm then does not confine jobs, and believes the hardware that is
+          listed.
         type: bool
       slurm_settings:
-        description: More of slurm.conf's settings, or other values for the role's own. Unset keeps the last given.
+        description: >-
+          The role adds these settings to slurm.conf, where they override its own. If the variable is unset, the role
+          keeps those that were last given.
         type: dict

@@ -48,7 +48,7 @@
   ansible.builtin.import_role:
     name: munge
 
-- name: Describe the cluster
+- name: Write Slurm's configuration
   ansible.builtin.template:
     src: "{{ item | basename }}.j2"
     dest: "{{ item }}"
@@ -56,12 +56,12 @@
     mode: "0644"
   loop: "{{ slurm_files }}"
 
-- name: Be the controller
+- name: Set up the controller
   ansible.builtin.import_role:
     name: slurm_controller
   when: slurm_is_controller
 
-- name: Be a node
+- name: Set up a node
   ansible.builtin.import_role:
     name: slurm_node
   when: slurm_own_entry | length > 0

@@ -11,9 +11,9 @@
     enabled: false
   loop: [slurmd.service, slurmctld.service, munge.service]
   register: slurm_stopped
-  failed_when: slurm_stopped is failed and 'Could not find' not in slurm_stopped.msg # a node has no slurmctld
+  failed_when: slurm_stopped is failed and 'Could not find' not in slurm_stopped.msg # A node has no slurmctld.
 
-- name: Remove the cluster's description
+- name: Remove Slurm's configuration
   ansible.builtin.file:
     path: "{{ item }}"
     state: absent

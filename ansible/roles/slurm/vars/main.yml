@@ -11,7 +11,7 @@ slurm_memory_slack: node_reg_mem_percent=75
 
 slurm_own_settings:
   ClusterName: "{{ slurm_cluster }}"
-  SlurmctldHost: localhost({{ slurm_controller_address }}) # by its address, whatever the host calls itself
+  SlurmctldHost: localhost({{ slurm_controller_address }}) # Its address counts, whatever the host calls itself.
   SlurmUser: slurm
   StateSaveLocation: /var/lib/slurm/slurmctld
   SlurmdSpoolDir: /var/lib/slurm/slurmd
@@ -21,9 +21,9 @@ slurm_own_settings:
   # A job is confined to its cores, and would get one for each task however many GPUs it asks for.
   DefCpuPerGPU: "{{ [slurm_fewest_cpus // [slurm_most_gpus, 1] | max, 1] | max }}"
   SlurmctldParameters: "{{ slurm_memory_slack }}"
-  ReturnToService: 2 # or a rollout's reboot leaves a node down. A drained one stays drained.
-  DebugFlags: NO_CONF_HASH # the files differ while a rollout is under way
-  PropagateResourceLimitsExcept: MEMLOCK # RDMA needs the node's limit, not the submitter's
+  ReturnToService: 2 # Otherwise a rollout's reboot leaves a node down. A drained one stays drained.
+  DebugFlags: NO_CONF_HASH # The files differ while a rollout is under way.
+  PropagateResourceLimitsExcept: MEMLOCK # RDMA needs the node's limit, not the submitter's.
   ProctrackType: proctrack/{{ 'linuxproc' if slurm_in_containers | bool else 'cgroup' }}
   TaskPlugin: task/{{ 'none' if slurm_in_containers | bool else 'cgroup' }}
 

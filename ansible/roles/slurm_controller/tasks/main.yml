@@ -1,5 +1,5 @@
 ---
-- name: Run slurmctld on the present description
+- name: Run slurmctld on its present configuration
   current_service:
     name: slurmctld.service
     files: "{{ slurm_files }}"

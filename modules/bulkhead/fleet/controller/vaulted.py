@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Which of a host's variables come from Ansible Vault. This runs inside Ansible, so that their values stay there."""
+"""Find which of a host's variables come from Ansible Vault, so that their values can be kept inside Ansible."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -24,10 +24,11 @@ _PUBLIC = {
     "nvidia_driver_module": r"open|proprietary",
     "nvidia_mig_profiles": r"\d+g\.\d+gb([+-]\w{2,3}(\.all)?)?",
 }
-_DISTINCTIVE = 12  # characters; a shorter secret may be part of another value by chance
+_DISTINCTIVE = 12  # A secret with fewer characters may be part of another value by chance.
 
 
 def passwords() -> list[bytes]:
+    """Return the vault passwords that this run was given."""
     context = VaultSecretsContext.current(optional=True)
     return [secret.bytes for _, secret in (context and context.secrets) or ()]
 
@@ -71,7 +72,7 @@ def readers(folder: str, names: Collection[str]) -> list[str]:
 def _leaves(value: Any) -> Iterator[Any]:
     """Yield the scalars of a value. An empty container is one too, as it says which file it came from."""
     if isinstance(value, Mapping | list | tuple) and value:
-        yield from [value] if _is_from_vault(value) else []  # it may hold only booleans, which carry no origin
+        yield from [value] if _is_from_vault(value) else []  # It may hold only booleans, which carry no origin.
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from _leaves(item)
     else:
@@ -106,6 +107,7 @@ def _texts(name: str, written: list[Any], templar: Any) -> list[str]:
 
 
 def _is_public(name: str, templar: Any) -> bool:
+    """Return whether a variable has a value that any user of the host could read."""
     if name not in _PUBLIC or (values := _resolved(name, templar)) is None:
         return False
     scalars = (value for value in values if value is not None and not isinstance(value, list))

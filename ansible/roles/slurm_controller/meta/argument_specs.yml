@@ -1,0 +1,6 @@
+---
+argument_specs:
+  main:
+    short_description: Run slurmctld
+    description: The role slurm calls this role on the controller. It has no variables of its own.
+    options: {}
