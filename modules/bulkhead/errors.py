@@ -1,4 +1,4 @@
-"""The errors that the command line turns into a message and an exit status."""
+"""The errors that the API raises, and that the command line turns into a message and an exit status."""
 
 
 class BulkheadError(Exception):
@@ -7,7 +7,7 @@ class BulkheadError(Exception):
     exit_status = 1
 
     def details(self) -> dict[str, object]:
-        """Fields that `--json` reports beside the message."""
+        """Return the fields that `--json` reports beside the message."""
         return {}
 
 

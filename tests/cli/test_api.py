@@ -76,7 +76,7 @@ def test_an_opened_lab_follows_its_own_edits_and_not_the_current_folder(here, mo
     lab = bulkhead.load()
     monkeypatch.chdir("/")
     added = lab.add_tenant("extra", bare=True)
-    assert (added.passes, added.file) == (True, here / "bulkhead.yaml")
+    assert (added.ok, added.file) == (True, here / "bulkhead.yaml")
     assert "extra" in lab.validate().tenants
     assert "extra" in bulkhead.markdown_comment(added)
 
@@ -91,7 +91,7 @@ def test_what_destroys_needs_confirmation(here):
 
     asked, callbacks = [], Asked()
     bulkhead.init(name="mine")
-    with pytest.raises(bulkhead.InputError, match="deletes the sandbox of mine.*yes=True"):
+    with pytest.raises(bulkhead.InputError, match=r"deletes the sandbox of mine.*yes=True"):
         bulkhead.load().down()
     with pytest.raises(bulkhead.BulkheadError, match="nothing was changed"):
         bulkhead.load(callbacks=callbacks).down()

@@ -3,23 +3,23 @@
 import json
 import re
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 
-from bulkhead.isolation.findings import INTERNET, Finding, Grant, Verdict
+from bulkhead.isolation.findings import INTERNET, Finding, Grant, Verdict, WaivedFinding
 from bulkhead.isolation.steps import Step
 from bulkhead.preview.operations import Op, Operation, Property
-from bulkhead.preview.review import Review
+from bulkhead.preview.review import AccessChange, Review
 from bulkhead.report import markdown, sarif
 from bulkhead.report.review import show
 from bulkhead.spec import load, names
-from bulkhead.spec.model import Waiver
 from bulkhead.spec.verification import Rule
 from support.labs import SMALLEST
 
-NOTHING = Review("demo", "main", [], [], [], Verdict.HOLDS, [], [], [])
+NOTHING = Review("demo", "main", [], AccessChange(), Verdict.HOLDS, [], [], [])
 MARKUP = [
     "`",
     "``` x ```` @everyone #1 `",
@@ -42,9 +42,9 @@ def busy(tenants, text="text", number=1):
     findings = [
         Finding(Rule.TENANT_PATH, text, text, [Step("route", text, text)] * number, "t0", owner) for owner in owners
     ]
-    waiver = Waiver(rule=Rule.TENANT_PATH, subject="*", reason=f"x{text}", expires="2030-01-01")
-    waived = [(finding, waiver) for finding in findings]
-    return Review("demo", text, operations, grants, grants, Verdict.VIOLATED, findings, waived, [text] * number)
+    waived = [WaivedFinding(**vars(finding), reason=f"x{text}", expires=date(2030, 1, 1)) for finding in findings]
+    access = AccessChange(grants, grants)
+    return Review("demo", text, operations, access, Verdict.VIOLATED, findings, waived, [text] * number)
 
 
 def tokens(review):
@@ -69,16 +69,15 @@ def test_the_comment_fits_at_125_tenants_and_says_what_it_leaves_out(text):
 
 
 def test_a_change_to_125_tenants_shows_each_stack_and_a_small_one_shows_each_line():
-    large, small = (
-        markdown.render(replace(NOTHING, operations=busy(count, number=60).operations)) for count in (125, 2)
-    )
+    large, small = (markdown.render(replace(NOTHING, resources=busy(count, number=60).resources)) for count in (125, 2))
     assert large.count("<details>") == large.count(" more lines") == 125
     assert (small.count("! ec2.Route"), small.count(" more")) == (120, 0)
 
 
 def test_access_that_is_not_approved_is_never_crowded_out():
     review = busy(125, number=30)
-    review = replace(review, gained=[*review.gained, Grant("t99", "t98", "network", "tcp/22 to gpu_hosts", False)])
+    unapproved = Grant("t99", "t98", "network", "tcp/22 to gpu_hosts", False)
+    review = replace(review, access=replace(review.access, gained=[*review.access.gained, unapproved]))
     assert "t99 → t98: tcp/22 to gpu_hosts  (not approved)" in markdown.render(review)
     assert '  n0 ==>|"gains 1, not approved"| n1' in picture(review)
 
@@ -122,8 +121,8 @@ def test_a_users_text_cannot_steer_the_terminal(capsys):
 def test_sarif_points_at_the_owners_line():
     path = Finding(Rule.TENANT_PATH, "a -> b", "See [this](1) {0}", [Step("route", "rtb-1", "sends")], "t", "tenant-b")
     bucket = Finding(Rule.PUBLIC_BUCKET, "platform/s3.Bucket/logs", "Open", [], target="platform")
-    waiver = Waiver(rule=Rule.PUBLIC_BUCKET, subject="*", reason="A web site", expires="2030-01-01")
-    review = replace(NOTHING, findings=[path], waived=[(bucket, waiver)])
+    web_site = WaivedFinding(**vars(bucket), reason="A web site", expires=date(2030, 1, 1))
+    review = replace(NOTHING, findings=[path], waived=[web_site])
     log = json.loads(json.dumps(sarif.log(review, load.loads(SMALLEST, Path("our labs/lab.yaml")))))
 
     assert (log["version"], Path(log["$schema"]).name) == ("2.1.0", "sarif-2.1.0.json")

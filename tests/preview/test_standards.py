@@ -74,7 +74,7 @@ def test_a_flaw_fails_the_change_until_it_is_waived(planned, bundled):
 
     waiver = "waivers: [{rule: missing-tag, subject: '* team', reason: Next sprint, expires: %s}]"
     expired, current = reviewed(waiver % "2029-12-31"), reviewed(waiver % "2030-01-01")
-    assert (expired.passes, expired.verdict) == (False, "holds")
-    assert current.passes
-    assert [finding for finding, _ in current.waived] == expired.findings
+    assert (expired.ok, expired.verdict) == (False, "holds")
+    assert current.ok
+    assert [finding.subject for finding in current.waived] == [finding.subject for finding in expired.findings]
     assert expired.notes[0] == "This change adds or alters waivers of missing-tag."

@@ -30,7 +30,7 @@ from bulkhead.isolation.iam.patterns import like
 from bulkhead.preview import engine_steps
 from bulkhead.preview.harm import Allowed
 from bulkhead.preview.operations import Operation
-from bulkhead.preview.review import Review, Revision, without
+from bulkhead.preview.review import AccessChange, Review, Revision
 from bulkhead.spec import names
 
 if TYPE_CHECKING:
@@ -47,8 +47,9 @@ class Drift(Review):
     """The owners of the stacks that were looked at. It is empty if all were."""
 
     @property
-    def passes(self) -> bool:
-        return not self.findings and not self.operations
+    def ok(self) -> bool:
+        """Whether nothing has drifted, and no finding stands."""
+        return not self.findings and not self.resources
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,8 +98,7 @@ def find_drift(lab: LabContext, *, only: str | Iterable[str] = (), memory: float
         lab.spec.name,
         "Pulumi's state",
         sorted(operations, key=lambda operation: stacks.index(operation.stack)),
-        without(actual.access, intended.access),
-        without(intended.access, actual.access),
+        AccessChange.between(intended.access, actual.access),
         actual.verdict,
         actual.findings,
         actual.waived,
@@ -129,7 +129,7 @@ def fix_drift(
     kept = [denial for denial in denials if not any(like(name, denial.label) for name in allowed.lifted_denials)]
     for label in (denial.label for denial in kept):
         lab.callbacks.note(f"{label} only denies, and is kept. To remove it: --lift-denial {shlex.quote(label)}")
-    if not (undone := [operation for operation in drift.operations if operation not in kept]):
+    if not (undone := [operation for operation in drift.resources if operation not in kept]):
         return DriftFixResult(**runner.summary([]), isolation=None, resources=undone, kept=kept)
 
     lab.require_confirmable(f"undoes {len(undone)} changes", yes=yes)

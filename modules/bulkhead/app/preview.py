@@ -79,7 +79,7 @@ def preview(
         lab.callbacks.note("Bulkhead's components have changed since the last `up` here, so this asks the engine.")
     with lab.target.exclusively("preview", changes=False):
         result, saved = _with_engine(runner, allowed)
-    if save_plan and result.passes:
+    if save_plan and result.ok:
         saved.write(Path(save_plan))
     elif save_plan:
         lab.callbacks.note("The plan was not saved, because the change fails.")

@@ -24,7 +24,7 @@ def drift(
     if not fix:
         if as_json:
             report.terminal.document(report.review.fields(found))
-        raise typer.Exit(0 if found.passes else 1)
+        raise typer.Exit(0 if found.ok else 1)
 
     fixed = app.drift.fix_drift(
         opened, found, allow_data_loss=allow_data_loss or (), lift_denial=lift_denial or (), memory=memory, yes=yes

@@ -44,4 +44,4 @@ def preview(
         report.terminal.document(report.review.fields(review))
     else:
         report.review.show(review, report.review.headline(review))
-    raise typer.Exit(0 if review.passes else 1)
+    raise typer.Exit(0 if review.ok else 1)

@@ -1,4 +1,4 @@
-"""Standard output and standard error, for when the disk is full or the reader has gone."""
+"""Keep a command running when its output cannot be written, as when the disk is full or the reader has gone."""
 
 import io
 import sys
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class _Descriptor(io.FileIO):
-    """After one write has failed, the rest are dropped, so that reporting the failure cannot fail in its turn."""
+    """A file that drops all writes after one has failed, so that reporting the failure cannot fail in its turn."""
 
     failure: OSError | None = None
 
@@ -25,9 +25,9 @@ class _Descriptor(io.FileIO):
 
 
 class Streams:
-    """A failed write does not stop a command halfway through a change. `finish` reports it at the end.
+    """Guards stdout and stderr, so that a failed write stops no change halfway. `finish` reports it at the end.
 
-    Ctrl-C, for one, ends a `tee` at once, while the engines still have work to record.
+    Ctrl-C, for example, ends a `tee` at once, while the engines still have work to record.
     """
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class Streams:
         """Write what is left of the result, and return the error if any of it was lost."""
         if self._output is None:
             return None
-        with suppress(ValueError):  # the command has closed it
+        with suppress(ValueError):  # The command has closed it.
             sys.stdout.flush()
         return self._output.failure
 

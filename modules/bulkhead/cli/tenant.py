@@ -30,11 +30,11 @@ def add(
         )
     else:
         # A tenant is a hundred new resources, which would bury what happens to the existing ones.
-        others = [operation for operation in added.operations if operation.op != "create"]
-        report.review.show(replace(added, operations=others), report.review.headline(added))
+        others = [operation for operation in added.resources if operation.op != "create"]
+        report.review.show(replace(added, resources=others), report.review.headline(added))
         up = opened.suggested_command("up")
         report.terminal.say(f"Added {name}, with {added.cidr}, to {added.file}. To onboard it, run: {up}")
-    raise typer.Exit(0 if added.passes else 1)
+    raise typer.Exit(0 if added.ok else 1)
 
 
 @commands.command()

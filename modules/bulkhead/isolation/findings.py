@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from enum import StrEnum
 
 from bulkhead.isolation.steps import Step
-from bulkhead.spec.model import Waiver
 from bulkhead.spec.verification import Rule
 
 # These stand in for an owner, as the source of a finding that comes from nobody in the estate.
@@ -44,6 +44,14 @@ class Finding:
         return self.rule.is_unknown
 
 
+@dataclass(frozen=True, kw_only=True)
+class WaivedFinding(Finding):
+    """A finding that a waiver covers, with that waiver's reason and its last day."""
+
+    reason: str
+    expires: date
+
+
 @dataclass(frozen=True, order=True)
 class Grant:
     """Something that one owner can do to another, whether or not it is approved."""
@@ -69,7 +77,7 @@ class Report:
     """Everything that `verify` concluded about an estate."""
 
     findings: Sequence[Finding]
-    waived: Sequence[tuple[Finding, Waiver]]
+    waived: Sequence[WaivedFinding]
     access: Sequence[Grant]
     notes: Sequence[str]
     trusted: Sequence[str]

@@ -18,7 +18,7 @@ from bulkhead.isolation.checks import (
     zones,
 )
 from bulkhead.isolation.checks.permissions import PermissionsCheck
-from bulkhead.isolation.findings import Finding, Grant, Report
+from bulkhead.isolation.findings import Finding, Grant, Report, WaivedFinding
 from bulkhead.isolation.iam.patterns import like
 from bulkhead.isolation.ownership import Ownership
 from bulkhead.spec import names
@@ -55,13 +55,13 @@ def verify(estate: Estate, ownership: Ownership, today: date, also: Iterable[Fin
 
 def waive(
     findings: Iterable[Finding], waivers: Iterable[Waiver], today: date
-) -> tuple[list[Finding], list[tuple[Finding, Waiver]]]:
+) -> tuple[list[Finding], list[WaivedFinding]]:
     """Return the findings that stand, and those that are waived, each with the first current waiver that covers it."""
     current = [waiver for waiver in waivers if waiver.expires >= today]
     standing, waived = [], []
     for finding in findings:
         if covering := next((waiver for waiver in current if _covers(waiver, finding)), None):
-            waived.append((finding, covering))
+            waived.append(WaivedFinding(**vars(finding), reason=covering.reason, expires=covering.expires))
         else:
             standing.append(finding)
     return standing, waived

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from bulkhead.estate.planned.resources import Planned
-from bulkhead.isolation.findings import Finding
+from bulkhead.isolation.findings import Finding, WaivedFinding
 from bulkhead.isolation.steps import Step
 from bulkhead.isolation.verify import waive
 from bulkhead.preview.operations import Op, Operation
@@ -39,7 +39,7 @@ NOTHING = Allowed()
 
 def judge(
     operations: Sequence[Operation], deployed: Sequence[Planned], lab: Lab, allowed: Allowed, today: date
-) -> tuple[list[Finding], list[tuple[Finding, Waiver]]]:
+) -> tuple[list[Finding], list[WaivedFinding]]:
     """Return the findings that stand, and those that are allowed or waived."""
     found = [*_data_loss(operations), *_lifted_denials(operations), *_cluster_zones(operations, deployed)]
     return waive(found, [*lab.waivers, *allowed.waivers(today)], today)

@@ -7,16 +7,17 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from bulkhead.deploy import confinement
+from bulkhead.deploy.results import Changes
 from bulkhead.errors import InputError
 from bulkhead.estate import planned
 from bulkhead.estate.parse import parse
 from bulkhead.estate.planned.resources import Planned
-from bulkhead.isolation.findings import Finding, Grant, Report, Verdict
+from bulkhead.isolation.findings import Finding, Grant, Report, Verdict, WaivedFinding
 from bulkhead.isolation.ownership import Ownership
 from bulkhead.isolation.verify import verify, waive
 from bulkhead.preview import harm, standards
-from bulkhead.preview.operations import Operation
-from bulkhead.spec.model import Lab, Waiver
+from bulkhead.preview.operations import Operation, counted
+from bulkhead.spec.model import Lab
 
 _DIGEST = re.compile(r"(?<=\[secret )[0-9a-f]{16}(?=])")
 
@@ -51,25 +52,45 @@ class Revision:
 
 
 @dataclass(frozen=True)
+class AccessChange:
+    """The access that a change grants and takes away. It is false if there is neither."""
+
+    gained: Sequence[Grant] = ()
+    lost: Sequence[Grant] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.gained or self.lost)
+
+    @classmethod
+    def between(cls, before: Sequence[Grant], after: Sequence[Grant]) -> "AccessChange":
+        return cls(_grants_not_in(after, before), _grants_not_in(before, after))
+
+
+@dataclass(frozen=True)
 class Review:
     """Everything that a reviewer needs to know about a change."""
 
     lab: str
     base: str
     """This says in words what the change is measured from."""
-    operations: Sequence[Operation]
-    gained: Sequence[Grant]
-    lost: Sequence[Grant]
+    resources: Sequence[Operation]
+    """This has one operation for each resource that changes."""
+    access: AccessChange
     verdict: Verdict
     """This is the verdict on the isolation of the result."""
     findings: Sequence[Finding]
-    waived: Sequence[tuple[Finding, Waiver]]
+    waived: Sequence[WaivedFinding]
     notes: Sequence[str]
 
     @property
-    def passes(self) -> bool:
+    def ok(self) -> bool:
         """Return whether the change may go in, which it may if no finding stands."""
         return not self.findings
+
+    @property
+    def changes(self) -> Changes:
+        """Return how many resources are created, updated, replaced and deleted."""
+        return counted(self.resources)
 
 
 def review(
@@ -103,8 +124,7 @@ def review(
         after.lab.name,
         base,
         operations,
-        without(report.access, earlier),
-        without(earlier, report.access),
+        AccessChange.between(earlier, report.access),
         report.verdict,
         [*harms, *report.findings, *findings],
         [*accepted, *waived, *report.waived],
@@ -112,7 +132,7 @@ def review(
     )
 
 
-def without(grants: Sequence[Grant], others: Sequence[Grant]) -> list[Grant]:
+def _grants_not_in(grants: Sequence[Grant], others: Sequence[Grant]) -> list[Grant]:
     """Return the grants that are not among the others. Approving access that was already there is no gain."""
     known = {replace(grant, approved=True) for grant in others}
     return [grant for grant in grants if replace(grant, approved=True) not in known]

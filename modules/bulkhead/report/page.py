@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import groupby
+from operator import attrgetter
 
 import jinja2
 
@@ -13,28 +14,31 @@ from bulkhead.isolation.ownership import Ownership
 from bulkhead.report import topology, verdict
 from bulkhead.spec import names
 
-_ROOMY = 12  # owners, past which a cell of the matrix has no room for words
+_MOST_OWNERS_WITH_WORDS = 12  # With more owners than this, a cell of the matrix has room only for a sign.
 
 
 @dataclass
-class Cell:
+class MatrixCell:
+    """What one owner can do to another: the numbers of the findings between them, and the approved access."""
+
     findings: list[int] = field(default_factory=list)
     violated: bool = False
     waived: int = 0
     grants: list[Grant] = field(default_factory=list)
 
 
-def render(report: Report, estate: Estate, ownership: Ownership, label: str) -> str:
-    cells: dict[tuple[str, str], Cell] = defaultdict(Cell)
+def render(report: Report, estate: Estate, ownership: Ownership, description: str) -> str:
+    """Return the page. `description` says what was checked, such as "the plan of demo"."""
+    cells: dict[tuple[str, str], MatrixCell] = defaultdict(MatrixCell)
     for number, finding in enumerate(report.findings, 1):
         cells[finding.source, finding.target].findings.append(number)
         cells[finding.source, finding.target].violated |= not finding.rule.is_unknown
-    for finding, _ in report.waived:
+    for finding in report.waived:
         cells[finding.source, finding.target].waived += 1
     for grant in report.access:
         cells[grant.source, grant.target].grants.append(grant)
     pairs = [pair for pair in cells if all(pair)]
-    shared = [each for each in (names.PLATFORM, names.AUDIT, names.MANAGEMENT) if any(each in pair for pair in pairs)]
+    shared = [name for name in (names.PLATFORM, names.AUDIT, names.MANAGEMENT) if any(name in pair for pair in pairs)]
     owners = [*shared, *ownership.tenants]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bulkhead.report", "."),
@@ -45,16 +49,16 @@ def render(report: Report, estate: Estate, ownership: Ownership, label: str) -> 
     )
     return environment.get_template("page.html").render(
         report=report,
-        headline=verdict.headline(report, label),
+        headline=verdict.headline(report, description),
         remarks=verdict.remarks(report),
         written=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
         picture=topology.draw(estate.network, ownership, report),
         sources=[*owners, INTERNET, OUTSIDE],
         targets=owners,
         cells=dict(cells),
-        dense=len(owners) > _ROOMY,
-        # With part of the estate unread, an empty cell shows nothing.
-        complete=report.verdict is Verdict.HOLDS or all(each.rule.is_waivable for each in report.findings),
-        rules=Counter(each.rule for each in report.findings),
-        access=[(pair, list(grants)) for pair, grants in groupby(report.access, lambda it: (it.source, it.target))],
+        dense=len(owners) > _MOST_OWNERS_WITH_WORDS,
+        # With part of the estate unread, an empty cell proves nothing.
+        complete=report.verdict is Verdict.HOLDS or all(finding.rule.is_waivable for finding in report.findings),
+        rules=Counter(finding.rule for finding in report.findings),
+        access=[(pair, list(grants)) for pair, grants in groupby(report.access, attrgetter("source", "target"))],
     )

@@ -1,4 +1,4 @@
-"""A reviewed change for the terminal, and as JSON."""
+"""A previewed change, or drift, for the terminal and as JSON."""
 
 import json
 from collections import Counter
@@ -14,21 +14,21 @@ from bulkhead.preview.review import Review
 from bulkhead.report import terminal, verdict
 from bulkhead.report.terminal import printable
 
-SIGNS = {Op.CREATE: "+", Op.UPDATE: "~", Op.REPLACE: "±", Op.DELETE: "-"}
-
+_SIGNS = {Op.CREATE: "+", Op.UPDATE: "~", Op.REPLACE: "±", Op.DELETE: "-"}
 _STYLES = {Op.CREATE: "green", Op.UPDATE: "yellow", Op.REPLACE: "magenta", Op.DELETE: "red"}
 _LONGEST_VALUE = 160
-_NAMED_TOGETHER = 4
+_MOST_ALIKE_LISTED = 4
 
 
 def fields(review: Review) -> dict[str, object]:
+    """Return the JSON of `preview` and `drift`."""
     return {
         "lab": review.lab,
         "base": review.base,
-        "ok": review.passes,
-        "changes": asdict(counted(review.operations)),
-        "resources": resources(review.operations),
-        "access": {"gained": list(map(asdict, review.gained)), "lost": list(map(asdict, review.lost))},
+        "ok": review.ok,
+        "changes": asdict(review.changes),
+        "resources": resources(review.resources),
+        "access": asdict(review.access),
         "verdict": review.verdict,
         **verdict.findings_fields(review.findings, review.waived),
         "notes": review.notes,
@@ -36,94 +36,99 @@ def fields(review: Review) -> dict[str, object]:
 
 
 def resources(operations: Sequence[Operation]) -> list[dict[str, object]]:
-    return [asdict(each) | {"loses_data": each.loses_data, "interrupts": each.interrupts} for each in operations]
+    return [
+        asdict(operation) | {"loses_data": operation.loses_data, "interrupts": operation.interrupts}
+        for operation in operations
+    ]
 
 
 def tally(operations: Sequence[Operation]) -> str:
+    """Return a count such as "2 to create, 1 to delete"."""
     counts = asdict(counted(operations))
     return ", ".join(f"{count} to {op}" for op, count in counts.items() if count) or "no changes"
 
 
 def headline(review: Review) -> str:
-    outcome = (
-        "passes" if review.passes else f"fails with {len(review.findings)} finding{'s' * (len(review.findings) > 1)}"
-    )
-    return f"The change {outcome}: {tally(review.operations)}. Isolation {_state(review)}."
-
-
-def described(change: Property) -> str:
-    def shown(value: object) -> str:
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 1]}…"
-
-    ends = ("(none)" if each is None else shown(each) for each in (change.before, change.after))
-    return f"{change.path}: {' → '.join(ends)}{'  (forces replacement)' * change.replaces}"
-
-
-def _weight(operation: Operation) -> tuple[bool, bool, int]:
-    follows = any(LATER in str(each.after) for each in operation.properties) and operation.op is not Op.CREATE
-    return not operation.loses_data, follows, -list(Op).index(operation.op)
-
-
-def entries(operations: Sequence[Operation]) -> Iterator[tuple[Op, str, list[str]]]:
-    """Each with its properties' changes, causes before effects. Many that change alike share an entry."""
-    alike: dict[tuple[Op, str, tuple[str, ...]], list[Operation]] = {}
-    for each in sorted(operations, key=_weight):
-        lines = tuple(map(described, each.properties)) if each.op is not Op.CREATE else ()
-        remarks = "  (holds data)" * each.loses_data + "  (stops what runs on it)" * each.interrupts
-        alike.setdefault((each.op, remarks, lines), []).append(each)
-    for (op, remarks, lines), group in alike.items():
-        if op is Op.UPDATE and len(group) > _NAMED_TOGETHER:
-            yield op, f"{len(group)} resources, such as {group[0].type} {group[0].name}{remarks}", list(lines)
-        else:
-            yield from ((op, f"{it.type} {it.name}{remarks}", list(lines)) for it in group)
-
-
-def access(grant: Grant) -> str:
-    return f"{grant.source} → {grant.target}: {grant.what}{'' if grant.approved else '  (not approved)'}"
+    failure = f"fails with {len(review.findings)} finding{'s' * (len(review.findings) > 1)}"
+    return f"The change {'passes' if review.ok else failure}: {tally(review.resources)}. {_isolation(review)}"
 
 
 def drift_headline(review: Review) -> str:
-    counts = counted(review.operations)
-    done = {"added": counts.create, "changed": counts.update, "deleted": counts.delete}
-    what = ", ".join(f"{count} {verb}" for verb, count in done.items() if count)
-    return f"{f'Outside Pulumi: {what}' if what else 'No drift'}. Isolation {_state(review)}."
+    counts = {"added": review.changes.create, "changed": review.changes.update, "deleted": review.changes.delete}
+    what = ", ".join(f"{count} {verb}" for verb, count in counts.items() if count)
+    return f"{f'Outside Pulumi: {what}' if what else 'No drift'}. {_isolation(review)}"
 
 
-def _state(review: Review) -> str:
-    return "holds" if review.verdict == "holds" else f"is {review.verdict}"
+def describe_grant(grant: Grant) -> str:
+    return f"{grant.source} → {grant.target}: {grant.what}{'' if grant.approved else '  (not approved)'}"
+
+
+def entries(operations: Sequence[Operation]) -> Iterator[tuple[Op, str, list[str]]]:
+    """Yield a title and the changed properties of each operation, causes before effects.
+
+    Many resources that are updated in the same way share one entry.
+    """
+    alike: dict[tuple[Op, str, tuple[str, ...]], list[Operation]] = {}
+    for operation in sorted(operations, key=_order_of_interest):
+        lines = tuple(map(_describe_change, operation.properties)) if operation.op is not Op.CREATE else ()
+        remarks = "  (holds data)" * operation.loses_data + "  (stops what runs on it)" * operation.interrupts
+        alike.setdefault((operation.op, remarks, lines), []).append(operation)
+    for (op, remarks, lines), group in alike.items():
+        if op is Op.UPDATE and len(group) > _MOST_ALIKE_LISTED:
+            yield op, f"{len(group)} resources, such as {group[0].type} {group[0].name}{remarks}", list(lines)
+        else:
+            yield from ((op, f"{operation.type} {operation.name}{remarks}", list(lines)) for operation in group)
+
+
+def show(review: Review, conclusion: str) -> None:
+    """Print the harm first, then each stack's changes, the access, the other findings, and last the conclusion."""
+    _show_findings(review, about_harm=True)
+    for stack, operations in groupby(review.resources, lambda operation: operation.stack):
+        terminal.styled(Text(stack, "bold"))
+        for op, title, lines in entries(list(operations)):
+            terminal.styled(Text(printable(f"  {_SIGNS[op]} {title}"), _STYLES[op]))
+            for line in lines:
+                terminal.say(printable(f"      {line}"))
+        terminal.say("")
+    for title, sign, grants in (("Access gained", "+", review.access.gained), ("Access lost", "-", review.access.lost)):
+        if grants:
+            terminal.styled(Text(title, "bold"))
+            terminal.say("".join(f"  {sign} {printable(describe_grant(grant))}\n" for grant in grants))
+    _show_findings(review, about_harm=False)
+    terminal.styled(Text(conclusion, "bold green" if review.ok else "bold red"))
+    unchanged = [] if review.access else ["Nobody gains or loses access."]
+    for note in (f"Compared with {review.base}.", *unchanged, *review.notes):
+        terminal.say(printable(note))
 
 
 def show_bill(review: Review) -> None:
-    billed = Counter(filter(None, (each.billed_as for each in review.operations)))
-    if billed:
+    """Print how many new resources of each kind AWS will bill by the hour."""
+    if billed := Counter(filter(None, (operation.billed_as for operation in review.resources))):
         terminal.styled(Text("\nNew, and billed by the hour", "bold"))
         terminal.say("\n".join(printable(f"  {count:3} {what}") for what, count in sorted(billed.items())))
 
 
-def _show_findings(review: Review, *, of_harm: bool) -> None:
+def _show_findings(review: Review, *, about_harm: bool) -> None:
     verdict.show_findings(
-        [each for each in review.findings if each.rule.is_of_harm == of_harm],
-        [(each, waiver) for each, waiver in review.waived if each.rule.is_of_harm == of_harm],
+        [finding for finding in review.findings if finding.rule.is_of_harm == about_harm],
+        [finding for finding in review.waived if finding.rule.is_of_harm == about_harm],
     )
 
 
-def show(review: Review, conclusion: str) -> None:
-    _show_findings(review, of_harm=True)
-    for stack, group in groupby(review.operations, lambda each: each.stack):
-        operations = list(group)
-        terminal.styled(Text(stack, "bold"))
-        for op, title, lines in entries(operations):
-            terminal.styled(Text(printable(f"  {SIGNS[op]} {title}"), _STYLES[op]))
-            for line in lines:
-                terminal.say(printable(f"      {line}"))
-        terminal.say("")
-    for title, op, grants in (("Access gained", Op.CREATE, review.gained), ("Access lost", Op.DELETE, review.lost)):
-        if grants:
-            terminal.styled(Text(title, "bold"))
-            terminal.say("".join(f"  {SIGNS[op]} {printable(access(each))}\n" for each in grants))
-    _show_findings(review, of_harm=False)
-    terminal.styled(Text(conclusion, "bold green" if review.passes else "bold red"))
-    unchanged = [] if review.gained or review.lost else ["Nobody gains or loses access."]
-    for note in (f"Compared with {review.base}.", *unchanged, *review.notes):
-        terminal.say(printable(note))
+def _isolation(review: Review) -> str:
+    return "Isolation holds." if review.verdict == "holds" else f"Isolation is {review.verdict}."
+
+
+def _describe_change(change: Property) -> str:
+    def shortened(value: object) -> str:
+        text = "(none)" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 1]}…"
+
+    remark = "  (forces replacement)" * change.replaces
+    return f"{change.path}: {shortened(change.before)} → {shortened(change.after)}{remark}"
+
+
+def _order_of_interest(operation: Operation) -> tuple[bool, bool, int]:
+    """Sort losses of data first, and last what changes only because something that it refers to is replaced."""
+    awaits_another = any(LATER in str(change.after) for change in operation.properties)
+    return not operation.loses_data, awaits_another and operation.op is not Op.CREATE, -list(Op).index(operation.op)

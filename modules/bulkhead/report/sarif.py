@@ -15,8 +15,9 @@ from bulkhead.spec.verification import Rule
 
 
 def log(review: Review, lab_file: LabFile) -> dict[str, Any]:
+    """Return the SARIF log of a preview. A waived finding is in it as a suppressed result."""
     root = document.parse(lab_file.text, str(lab_file.path))
-    lines = {each.name: root.line_of(("tenants", index)) for index, each in enumerate(lab_file.lab.tenants)}
+    lines = {tenant.name: root.line_of(("tenants", index)) for index, tenant in enumerate(lab_file.lab.tenants)}
     uri = quote(Path(os.path.relpath(lab_file.path)).as_posix())
 
     def result(finding: Finding) -> dict[str, Any]:
@@ -25,7 +26,7 @@ def log(review: Review, lab_file: LabFile) -> dict[str, Any]:
         return {
             "ruleId": finding.rule,
             "level": "error",
-            "message": {"text": _plain(text)},
+            "message": {"text": _escaped(text)},
             "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line}}}],
             "partialFingerprints": {
                 "subject/v1": hashlib.sha256(f"{finding.rule} {finding.subject}".encode()).hexdigest()
@@ -34,15 +35,16 @@ def log(review: Review, lab_file: LabFile) -> dict[str, Any]:
 
     rules = [
         {
-            "id": it,
-            "shortDescription": {"text": it.meaning},
-            "fullDescription": {"text": f"{it.meaning}. {it.fix}"},
-            "help": {"text": it.fix},
+            "id": rule,
+            "shortDescription": {"text": rule.meaning},
+            "fullDescription": {"text": f"{rule.meaning}. {rule.fix}"},
+            "help": {"text": rule.fix},
         }
-        for it in Rule
+        for rule in Rule
     ]
     waived = (
-        result(it) | {"suppressions": [{"kind": "external", "justification": by.reason}]} for it, by in review.waived
+        result(finding) | {"suppressions": [{"kind": "external", "justification": finding.reason}]}
+        for finding in review.waived
     )
     driver = {"name": "Bulkhead", "version": version("bulkhead-lab"), "rules": rules}
     return {
@@ -52,6 +54,6 @@ def log(review: Review, lab_file: LabFile) -> dict[str, Any]:
     }
 
 
-def _plain(text: str) -> str:
-    """In a message, brackets make a link and braces a placeholder."""
+def _escaped(text: str) -> str:
+    """Escape the text of a message, in which brackets would make a link and braces a placeholder."""
     return text.translate(str.maketrans({"\\": "\\\\", "[": "\\[", "]": "\\]", "{": "{{", "}": "}}"}))

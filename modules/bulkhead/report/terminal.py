@@ -1,4 +1,4 @@
-"""Results go to stdout, and everything else to stderr. Text is never read as markup."""
+"""Print to the terminal. Results go to stdout and everything else to stderr, and text is never read as markup."""
 
 import json
 import os
@@ -14,11 +14,12 @@ err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
 def printable(text: str) -> str:
-    """Names and tags come from other people's accounts, and must not move the cursor or start a line."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    """Escape control characters. Names and tags come from other people's accounts, and must not move the cursor."""
+    return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def say(message: str) -> None:
+    """Print a line of the command's result."""
     out.print(message, soft_wrap=True)
 
 
@@ -27,6 +28,7 @@ def styled(text: Text) -> None:
 
 
 def note(message: str, label: str = "", style: str = "") -> None:
+    """Print progress or advice on stderr, with `label` before each line."""
     for line in message.splitlines():
         err.print(Text.assemble((f"{label}: " if label else "", style), printable(line)), soft_wrap=True)
 
@@ -37,7 +39,7 @@ def error(message: str) -> None:
 
 @contextmanager
 def aside() -> Iterator[None]:
-    """What is said meanwhile goes to stderr, as it is not this command's result."""
+    """Send what the block prints to stderr, as it is not this command's result."""
     out.stderr = True
     try:
         yield
@@ -51,6 +53,7 @@ def document(content: object) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]], *, numbers_from: int = 99) -> None:
+    """Print a table whose columns are aligned right from the index `numbers_from` on."""
     grid = Table(box=None, pad_edge=False, show_header=any(headings))
     for index, heading in enumerate(headings):
         grid.add_column(heading, justify="right" if index >= numbers_from else "left", overflow="fold")

@@ -1,4 +1,4 @@
-"""A verdict for the terminal, and as JSON."""
+"""An isolation verdict, for the terminal and as JSON."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -6,19 +6,20 @@ from itertools import groupby
 
 from rich.text import Text
 
-from bulkhead.isolation.findings import Finding, Report, Verdict
+from bulkhead.isolation.findings import Finding, Report, Verdict, WaivedFinding
 from bulkhead.isolation.steps import Step
 from bulkhead.report import terminal
 from bulkhead.report.terminal import printable
-from bulkhead.spec.model import Waiver
 from bulkhead.spec.verification import Rule
 
-_WITH_STEPS, _LISTED = 2, 12  # findings of one rule
-_TRIED = {"network": "packets", "dns": "lookups", "iam": "calls"}
+_LISTED_FOR_EACH_RULE = 12
+_WITH_EVIDENCE_FOR_EACH_RULE = 2
+_TRIAL_NOUNS = {"network": "packets", "dns": "lookups", "iam": "calls"}
 _STYLES = {Verdict.HOLDS: "bold green", Verdict.VIOLATED: "bold red", Verdict.UNKNOWN: "bold yellow"}
 
 
 def fields(report: Report) -> dict[str, object]:
+    """Return the JSON of `verify`."""
     return {
         "verdict": report.verdict,
         **findings_fields(report.findings, report.waived),
@@ -30,61 +31,67 @@ def fields(report: Report) -> dict[str, object]:
     }
 
 
-def findings_fields(findings: Sequence[Finding], waived: Sequence[tuple[Finding, Waiver]]) -> dict[str, object]:
+def findings_fields(findings: Sequence[Finding], waived: Sequence[WaivedFinding]) -> dict[str, object]:
     return {
-        "findings": list(map(_finding, findings)),
-        "waived": [_finding(each) | {"reason": it.reason, "expires": str(it.expires)} for each, it in waived],
+        "findings": list(map(_finding_fields, findings)),
+        "waived": [_finding_fields(finding) | {"expires": str(finding.expires)} for finding in waived],
     }
 
 
-def _finding(finding: Finding) -> dict[str, object]:
-    return asdict(finding) | {"fix": finding.rule.fix, "unknown": finding.rule.is_unknown}
-
-
-def headline(report: Report, label: str) -> str:
+def headline(report: Report, description: str) -> str:
+    """Return the verdict as one sentence. `description` says what was checked, such as "the plan of demo"."""
     count = f"{len(report.findings)} finding{'s' * (len(report.findings) != 1)}"
     waived = f", {len(report.waived)} waived" if report.waived else ""
     if report.verdict is Verdict.HOLDS:
-        return f"Isolation holds in {label}{waived}."
-    return f"Isolation is {report.verdict} in {label}: {count}{waived}."
+        return f"Isolation holds in {description}{waived}."
+    return f"Isolation is {report.verdict} in {description}: {count}{waived}."
 
 
 def remarks(report: Report) -> list[str]:
+    """Return the sentences that say how far the verdict goes: what was checked, trusted and tried."""
     checked = ", ".join(f"{count} {what}" for what, count in report.checked.items())
     trusted = f" The administrators of {', '.join(report.trusted)} are trusted." if report.trusted else ""
     tried = (
-        f"Tried {it.tried} {_TRIED[area]}: {it.got_through} got through, and {it.disagreed} did not fare as computed."
-        for area, it in (report.live or {}).items()
+        f"Tried {tally.tried} {_TRIAL_NOUNS[area]}: "
+        f"{tally.got_through} got through, and {tally.disagreed} did not fare as computed."
+        for area, tally in (report.live or {}).items()
     )
     return [*report.notes, f"Checked {checked}.{trusted}", *tried]
 
 
-def show(report: Report, label: str) -> None:
+def show(report: Report, description: str) -> None:
+    """Print the findings, and then the verdict, so that it is the last thing on the screen."""
     show_findings(report.findings, report.waived)
-    terminal.styled(Text(printable(headline(report, label)), _STYLES[report.verdict]))
+    terminal.styled(Text(printable(headline(report, description)), _STYLES[report.verdict]))
     for remark in remarks(report):
         terminal.say(printable(remark))
 
 
-def show_findings(found: Sequence[Finding], waived: Sequence[tuple[Finding, Waiver]]) -> None:
-    for rule, group in groupby(found, lambda each: each.rule):
-        findings = list(group)
+def show_findings(findings: Sequence[Finding], waived: Sequence[WaivedFinding]) -> None:
+    """Print findings grouped by rule, the first few of each rule with their evidence."""
+    for rule, group in groupby(findings, lambda finding: finding.rule):
+        of_rule = list(group)
         terminal.styled(Text.assemble((rule, "bold yellow" if rule.is_unknown else "bold red"), f": {rule.meaning}"))
-        for index, finding in enumerate(findings[:_LISTED]):
+        for index, finding in enumerate(of_rule[:_LISTED_FOR_EACH_RULE]):
             terminal.say(f"  {printable(finding.summary)}")
             if rule.is_waivable:
                 terminal.styled(Text(f"    subject: {printable(finding.subject)}", "dim"))
-            if index < _WITH_STEPS and (rule.is_waivable or rule is Rule.LIVE_DISAGREEMENT):
+            if index < _WITH_EVIDENCE_FOR_EACH_RULE and (rule.is_waivable or rule is Rule.LIVE_DISAGREEMENT):
                 show_steps(finding.evidence, indent=4)
-        if len(findings) > _LISTED:
-            terminal.say(f"  and {len(findings) - _LISTED} more, which --json lists")
+        if len(of_rule) > _LISTED_FOR_EACH_RULE:
+            terminal.say(f"  and {len(of_rule) - _LISTED_FOR_EACH_RULE} more, which --json lists")
         terminal.say(f"  Fix: {rule.fix}\n")
-    for finding, waiver in waived:
-        terminal.say(printable(f"Waived until {waiver.expires}: {finding.summary} ({waiver.reason})"))
+    for finding in waived:
+        terminal.say(printable(f"Waived until {finding.expires}: {finding.summary} ({finding.reason})"))
 
 
 def show_steps(steps: Sequence[Step], indent: int = 2) -> None:
+    """Print a path or a chain of statements, with `>` before each step of the request and `<` before its reply's."""
     width = max(len(step.layer) for step in steps)
     for step in steps:
         start = f"{' ' * indent}{'<' if step.reply else '>'} {step.layer:{width}}  "
         terminal.styled(Text.assemble((start, "dim"), (printable(step.id), "cyan"), f"  {printable(step.detail)}"))
+
+
+def _finding_fields(finding: Finding) -> dict[str, object]:
+    return asdict(finding) | {"fix": finding.fix, "unknown": finding.unknown}

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from bulkhead.deploy.results import Changes, Outcome, StackResult
 from bulkhead.errors import BulkheadError
-from bulkhead.isolation.findings import Finding, Grant, Report, Verdict
+from bulkhead.isolation.findings import Finding, Grant, Report, Verdict, WaivedFinding
 from bulkhead.preview.operations import Operation
 from bulkhead.preview.review import Review
-from bulkhead.spec.model import Waiver
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +51,7 @@ class VerifiedRunResult(RunResult):
         return self.isolation.findings if self.isolation else ()
 
     @property
-    def waived(self) -> Sequence[tuple[Finding, Waiver]]:
+    def waived(self) -> Sequence[WaivedFinding]:
         return self.isolation.waived if self.isolation else ()
 
     @property
@@ -82,7 +81,7 @@ class RefusedError(BulkheadError):
         resources: Sequence[Operation],
         *,
         findings: Sequence[Finding] = (),
-        waived: Sequence[tuple[Finding, Waiver]] = (),
+        waived: Sequence[WaivedFinding] = (),
         review: Review | None = None,
     ) -> None:
         """`resources` is what it would have done. `review` is the whole preview, if the gate got as far as one."""
