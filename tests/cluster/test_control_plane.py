@@ -433,7 +433,7 @@ def test_the_documented_command_closes_the_default_project_that_argo_cd_made(clu
 
     (tmp_path / "project.yaml").write_text(text)
     command = re.search(r"&& kubectl (.*) -k platform", files["argocd/kustomization.yaml"])[1]
-    assert f"`kubectl {command} -k FOLDER`" in (REPOSITORY / "docs/kubernetes.md").read_text()
+    assert f"`kubectl {command} -k FOLDER`" in (REPOSITORY / "docs/how-to/kubernetes.md").read_text()
     cluster.kubectl(*command.split(), "--validate=false", "--namespace=default", "-f", tmp_path / "project.yaml")
     assert custom.get_namespaced_custom_object(*projects, "default")["spec"] == closed["spec"]
 

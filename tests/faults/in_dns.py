@@ -1,4 +1,4 @@
-"""Changes to DNS. Each docstring is its row in docs/faults.md."""
+"""Changes to DNS. Each docstring is its row in docs/reference/faults.md."""
 
 from support.changes import PLATFORM, A, B, caught_by, harmless
 

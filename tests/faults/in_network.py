@@ -1,4 +1,4 @@
-"""Changes to the network. Each docstring is its row in docs/faults.md."""
+"""Changes to the network. Each docstring is its row in docs/reference/faults.md."""
 
 from support.changes import AUDIT, PLATFORM, A, B, caught_by, harmless
 from support.estate import RANGES

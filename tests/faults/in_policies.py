@@ -1,4 +1,4 @@
-"""Changes to IAM, to resources' policies and to the organisation. Each docstring is its row in docs/faults.md."""
+"""Changes to IAM, resource policies and the organisation. Each docstring is its row in docs/reference/faults.md."""
 
 import json
 

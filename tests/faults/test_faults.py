@@ -91,7 +91,7 @@ def test_every_rule_about_a_lab_has_a_fault():
 
 
 def test_the_docs_list_every_change():
-    page = (REPOSITORY / "docs" / "faults.md").read_text()
+    page = (REPOSITORY / "docs/reference/faults.md").read_text()
     rows = [row.split(" | ") for row in re.findall(r"^\| (.*) \|$", page, re.MULTILINE)]
     listed = {
         row[0]: tuple(re.findall(r"`([a-z-]+)`", " ".join(row[1:]))) for row in rows if row[0] not in ("---", "Change")

@@ -100,7 +100,7 @@ def test_a_harmless_line_is_no_error(read, job, line):
 def test_every_cause_is_reachable_and_documented():
     tables = [value for value in vars(signs).values() if isinstance(value, list)]
     assert {cause for table in tables for sign in table for cause in sign.causes} == set(CAUSES)
-    manual = (REPOSITORY / "docs/nccl.md").read_text()
+    manual = (REPOSITORY / "docs/reference/nccl.md").read_text()
     assert [cause for cause in CAUSES if f"`{cause}`" not in manual] == []
 
 
