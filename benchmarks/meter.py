@@ -1,4 +1,4 @@
-"""Watch every process of one Bulkhead home: how much memory they hold, and how much CPU they use."""
+"""A meter of every process of one Bulkhead home: how much memory they hold, and how much CPU they use."""
 
 import threading
 import time
@@ -9,10 +9,12 @@ from typing import Self
 import psutil
 
 _TICK = 0.5
-_TICKS_A_MEMORY_SAMPLE = 4  # reading PSS walks the page tables
+_TICKS_A_MEMORY_SAMPLE = 4  # Reading PSS walks the page tables.
 
 
 class Meter:
+    """A context manager that measures its block. It samples, so it misses the last half second of each process."""
+
     def __init__(self, home: Path) -> None:
         self._home, self._ending = str(home), threading.Event()
         self._thread = threading.Thread(target=self._watch)

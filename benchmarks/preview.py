@@ -6,12 +6,10 @@ usage: python benchmarks/preview.py [TENANTS...]
 import json
 import os
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-from bulkhead.spec import load
-from up import bulkhead, lab_text
+from up import LAB_NAME, bulkhead, lab_text, new_home
 
 TARGET = 5
 RUNS = 2
@@ -20,21 +18,17 @@ RUNS = 2
 def timed(home: Path, *more: str) -> tuple[float, set[tuple[str, str]]]:
     started = time.monotonic()
     found = json.loads(bulkhead("preview", "--json", *more, home=home))
-    return time.monotonic() - started, {(each["urn"], each["op"]) for each in found["resources"]}
+    return time.monotonic() - started, {(resource["urn"], resource["op"]) for resource in found["resources"]}
 
 
 def measure(tenants: int) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        home = Path(folder).resolve()
-        (home / load.DEFAULT_NAME).write_text(lab_text(tenants))
-        try:
-            bulkhead("up", "--no-verify", home=home)
-            (home / load.DEFAULT_NAME).write_text(lab_text(tenants).replace("count: 4", "count: 5"))
-            (quick, ours), (engine, its) = (min(timed(home, *it) for _ in range(RUNS)) for it in ((), ("--engine",)))
-        finally:
-            bulkhead("down", "--yes", home=home)
-    if ours != its or not ours:
-        sys.exit(f"the previews differ: {ours ^ its}")
+    with new_home(lab_text(tenants)) as home:
+        bulkhead("up", "--no-verify", home=home)
+        (home / LAB_NAME).write_text(lab_text(tenants).replace("count: 4", "count: 5"))
+        quick, quick_operations = min(timed(home) for _ in range(RUNS))
+        engine, engine_operations = min(timed(home, "--engine") for _ in range(RUNS))
+    if quick_operations != engine_operations or not quick_operations:
+        sys.exit(f"the previews differ: {quick_operations ^ engine_operations}")
     print(
         f"{tenants} tenants: quick {quick:.1f} s, engine {engine:.1f} s, {engine / quick:.1f} times faster", flush=True
     )
@@ -43,5 +37,5 @@ def measure(tenants: int) -> float:
 
 if __name__ == "__main__":
     print(f"{os.cpu_count()} cores; the best of {RUNS} runs; the target is {TARGET} times.")
-    ratios = [measure(int(each)) for each in sys.argv[1:] or (2, 8)]
+    ratios = [measure(int(count)) for count in sys.argv[1:] or (2, 8)]
     sys.exit(min(ratios) < TARGET)

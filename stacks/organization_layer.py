@@ -1,4 +1,11 @@
-"""The organisation, its accounts and guardrails, the audit trail, and CI's way in."""
+"""The organisation, its accounts and guardrails, the audit trail, and CI's way in.
+
+management account
+  Security         the audit account, with the archive of the organisation's trail
+  Infrastructure   the platform's account
+  Tenants          one account for each tenant
+  Quarantine       the frozen accounts of former tenants
+"""
 
 import pulumi
 import pulumi_aws as aws
@@ -16,12 +23,13 @@ from shared import baseline, settle_seconds
 
 
 def build(lab: Lab) -> None:
+    """Declare the organisation's stack."""
     management = provider(names.MANAGEMENT, Scope.of(lab, names.MANAGEMENT, account_id=""))
     organization = Organization(
         "organization", lab, settle_seconds=settle_seconds(), opts=ResourceOptions(provider=management)
     )
 
-    if not lab.organization.id:
+    if not lab.organization.id:  # An organisation that exists already keeps its own trail.
         _audit(lab, organization, management)
     if lab.github:
         pipeline = Pipeline(

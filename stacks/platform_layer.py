@@ -1,4 +1,11 @@
-"""The platform: what deploys to the tenants and what it shares with them. It names no tenant."""
+"""The platform: what deploys to the tenants and what it shares with them. It names no tenant.
+
+what it shares                 what deploys                      what a tenant's stack uses
+--------------                 ------------                      --------------------------
+registry and release roles     runner  --+                       the link role, to build the
+endpoints to AWS's services              +--> deployer role      platform's end of its peering
+public zone                    Argo CD --+
+"""
 
 import pulumi
 import pulumi_aws as aws
@@ -20,6 +27,7 @@ ARGO_CD = ("argocd-application-controller", "argocd-server")
 
 
 def build(lab: Lab) -> None:
+    """Declare the platform's stack."""
     organization = Earlier(names.organization_stack(lab.name))
     management_id = organization.get("accounts", names.MANAGEMENT)
     organization_id, tenants_path = organization.get("organization_id"), organization.get("tenants_path")
@@ -28,6 +36,7 @@ def build(lab: Lab) -> None:
     account = baseline(scope, management_id, permissions.PLATFORM_SERVICES)
     here = pulumi.ResourceOptions(provider=account.provider)
 
+    # Releases are built, signed and promoted here, and tenants can only read them.
     key_users = [*for_logs_and_nodes(scope), tenants_decrypt_releases(scope, tenants_path)]
     key = Key("key", scope, statements=key_users, opts=here)
     registry = Registry(
@@ -42,6 +51,7 @@ def build(lab: Lab) -> None:
     )
     releasing = Releasing("releasing", scope, management_account_id=management_id, opts=here)
 
+    # The network is the hub with which each tenant peers. Its endpoints serve them all.
     network = Network(
         "network",
         scope,
@@ -63,6 +73,7 @@ def build(lab: Lab) -> None:
     )
     public_zone = aws.route53.Zone("public", name=lab.domain, comment=scope.name("public"), opts=here)
 
+    # The runner and the cluster's Argo CD deploy to the tenants, both as the deployer.
     runner = Runner(
         "runner",
         scope,
@@ -83,6 +94,7 @@ def build(lab: Lab) -> None:
     cluster.grant(runner.role, namespaces=None)
     runner.group.reach(cluster.api, acls.HTTPS, "kubectl")
 
+    # The approved flows, and no others, cross the peerings.
     servers = {"endpoints": endpoints.group, "cluster": cluster.api, "runner": runner.group}
     for flow in flows.into_platform(lab):
         servers[flow.to].admit(flow)
@@ -90,6 +102,7 @@ def build(lab: Lab) -> None:
         runner.group.let_out(flow)
         cluster.nodes.let_out(flow)
 
+    # A tenant's stack assumes this role, so adding a tenant changes nothing in this stack.
     link = identity.tenant_link(
         scope,
         network,
@@ -100,6 +113,7 @@ def build(lab: Lab) -> None:
         opts=here,
     )
 
+    # The tenants' stacks read these outputs.
     pulumi.export("account_id", scope.account_id)
     pulumi.export("vpc_id", network.vpc.id)
     pulumi.export("private_route_tables", network.private_route_table_ids)

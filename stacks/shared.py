@@ -18,9 +18,11 @@ class Earlier:
         self._reference = pulumi.StackReference(f"{pulumi.get_organization()}/{pulumi.get_project()}/{stack}")
 
     def get(self, output: str, key: str | None = None) -> Output[str]:
+        """Return an output, or one key of it. In a preview, one that does not exist yet is unknown."""
+
         def pick(value: object) -> Any:
             found = value.get(key) if isinstance(value, dict) else value
-            if found is None and pulumi.runtime.is_dry_run():  # the same `up` may deploy it first
+            if found is None and pulumi.runtime.is_dry_run():  # The same `up` may deploy it first.
                 return pulumi.UNKNOWN
             if found is None:
                 wanted = f"{output}[{key}]" if key else output
@@ -31,10 +33,12 @@ class Earlier:
 
 
 def settle_seconds() -> int:
+    """Return how long to wait before a new role is assumed. The sandbox sets it to zero."""
     return int(os.environ.get("BULKHEAD_SETTLE_SECONDS", SETTLE_SECONDS))
 
 
 def baseline(scope: Scope, management_account_id: Input[str], services: tuple[str, ...]) -> Baseline:
+    """Declare an account's baseline, whose `provider` builds everything else in that account."""
     return Baseline(
         scope.owner,
         scope,

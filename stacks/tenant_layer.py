@@ -1,4 +1,12 @@
-"""One tenant, with both ends of its link to the platform. No other stack changes when it comes or goes."""
+"""One tenant, with both ends of its link to the platform. No other stack changes when it comes or goes.
+
+the platform's account                        the tenant's account
+----------------------                        --------------------
+network ------------------ peering ---------- network
+deployer role ------------ assumes ---------> deploy role            GPU hosts, cluster,
+shared endpoints' zones <- zone shares -----> private zone           database, load balancer
+release repositories <---- pulls ------------ workloads' roles       key, bucket, secrets, leases
+"""
 
 import pulumi
 from pulumi import Input, ResourceOptions
@@ -25,6 +33,7 @@ from shared import Earlier, baseline
 
 
 def build(lab: Lab, tenant: Tenant) -> None:
+    """Declare one tenant's stack."""
     organization = Earlier(names.organization_stack(lab.name))
     platform = Earlier(names.platform_stack(lab.name, lab.region))
     platform_scope = Scope.of(lab, names.PLATFORM, platform.get("account_id"))
@@ -35,9 +44,10 @@ def build(lab: Lab, tenant: Tenant) -> None:
     here = ResourceOptions(provider=account.provider)
 
     def after(*steps: Input[str]) -> ResourceOptions:
+        """Return the options for a component that starts once these values exist."""
         return ResourceOptions(provider=account.provider, depends_on=behind(*steps))
 
-    # Data
+    # The tenant's data is under its own key. Its releases are kept in the platform's account.
     key = Key("key", scope, statements=for_logs_and_nodes(scope), opts=here)
     data = Bucket("data", scope, key_arn=key.arn, opts=here)
     TenantReleases(
@@ -51,7 +61,7 @@ def build(lab: Lab, tenant: Tenant) -> None:
     )
     releases = pull_releases(platform_scope, tenant.name, platform.get("key_arn"))
 
-    # Onboarding, in order: the network, the role through which the platform deploys, the zone, the peering, secrets
+    # Onboarding goes in order: the network, the role that the platform deploys with, the zone, the peering, secrets.
     network = Network(
         "network",
         scope,
@@ -83,13 +93,13 @@ def build(lab: Lab, tenant: Tenant) -> None:
     far = PeeringEnd(platform.get("vpc_id"), lab.platform.cidr, platform_tables, link)
     near = PeeringEnd(network.vpc.id, tenant.cidr, network.private_route_table_ids, account.provider)
     peering = Peering("peering", scope, platform=far, tenant=near, opts=after(zone.id))
-    routed = after(*peering.route_ids)  # or the names would point where no route goes
+    routed = after(*peering.route_ids)  # Otherwise the names would point where no route goes.
     ZoneShare("zone-to-platform", zone.id, owner=near, guest=far, opts=routed)
     for service in lab.platform.shared_services:
         ZoneShare(f"shared-{service}", platform.get("shared_zones", service), owner=far, guest=near, opts=routed)
     secrets = Secrets("secrets", scope, secrets=tenant.secrets, key_arn=key.arn, opts=routed)
 
-    # What runs in it
+    # The workloads run in the private subnets. Each security group starts closed, and `reach` opens one flow.
     hosts = GpuHosts(
         "gpu-hosts",
         scope,
@@ -117,7 +127,8 @@ def build(lab: Lab, tenant: Tenant) -> None:
             opts=here,
         )
         cluster.grant(deploy, namespaces=[tenant.name, f"{tenant.name}-*"])
-        cluster.grant(account.provisioner, namespaces=None)  # to create those, and install what is cluster-wide
+        # It creates those namespaces, and installs what is cluster-wide.
+        cluster.grant(account.provisioner, namespaces=None)
         cluster.enforce_network_policies()
         hosts.group.reach(cluster.api, acls.HTTPS, "Kubernetes API")
         if "kubernetes" in tenant.gpu_hosts.schedulers:
@@ -147,13 +158,14 @@ def build(lab: Lab, tenant: Tenant) -> None:
             balancer.group.reach(workload, balancer.target_ports, "Requests from the load balancer")
         pulumi.export("load_balancer", {"dns_name": balancer.dns_name, "target_group": balancer.target_group_arn})
 
-    # The approved flows, and no others, cross the peering
+    # The approved flows, and no others, cross the peering.
     for flow in flows.between(lab, "platform", tenant):
         servers[flow.to].admit(flow)
     for flow in flows.between(lab, "tenant", tenant):
         for workload in workloads:
             workload.let_out(flow)
 
+    # People and scripts read these outputs with `bulkhead outputs`.
     pulumi.export("account_id", scope.account_id)
     pulumi.export("vpc_id", network.vpc.id)
     pulumi.export("peering_id", peering.id)
@@ -161,7 +173,10 @@ def build(lab: Lab, tenant: Tenant) -> None:
     pulumi.export("key_arn", key.arn)
     pulumi.export("data_bucket", data.bucket_name)
     pulumi.export("secrets", secrets.arns)
-    pulumi.export("gpu_hosts", {host: {"id": it.id, "address": it.private_ip} for host, it in hosts.instances.items()})
+    pulumi.export(
+        "gpu_hosts",
+        {host: {"id": instance.id, "address": instance.private_ip} for host, instance in hosts.instances.items()},
+    )
     pulumi.export("deploy_role_arn", deploy.arn)
     pulumi.export("external_id", lab.external_id(tenant))
     pulumi.export("verifier_role_arn", account.verifier_role_arn)

@@ -23,30 +23,58 @@ from bulkhead.sandbox.sandbox import Sandbox
 from bulkhead.spec import load
 
 # Those that the components make, and others that a team's own stacks are likely to.
-TYPES = {
-    "acm": "Certificate CertificateValidation",
-    "cloudtrail": "Trail",
-    "cloudwatch": "LogGroup",
-    "dynamodb": "Table",
-    "ebs": "EncryptionByDefault Volume",
-    "ec2": """DefaultNetworkAcl DefaultSecurityGroup EgressOnlyInternetGateway Eip FlowLog Instance InternetGateway
-        LaunchTemplate NatGateway NetworkAcl NetworkAclAssociation NetworkAclRule Route RouteTable RouteTableAssociation
-        SecurityGroup SecurityGroupRule Subnet Vpc VpcEndpoint VpcPeeringConnection VpcPeeringConnectionAccepter""",
-    "ecr": "LifecyclePolicy Repository RepositoryPolicy",
-    "efs": "FileSystem",
-    "eks": "AccessEntry AccessPolicyAssociation Addon Cluster NodeGroup PodIdentityAssociation",
-    "fsx": "LustreFileSystem",
-    "iam": "InstanceProfile OpenIdConnectProvider Policy Role RolePolicy RolePolicyAttachment",
-    "kms": "Alias Key KeyPolicy",
-    "lb": "Listener LoadBalancer TargetGroup TargetGroupAttachment",
-    "organizations": "Account Organization OrganizationalUnit Policy PolicyAttachment",
-    "rds": "Cluster Instance ParameterGroup SubnetGroup",
-    "route53": "Record VpcAssociationAuthorization Zone ZoneAssociation",
-    "s3": """AccountPublicAccessBlock Bucket BucketLifecycleConfiguration BucketPolicy BucketPublicAccessBlock
-        BucketServerSideEncryptionConfiguration BucketVersioning""",
-    "secretsmanager": "Secret SecretPolicy SecretVersion",
-    "sqs": "Queue",
-    "vpc": "SecurityGroupEgressRule SecurityGroupIngressRule",
+TYPES: dict[str, tuple[str, ...]] = {
+    "acm": ("Certificate", "CertificateValidation"),
+    "cloudtrail": ("Trail",),
+    "cloudwatch": ("LogGroup",),
+    "dynamodb": ("Table",),
+    "ebs": ("EncryptionByDefault", "Volume"),
+    "ec2": (
+        "DefaultNetworkAcl",
+        "DefaultSecurityGroup",
+        "EgressOnlyInternetGateway",
+        "Eip",
+        "FlowLog",
+        "Instance",
+        "InternetGateway",
+        "LaunchTemplate",
+        "NatGateway",
+        "NetworkAcl",
+        "NetworkAclAssociation",
+        "NetworkAclRule",
+        "Route",
+        "RouteTable",
+        "RouteTableAssociation",
+        "SecurityGroup",
+        "SecurityGroupRule",
+        "Subnet",
+        "Vpc",
+        "VpcEndpoint",
+        "VpcPeeringConnection",
+        "VpcPeeringConnectionAccepter",
+    ),
+    "ecr": ("LifecyclePolicy", "Repository", "RepositoryPolicy"),
+    "efs": ("FileSystem",),
+    "eks": ("AccessEntry", "AccessPolicyAssociation", "Addon", "Cluster", "NodeGroup", "PodIdentityAssociation"),
+    "fsx": ("LustreFileSystem",),
+    "iam": ("InstanceProfile", "OpenIdConnectProvider", "Policy", "Role", "RolePolicy", "RolePolicyAttachment"),
+    "kms": ("Alias", "Key", "KeyPolicy"),
+    "lb": ("Listener", "LoadBalancer", "TargetGroup", "TargetGroupAttachment"),
+    "organizations": ("Account", "Organization", "OrganizationalUnit", "Policy", "PolicyAttachment"),
+    "rds": ("Cluster", "Instance", "ParameterGroup", "SubnetGroup"),
+    "route53": ("Record", "VpcAssociationAuthorization", "Zone", "ZoneAssociation"),
+    "s3": (
+        "AccountPublicAccessBlock",
+        "Bucket",
+        "BucketLifecycleConfiguration",
+        "BucketPolicy",
+        "BucketPublicAccessBlock",
+        "BucketServerSideEncryptionConfiguration",
+        "BucketVersioning",
+    ),
+    "secretsmanager": ("Secret", "SecretPolicy", "SecretVersion"),
+    "sqs": ("Queue",),
+    "vpc": ("SecurityGroupEgressRule", "SecurityGroupIngressRule"),
 }
 # What the provider wants of a type beyond what its schema requires.
 _ALSO = {"aws_lb_target_group": {"port": 80, "protocol": "HTTP", "vpcId": "one"}}
@@ -68,12 +96,12 @@ _PAIRS: dict[str, Sequence[tuple[Any, Any]]] = {
 
 def _settable(shape: Shape) -> list[Field]:
     skipped = ("id", "tags_all", "timeouts") if "arn" in shape.fields or "region" in shape.fields else ("timeouts",)
-    fields = (each for name, each in shape.fields.items() if name not in skipped)
-    return [each for each in fields if (each.required or each.optional) and not each.write_only]
+    fields = (field for name, field in shape.fields.items() if name not in skipped)
+    return [field for field in fields if (field.required or field.optional) and not field.write_only]
 
 
 def _leaves(shape: Shape, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Each with the kind of its value."""
+    """Yield the path of each settable scalar in a shape, with the kind of its value."""
     if shape.items:
         yield from _leaves(shape.items, path)
     elif shape.kind != "object":
@@ -84,34 +112,39 @@ def _leaves(shape: Shape, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[st
 
 
 def _inputs(shape: Shape, path: Sequence[str], value: Any) -> Any:
-    """What is required, and `value` at `path`."""
+    """Return the required inputs of a shape, with `value` at `path`."""
     if shape.items:
         item = _inputs(shape.items, path, value)
         return {"key": item} if shape.kind == "map" else item if shape.single else [item]
     if shape.kind != "object":
         return _PAIRS.get(shape.kind, _PAIRS["string"])[0][0] if value is None else value
-    given = {each.key: _inputs(each.shape, (), None) for each in _settable(shape) if each.required}
-    return given | {each.key: _inputs(each.shape, path[1:], value) for each in _settable(shape) if each.key in path[:1]}
+    given = {field.key: _inputs(field.shape, (), None) for field in _settable(shape) if field.required}
+    return given | {
+        field.key: _inputs(field.shape, path[1:], value) for field in _settable(shape) if field.key in path[:1]
+    }
 
 
 def _created(kind: ResourceType, inputs: dict[str, Any]) -> dict[str, Any]:
-    """The state after a creation, from its plan."""
+    """Return the state after a creation, from its plan."""
 
     def known(value: Any) -> Any:
         value = revealed(value)
         if isinstance(value, dict):
-            return {key: known(each) for key, each in value.items() if each != PULUMI_UNKNOWN}
-        return [known(each) for each in value if each != PULUMI_UNKNOWN] if isinstance(value, list) else value
+            return {key: known(item) for key, item in value.items() if item != PULUMI_UNKNOWN}
+        return [known(item) for item in value if item != PULUMI_UNKNOWN] if isinstance(value, list) else value
 
     state: dict[str, Any] = known(kind.apply(None, inputs, preview=True))
     return state | {"id": "one"}
 
 
 def _replaces(kind: ResourceType, path: tuple[str, ...], value_kind: str) -> bool | None:
+    """Return whether a change at a path forces a replacement, or None if the provider takes no pair of values."""
     for pair in _PAIRS.get(value_kind, ()):
-        before, after = (_ALSO.get(kind.schema.type_name, {}) | _inputs(kind.schema.shape, path, it) for it in pair)
+        before, after = (
+            _ALSO.get(kind.schema.type_name, {}) | _inputs(kind.schema.shape, path, value) for value in pair
+        )
         try:
-            if found := [each for each in kind.diff(_created(kind, before), after) if each.key == path[0]]:
+            if found := [change for change in kind.diff(_created(kind, before), after) if change.key == path[0]]:
                 return found[0].replaces
         except ProviderError:
             continue
@@ -126,15 +159,17 @@ def _behaviour(kind: ResourceType) -> dict[str, Any]:
         created = _created(kind, _ALSO.get(kind.schema.type_name, {}) | required)
     except ProviderError:
         created = {}
-    optional = [each for each in _settable(shape) if each.key not in required and each.key != "region"]
-    plain = (each for each in optional if not each.computed and each.shape.kind in _PAIRS)
+    optional = [field for field in _settable(shape) if field.key not in required and field.key != "region"]
+    plain = (field for field in optional if not field.computed and field.shape.kind in _PAIRS)
     return {
         "tagged": "tags_all" in shape.fields,
-        "replaces": sorted(["region"] * ("region" in shape.fields) + [path for path, it in answers.items() if it]),
+        "replaces": sorted(
+            ["region"] * ("region" in shape.fields) + [path for path, replaces in answers.items() if replaces]
+        ),
         "undecided": sorted(path for path, answer in answers.items() if answer is None),
-        "optional": sorted(each.key for each in optional if not each.computed),
-        "computed": sorted(each.key for each in optional if each.computed),
-        "defaults": {each.key: created[each.key] for each in plain if each.key in created},
+        "optional": sorted(field.key for field in optional if not field.computed),
+        "computed": sorted(field.key for field in optional if field.computed),
+        "defaults": {field.key: created[field.key] for field in plain if field.key in created},
     }
 
 
@@ -161,7 +196,7 @@ def main() -> None:
                 table = {
                     f"{module}.{name}": _behaviour(ResourceType(terraform, catalog.schema(f"aws:{module}:{name}")))
                     for module, listed in TYPES.items()
-                    for name in listed.split()
+                    for name in listed
                 }
         finally:
             sandbox.remove()

@@ -11,7 +11,6 @@ from datetime import UTC, datetime, timedelta
 import boto3
 import pytest
 
-from bulkhead.cli import callers, preflight
 from bulkhead.deploy import aws, capacity, engine_credentials, quotas
 from bulkhead.deploy.accounts import Accounts
 from bulkhead.deploy.backend import Backend
@@ -22,6 +21,8 @@ from bulkhead.estate.live.caller import Caller, CallError
 from bulkhead.preview.operations import Op, Operation
 from bulkhead.sandbox import clients, credentials, shell
 from bulkhead.spec import load
+from bulkhead.targets.aws import preflight
+from bulkhead.targets.aws.credentials import users_caller
 from support.commands import REPOSITORY, User
 from support.labs import ON_AWS, edited
 
@@ -314,7 +315,7 @@ def test_credentials_are_lent_only_where_needed_and_only_for_the_token(logged_in
         monkeypatch.setenv(name, value)
     assert engine_credentials.environment(boto3.Session(profile_name="plain"), logged_in) == logged_in
 
-    lent = engine_credentials.environment(callers.standard("us-east-1").session, logged_in)
+    lent = engine_credentials.environment(users_caller("us-east-1").session, logged_in)
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def fetch(token):
@@ -331,7 +332,7 @@ def test_a_login_with_no_cli_that_can_renew_it_says_so(logged_in, tmp_path, monk
     for name, value in (logged_in | {"PATH": str(tmp_path / "1")}).items():
         monkeypatch.setenv(name, value)
     with pytest.raises(InputError, match="the profile console is from `aws login`"):
-        callers.standard("us-east-1")
+        users_caller("us-east-1")
 
 
 def test_connect_says_what_it_needs_before_it_calls_aws(user, tmp_path):

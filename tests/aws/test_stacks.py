@@ -5,6 +5,7 @@ import json
 import pytest
 
 from bulkhead.aws.component import Scope
+from bulkhead.aws.key import Key
 from bulkhead.aws.network import Network
 from bulkhead.spec import acls, load
 from support.labs import ON_AWS, SMALLEST, edited, with_tenants
@@ -21,6 +22,19 @@ def test_other_tenants_coming_going_or_moving_change_nothing(owner):
     assert len(before) > 100
     for tenants in (C + B + A, A):
         assert plan(f"{HEAD}tenants:\n{tenants}", owner) == before
+
+
+def test_a_subclass_is_known_by_its_own_name_unless_it_states_a_token():
+    class TeamKey(Key):
+        pass
+
+    class Renamed(Key, token="acme:aws:Key"):
+        pass
+
+    scope = Scope("demo", "research", "us-east-1", "111111111111")
+    made = register(lambda: [kind(kind.__name__, scope) for kind in (Key, TeamKey, Renamed)], load.loads(SMALLEST).lab)
+    components = {token for token, _ in made if ":aws:" in token}
+    assert components == {"bulkhead:aws:Key", "bulkhead:aws:TeamKey", "acme:aws:Key"}
 
 
 def test_a_new_tenant_adds_only_its_account_to_the_organisation():

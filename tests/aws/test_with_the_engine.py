@@ -32,16 +32,16 @@ def test_up_is_never_green_over_a_node_group_that_failed(copy):
 
 
 def test_a_host_in_a_capacity_block_is_launched_once_and_keeps_its_disk_ever_after(copy):
-    def up(keys):
+    def up(keys, refresh="--refresh"):
         hosts = f"count: 1, zones: [use1-az1], {keys}instance_type: g6e.12xlarge"
         copy.write_lab(edited(LAB, "count: 4, instance_type: g6e.12xlarge", hosts))
-        changes = copy.json(*UP, "--refresh", "--allow-data-loss", "tenant-b/ec2.Instance/*")["changes"]
+        changes = copy.json(*UP, refresh, "--allow-data-loss", "tenant-b/ec2.Instance/*")["changes"]
         [host] = instances(copy, "tenant-b")
         assert host["InstanceLifecycle"] == "capacity-block"
         assert not host["BlockDeviceMappings"][0]["Ebs"]["DeleteOnTermination"]
         return changes, host["InstanceId"]
 
-    _, launched = up("capacity_block: cr-0123456789abcdef0, ")
+    _, launched = up("capacity_block: cr-0123456789abcdef0, ", "--no-refresh")
     assert up("capacity_block: cr-0123456789abcdef0, ") == (NOTHING, launched)
     assert up("capacity_block: cr-0123456789abcdef1, ")[1] == launched
     assert up("")[1] == launched

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bulkhead.cli import teardown
+from bulkhead.app.deployment import safeguards
 from bulkhead.deploy import dismantling, final_snapshots, plan
 from bulkhead.deploy.dismantling import OFFBOARDING, SHUTTING_DOWN
 from bulkhead.deploy.program import Program
@@ -106,8 +106,8 @@ def test_outputs_go_with_the_resources_that_they_name(planned):
 
 
 def test_data_that_can_be_neither_kept_nor_snapshotted_stops_it(planned):
-    teardown.refuse_to_lose_data([state_of(planned, "tenant"), state_of(planned, "platform")], SHUTTING_DOWN)
-    teardown.refuse_to_lose_data([state_of(planned, "tenant")], dismantling.OFFBOARDING)
+    safeguards.refuse_to_lose_data([state_of(planned, "tenant"), state_of(planned, "platform")], SHUTTING_DOWN)
+    safeguards.refuse_to_lose_data([state_of(planned, "tenant")], dismantling.OFFBOARDING)
     for resource in (
         own("aws:fsx/lustreFileSystem:LustreFileSystem", "ours"),
         own("aws:ec2/eip:Eip", "ours", protect=True),
@@ -115,7 +115,7 @@ def test_data_that_can_be_neither_kept_nor_snapshotted_stops_it(planned):
         | {"urn": inner["urn"].replace("aws:fsx/", "bulkhead:aws:Scratch$aws:fsx/")},
     ):
         with pytest.raises(InputError, match=r"/ours: protected, or with data"):
-            teardown.refuse_to_lose_data([state_of(planned, "tenant", resource)], SHUTTING_DOWN)
+            safeguards.refuse_to_lose_data([state_of(planned, "tenant", resource)], SHUTTING_DOWN)
 
 
 @pytest.fixture

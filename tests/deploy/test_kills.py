@@ -2,38 +2,39 @@
 
 import json
 import random
-import time
 
 import pytest
 
 from bulkhead.sandbox import control
-from bulkhead.sandbox.folder import SandboxFolder
+from bulkhead.waiting import wait_until
 from support.commands import changed_stacks
 from support.estate import census, peering_routes
 from support.labs import LAB
-from support.locks import without_the_bundled_tenants
 
 TWIN = LAB[LAB.index("  - name: tenant-b") :].replace("tenant-b", "twin").replace("10.20.", "10.30.")
 # A moment is a count of writes to the cloud. The next is carried out and never answered, so `up` cannot get past it.
 WRITES = 180
 MOMENTS = [random.Random(tenth).randrange(WRITES // 10) + tenth * WRITES // 10 + 1 for tenth in range(10)]
+ONLY_THE_TWIN = ("--only", "organization", "--only", "twin")
 
 
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("moment", MOMENTS)
-def test_the_next_up_converges(copy, moment):
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("action", "skip"),
+    [("ec2:RunInstances", 0), *(pytest.param("*", moment, marks=pytest.mark.exhaustive) for moment in MOMENTS)],
+)
+def test_the_next_up_converges(copy, action, skip):
     platform, routes = census(copy, "platform"), len(peering_routes(copy, "platform"))
-    record = SandboxFolder(copy.home / "sandbox" / "sandbox").record()
     copy.write_lab(LAB + TWIN)
-    held = control.holding_answer(record, "*", skip=moment)
-    with without_the_bundled_tenants(copy), held as has_come, copy.start("up", "--no-refresh") as doomed:
-        while not has_come():
-            assert doomed.poll() is None, doomed.communicate()
-            time.sleep(0.05)
+    held = control.holding_answer(copy.record, action, skip=skip)
+    with held as has_come, copy.start("up", "--no-refresh", "--no-verify", *ONLY_THE_TWIN) as doomed:
+        wait_until(lambda: has_come() or doomed.poll() is not None, timeout=900)
+        assert doomed.poll() is None, doomed.communicate()
         doomed.kill()
 
     # As on AWS, it is given no refresh to lean on. It ends by verifying isolation.
-    done = copy.run("up", "--no-refresh", "--json")
+    done = copy.run("up", "--no-refresh", "--json", *ONLY_THE_TWIN)
+    assert action == "*" or "adopted ec2.Instance" in done.stderr
     print(*(line for line in done.stderr.splitlines() if "adopted" in line), sep="\n")
     result = json.loads(done.stdout)
     assert changed_stacks(result) <= {"organization", "twin"}
@@ -52,4 +53,5 @@ def test_the_next_up_converges(copy, moment):
 def test_state_opens_after_a_kill_in_the_middle_of_saving_it(copy):
     for attributes in (found := list(copy.home.glob("sandbox/sandbox/state/.pulumi/stacks/*/*.json.attrs"))):
         attributes.write_bytes(b"")
-    assert len(found) == len([each for each in copy.json("status")["stacks"] if each["resources"]]) == 4
+    [status] = copy.json("status", "tenant-a")["stacks"]  # For one stack, it has the engine export the state.
+    assert (len(found), status["pending"]) == (4, [])

@@ -24,7 +24,7 @@ region: us-east-1
 organization:
   management_account: "{MANAGEMENT}"
   email: aws+{{account}}@acme.org
-platform: {{cidr: 10.0.0.0/16, domain: gpu.example.org}}
+platform: {{cidr: 10.0.0.0/16, domain: gpu.example.org, shared_services: [sts]}}
 tenants:
   - {{name: research, cidr: 10.10.0.0/16, cluster: false, load_balancer: false, gpu_hosts: {{count: 1}}}}
 """
@@ -93,7 +93,7 @@ def run_job(operator, name, **variables):
     return summary
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 @pytest.mark.usefixtures("deployment")  # it has fetched the provider, which a lab on AWS does not
 def test_a_lab_goes_up_down_and_up_again_in_an_existing_organisation(operator):
     organizations, s3 = (operator.aws("management", each) for each in ("organizations", "s3"))

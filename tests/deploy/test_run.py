@@ -1,6 +1,7 @@
 import os
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
 
 from bulkhead.deploy import order
@@ -70,6 +71,11 @@ def test_after_ctrl_c_no_stack_starts():
 
     assert list(outcomes(operation, 1, engines).values()) == [Outcome.DONE] * 3 + [Outcome.SKIPPED] * 5
     assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_a_run_works_from_a_thread_that_cannot_handle_signals():
+    with ThreadPoolExecutor(1) as pool:
+        assert set(pool.submit(outcomes, lambda _: None).result().values()) == {Outcome.DONE}
 
 
 def test_less_memory_means_fewer_stacks_but_never_none():

@@ -6,7 +6,8 @@ from datetime import date
 
 import pytest
 
-from bulkhead.cli.target import Target
+from bulkhead.app.context import LabContext
+from bulkhead.deploy.local_backend import LocalBackend
 from bulkhead.deploy.program import Program
 from bulkhead.deploy.project import Project
 from bulkhead.preview import deployed as state_as_plan
@@ -39,10 +40,20 @@ def test_many_changes_at_once(copy):
 
 def test_on_a_fresh_machine_access_is_compared_with_the_state(deployed, monkeypatch):
     monkeypatch.setenv("BULKHEAD_HOME", str(deployed.home))
-    target = Target(load.loads(LAB))
+    lab = LabContext(load.loads(LAB))
+    target = lab.target
     there = state_as_plan.resources(target.engine().states(), target.management_account)
-    report = Revision(target.lab, there).verified(date(2030, 1, 1))
+    report = Revision(lab.spec, there).verified(date(2030, 1, 1))
     assert (report.verdict, list(map(asdict, report.access))) == ("holds", deployed.first_up["access"])
+
+
+def test_reading_the_state_files_gives_what_the_engine_gives(deployed, monkeypatch):
+    monkeypatch.setenv("BULKHEAD_HOME", str(deployed.home))
+    engine, stack = LabContext(load.loads(LAB)).target.engine(), "sandbox.us-east-1.tenant.tenant-a"
+    from_files = engine.deployed(), engine.outputs(stack)
+    monkeypatch.setattr(LocalBackend, "sealed_states", lambda _: None)
+    assert from_files == (engine.deployed(), engine.outputs(stack))
+    assert len(from_files[0]) == 4
 
 
 def test_an_upgrade_is_not_compared_with_itself(tmp_path):
@@ -55,10 +66,25 @@ def test_an_upgrade_is_not_compared_with_itself(tmp_path):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("name", edits.EDITS)
-def test_each_change_alone(deployed, tmp_path, name):
+@pytest.mark.parametrize("name", [name for name in edits.EDITS if name not in edits.TOGETHER])
+def test_each_sweeping_change_alone(deployed, tmp_path, name):
     user = User(tmp_path, variables={"BULKHEAD_HOME": str(deployed.home)})
-    assert any(agreed(project(user), [edits.EDITS[name]]).values()) == (name != "renamed-with-alias")
+    assert any(agreed(project(user), [edits.EDITS[name]]).values())
+
+
+@pytest.mark.exhaustive
+def test_each_small_change_alone_is_its_share_of_them_all(deployed, tmp_path):
+    """`test_many_changes_at_once` holds their sum to the engine's preview, so no part needs a run of the engine."""
+
+    def changed(name, changes):
+        user = project(User(tmp_path / name, variables={"BULKHEAD_HOME": str(deployed.home)}))
+        for change in changes:
+            edits.apply(user.cwd, *change)
+        return {resource["urn"] for resource in user.json("preview", "--allow-data-loss", "*")["resources"]}
+
+    alone = {name: changed(name, [change]) for name, change in edits.TOGETHER.items()}
+    assert [name for name, urns in alone.items() if not urns] == ["renamed-with-alias"]
+    assert set().union(*alone.values()) == changed("all", edits.TOGETHER.values())
 
 
 @pytest.mark.exhaustive

@@ -6,11 +6,13 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from botocore.exceptions import ClientError
 
 from bulkhead.errors import BulkheadError
+from bulkhead.sandbox import control
 from bulkhead.sandbox.shell import endpoint
 from support.commands import client, client_with
 
@@ -183,3 +185,13 @@ def test_a_deleted_record_can_be_made_again(aws):
         change(action, host)
     with pytest.raises(ClientError, match="already exists"):
         change("CREATE", "a")
+
+
+def test_one_connection_serves_many_calls(empty_sandbox):
+    with closing(control.connect(empty_sandbox.start())) as connection:
+        sockets = set()
+        for _ in range(3):
+            connection.request("POST", "/", body="Action=GetCallerIdentity&Version=2011-06-15")
+            assert b"MissingAuthenticationToken" in connection.getresponse().read()
+            sockets.add(connection.sock)
+    assert len(sockets - {None}) == 1

@@ -12,7 +12,7 @@ from botocore.credentials import Credentials
 
 from bulkhead.isolation.iam import actions
 from bulkhead.sandbox import clients, control
-from bulkhead.sandbox.cloud.sessions import Session, Sessions
+from bulkhead.sandbox.cloud.sessions import SessionClaims, Sessions
 from support.changes import allow, deny, document
 from support.commands import client, client_with
 from support.permissions import EVERYTHING, Organization, outcome, refusal
@@ -49,7 +49,9 @@ def test_each_protocol_refuses_with_its_own_codes(org, call):
     role = org.role(org.red)
     key, secret, token = (role.credentials[each] for each in ("AccessKeyId", "SecretAccessKey", "Token"))
     role_id = org.admin(org.red, "iam").get_role(RoleName=role.name)["Role"]["RoleId"]
-    old = Sessions(org.record.token).issue(Session(org.red, role.arn, role_id, "old", int(time.time()) - 901, 900))
+    old = Sessions(org.record.token).issue(
+        SessionClaims(org.red, role.arn, role_id, "old", int(time.time()) - 901, 900)
+    )
 
     def tried(*keys):
         return outcome(getattr(client_with(org.endpoint, keys, service, **ONCE), operation))

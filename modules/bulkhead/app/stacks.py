@@ -38,6 +38,8 @@ class PendingOperation:
 
 @dataclass(frozen=True)
 class StackStatus:
+    """The size, the locks and the unfinished operations of one stack."""
+
     name: str
     resources: int = 0
     updated: str | None = None
@@ -61,12 +63,16 @@ class LabStatus:
 
 @dataclass(frozen=True)
 class RemovedLock:
+    """A lock that `unlock` has removed."""
+
     stack: str
     holder: str
 
 
 @dataclass(frozen=True)
 class UnlockResult:
+    """What `unlock` did."""
+
     unlocked: Sequence[RemovedLock]
 
 

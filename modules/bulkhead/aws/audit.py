@@ -14,7 +14,10 @@ from bulkhead.aws.policy import allow, deny
 
 
 class AuditTrail(Component, token="bulkhead:aws:AuditTrail"):
-    """The archive is built with this component's provider, and the trail with `management`."""
+    """The organisation's trail and its archive.
+
+    The archive is built with this component's provider, and the trail with `management`.
+    """
 
     def __init__(
         self,

@@ -12,10 +12,10 @@ from bulkhead.spec import names
 
 
 class Baseline(Component, token="bulkhead:aws:Baseline"):
-    """Two permissions boundaries, a provisioner role and a read-only verifier role.
+    """An account's two permissions boundaries, its provisioner role and its read-only verifier role.
 
-    It also encrypts the account's new disks and blocks its public buckets.
-    `provider` runs as the provisioner. Give it to everything else in the account.
+    It also encrypts the account's new disks and blocks its public buckets. `provider` runs as the provisioner. Give it
+    to everything else in the account.
     """
 
     def __init__(

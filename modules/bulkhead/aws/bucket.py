@@ -13,11 +13,12 @@ from bulkhead.aws.policy import Statement
 
 
 def bucket_arn(scope: Scope, purpose: str, *path: Input[str]) -> Output[str]:
+    """Return the ARN of the scope's bucket for a purpose, or of a path in it, before the bucket exists."""
     return Output.concat("arn:aws:s3:::", scope.bucket_name(purpose), *path)
 
 
 class Bucket(Component, token="bulkhead:aws:Bucket"):
-    """Refuses plain HTTP. Its `bucket_name` resolves once its policy and its encryption are in place."""
+    """A bucket that refuses plain HTTP. Its `bucket_name` resolves once its policy and its encryption are in place."""
 
     def __init__(
         self,
@@ -67,7 +68,7 @@ class Bucket(Component, token="bulkhead:aws:Bucket"):
         )
         access = aws.s3.BucketPolicy(
             name,
-            bucket=after(bucket.id, block),  # S3 aborts one of the two when they are put at once
+            bucket=after(bucket.id, block),  # S3 aborts one of the two if they are put at once.
             policy=policy.document(only_tls, *statements),
             opts=self.child(),
         )
@@ -75,6 +76,6 @@ class Bucket(Component, token="bulkhead:aws:Bucket"):
         self.register_outputs({"bucket_name": self.bucket_name})
 
     def read_and_write(self) -> list[Statement]:
-        """For an identity policy in the bucket's own account."""
+        """Return the statements that let a role in the bucket's own account read and write its objects."""
         actions = "s3:ListBucket s3:GetObject s3:PutObject s3:DeleteObject s3:AbortMultipartUpload"
         return [policy.allow("Data", actions, self.everything), self._use_key]

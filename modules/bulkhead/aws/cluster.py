@@ -44,7 +44,7 @@ nvidia-ctk config --in-place \\
 
 
 class Cluster(Component, token="bulkhead:aws:Cluster"):
-    """Nobody has access but through `grant`, not even the role that creates the cluster.
+    """An EKS cluster to which only `grant` gives access. Not even the role that creates it has any.
 
     `api` guards the endpoint and `nodes` the nodes. EKS adds a group of its own, which joins the two.
     """
@@ -76,7 +76,7 @@ class Cluster(Component, token="bulkhead:aws:Cluster"):
             aws_managed=NODE_POLICIES,
             opts=self.child(),
         )
-        # First, or EKS makes the group itself, unencrypted and never expiring.
+        # The log group comes first, or EKS would create one that is unencrypted and never expires.
         logs = log_group(self, f"/aws/eks/{scope.name()}/cluster", key_arn)
         self._cluster = aws.eks.Cluster(
             name,
@@ -132,7 +132,7 @@ class Cluster(Component, token="bulkhead:aws:Cluster"):
             f"{self.name}-{role.name}",
             cluster_name=self.cluster_name,
             principal_arn=role.arn,
-            type="EC2_LINUX",  # EKS gives such an entry the nodes' name and groups, and it takes no access policy
+            type="EC2_LINUX",  # EKS gives such an entry the nodes' name and groups, and it takes no access policy.
             opts=self.child(),
         )
         self.api.reach(group, _KUBELET, "Logs and exec")
@@ -140,13 +140,13 @@ class Cluster(Component, token="bulkhead:aws:Cluster"):
         self.nodes.reach(group, None, "Pods on other nodes")
 
     def enforce_network_policies(self) -> None:
-        """Without this, EKS takes a NetworkPolicy and does nothing about it."""
+        """Turn on the CNI's enforcement. Without it, EKS accepts a NetworkPolicy and does nothing about it."""
         aws.eks.Addon(
             f"{self.name}-vpc-cni",
             cluster_name=self.cluster_name,
             addon_name="vpc-cni",
             configuration_values='{"enableNetworkPolicy":"true"}',
-            resolve_conflicts_on_create="OVERWRITE",  # EKS has installed it already, unmanaged
+            resolve_conflicts_on_create="OVERWRITE",  # EKS has installed it already, unmanaged.
             opts=self.child(depends_on=[self._system_pool], replace_on_changes=FAILED_CREATION),
         )
 
@@ -169,6 +169,7 @@ class Cluster(Component, token="bulkhead:aws:Cluster"):
             )
 
     def _pool(self, pool: str, settings: model.SystemPool | model.GpuPool, *, retag: bool) -> aws.eks.NodeGroup:
+        """Create a managed node group with its launch template."""
         name, gpu = f"{self.name}-{pool}", isinstance(settings, model.GpuPool)
         disk_gb = settings.disk_gb if isinstance(settings, model.GpuPool) else _SYSTEM_DISK_GB
         subnets = self._network.subnets[Tier.PRIVATE]

@@ -15,8 +15,8 @@ from bulkhead.spec.model import Lab
 # A new account or role cannot be assumed at once, and a provider does not retry a refused AssumeRole.
 SETTLE_SECONDS = 30
 
-# For `replace_on_changes`, on what holds no data. When AWS takes a creation and then fails it, the engine records the
-# resource with an error. Without this, the next update would clear the error and keep the broken resource.
+# This is the `replace_on_changes` of what holds no data. When AWS accepts a creation and then fails it, the engine
+# records the resource with an error. Without this, the next update would clear the error and keep the broken resource.
 FAILED_CREATION = ["#initerror"]
 
 
@@ -34,6 +34,7 @@ class Scope:
 
     @classmethod
     def of(cls, lab: Lab, owner: str, account_id: Input[str]) -> Self:
+        """Return the scope of one of a lab's accounts: `management`, `audit`, `platform` or a tenant's name."""
         tenant = lab.tenant(owner)
         tags = lab.tags | (tenant.tags if tenant else {})
         keep_data = lab.keeps_data if tenant is None or tenant.keep_data is None else tenant.keep_data
@@ -44,7 +45,7 @@ class Scope:
         return {**self.tags, "bulkhead:lab": self.lab, "bulkhead:owner": self.owner}
 
     def name(self, *parts: str) -> str:
-        """A name that says whose it is, such as demo-tenant-a-hosts."""
+        """Return a name that says whose resource it is, such as demo-tenant-a-hosts."""
         return "-".join((names.account(self.lab, self.owner), *parts))
 
     def iam_name(self, purpose: str) -> str:
@@ -82,12 +83,15 @@ class Component(pulumi.ComponentResource):
         self.name = name
 
     def child(self, **options: Any) -> pulumi.ResourceOptions:
-        """Names, routes and rule numbers are unique on AWS, so a replacement first makes room for itself."""
+        """Return the options for a resource of this component.
+
+        Names, routes and rule numbers are unique on AWS, so by default a replacement deletes the old resource first.
+        """
         return pulumi.ResourceOptions(parent=self, **{"delete_before_replace": True, **options})
 
 
 def settled(value: Input[str], created: Input[str], seconds: int) -> Output[str]:
-    """`value`, once the thing that it names is `seconds` old. Nothing waits in a preview, or on later runs."""
+    """Return `value` once the thing that it names is `seconds` old. Nothing waits in a preview, or on later runs."""
 
     async def wait(values: list[Any]) -> str:
         if values[1] and not pulumi.runtime.is_dry_run():
@@ -100,7 +104,7 @@ def settled(value: Input[str], created: Input[str], seconds: int) -> Output[str]
 
 
 def behind(*steps: Input[Any]) -> Output[list[pulumi.Resource]]:
-    """For `depends_on`: start once these values are there. No dependency is recorded to bind their removal."""
+    """Return a `depends_on` that waits for these values. It records no dependency, so it does not order deletions."""
 
     async def wait() -> list[pulumi.Resource]:
         await Output.all(*steps).future()
@@ -110,5 +114,5 @@ def behind(*steps: Input[Any]) -> Output[list[pulumi.Resource]]:
 
 
 def after(value: Input[str], *resources: pulumi.CustomResource) -> Output[str]:
-    """`value`, for a user that must be created after these resources and deleted before them."""
+    """Return `value`, so that whatever uses it is created after these resources and deleted before them."""
     return Output.all(value, *(resource.id for resource in resources)).apply(lambda values: str(values[0]))

@@ -14,7 +14,7 @@ POSTGRES = Ports(5432, 5432)
 
 
 class Database(Component, token="bulkhead:aws:Database"):
-    """Private and encrypted. RDS keeps the password in Secrets Manager, so it is never in Pulumi's state."""
+    """A private, encrypted database. RDS keeps its password in Secrets Manager, so it is never in Pulumi's state."""
 
     def __init__(
         self,
@@ -49,12 +49,12 @@ class Database(Component, token="bulkhead:aws:Database"):
             db_subnet_group_name=subnets.name,
             vpc_security_group_ids=[self.group.id],
             publicly_accessible=False,
-            apply_immediately=True,  # or a change would wait for the maintenance window, and show as drift
+            apply_immediately=True,  # Otherwise a change waits for the maintenance window, and shows as drift.
             backup_retention_period=7,
             copy_tags_to_snapshot=True,
             deletion_protection=scope.keep_data,
             skip_final_snapshot=not scope.keep_data,
-            # Named after the VPC too, as RDS refuses to delete a database whose snapshot's name is taken.
+            # The name has the VPC's ID, as RDS refuses to delete a database whose snapshot's name is taken.
             final_snapshot_identifier=Output.concat(scope.name("final-"), network.vpc.id),
             opts=self.child(protect=scope.keep_data),
         )

@@ -35,6 +35,7 @@ class PrivateZone(Component, token="bulkhead:aws:PrivateZone"):
         self.register_outputs({"id": self.id})
 
     def add_host(self, host: str, address: Input[str]) -> None:
+        """Add an address record for a host in this zone."""
         aws.route53.Record(
             f"{self.name}-{host}",
             zone_id=self.id,
@@ -47,7 +48,7 @@ class PrivateZone(Component, token="bulkhead:aws:PrivateZone"):
 
 
 class ZoneShare(Component, token="bulkhead:aws:ZoneShare"):
-    """The zone's account authorises one VPC, and the VPC's account then associates it."""
+    """A zone's association with another account's VPC. The owner authorises it, and the guest then makes it."""
 
     def __init__(
         self,

@@ -59,7 +59,7 @@ class SharedEndpoints(Component, token="bulkhead:aws:SharedEndpoints"):
         self.register_outputs({"zone_ids": self.zone_ids})
 
     def _alias(self, zone: PrivateZone, hostname: str, endpoint: aws.ec2.VpcEndpoint) -> None:
-        regional = endpoint.dns_entries[0]  # the entries for single zones follow it
+        regional = endpoint.dns_entries[0]  # The entries for single zones follow it.
         aws.route53.Record(
             zone.name,
             zone_id=zone.id,
@@ -79,7 +79,7 @@ class SharedEndpoints(Component, token="bulkhead:aws:SharedEndpoints"):
 def _endpoint_policy(service: str, scope: Scope, organization_id: Input[str]) -> list[Statement]:
     members = {"StringEquals": {"aws:PrincipalOrgID": organization_id}}
     if service.startswith("ecr."):
-        # Any repository, because EKS's own images are in AWS's accounts. Each repository's policy still holds.
+        # This allows any repository, because EKS's own images are in AWS's accounts. Each one's policy still holds.
         platform = {"StringEquals": {"aws:PrincipalAccount": scope.account_id}}
         return [
             allow("MembersPull", f"ecr:GetAuthorizationToken {PULL}", who="*", when=members),
@@ -87,14 +87,14 @@ def _endpoint_policy(service: str, scope: Scope, organization_id: Input[str]) ->
         ]
     prefix = "cloudwatch" if service == "monitoring" else service
     statements = [allow("Members", f"{prefix}:*", who="*", when=members)]
-    if service == "sts":  # a caller with an OIDC token is in no organisation yet
+    if service == "sts":  # A caller with an OIDC token is in no organisation yet.
         our_roles = {"StringEquals": {"aws:ResourceOrgID": organization_id}}
         statements.append(allow("Federation", "sts:AssumeRoleWithWebIdentity", who="*", when=our_roles))
     return statements
 
 
 class S3Gateway(Component, token="bulkhead:aws:S3Gateway"):
-    """A gateway endpoint cannot be used across a peering, so every VPC has its own."""
+    """A VPC's gateway endpoint to S3. One cannot be used across a peering, so every VPC has its own."""
 
     def __init__(
         self,
@@ -107,7 +107,8 @@ class S3Gateway(Component, token="bulkhead:aws:S3Gateway"):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, opts)
-        layers = f"arn:aws:s3:::prod-{scope.region}-starport-layer-bucket/*"  # where ECR serves image layers
+        # ECR serves image layers from this bucket.
+        layers = f"arn:aws:s3:::prod-{scope.region}-starport-layer-bucket/*"
         outside = {"StringNotEquals": {"aws:ResourceOrgID": organization_id}}
         aws.ec2.VpcEndpoint(
             name,

@@ -11,13 +11,14 @@ from bulkhead.spec.names import BOOTSTRAP_ROLE, DEPLOY, PROVISIONER, VERIFIER
 _GLOBAL_SERVICES = """account:* budgets:* ce:* health:* iam:* organizations:* route53:* s3:GetAccountPublicAccessBlock
     s3:GetBucketLocation s3:ListAllMyBuckets s3:PutAccountPublicAccessBlock sts:* support:* trustedadvisor:*
     ec2:DescribeVpcs"""
-_FOR_THE_REPLICA = "ecr:* kms:CreateGrant kms:DescribeKey kms:RetireGrant"  # ECR uses its key for the caller
+_FOR_THE_REPLICA = "ecr:* kms:CreateGrant kms:DescribeKey kms:RetireGrant"  # ECR uses its key for the caller.
 _CHANGE_IAM = "iam:Attach* iam:Create* iam:Delete* iam:Detach* iam:Put* iam:Set* iam:Tag* iam:Untag* iam:Update*"
 
 
 def for_members(
     lab: str, region: str, replica_region: str | None = None, platform_account_id: Input[str] = ""
 ) -> list[Statement]:
+    """Return the statements that keep every member account in the organisation, in its region and on its baseline."""
     baseline = [
         _role(BOOTSTRAP_ROLE),
         *(_role(f"{lab}-{role}") for role in BASELINE_ROLES),
@@ -64,6 +65,7 @@ def _in_the_region(region: str, replica_region: str | None, platform: Input[str]
 
 
 def for_tenants(lab: str, region: str, platform_account_id: Input[str]) -> list[Statement]:
+    """Return the statements that stop a tenant from linking its network to anything but the platform."""
     platform_vpcs = Output.concat(f"arn:aws:ec2:{region}:", platform_account_id, ":vpc/*")
     return [
         deny(
@@ -90,6 +92,7 @@ def for_tenants(lab: str, region: str, platform_account_id: Input[str]) -> list[
 
 
 def for_quarantine(lab: str) -> list[Statement]:
+    """Return the statement that freezes the account of a former tenant."""
     return [deny("Frozen", "*", when=_unless(BOOTSTRAP_ROLE, f"{lab}-{VERIFIER}"))]
 
 

@@ -22,7 +22,7 @@ _UBUNTU = "/aws/service/canonical/ubuntu/server/24.04/stable/current/{processor}
 _RUNNER_DISK_GB = 50
 _IN_A_CAPACITY_BLOCK = "#!/bin/sh\n# This host was launched in a Capacity Block.\n"
 
-# What is needed to clone a team's repository, install the Bulkhead that it pins, and use the platform's cluster.
+# The runner needs these to clone a team's repository, install the Bulkhead that it pins, and use its cluster.
 _RUNNER_USER_DATA = """\
 #cloud-config
 package_update: true
@@ -42,7 +42,7 @@ _SESSION_MANAGER = allow(
 
 
 class _Hosts(Component):
-    """Instances of one kind: private, IMDSv2 only, on encrypted disks, with one role and one group."""
+    """Instances of one kind, with one role and one security group. They are private, encrypted and IMDSv2 only."""
 
     def _prepare(
         self,
@@ -60,7 +60,8 @@ class _Hosts(Component):
         self._instance_type, self._pinned_image, self._disk_gb = instance_type, image, disk_gb
         self.group = SecurityGroup(self.name, scope, network, opts=self.child())
         self.group.reach_the_web()
-        self._tags = {f"kubernetes.io/cluster/{scope.name()}": "owned"} if nodes else {}  # EKS wants it of its nodes
+        # EKS requires this tag on its nodes.
+        self._tags = {f"kubernetes.io/cluster/{scope.name()}": "owned"} if nodes else {}
         managed = NODE_POLICIES if nodes else ()
         self.role = Role(
             self.name, scope, trust=trusting("ec2"), statements=statements, aws_managed=managed, opts=self.child()
@@ -84,15 +85,15 @@ class _Hosts(Component):
         in_capacity_block: bool = False,
         user_data: str | None = None,
     ) -> aws.ec2.Instance:
-        ignored = [] if self._pinned_image else ["ami"]  # Canonical's next image must not replace a host
-        if user_data:  # it runs at the first boot only, so a change to it would restart the host for nothing
+        ignored = [] if self._pinned_image else ["ami"]  # Canonical's next image must not replace a host.
+        if user_data:  # It runs only at the first boot, so a change to it would restart the host for nothing.
             ignored.append("userData")
         if in_capacity_block:
             # The provider never reads this market back, and would replace the host in every update. A host that
             # moves into a block must still be launched again, and the user data that it gains there sees to that.
             ignored.append("instanceMarketOptions")
             user_data = _IN_A_CAPACITY_BLOCK
-        else:  # a host stays in its block when the lab file stops naming it, and must still keep its disk
+        else:  # A host stays in its block when the lab file stops naming it, and must still keep its disk.
             ignored.append("rootBlockDevice.deleteOnTermination")
         reservation = aws.ec2.InstanceCapacityReservationSpecificationArgs(
             capacity_reservation_target=aws.ec2.InstanceCapacityReservationSpecificationCapacityReservationTargetArgs(
@@ -120,9 +121,9 @@ class _Hosts(Component):
             instance_market_options={"market_type": "capacity-block"} if in_capacity_block else None,
             user_data=user_data,
             tags={"Name": self._scope.name(name), "bulkhead:role": kind, **self._tags},
-            volume_tags=self._scope.all_tags,  # the provider's default tags reach a disk only when it is made
+            volume_tags=self._scope.all_tags,  # The provider's default tags reach a disk only when it is made.
             opts=self.child(
-                depends_on=[self._network],  # it boots once the routes exist
+                depends_on=[self._network],  # It boots once the routes exist.
                 ignore_changes=ignored,
                 replace_on_changes=["userData"] if in_capacity_block else [],
             ),
@@ -130,7 +131,7 @@ class _Hosts(Component):
 
 
 class GpuHosts(_Hosts, token="bulkhead:aws:GpuHosts"):
-    """Hosts named gpu-0, gpu-1 and so on, tagged `bulkhead:role=gpu-host` for the inventory."""
+    """A tenant's hosts, named gpu-0, gpu-1 and so on, and tagged `bulkhead:role=gpu-host` for the inventory."""
 
     def __init__(
         self,
@@ -170,7 +171,7 @@ class GpuHosts(_Hosts, token="bulkhead:aws:GpuHosts"):
 
 
 class Runner(_Hosts, token="bulkhead:aws:Runner"):
-    """Where Ansible and kubectl run. It listens on no port: people and CI get in through Session Manager."""
+    """The instance on which Ansible and kubectl run. It listens on no port: people and CI use Session Manager."""
 
     def __init__(
         self,

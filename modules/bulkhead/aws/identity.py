@@ -19,7 +19,7 @@ TENANT_LINK = "tenant-link"
 def deployer(
     scope: Scope, *, runner_role_arn: Input[str], tenants_path: Input[str], opts: pulumi.ResourceOptions
 ) -> Role:
-    """The platform's deploy identity. Argo CD gets it through Pod Identity, and the runner assumes it."""
+    """Create the platform's deploy identity. Argo CD gets it through Pod Identity, and the runner assumes it."""
     own_cluster = {"ArnEquals": {"aws:SourceArn": scope.arn("eks", f"cluster/{scope.name()}")}}
     return Role(
         DEPLOYER,
@@ -41,7 +41,7 @@ def deployer(
 
 
 def operator(scope: Scope, *, management_account_id: Input[str], opts: pulumi.ResourceOptions) -> Role:
-    """The role with which a person opens a shell on the runner, or a tunnel through it."""
+    """Create the role with which a person opens a shell on the runner, or a tunnel through it."""
     documents: list[Input[str]] = [
         scope.arn("ssm", "document/SSM-SessionManagerRunShell"),
         f"arn:aws:ssm:{scope.region}::document/{PORT_FORWARDING_DOCUMENT}",
@@ -79,7 +79,7 @@ def deploy_role(
     statements: Sequence[Statement] = (),
     opts: pulumi.ResourceOptions,
 ) -> Role:
-    """What the platform is in a tenant's account: it finds the cluster and the hosts, and logs in to them."""
+    """Create the role that the platform assumes in a tenant's account, to find and enter its cluster and hosts."""
     platform = {"AWS": deployer_arn}
     return Role(
         DEPLOY,
@@ -94,9 +94,9 @@ def deploy_role(
         statements=[
             allow("FindCluster", "eks:DescribeCluster", scope.arn("eks", f"cluster/{scope.name()}")),
             allow("FindHosts", "ec2:DescribeInstances ec2:DescribeInstanceTypes"),
-            allow(  # a key that lasts a minute, so the hosts hold none of the platform's
+            allow(  # The key lasts a minute, so the hosts keep none of the platform's.
                 "EnterHosts",
-                "ec2-instance-connect:SendSSHPublicKey ec2:GetConsoleOutput",  # the console shows the host's own keys
+                "ec2-instance-connect:SendSSHPublicKey ec2:GetConsoleOutput",  # The console shows the host's own keys.
                 scope.arn("ec2", "instance/*"),
                 when={"StringEquals": {"aws:ResourceTag/bulkhead:role": "gpu-host"}},
             ),
@@ -117,9 +117,9 @@ def tenant_link(
     key_arn: Input[str],
     opts: pulumi.ResourceOptions,
 ) -> Role:
-    """What a tenant's stack is in the platform's account: it builds the platform's end of that tenant."""
+    """Create the role that a tenant's stack assumes in the platform's account, to build that end of their link."""
     peerings = scope.arn("ec2", "vpc-peering-connection/*")
-    zones = [Output.concat("arn:aws:route53:::hostedzone/", each) for each in (public_zone_id, *shared_zone_ids)]
+    zones = [Output.concat("arn:aws:route53:::hostedzone/", zone_id) for zone_id in (public_zone_id, *shared_zone_ids)]
     return Role(
         TENANT_LINK,
         scope,

@@ -41,7 +41,7 @@ class Key(Component, token="bulkhead:aws:Key"):
 
 
 def for_logs_and_nodes(scope: Scope) -> list[Statement]:
-    """CloudWatch Logs and Auto Scaling have no identity policy that could let them use a key."""
+    """Return the key-policy statements for CloudWatch Logs and Auto Scaling, which have no identity policy."""
     # A condition names the role, because KMS refuses a principal that does not exist yet, and Auto Scaling
     # makes its role on first use.
     auto_scaling: policy.Conditions = {
@@ -70,12 +70,13 @@ def for_logs_and_nodes(scope: Scope) -> list[Statement]:
 
 
 def use_through(scope: Scope, service: str, key_arn: Input[str], actions: str = "kms:Decrypt") -> Statement:
-    """For an identity policy: the key, but only by way of one service."""
+    """Return an identity-policy statement that allows the use of a key, but only by way of one service."""
     via = {"StringEquals": {"kms:ViaService": f"{service}.{scope.region}.amazonaws.com"}}
     return allow(f"KeyThrough{service.capitalize()}", actions, key_arn, when=via)
 
 
 def log_group(parent: Component, path: str, key_arn: Input[str]) -> "aws.cloudwatch.LogGroup":
+    """Create a log group that is encrypted and expires, as a child of a component."""
     return aws.cloudwatch.LogGroup(
         parent.name, name=path, kms_key_id=key_arn, retention_in_days=_LOG_DAYS, opts=parent.child()
     )

@@ -13,7 +13,7 @@ KEEP_LEASES = "dynamodb:GetItem dynamodb:PutItem dynamodb:Scan dynamodb:UpdateIt
 
 
 class LeaseTable(Component, token="bulkhead:aws:LeaseTable"):
-    """One item a host. Each tenant has its own, in its own account, and no policy lets another account in."""
+    """A table with one item for each host. Each tenant has its own, and no policy lets another account in."""
 
     def __init__(
         self, name: str, scope: Scope, *, key_arn: Input[str], opts: pulumi.ResourceOptions | None = None
@@ -32,6 +32,6 @@ class LeaseTable(Component, token="bulkhead:aws:LeaseTable"):
 
 
 def keep_leases(scope: Scope, key_arn: Input[str]) -> list[Statement]:
-    """For an identity policy in the tenant's account. No item is ever deleted, as it holds the last token."""
+    """Return the statements that let a tenant's role manage leases. No item is deleted: it holds the last token."""
     table = scope.arn("dynamodb", f"table/{names.lease_table(scope.lab)}")
     return [allow("Leases", KEEP_LEASES, table), use_through(scope, "dynamodb", key_arn)]

@@ -27,7 +27,7 @@ class PublicName:
 
 
 class LoadBalancer(Component, token="bulkhead:aws:LoadBalancer"):
-    """HTTPS needs a certificate, or a public name to get one for. With neither, it has no listener."""
+    """A public ALB. HTTPS needs a certificate, or a public name to get one for; with neither, it has no listener."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class LoadBalancer(Component, token="bulkhead:aws:LoadBalancer"):
             target_type="ip",
             protocol="HTTP",
             port=settings.target_port,
-            opts=self.child(delete_before_replace=False),  # a listener holds on to the old one
+            opts=self.child(delete_before_replace=False),  # A listener holds on to the old one.
         )
 
         certificate_arn: Input[str] | None = settings.certificate_arn
@@ -91,11 +91,12 @@ class LoadBalancer(Component, token="bulkhead:aws:LoadBalancer"):
         self.register_outputs({"dns_name": self.dns_name, "target_group_arn": self.target_group_arn})
 
     def _certificate(self, public_name: PublicName) -> Output[str]:
+        """Request a certificate, validate it through DNS, and return its ARN once it is issued."""
         certificate = aws.acm.Certificate(
             self.name,
             domain_name=public_name.hostname,
             validation_method="DNS",
-            opts=self.child(delete_before_replace=False),  # ACM keeps a certificate that is in use
+            opts=self.child(delete_before_replace=False),  # ACM keeps a certificate that is in use.
         )
         challenge = certificate.domain_validation_options[0]
         proof = aws.route53.Record(

@@ -19,7 +19,10 @@ _PROTOCOL_NUMBERS = {"all": "-1", "icmp": "1", "tcp": "6", "udp": "17"}
 
 
 class Network(Component, token="bulkhead:aws:Network"):
-    """Routes and rules are resources of their own: inline ones would erase what other stacks add."""
+    """A VPC with its subnets, gateways, routes and ACLs.
+
+    Routes and ACL rules are resources of their own, as inline ones would erase what other stacks add.
+    """
 
     def __init__(
         self,
@@ -38,7 +41,7 @@ class Network(Component, token="bulkhead:aws:Network"):
         self.vpc = aws.ec2.Vpc(
             name,
             cidr_block=str(cidr),
-            enable_dns_support=True,  # private zones need both
+            enable_dns_support=True,  # Private zones need both.
             enable_dns_hostnames=True,
             tags=self._named(),
             opts=self.child(),
@@ -158,7 +161,7 @@ class Network(Component, token="bulkhead:aws:Network"):
 
 
 class FlowLogs(Component, token="bulkhead:aws:FlowLogs"):
-    """Accepted and rejected traffic of a VPC, in an encrypted log group of its own account."""
+    """A log of a VPC's accepted and rejected traffic, in an encrypted log group of its own account."""
 
     def __init__(
         self,

@@ -12,11 +12,11 @@ from bulkhead.spec import names
 from bulkhead.spec.model import Lab
 
 _SCP = "SERVICE_CONTROL_POLICY"
-_AT_ONCE = 4  # Organizations creates at most five accounts at a time
+_AT_ONCE = 4  # Organizations creates at most five accounts at a time.
 
 
 class Organization(Component, token="bulkhead:aws:Organization"):
-    """Makes the caller's account the management account, and one member account for each part of the lab."""
+    """An organisation that the caller's account manages, with one member account for each part of the lab."""
 
     def __init__(
         self, name: str, lab: Lab, *, settle_seconds: int = SETTLE_SECONDS, opts: pulumi.ResourceOptions | None = None
@@ -46,7 +46,7 @@ class Organization(Component, token="bulkhead:aws:Organization"):
         if "Security" in units:
             self._account(names.AUDIT, units["Security"], {})
         platform = self._account(names.PLATFORM, units["Infrastructure"], {})
-        for tenant in sorted([*(each.name for each in lab.tenants), *lab.quarantined]):
+        for tenant in sorted([*(tenant.name for tenant in lab.tenants), *lab.quarantined]):
             settings = lab.tenant(tenant)
             self._account(
                 tenant, tenants_path[-1] if settings else units["Quarantine"], settings.tags if settings else {}
@@ -64,7 +64,7 @@ class Organization(Component, token="bulkhead:aws:Organization"):
             owner: settled(account.id, account.joined_timestamp, 2 * settle_seconds)
             for owner, account in self._accounts.items()
         }
-        self.tenants_path = Output.all(organization.id, root, *(each.id for each in tenants_path), "").apply("/".join)
+        self.tenants_path = Output.all(organization.id, root, *(unit.id for unit in tenants_path), "").apply("/".join)
         self.register_outputs({"account_ids": self.account_ids})
 
     def _found_or_made(self) -> aws.organizations.Organization:
@@ -76,7 +76,7 @@ class Organization(Component, token="bulkhead:aws:Organization"):
             self.name,
             feature_set="ALL",
             enabled_policy_types=[_SCP],
-            aws_service_access_principals=["cloudtrail.amazonaws.com"],  # before any organisation trail
+            aws_service_access_principals=["cloudtrail.amazonaws.com"],  # An organisation trail needs this first.
             # Both lists are exhaustive: an update would switch off what others have enabled since, such as SSO.
             opts=self.child(
                 ignore_changes=["awsServiceAccessPrincipals", "enabledPolicyTypes"], protect=self._lab.keeps_data
@@ -93,7 +93,7 @@ class Organization(Component, token="bulkhead:aws:Organization"):
     def _account(
         self, owner: str, unit: aws.organizations.OrganizationalUnit, tags: Mapping[str, str]
     ) -> aws.organizations.Account:
-        if existing := self._lab.existing_accounts.get(owner):  # it stays where it is
+        if existing := self._lab.existing_accounts.get(owner):  # An existing account stays in its unit.
             place = unit.id if self._lab.tenant(owner) else None
             self._accounts[owner] = aws.organizations.Account.get(
                 owner, existing, opts=pulumi.ResourceOptions(parent=self), parent_id=place
@@ -105,12 +105,12 @@ class Organization(Component, token="bulkhead:aws:Organization"):
             name=names.account(self._lab.name, owner),
             email=self._lab.email(owner),
             parent_id=unit.id,
-            close_on_deletion=False,  # closing would destroy its snapshots and keys
+            close_on_deletion=False,  # Closing would destroy its snapshots and keys.
             tags={**tags, "bulkhead:account": owner},
             opts=self.child(
                 depends_on=earlier[-_AT_ONCE : 1 - _AT_ONCE],
-                ignore_changes=["email"],  # a new address would replace the account
-                retain_on_delete=self._lab.keeps_data,  # outside the organisation, no guardrail would bind it
+                ignore_changes=["email"],  # A new address would replace the account.
+                retain_on_delete=self._lab.keeps_data,  # Outside the organisation, no guardrail would bind it.
             ),
         )
         return self._accounts[owner]

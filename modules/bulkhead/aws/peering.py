@@ -13,6 +13,8 @@ from bulkhead.aws.component import Component, Scope
 
 @dataclass(frozen=True)
 class PeeringEnd:
+    """One side of a peering: its VPC, and the provider that may change it."""
+
     vpc_id: Input[str]
     cidr: IPv4Network
     route_table_ids: Mapping[str, Input[str]]
@@ -21,7 +23,7 @@ class PeeringEnd:
 
 
 class Peering(Component, token="bulkhead:aws:Peering"):
-    """The platform asks, the tenant's account accepts, and each routes the other's range and nothing more."""
+    """A peering that the platform requests and the tenant accepts. Each routes the other's range and nothing more."""
 
     def __init__(
         self,

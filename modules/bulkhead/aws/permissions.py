@@ -9,20 +9,20 @@ from bulkhead.spec.names import PROVISIONER, VERIFIER
 BASELINE_ROLES = (PROVISIONER, VERIFIER)
 BOUNDARIES = (WORKLOAD_BOUNDARY, DEPLOY_BOUNDARY)
 
-# The services that each kind of account is built from, beside IAM, KMS and S3.
+# Each kind of account is built from these services, as well as from IAM, KMS and S3.
 AUDIT_SERVICES = ()
 PLATFORM_SERVICES = ("ec2", "ecr", "eks", "logs", "route53")
 TENANT_SERVICES = ("acm", "dynamodb", "ec2", "eks", "elasticloadbalancing", "logs", "rds", "route53", "secretsmanager")
 
 
 def bootstrap(scope: Scope) -> list[Statement]:
-    """The session policy that confines the organisation's administrator role to the baseline."""
+    """Return the session policy that confines the organisation's administrator role to the baseline."""
     baseline = [*map(scope.role_arn, BASELINE_ROLES), *map(scope.policy_arn, BOUNDARIES)]
     return [allow("Baseline", "iam:*", baseline)]
 
 
 def provisioner(scope: Scope, services: tuple[str, ...]) -> list[Statement]:
-    """It builds the account, but cannot make a role without a boundary, or change its own."""
+    """Return the policy of the role that builds an account. It cannot create an unbounded role, or change itself."""
     roles = scope.role_arn("*")
     bounded = {"ArnEquals": {"iam:PermissionsBoundary": list(map(scope.policy_arn, BOUNDARIES))}}
     return [
@@ -55,7 +55,10 @@ def provisioner(scope: Scope, services: tuple[str, ...]) -> list[Statement]:
 
 
 def verifier() -> list[Statement]:
-    """Configuration only, though EC2 counts user data as that: no object, secret value or log event."""
+    """Return the policy of the role that reads configuration.
+
+    It can read no object, secret value or log event. EC2 does count user data as configuration.
+    """
     return [
         allow(
             "ReadConfiguration",
@@ -82,7 +85,7 @@ def verifier() -> list[Statement]:
 
 
 def workload_boundary() -> list[Statement]:
-    """Nothing of Organizations or CloudTrail, whatever a role's policy says, and of IAM only what EKS needs."""
+    """Return the boundary of workloads' roles. It has nothing of Organizations or CloudTrail, and little of IAM."""
     return [
         allow(
             "Workloads",
@@ -99,6 +102,7 @@ def workload_boundary() -> list[Statement]:
 
 
 def deploy_boundary(scope: Scope) -> list[Statement]:
+    """Return the boundary of a tenant's deploy role, which keeps it to its own account."""
     return [
         allow("Inventory", "ec2:DescribeInstances ec2:DescribeInstanceTypes"),
         allow(

@@ -15,7 +15,7 @@ _AUDIENCE = "sts.amazonaws.com"
 
 
 class Pipeline(Component, token="bulkhead:aws:Pipeline"):
-    """`apply` is for a job in the environment, and `read` for any other job. Both trust only one branch.
+    """Two roles that trust one branch: `apply` for a job in the environment, and `read` for any other job.
 
     The subject of a job that names an environment has no branch in it, even for a pull request. GitHub's own rule for
     an environment's branches is not on every plan, so AWS checks the token's `ref` claim.
@@ -47,15 +47,17 @@ class Pipeline(Component, token="bulkhead:aws:Pipeline"):
 
         members: policy.Conditions = {"StringEquals": {"aws:ResourceOrgID": organization_id}}
         verifiers = f"arn:aws:iam::*:role/{scope.iam_name(names.VERIFIER)}"
-        bucket = Output.from_input(scope.account_id).apply(lambda it: names.state_bucket(scope.lab, it, scope.region))
+        bucket = Output.from_input(scope.account_id).apply(
+            lambda account_id: names.state_bucket(scope.lab, account_id, scope.region)
+        )
         state_key: policy.Conditions = {"ForAnyValue:StringEquals": {"kms:ResourceAliases": names.state_key(scope.lab)}}
         self.apply = Role(
             f"{name}-apply",
             scope,
             trust=trusting(f"environment:{settings.environment}"),
-            aws_managed=["AdministratorAccess"],  # with any less, it could still grant itself more
+            aws_managed=["AdministratorAccess"],  # With any less, it could still grant itself more.
             boundary=None,
-            session_hours=4,  # a first `up` can outlast the usual one
+            session_hours=4,  # A first `up` can outlast the usual one.
             opts=self.child(),
         )
         self.read = Role(

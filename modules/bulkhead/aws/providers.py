@@ -9,7 +9,7 @@ from bulkhead.aws.component import Scope
 def provider(
     name: str, scope: Scope, role_arn: Input[str] | None = None, *, session_policy: Input[str] | None = None
 ) -> aws.Provider:
-    """A provider that gives all it makes the scope's tags. With no role, it runs as the caller."""
+    """Return a provider that gives the scope's tags to all that it creates. With no role, it runs as the caller."""
     role = aws.ProviderAssumeRoleArgs(role_arn=role_arn, session_name="bulkhead", policy=session_policy)
     return aws.Provider(
         name,

@@ -28,7 +28,7 @@ _OWN_FILES = (f"{SHARED}/*", "tenants/${aws:PrincipalAccount}/*")
 
 
 class Registry(Component, token="bulkhead:aws:Registry"):
-    """The platform's part. It names no tenant, so adding one changes nothing here."""
+    """The platform's repositories and stores. It names no tenant, so adding one changes nothing here."""
 
     def __init__(
         self,
@@ -100,7 +100,10 @@ class TenantReleases(Component, token="bulkhead:aws:TenantReleases"):
 
 
 def tenants_decrypt_releases(platform: Scope, tenants_path: Input[str]) -> Statement:
-    """For the platform key's policy. With a bucket key, the encryption context is the bucket."""
+    """Return the statement, for the platform key's policy, that lets tenants decrypt the release store.
+
+    With a bucket key, the encryption context is the bucket and not the object.
+    """
     only_release: dict[str, Input[str]] = {
         "kms:ViaService": f"s3.{platform.region}.amazonaws.com",
         "kms:EncryptionContext:aws:s3:arn": bucket_arn(platform, Stage.RELEASE),
@@ -110,7 +113,7 @@ def tenants_decrypt_releases(platform: Scope, tenants_path: Input[str]) -> State
 
 
 def pull_releases(platform: Scope, tenant: str, key_arn: Input[str]) -> list[Statement]:
-    """For the identity policy of a tenant's workload."""
+    """Return the statements that let a tenant's workload read the shared releases and its own."""
     parts = (_SHARED_RELEASES, f"{TENANT_RELEASES}/{tenant}")
     return [
         allow("LogIn", "ecr:GetAuthorizationToken"),
@@ -126,7 +129,7 @@ def _own_files(platform: Scope) -> list[Input[str]]:
 
 
 def anyone_but(scope: Scope, role: str) -> policy.Conditions:
-    """A condition names the role, as a principal would have to exist first."""
+    """Return a condition for everyone but one role. A principal would not do, as it would have to exist first."""
     return {"ArnNotEquals": {"aws:PrincipalArn": scope.role_arn(role)}}
 
 
@@ -138,13 +141,14 @@ def _repository(
     *readers: Statement,
     region: str | None = None,
 ) -> None:
-    """With no key, as in the replica's region, it is under AWS's own for ECR."""
+    """Create a repository with its policy. With no key, as in the replica's region, AWS's own key encrypts it."""
     name, writer = path.replace("/", "."), names.WRITERS.get(path.partition("/")[0], PROMOTER)
     repository = aws.ecr.Repository(
         name,
         name=path,
         region=region,
-        image_tag_mutability="IMMUTABLE",  # in snapshot too, so that of two racing builds only one gets a version
+        # This includes snapshots, so that only one of two racing builds gets a version.
+        image_tag_mutability="IMMUTABLE",
         image_scanning_configuration={"scan_on_push": True},
         encryption_configurations=[{"encryption_type": "KMS", "kms_key": key_arn}],
         force_delete=not scope.keep_data,

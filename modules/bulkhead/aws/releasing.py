@@ -14,7 +14,7 @@ from bulkhead.spec.names import BUILDER, INSPECTOR, PROMOTER, REPLICA, Stage
 
 
 class Releasing(Component, token="bulkhead:aws:Releasing"):
-    """The management account's own policies decide who may take each role."""
+    """The release roles and their signing keys. The management account's own policies decide who may assume each."""
 
     def __init__(
         self, name: str, scope: Scope, *, management_account_id: Input[str], opts: pulumi.ResourceOptions | None = None

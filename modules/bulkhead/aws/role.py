@@ -14,11 +14,12 @@ DEPLOY_BOUNDARY = "deploy-boundary"
 
 
 def trusting(service: str) -> list[Statement]:
+    """Return the trust policy of a role that an AWS service assumes."""
     return [policy.allow("Service", "sts:AssumeRole", None, who=policy.service(service))]
 
 
 class Role(Component, token="bulkhead:aws:Role"):
-    """Its `arn` and `role_name` resolve once its policies are attached, so no user of it starts too early."""
+    """A role whose `arn` and `role_name` resolve once its policies are attached, so nothing uses it too early."""
 
     def __init__(
         self,

@@ -38,7 +38,7 @@ class Secrets(Component, token="bulkhead:aws:Secrets"):
 
 
 def read_secrets(scope: Scope, key_arn: Input[str]) -> list[Statement]:
-    """For an identity policy in the tenant's account."""
+    """Return the statements that let a role in the tenant's account read its secrets."""
     actions = "secretsmanager:DescribeSecret secretsmanager:GetSecretValue"
     its_own = scope.arn("secretsmanager", f"secret:{_prefix(scope)}*")
     return [allow("Secrets", actions, its_own), use_through(scope, "secretsmanager", key_arn)]

@@ -15,6 +15,8 @@ from bulkhead.spec.values import Ports
 
 
 class SecurityGroup(Component, token="bulkhead:aws:SecurityGroup"):
+    """A security group with no rules until its methods add them."""
+
     def __init__(
         self, name: str, scope: Scope, network: Network, *, opts: pulumi.ResourceOptions | None = None
     ) -> None:
@@ -32,17 +34,20 @@ class SecurityGroup(Component, token="bulkhead:aws:SecurityGroup"):
         self.register_outputs({"id": group.id})
 
     def admit(self, flow: Opening) -> None:
+        """Open the inbound end of an approved flow."""
         self.allow("in", flow.peer, flow.ports, flow.reason, flow.protocol)
 
     def let_out(self, flow: Opening) -> None:
+        """Open the outbound end of an approved flow."""
         self.allow("out", flow.peer, flow.ports, flow.reason, flow.protocol)
 
     def reach(self, server: "SecurityGroup", ports: Ports | None, reason: str) -> None:
-        """Open both ends of a flow within the VPC. With no ports, for every protocol."""
+        """Open both ends of a flow within the VPC. With no ports, it is open to every protocol."""
         self.allow("out", server, ports, reason)
         server.allow("in", self, ports, reason)
 
     def reach_the_web(self) -> None:
+        """Allow outbound HTTP and HTTPS to any address."""
         self.allow("out", ANYWHERE, HTTPS, "AWS APIs and downloads")
         self.allow("out", ANYWHERE, Ports(80, 80), "Package mirrors")
 
@@ -54,6 +59,7 @@ class SecurityGroup(Component, token="bulkhead:aws:SecurityGroup"):
         reason: str,
         protocol: str = "tcp",
     ) -> None:
+        """Add one rule, unless the group already has it."""
         # A rule is named for what it allows, so adding one renames no other. EC2 refuses a second like it.
         label = peer.name if isinstance(peer, SecurityGroup) else str(peer).replace("/", "-")
         name = f"{self.name}-{direction}-{label}-{f'{protocol}-{ports}' if ports else 'all'}"

@@ -1,1 +1,1 @@
-"""Apply the stacks with the Pulumi engine, in order and side by side."""
+"""The code that applies the stacks with the Pulumi engine, in order and side by side."""

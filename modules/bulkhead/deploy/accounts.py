@@ -12,6 +12,8 @@ from bulkhead.spec.model import Lab
 
 @dataclass(frozen=True)
 class Accounts:
+    """The accounts of a lab's organisation, and the ways into each."""
+
     lab: Lab
     management: Caller
     listed: list[Item]
@@ -23,18 +25,20 @@ class Accounts:
         return cls(lab, management, management.listed("organizations list_accounts", "Accounts") if exists else [])
 
     def id_of(self, owner: str) -> str | None:
-        """Return None for an account that `up` has yet to make."""
+        """Return the ID of an owner's account, or None if `up` has yet to create it."""
         made = self._made_for(owner)
         return self.lab.existing_accounts.get(owner) or (made["Id"] if made else None)
 
     @property
     def missing(self) -> list[str]:
+        """The owners whose accounts do not exist yet."""
         return [owner for owner in self.lab.member_accounts if self.id_of(owner) is None]
 
     def role_arn(self, owner: str, role_name: str) -> str:
         return f"arn:aws:iam::{self.id_of(owner)}:role/{role_name}"
 
     def administrator(self, owner: str) -> Caller:
+        """Return a caller that has assumed the organisation's administrator role in an account."""
         return self.management.assuming(self.role_arn(owner, names.BOOTSTRAP_ROLE))
 
     def reader(self, owner: str) -> Caller:
@@ -45,7 +49,7 @@ class Accounts:
             return self.administrator(owner)
 
     def email_checks(self) -> Iterator[Check]:
-        """`up` never changes a root address, as the provider would replace the account for it."""
+        """Note each root address that differs from the lab file's. `up` leaves it, as a change replaces the account."""
         for owner in self.lab.member_accounts:
             made, wanted = self._made_for(owner), self.lab.email(owner)
             if made and made["Email"].lower() != wanted.lower():

@@ -21,6 +21,7 @@ _ORGANIZATION = "aws:organizations/organization:Organization"
 
 
 def check_caller(lab: Lab, caller: Caller, environment: Mapping[str, str]) -> None:
+    """Refuse credentials, a region or a backend that are not the lab's own."""
     for variable in ("AWS_REGION", "AWS_DEFAULT_REGION"):
         if environment.get(variable, lab.region) not in ("", lab.region):
             raise InputError(
@@ -62,7 +63,7 @@ def _check_organization(lab: Lab, caller: Caller) -> None:
 
 
 def _made_the_organization(lab: Lab, caller: Caller) -> bool:
-    """Whether the lab's state has the organisation, or has it under way. This is asked before any engine runs."""
+    """Return whether the lab's state has the organisation, or is creating it. This needs no engine."""
     stack = names.organization_stack(lab.name)
     place: dict[str, Any] = {"Bucket": Backend(lab).bucket, "ExpectedBucketOwner": lab.organization.management_account}
     prefix = f"{STACKS_FOLDER}/{stack}.json"
@@ -72,9 +73,9 @@ def _made_the_organization(lab: Lab, caller: Caller) -> bool:
         if error.code != "NoSuchBucket":
             raise
         return False
-    keys = {each["Key"] for each in listed}
+    keys = {entry["Key"] for entry in listed}
     if prefix not in keys:
-        return f"{prefix}.gz" in keys  # a user can have the engine compress its state
+        return f"{prefix}.gz" in keys  # A user can have the engine compress its state.
     saved = json.load(caller.one("s3 get_object", Key=prefix, **place)["Body"])
     state = State(stack, saved["checkpoint"].get("latest") or {})
     recorded = [*state.managed(), *(operation["resource"] for operation in state.pending)]
@@ -90,12 +91,13 @@ def _check_existing_organization(wanted: str, found: str, caller: Caller) -> Non
 
 
 def check_backend(lab: Lab, caller: Caller) -> None:
+    """Refuse a state bucket that is missing, unversioned or unencrypted."""
     if flaw := Backend(lab).flaw(caller):
         raise InputError(f"the state's bucket {Backend(lab).bucket} {flaw}; run `bulkhead backend`")
 
 
 def check_stacks(lab: Lab, outputs: Mapping[str, object]) -> None:
-    """`outputs` are those of the organisation's stack."""
+    """Refuse a lab file that names other accounts than the outputs of the organisation's stack do."""
     accounts = outputs.get("accounts")
     deployed = {**accounts, "id": outputs.get("organization_id")} if isinstance(accounts, dict) else {}
     named = {"management": lab.organization.management_account, "id": lab.organization.id, **lab.existing_accounts}
@@ -108,6 +110,7 @@ def check_stacks(lab: Lab, outputs: Mapping[str, object]) -> None:
 
 
 def engine(project: Project, lab: Lab, caller: Caller) -> Engine:
+    """Return an engine that runs as the caller, with its state in the lab's bucket."""
     backend = Backend(lab)
     own = {"PULUMI_BACKEND_URL": backend.url, "AWS_REGION": lab.region, LAB_VARIABLE: str(project.lab_file)}
     environment = {**engine_credentials.environment(caller.session, os.environ), **project.engine_variables(), **own}

@@ -15,6 +15,8 @@ _BLOCKS = ("BlockPublicAcls", "BlockPublicPolicy", "IgnorePublicAcls", "Restrict
 
 @dataclass(frozen=True)
 class Backend:
+    """The bucket that holds a lab's state, and the key that encrypts it."""
+
     lab: Lab
 
     @property
@@ -34,14 +36,14 @@ class Backend:
         return f"awskms://{self.alias}?{self._query('KMS')}&awssdk=v2"
 
     def _query(self, service: str, **with_endpoint: str) -> str:
-        """The engine's own AWS library is older than the standard variables for endpoints."""
+        """Return the query of a backend URL. The engine's AWS library predates the standard endpoint variables."""
         endpoint = os.environ.get(f"AWS_ENDPOINT_URL_{service}") or os.environ.get("AWS_ENDPOINT_URL")
         return urlencode(
             {"region": self.lab.region, **({"endpoint": endpoint, **with_endpoint} if endpoint else {})}, safe=":/"
         )
 
     def flaw(self, caller: Caller) -> str | None:
-        """Why it cannot be used yet."""
+        """Return why the backend cannot be used yet, or None if it can."""
         if not self._exists(caller):
             return "does not exist"
         encryption = caller.one(
@@ -55,7 +57,7 @@ class Backend:
         return next((flaw for flaw, present in flaws.items() if present), None)
 
     def create(self, caller: Caller) -> None:
-        """Each step can be done again, so a run that was cut short is finished by the next."""
+        """Create the key and the bucket. Each step can be repeated, so the next run finishes an interrupted one."""
         tags = {**self.lab.tags, "bulkhead:lab": self.lab.name, "bulkhead:owner": "management"}
         if not (key := self._key(caller)):
             key_tags = [{"TagKey": name, "TagValue": value} for name, value in tags.items()]
@@ -87,7 +89,7 @@ class Backend:
 
     @property
     def _own(self) -> dict[str, Any]:
-        """A bucket's name is anyone's until it is taken."""
+        """The arguments that name the bucket and its expected owner, as anyone could have taken its name."""
         return {"Bucket": self.bucket, "ExpectedBucketOwner": self.lab.organization.management_account}
 
     def _exists(self, caller: Caller) -> bool:

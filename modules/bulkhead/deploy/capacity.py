@@ -1,4 +1,4 @@
-"""Whether EC2 can run a lab's instances: the types that each zone offers, and the reservations that hosts name."""
+"""Checks that EC2 can run a lab's instances: the types that each zone offers, and the reservations that hosts name."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -12,6 +12,7 @@ from bulkhead.spec.model import Lab
 
 
 def checks(accounts: Accounts, owners: Collection[str]) -> Iterator[Check]:
+    """Yield one check for each group of machines that these owners have."""
     lab = accounts.lab
     groups = [group for group in machines.groups(lab) if group.owner in owners]
     if not groups:
@@ -22,7 +23,7 @@ def checks(accounts: Accounts, owners: Collection[str]) -> Iterator[Check]:
         if group.reservation_id:
             yield _reservation(name, group, accounts)
         elif lacking := [zone for zone in group.zones if zone not in zones]:
-            detail = f"EC2 has no {group.instance_type} in {', '.join(lacking)}; {_way_out(lab, group, zones)}"
+            detail = f"EC2 has no {group.instance_type} in {', '.join(lacking)}; {_advice(lab, group, zones)}"
             yield Check(name, "problem", detail)
         elif group.key == "gpu_hosts" and group.instance_type.startswith("p"):
             advice = "if a launch finds no capacity, set gpu_hosts.capacity_reservation or gpu_hosts.capacity_block"
@@ -44,7 +45,8 @@ def _offerings(caller: Caller, types: Collection[str]) -> dict[str, set[str]]:
     return zones
 
 
-def _way_out(lab: Lab, group: MachineGroup, offering: Collection[str]) -> str:
+def _advice(lab: Lab, group: MachineGroup, offering: Collection[str]) -> str:
+    """Return advice for a group whose instance type is not offered in all of its zones."""
     usable = [zone for zone in regions.ZONES[lab.region] if zone in offering]
     in_lab = [zone for zone in usable if zone in lab.zone_ids]
     if group.key == "cluster.gpu_pool" and not group.count:

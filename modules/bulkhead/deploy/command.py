@@ -1,4 +1,4 @@
-"""Run the engine for the Automation API, with an environment and signals of our choosing."""
+"""The process of the engine, run for the Automation API with an environment and signals that Bulkhead controls."""
 
 import signal
 import subprocess
@@ -17,7 +17,7 @@ from bulkhead.programs import manifest
 
 
 class Command(automation.PulumiCommand):
-    """The stock command inherits all of our environment, and shares our terminal's Ctrl-C."""
+    """A runner of the engine. The stock one would pass on the whole environment, and the terminal's Ctrl-C."""
 
     def __init__(self, executable: Path, environment: Mapping[str, str]) -> None:
         self.command = str(executable)
@@ -35,6 +35,7 @@ class Command(automation.PulumiCommand):
         on_output: automation.OnOutput | None = None,
         on_error: automation.OnOutput | None = None,
     ) -> automation.CommandResult:
+        """Run the engine to its end. Raise `CommandError` if it fails."""
         changes = args[0] in ("up", "refresh", "destroy", "preview")
         marks = {"PULUMI_AUTOMATION_API": "true"} | ({ENGINE_MARK: cwd} if changes else {})
         marks |= {"PULUMI_EXPERIMENTAL": "true"} if {"--plan", "--save-plan"} & set(args) else {}
@@ -71,7 +72,10 @@ class Command(automation.PulumiCommand):
         return result
 
     def interrupt(self) -> None:
-        """The first time, each engine finishes the calls under way and records them. The second, it just stops."""
+        """Interrupt the running engines.
+
+        The first time, each finishes the calls under way and records them. The second time, each stops at once.
+        """
         with self._lock:
             self.interrupted = True
             for process in self._changing:

@@ -17,7 +17,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-# Libraries, time zones and the facts about the machine that Python and gRPC read as they start.
+# Python and gRPC read these as they start: libraries, time zones and facts about the machine.
 _SYSTEM_PATHS = (
     "/bin",
     "/dev/urandom",
@@ -34,19 +34,19 @@ _SYSTEM_PATHS = (
     "/usr/share",
 )
 
-# From linux/prctl.h, linux/seccomp.h and linux/bpf_common.h.
+# These come from linux/prctl.h, linux/seccomp.h and linux/bpf_common.h.
 _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _SECCOMP_MODE_FILTER = 22, 38, 2
 _ALLOW, _REFUSE = 0x7FFF0000, 0x00050000 | errno.EACCES
 _LOAD, _JUMP_IF_EQUAL, _JUMP_IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
 _X32_CALLS = 0x40000000
-# For each processor: its AUDIT_ARCH, and the numbers of socket, connect, ptrace, process_vm_readv, process_vm_writev,
-# io_uring_setup and pidfd_getfd. The last five could open a socket another way, or borrow another process's.
+# This gives each processor's AUDIT_ARCH, and its numbers for socket, connect, ptrace, process_vm_readv,
+# process_vm_writev, io_uring_setup and pidfd_getfd. The last five could open a socket another way, or borrow one.
 _REFUSED_CALLS = {
     "x86_64": (0xC000003E, (41, 42, 101, 310, 311, 425, 438)),
     "aarch64": (0xC00000B7, (198, 203, 117, 270, 271, 425, 438)),
 }
 
-# From linux/landlock.h. The system calls have the same numbers on every processor.
+# These come from linux/landlock.h. The system calls have the same numbers on every processor.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION, _PATH_BENEATH = 1, 1
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE = 1 << 0, 1 << 1, 1 << 2, 1 << 3, 1 << 14
@@ -71,7 +71,7 @@ def _landlock_version() -> int:
 
 
 def _call(function: str, *arguments: int | bytes) -> int:
-    wide = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
+    wide = (ctypes.c_long(argument) if isinstance(argument, int) else argument for argument in arguments)
     return int(getattr(ctypes.CDLL(None, use_errno=True), function)(*wide))
 
 

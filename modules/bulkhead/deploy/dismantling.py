@@ -1,4 +1,4 @@
-"""Take a stack down part by part, and leave its data."""
+"""The removal of a stack, part by part, that leaves its data in place."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial, reduce
@@ -12,6 +12,7 @@ from bulkhead.estate.live.caller import Caller
 from bulkhead.spec import names
 
 Part = tuple[str, Callable[[Resource], bool]]
+"""The name of a part of a stack, and a test of whether a resource belongs to it."""
 
 # These hold data and can exist without a network, so they are kept wherever the stacks declare them.
 _STORAGE_SERVICES = ("backup", "ecr", "kms", "s3")
@@ -21,7 +22,7 @@ _IDENTIFIERS = ("id", "arn", "address", "dnsName", "endpoint")
 
 
 def _within(resource: Resource, *components: str) -> bool:
-    return any(f"bulkhead:aws:{each}$" in resource["urn"] for each in components)
+    return any(f"bulkhead:aws:{component}$" in resource["urn"] for component in components)
 
 
 def _is(resource: Resource, *kinds: str) -> bool:
@@ -33,13 +34,15 @@ def _of_service(resource: Resource, *services: str) -> bool:
 
 
 def _always_kept(resource: Resource) -> bool:
-    """Stored data and releases, the keys that encrypt or sign them, and the roles by which to get at them."""
+    """Return whether a resource holds data or releases, or is a key or a role that is needed to read them."""
     stores_data = _of_service(resource, *_STORAGE_SERVICES) or _is(resource, *_STORAGE_TYPES)
     return _within(resource, "Baseline") or (stores_data and not _within(resource, "LeaseTable"))
 
 
 def _kept_by_down(resource: Resource) -> bool:
-    """Roles stay because kept policies name them, and because the next `up` assumes some before it creates anything.
+    """Return whether `down` keeps a resource.
+
+    Roles stay because kept policies name them, and because the next `up` assumes some before it creates anything.
 
     The public zone stays because a new one would have other name servers.
     """
@@ -54,13 +57,13 @@ def _is_trust(resource: Resource) -> bool:
 
 # Each part goes with all that depends on it, except what belongs to no part.
 OFFBOARDING: Sequence[Part] = (
-    ("trust", lambda it: _is_trust(it) and not _always_kept(it)),
-    ("peering and routes", lambda it: _within(it, "Peering")),
-    ("DNS", lambda it: it["type"].startswith("aws:route53")),
-    ("secrets", lambda it: _within(it, "Secrets")),
-    ("workloads and network", lambda it: not _always_kept(it)),
+    ("trust", lambda resource: _is_trust(resource) and not _always_kept(resource)),
+    ("peering and routes", lambda resource: _within(resource, "Peering")),
+    ("DNS", lambda resource: resource["type"].startswith("aws:route53")),
+    ("secrets", lambda resource: _within(resource, "Secrets")),
+    ("workloads and network", lambda resource: not _always_kept(resource)),
 )
-SHUTTING_DOWN: Sequence[Part] = (("all but data", lambda it: not _kept_by_down(it)),)
+SHUTTING_DOWN: Sequence[Part] = (("all but data", lambda resource: not _kept_by_down(resource)),)
 
 
 def kept(state: State, parts: Sequence[Part]) -> set[str]:
@@ -82,7 +85,7 @@ def removed(state: State, parts: Sequence[Part]) -> list[Resource]:
 
 
 def dismantle(engine: Engine, stack: str, parts: Sequence[Part], management: Caller, watcher: Watcher) -> StackResult:
-    """A part that is gone already is passed over, so this can be run again."""
+    """Snapshot a stack's disks and databases, and remove these parts in order. A part that is gone is skipped."""
     results: list[StackResult] = []
     for part, belongs in parts:
         state = engine.state(stack)
@@ -92,7 +95,7 @@ def dismantle(engine: Engine, stack: str, parts: Sequence[Part], management: Cal
                 final_snapshots.take(state, going, management, lambda text: watcher.notice(f"{stack}: {text}"))
                 engine.amend(stack, watcher, partial(prepare, parts))
             watcher.notice(f"{stack}: removing {part}")
-            results.append(engine.destroy(stack, watcher, refresh=True, only=[each["urn"] for each in doomed]))
+            results.append(engine.destroy(stack, watcher, refresh=True, only=[resource["urn"] for resource in doomed]))
             if results[-1].outcome is not Outcome.DONE:
                 break
     return reduce(StackResult.followed_by, results, StackResult(stack, Outcome.DONE))
@@ -107,14 +110,17 @@ def prepare(parts: Sequence[Part], state: State) -> bool:
         if resource["urn"] in staying:
             _depend_only_on(staying, resource)
     # An output that named a deleted resource would be shown as true, and the next preview would plan with it.
-    stale = _identifiers(going) - _identifiers([each for each in state.resources if each["urn"] in staying])
+    stale = _identifiers(going) - _identifiers([resource for resource in state.resources if resource["urn"] in staying])
     for name in [name for name, value in state.outputs.items() if not stale.isdisjoint(_texts(value))]:
         del state.outputs[name]
     return True
 
 
 def _depend_only_on(urns: Collection[str], resource: Resource) -> None:
-    """The engine destroys whatever depends on a target. The next `up` records the dependencies again."""
+    """Drop a resource's other dependencies, as the engine destroys whatever depends on what it removes.
+
+    The next `up` records them again.
+    """
     resource["dependencies"] = [urn for urn in resource.get("dependencies") or () if urn in urns]
     resource["propertyDependencies"] = {
         name: [urn for urn in sources or () if urn in urns]

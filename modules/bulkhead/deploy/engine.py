@@ -1,6 +1,5 @@
 """One lab's stacks, through Pulumi's Automation API."""
 
-import hashlib
 import json
 import random
 import re
@@ -10,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,15 +17,16 @@ from pulumi import automation
 
 from bulkhead.deploy import failed_creations
 from bulkhead.deploy.command import Command
-from bulkhead.deploy.events import Tally
+from bulkhead.deploy.events import EventTally
+from bulkhead.deploy.local_backend import LocalBackend
 from bulkhead.deploy.locks import Locks
 from bulkhead.deploy.project import Project, patience
 from bulkhead.deploy.pulumi_internals import LeanStack
 from bulkhead.deploy.results import Outcome, StackResult, Watcher
 from bulkhead.deploy.stack_preview import StackPreview
-from bulkhead.deploy.state import STACKS_FOLDER, State
+from bulkhead.deploy.state import State
 from bulkhead.errors import BulkheadError
-from bulkhead.files import read_if_present, write_atomically, writing
+from bulkhead.files import write_atomically, writing
 
 # On AWS most operations only wait, and a slow one must not keep the next from starting. In a sandbox none waits, and
 # each operation under way makes every checkpoint larger.
@@ -34,17 +34,18 @@ _RESOURCES_AT_ONCE, _LOCAL_RESOURCES_AT_ONCE = 64, 8
 
 T = TypeVar("T")
 
-# The last export of each state file in a local backend, after the digest that the file had then.
-_exports: dict[Path, tuple[bytes, str]] = {}
-
 
 @dataclass(frozen=True)
-class Deployed:
+class DeployedStack:
+    """The size of a deployed stack, and when it was last updated."""
+
     resources: int
     updated: str | None
 
 
 class Engine:
+    """The operations on one lab's stacks. Those that change a stack need it to have been opened with `opening`."""
+
     def __init__(
         self,
         project: Project,
@@ -52,9 +53,8 @@ class Engine:
         environment: Mapping[str, str],
         locks: Locks,
         secrets_provider: str | None = None,
-        local_backend: Path | None = None,
+        local_backend: LocalBackend | None = None,
     ) -> None:
-        """Take the folder that holds the state as `local_backend`, if it is one. That saves runs of the engine."""
         self._local_backend = local_backend
         self._project, self._secrets_provider = project, secrets_provider
         self.command, self.locks = Command(executable, environment), locks
@@ -65,45 +65,40 @@ class Engine:
         folder = str(self._project.work_dir)
         return automation.LocalWorkspace(folder, pulumi_command=self.command, secrets_provider=self._secrets_provider)
 
-    def deployed(self) -> dict[str, Deployed]:
-        """The lab's stacks that hold resources."""
-        if self._local_backend and not (self._local_backend / STACKS_FOLDER).exists():
-            return {}
-        with explained():
-            found = self._workspace.list_stacks()
+    def deployed(self) -> dict[str, DeployedStack]:
+        """Return the lab's stacks that hold resources, by name."""
+        if (states := self._sealed_states()) is not None:
+            found = [(name, len(state.resources), state.updated) for name, state in states.items()]
+        else:
+            with explained():
+                listed = self._workspace.list_stacks()
+            found = [(stack.name, stack.resource_count or 0, stack.last_update) for stack in listed]
         return {
-            each.name: Deployed(
-                each.resource_count, f"{each.last_update:%Y-%m-%dT%H:%M:%SZ}" if each.last_update else None
-            )
-            for each in found
-            if each.resource_count and each.name.startswith(f"{self._project.home.name}.")
+            name: DeployedStack(resources, f"{updated:%Y-%m-%dT%H:%M:%SZ}" if updated else None)
+            for name, resources, updated in found
+            if resources and name.startswith(f"{self._project.home.name}.")
         }
 
     def outputs(self, name: str) -> dict[str, Any]:
+        """Return a stack's outputs, with each secret masked."""
+        if state := (self._sealed_states() or {}).get(name):
+            return state.masked_outputs
         with explained():
             outputs: dict[str, Any] = json.loads(self._pulumi(name, "stack", "output", "--json"))
         return outputs
 
     def state(self, name: str) -> State:
+        """Return a stack's state, with its secrets in plain text."""
+        export = partial(self._pulumi, name, "stack", "export", "--show-secrets")
         with explained():
-            return State(name, json.loads(self._export(name)).get("deployment") or {})
+            exported = self._local_backend.export(name, export) if self._local_backend else export()
+        return State(name, json.loads(exported).get("deployment") or {})
 
-    def _export(self, name: str) -> str:
-        """Have the engine export a state with its secrets, unless its file is as it was at the last export."""
-        path = self._state_file(name)
-        digest = _file_digest(path)
-        if path in _exports and _exports[path][0] == digest:
-            return _exports[path][1]
-        exported = self._pulumi(name, "stack", "export", "--show-secrets")
-        if path and digest and digest == _file_digest(path):
-            _exports[path] = (digest, exported)
-        return exported
-
-    def _state_file(self, name: str) -> Path | None:
-        return self._local_backend / STACKS_FOLDER / f"{name}.json" if self._local_backend else None
+    def _sealed_states(self) -> dict[str, State] | None:
+        return self._local_backend.sealed_states() if self._local_backend else None
 
     def states(self) -> list[State]:
-        """Of each deployed stack."""
+        """Return the state of each deployed stack."""
         with ThreadPoolExecutor(4) as pool:
             return list(pool.map(self.state, self.deployed()))
 
@@ -124,14 +119,14 @@ class Engine:
         # Without this file, the engine would ask for a passphrase for a stack that another machine has made.
         if self._secrets_provider and not (settings := self._settings(name)).exists():
             write_atomically(settings, json.dumps({"secretsprovider": self._secrets_provider}))
-        if not ((state_file := self._state_file(name)) and state_file.exists()):
+        if not (self._local_backend and self._local_backend.has(name)):
             provider = ["--secrets-provider", self._secrets_provider] if self._secrets_provider else []
             self._pulumi(name, "stack", "select", "--create", *provider)
 
     def preview(
         self, state: State, watcher: Watcher, *, refresh: bool = False
     ) -> tuple[StackResult, StackPreview | None]:
-        """There is no preview if the engine fails. A refresh here changes no state."""
+        """Preview an update of a stack, and change no state. The preview is None if the engine fails."""
         name, started = state.stack, time.monotonic()
         watcher.working(name, 0, "previewing")
         with tempfile.TemporaryDirectory() as folder:
@@ -143,12 +138,13 @@ class Engine:
                 answer = json.loads(self._pulumi(name, "preview", *flags))
             except automation.CommandError as error:
                 outcome = Outcome.INTERRUPTED if self.command.interrupted else Outcome.FAILED
-                return StackResult(name, outcome, errors=_diagnoses(error)), None
+                return StackResult(name, outcome, errors=_preview_errors(error)), None
             plan = {"settings": self._settings(name).read_text(), "steps": json.loads(path.read_bytes())}
         seconds = round(time.monotonic() - started, 1)
         return StackResult(name, Outcome.DONE, seconds=seconds), StackPreview.of(state, answer.get("steps", []), plan)
 
     def refresh(self, name: str, watcher: Watcher, *, only: Sequence[str]) -> StackResult:
+        """Read these resources from the cloud again, and record what is found."""
         return self._run(name, watcher, lambda stack, **options: stack.refresh(target=list(only), **options))
 
     def up(
@@ -161,7 +157,7 @@ class Engine:
         only: Sequence[str] = (),
         replace: Sequence[str] = (),
     ) -> StackResult:
-        """With a plan, the engine refuses any step that is not in it."""
+        """Update a stack. With a plan, the engine refuses any step that is not in it."""
         with tempfile.TemporaryDirectory() as folder:
             saved = Path(folder, "plan.json")
             if plan:
@@ -174,7 +170,7 @@ class Engine:
             )
 
     def destroy(self, name: str, watcher: Watcher, *, refresh: bool, only: Sequence[str] = ()) -> StackResult:
-        """`only` names resources, which take their dependents with them."""
+        """Destroy a stack, or only some resources and whatever depends on them."""
         given = {"refresh": refresh or None, "target": list(only), "target_dependents": bool(only) or None}
         return self._run(name, watcher, lambda stack, **options: stack.destroy(**given, **options))
 
@@ -188,12 +184,12 @@ class Engine:
 
         with explained():
             self._stacks[name].result()
-            return self._alone(name, watcher, attempt)
+            return self._when_unlocked(name, watcher, attempt)
 
     def state_at_rest(self, name: str, watcher: Watcher) -> State:
         """Wait until no engine is at work on a stack, and return its state."""
         with explained():
-            return self._alone(name, watcher, lambda: self.state(name))
+            return self._when_unlocked(name, watcher, lambda: self.state(name))
 
     def forget(self, name: str) -> None:
         """Remove a stack, and leave in the cloud whatever it still holds."""
@@ -203,8 +199,11 @@ class Engine:
     def _pulumi(self, name: str, *arguments: str) -> str:
         return self.command.run([*arguments, "--stack", name], str(self._project.work_dir), {}).stdout
 
-    def _alone(self, name: str, watcher: Watcher, operation: Callable[[], T]) -> T:
-        """Wait for the stack's lock. Two writers that start together may both be refused, so each backs off."""
+    def _when_unlocked(self, name: str, watcher: Watcher, operation: Callable[[], T]) -> T:
+        """Run an operation once the stack is unlocked.
+
+        Two writers that start together may both be refused, so each waits a random time before it tries again.
+        """
         deadline, announced = time.monotonic() + patience(), None
         while not self.command.interrupted:
             for lock in (held := self.locks.held(name)):
@@ -225,7 +224,8 @@ class Engine:
         raise _refusal("interrupted")
 
     def _run(self, name: str, watcher: Watcher, operation: Callable[..., object]) -> StackResult:
-        started, tally, outcome = time.monotonic(), Tally(name, watcher), Outcome.DONE
+        """Run an operation that changes a stack, log its output, and count what it did."""
+        started, tally, outcome = time.monotonic(), EventTally(name, watcher), Outcome.DONE
         watcher.working(name, 0, "starting")
         path = self._project.log(name)
         path.parent.mkdir(exist_ok=True)
@@ -240,7 +240,7 @@ class Engine:
             try:
                 self._stacks[name].result()
                 stack = LeanStack(name, self._workspace, after_command=lambda: tally.ended.wait(2))
-                self._alone(name, watcher, lambda: operation(stack, **options))
+                self._when_unlocked(name, watcher, lambda: operation(stack, **options))
             except automation.CommandError as error:
                 outcome = Outcome.INTERRUPTED if self.command.interrupted else Outcome.FAILED
                 print(_cause(error), file=log)
@@ -250,19 +250,14 @@ class Engine:
         return StackResult(name, outcome, tally.changes, seconds, tuple(tally.errors), tuple(tally.steps))
 
 
-def _file_digest(path: Path | None) -> bytes | None:
-    content = read_if_present(path) if path else None
-    return None if content is None else hashlib.sha256(content).digest()
-
-
 def _refusal(message: str) -> automation.CommandError:
     return automation.CommandError(automation.CommandResult("", message, 1))
 
 
-def _diagnoses(error: automation.CommandError) -> tuple[str, ...]:
-    """With --json, the engine says what went wrong on stdout."""
+def _preview_errors(error: automation.CommandError) -> tuple[str, ...]:
+    """Return the errors of a failed preview. With --json, the engine reports them on stdout."""
     said = re.findall(r'"message": (".*"),\s*"severity": "error"', str(error))
-    return tuple(" ".join(json.loads(each).split()).removeprefix("error: ") for each in said) or (_cause(error),)
+    return tuple(" ".join(json.loads(message).split()).removeprefix("error: ") for message in said) or (_cause(error),)
 
 
 def _cause(error: automation.CommandError) -> str:
@@ -271,6 +266,7 @@ def _cause(error: automation.CommandError) -> str:
 
 @contextmanager
 def explained() -> Iterator[None]:
+    """Turn a failure of the engine into a `BulkheadError`."""
     try:
         yield
     except automation.CommandError as error:

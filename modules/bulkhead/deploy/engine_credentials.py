@@ -29,7 +29,7 @@ _OTHER_SOURCES = (
     "AWS_WEB_IDENTITY_TOKEN_FILE",
 )
 _SETTINGS = {"ca_bundle": "AWS_CA_BUNDLE", "use_fips_endpoint": "AWS_USE_FIPS_ENDPOINT"}
-_LENT_FOR = timedelta(seconds=profiles.RENEW_AHEAD_SECONDS)  # whatever botocore hands out lasts at least this long
+_LENT_FOR = timedelta(seconds=profiles.RENEW_AHEAD_SECONDS)  # Whatever botocore hands out lasts at least this long.
 
 
 def environment(session: Any, inherited: Mapping[str, str]) -> dict[str, str]:

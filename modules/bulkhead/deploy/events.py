@@ -1,4 +1,4 @@
-"""Turn the engine's events for one stack into progress, counts and error messages."""
+"""The engine's events for one stack, turned into progress, counts and error messages."""
 
 import threading
 import time
@@ -11,7 +11,9 @@ from bulkhead.deploy.results import Changes, Step, Watcher
 _VERBS = {"create": "creating", "update": "updating", "delete": "deleting", "refresh": "reading"}
 
 
-class Tally:
+class EventTally:
+    """The Automation API's `on_event` callback for one run of the engine."""
+
     def __init__(self, stack: str, watcher: Watcher) -> None:
         self._stack, self._watcher = stack, watcher
         self._under_way: dict[tuple[str, str], tuple[float, str]] = {}
@@ -25,7 +27,7 @@ class Tally:
         return Changes(*(self._counts[op] for op in ("create", "update", "replace", "delete")))
 
     def __call__(self, event: events.EngineEvent) -> None:
-        if event.cancel_event:  # the last event of every run, cancelled or not
+        if event.cancel_event:  # This is the last event of every run, cancelled or not.
             self.ended.set()
         elif event.resource_pre_event:
             self._begin(event.resource_pre_event.metadata)
@@ -41,7 +43,7 @@ class Tally:
     def _begin(self, step: events.StepEventMetadata) -> None:
         op = step.op.value
         if not step.type.startswith("aws:"):
-            return  # components, providers and the stack itself are nothing in the cloud
+            return  # Components, providers and the stack itself are nothing in the cloud.
         if op == "replace":
             self._counts[op] += 1
         elif verb := _VERBS.get(op.partition("-")[0]):
@@ -67,6 +69,6 @@ def _name(urn: str) -> str:
 
 
 def _label(urn: str) -> str:
-    """For example, `rds Instance database`."""
+    """Return a resource's name for people, such as `rds Instance database`."""
     _, module, kind = urn.split("::")[2].rpartition("$")[2].split(":")
     return f"{module.partition('/')[0]} {kind} {_name(urn)}"

@@ -1,10 +1,10 @@
-"""Resources that AWS began to make and then failed. No update repairs one: it has to be made again."""
+"""Resources whose creation AWS began and then failed. No update repairs one: it has to be replaced."""
 
 from bulkhead.deploy.state import Resource, State, short_type
 
 # These hold no data, so they are made again after any error in their creation, a timeout too.
 _DISPOSABLE = ("ec2.NatGateway", "ec2.VpcEndpoint", "eks.Addon", "eks.NodeGroup", "lb.LoadBalancer")
-# The output in which AWS reports a failed creation, and its value then.
+# AWS reports a failed creation by this value of this output.
 _FAILED = {
     "ec2.VpcEndpoint": ("state", "failed"),
     "eks.Cluster": ("status", "FAILED"),

@@ -1,6 +1,5 @@
-"""Snapshot the disks and databases that are about to be deleted."""
+"""The last snapshots of the disks and databases that are about to be deleted."""
 
-import time
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 
@@ -8,6 +7,7 @@ from bulkhead.deploy.state import Resource, State, name_in, short_type
 from bulkhead.errors import BulkheadError
 from bulkhead.estate.live.caller import Caller
 from bulkhead.estate.responses import Item, tags_of
+from bulkhead.waiting import wait_until
 
 _SOURCE_TAG = "bulkhead:final-snapshot-of"
 _WAIT_SECONDS = 12 * 3600  # The first snapshot of a large, full disk takes hours.
@@ -15,7 +15,7 @@ _POLL_SECONDS = 15
 _NOT_TERMINATED = {"Name": "instance-state-name", "Values": ["pending", "running", "stopping", "stopped"]}
 
 
-class Managed:
+class ManagedResource:
     """A resource of a stack, with a way to call AWS as the role that manages it."""
 
     def __init__(self, state: State, resource: Resource, management: Caller) -> None:
@@ -28,11 +28,11 @@ class Managed:
         return (self._management.assuming(self._role) if self._role else self._management).in_region(self._region)
 
 
-class Host(Managed):
+class Host(ManagedResource):
     """An EC2 instance."""
 
     def describe(self) -> Item:
-        """Return what EC2 says of it, which is nothing once it is terminated."""
+        """Return EC2's description of the instance, which is empty once it is terminated."""
         filters = [{"Name": "instance-id", "Values": [self.resource["id"]]}, _NOT_TERMINATED]
         reservations = self.caller().listed("ec2 describe_instances", "Reservations", Filters=filters)
         return next((instance for reservation in reservations for instance in reservation["Instances"]), {})
@@ -51,7 +51,7 @@ class Host(Managed):
         _wait(f"the host {self.name}", self.status, done=("stopped", "terminated"))
 
     def start_snapshots(self) -> list[str]:
-        """Return a snapshot's ID for each disk. One from an earlier run serves if the host has not started since."""
+        """Start a snapshot of each disk, and return their IDs. An earlier one serves if the host has not run since."""
         if not (instance := self.describe()):
             return []
         caller, snapshot_ids = self.caller(), []
@@ -60,7 +60,9 @@ class Host(Managed):
             source = f"{volume['VolumeId']} {instance['LaunchTime'].isoformat()}"
             same_source = [{"Name": f"tag:{_SOURCE_TAG}", "Values": [source]}]
             earlier = caller.listed("ec2 describe_snapshots", "Snapshots", OwnerIds=["self"], Filters=same_source)
-            snapshot = next((each for each in earlier if each["State"] in ("pending", "completed")), None)
+            snapshot = next(
+                (candidate for candidate in earlier if candidate["State"] in ("pending", "completed")), None
+            )
             if snapshot is None:
                 tags = {key: value for key, value in tags_of(instance).items() if not key.startswith("aws:")}
                 listed = [{"Key": key, "Value": value} for key, value in (tags | {_SOURCE_TAG: source}).items()]
@@ -82,20 +84,22 @@ class Host(Managed):
         _wait(f"the snapshot {snapshot_id} of {self.name}", status, done=("completed",))
 
 
-class _Database(Managed):
+class _ManagedDatabase(ManagedResource):
+    """An RDS instance."""
+
     def release(self) -> str | None:
         """Lift its deletion protection once it is sure to leave a snapshot, and return that snapshot's name."""
         inputs, caller = self.resource["inputs"], self.caller()
-        its = {"DBInstanceIdentifier": (inputs | self.resource.get("outputs", {}))["identifier"]}
-        if not caller.one("rds describe_db_instances", absent="DBInstanceNotFound", **its):
+        identifier = {"DBInstanceIdentifier": (inputs | self.resource.get("outputs", {}))["identifier"]}
+        if not caller.one("rds describe_db_instances", absent="DBInstanceNotFound", **identifier):
             return None
         name: str = inputs.get("finalSnapshotIdentifier") or f"final-{self.resource['id'].lower()}"
         if inputs.get("skipFinalSnapshot"):  # Otherwise RDS takes it as the database goes.
             name += f"-{datetime.now(UTC):%Y%m%d%H%M%S}"  # It may have been written to since an interrupted run's.
-            caller.one("rds create_db_snapshot", DBSnapshotIdentifier=name, **its)
+            caller.one("rds create_db_snapshot", DBSnapshotIdentifier=name, **identifier)
             _wait(f"the snapshot {name}", lambda: self._snapshot_status(name), done=("available",))
         if inputs.get("deletionProtection"):
-            self.caller().one("rds modify_db_instance", DeletionProtection=False, ApplyImmediately=True, **its)
+            self.caller().one("rds modify_db_instance", DeletionProtection=False, ApplyImmediately=True, **identifier)
         return name
 
     def _snapshot_status(self, name: str) -> str:
@@ -104,7 +108,7 @@ class _Database(Managed):
 
 
 def take(state: State, resources: Sequence[Resource], management: Caller, tell: Callable[[str], None]) -> None:
-    """Return only when each host and database among `resources` can be deleted without losing its data."""
+    """Snapshot each host and database among `resources`, and return once they can be deleted without losing data."""
     hosts = [Host(state, resource, management) for resource in _of_type(resources, "ec2.Instance")]
     for host in hosts:  # A running host has writes in memory, and would make more after the snapshot.
         host.stop()
@@ -116,7 +120,7 @@ def take(state: State, resources: Sequence[Resource], management: Caller, tell: 
         tell(f"saving a disk of {host.name} as the snapshot {snapshot_id}")
         host.wait_for_snapshot(snapshot_id)
     for resource in _of_type(resources, "rds.Instance"):
-        if name := _Database(state, resource, management).release():
+        if name := _ManagedDatabase(state, resource, management).release():
             tell(f"the database's last snapshot is {name}")
 
 
@@ -125,8 +129,9 @@ def _of_type(resources: Iterable[Resource], kind: str) -> list[Resource]:
 
 
 def _wait(what: str, read_status: Callable[[], str], *, done: Sequence[str]) -> None:
-    deadline = time.monotonic() + _WAIT_SECONDS
-    while (status := read_status()) not in done:
-        if status in ("error", "failed") or time.monotonic() > deadline:
-            raise BulkheadError(f"{what} has the status {status!r}, so its stack was left in place; run this again")
-        time.sleep(_POLL_SECONDS)
+    def final_status() -> str | None:
+        return status if (status := read_status()) in (*done, "error", "failed") else None
+
+    status = wait_until(final_status, timeout=_WAIT_SECONDS, interval=_POLL_SECONDS) or read_status()
+    if status not in done:
+        raise BulkheadError(f"{what} has the status {status!r}, so its stack was left in place; run this again")

@@ -1,4 +1,4 @@
-"""For each type, the import IDs of what a creation with given inputs may have made."""
+"""For each resource type, a way to find the import IDs of what an interrupted creation may have made."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -7,22 +7,36 @@ from bulkhead.estate.live.caller import Caller
 from bulkhead.estate.responses import Item, tags_of
 
 Finder = Callable[[Caller, Item], Iterable[str]]
+"""Takes a caller in the resource's account and the creation's inputs, and yields import IDs."""
 
 # Making one of these a second time changes nothing, so the next update simply does it again.
-HARMLESS_TO_REPEAT = """acm.CertificateValidation ebs.EncryptionByDefault ec2.DefaultNetworkAcl ec2.DefaultSecurityGroup
-    ec2.VpcPeeringConnectionAccepter ecr.RepositoryPolicy eks.AccessPolicyAssociation iam.RolePolicy
-    iam.RolePolicyAttachment route53.VpcAssociationAuthorization s3.BucketPolicy s3.BucketPublicAccessBlock
-    s3.AccountPublicAccessBlock s3.BucketServerSideEncryptionConfiguration s3.BucketVersioning""".split()
+HARMLESS_TO_REPEAT = (
+    "acm.CertificateValidation",
+    "ebs.EncryptionByDefault",
+    "ec2.DefaultNetworkAcl",
+    "ec2.DefaultSecurityGroup",
+    "ec2.VpcPeeringConnectionAccepter",
+    "ecr.RepositoryPolicy",
+    "eks.AccessPolicyAssociation",
+    "iam.RolePolicy",
+    "iam.RolePolicyAttachment",
+    "route53.VpcAssociationAuthorization",
+    "s3.BucketPolicy",
+    "s3.BucketPublicAccessBlock",
+    "s3.AccountPublicAccessBlock",
+    "s3.BucketServerSideEncryptionConfiguration",
+    "s3.BucketVersioning",
+)
 
 _GONE = ("deleted", "deleting", "failed", "rejected", "shutting-down", "terminated")
 
 
 def _tagged(call: str, key: str, field: str) -> Finder:
-    """EC2 takes a resource's tags in the call that makes it, and the stacks give each a Name of its own."""
+    """Return a finder by the Name tag. EC2 sets tags as it creates, and the stacks give each resource its own Name."""
 
     def find(caller: Caller, inputs: Item) -> Iterator[str]:
         listed = caller.listed(f"ec2 {call}", key)
-        for item in (it for each in listed for it in each.get("Instances", [each])):
+        for item in (member for entry in listed for member in entry.get("Instances", [entry])):
             state = item.get("State") or item.get("Status") or ""
             state = state.get("Name") or state.get("Code") if isinstance(state, dict) else state
             if tags_of(item).get("Name") == inputs.get("tags", {}).get("Name", "") and str(state).lower() not in _GONE:
@@ -32,20 +46,22 @@ def _tagged(call: str, key: str, field: str) -> Finder:
 
 
 def _listed(call: str, key: str, field: str, alike: dict[str, str], asked: dict[str, str] | None = None) -> Finder:
-    """`alike` pairs the fields of an item with the inputs that they equal, and `asked` the call's arguments."""
+    """Return a finder that lists. `alike` maps an item's fields to inputs, and `asked` the call's arguments."""
 
     def find(caller: Caller, inputs: Item) -> Iterator[str]:
-        for item in caller.listed(call, key, **{name: inputs[its] for name, its in (asked or {}).items()}):
-            if all(item.get(name) == inputs.get(its) for name, its in alike.items()):
+        for item in caller.listed(call, key, **{name: inputs[source] for name, source in (asked or {}).items()}):
+            if all(item.get(name) == inputs.get(source) for name, source in alike.items()):
                 yield item[field]
 
     return find
 
 
-def _in_cluster(call: str, key: str, is_it: Callable[[Any, Item], object], form: str) -> Finder:
+def _in_cluster(call: str, key: str, matches: Callable[[Any, Item], object], form: str) -> Finder:
+    """Return a finder among the children of an EKS cluster. `form` builds an ID from the cluster and the child."""
+
     def find(caller: Caller, inputs: Item) -> Iterator[str]:
         listed = caller.listed(f"eks {call}", key, clusterName=inputs["clusterName"])
-        return (form.format(inputs["clusterName"], each) for each in listed if is_it(each, inputs))
+        return (form.format(inputs["clusterName"], entry) for entry in listed if matches(entry, inputs))
 
     return find
 
@@ -57,28 +73,28 @@ def _table(caller: Caller, inputs: Item) -> Item:
 
 def _route(caller: Caller, inputs: Item) -> Iterator[str]:
     if any(
-        each.get("DestinationCidrBlock") == inputs.get("destinationCidrBlock", "")
-        for each in _table(caller, inputs)["Routes"]
+        route.get("DestinationCidrBlock") == inputs.get("destinationCidrBlock", "")
+        for route in _table(caller, inputs)["Routes"]
     ):
         yield f"{inputs['routeTableId']}_{inputs['destinationCidrBlock']}"
 
 
 def _association(caller: Caller, inputs: Item) -> Iterator[str]:
-    if any(each.get("SubnetId") == inputs["subnetId"] for each in _table(caller, inputs)["Associations"]):
+    if any(association.get("SubnetId") == inputs["subnetId"] for association in _table(caller, inputs)["Associations"]):
         yield f"{inputs['subnetId']}/{inputs['routeTableId']}"
 
 
 def _acl_rule(caller: Caller, inputs: Item) -> Iterator[str]:
     [acl] = caller.listed("ec2 describe_network_acls", "NetworkAcls", NetworkAclIds=[inputs["networkAclId"]])
     number, egress = int(inputs["ruleNumber"]), bool(inputs.get("egress"))
-    if any((each["RuleNumber"], each["Egress"]) == (number, egress) for each in acl["Entries"]):
+    if any((entry["RuleNumber"], entry["Egress"]) == (number, egress) for entry in acl["Entries"]):
         yield f"{inputs['networkAclId']}:{number}:{inputs['protocol']}:{str(egress).lower()}"
 
 
 def _group_rules(caller: Caller, group_id: str, *, egress: bool) -> list[Item]:
-    its = [{"Name": "group-id", "Values": [group_id]}]
-    rules = caller.listed("ec2 describe_security_group_rules", "SecurityGroupRules", Filters=its)
-    return [each for each in rules if each["IsEgress"] == egress]
+    filters = [{"Name": "group-id", "Values": [group_id]}]
+    rules = caller.listed("ec2 describe_security_group_rules", "SecurityGroupRules", Filters=filters)
+    return [rule for rule in rules if rule["IsEgress"] == egress]
 
 
 def _group_rule(*, egress: bool) -> Finder:
@@ -100,20 +116,20 @@ def _group_rule(*, egress: bool) -> Finder:
 
 
 def _key(caller: Caller, inputs: Item) -> Iterator[str]:
-    for each in caller.listed("kms list_keys", "Keys"):
-        about = caller.one("kms describe_key", KeyId=each["KeyId"])["KeyMetadata"]
+    for key in caller.listed("kms list_keys", "Keys"):
+        about = caller.one("kms describe_key", KeyId=key["KeyId"])["KeyMetadata"]
         if about["Description"] == inputs.get("description") and about["KeyState"] == "Enabled":
-            yield each["KeyId"]
+            yield key["KeyId"]
 
 
 def _repository(caller: Caller, inputs: Item) -> Iterator[str]:
-    """By name: a tenant's stack may see the tenants' repositories, and may not list the platform's."""
+    """Find a repository by name, as a tenant's stack may not list the platform's."""
     if caller.one("ecr describe_repositories", absent="RepositoryNotFoundException", repositoryNames=[inputs["name"]]):
         yield inputs["name"]
 
 
 def _bucket(caller: Caller, inputs: Item) -> Iterator[str]:
-    """By name: a provisioner may not list the account's buckets."""
+    """Find a bucket by name, as a provisioner may not list the account's buckets."""
     if caller.one("s3 get_bucket_location", absent="NoSuchBucket", Bucket=inputs["bucket"]):
         yield inputs["bucket"]
 
@@ -139,7 +155,7 @@ def _zone_association(caller: Caller, inputs: Item) -> Iterator[str]:
     zones = caller.one(
         "route53 list_hosted_zones_by_vpc", VPCId=inputs["vpcId"], VPCRegion=caller.region, MaxItems="1000"
     )
-    if any(each["HostedZoneId"].endswith(inputs["zoneId"]) for each in zones["HostedZoneSummaries"]):
+    if any(zone["HostedZoneId"].endswith(inputs["zoneId"]) for zone in zones["HostedZoneSummaries"]):
         yield f"{inputs['zoneId']}:{inputs['vpcId']}"
 
 
@@ -150,12 +166,14 @@ def _organization(caller: Caller, _: Item) -> Iterator[str]:
 
 def _policy_attachment(caller: Caller, inputs: Item) -> Iterator[str]:
     targets = caller.listed("organizations list_targets_for_policy", "Targets", PolicyId=inputs["policyId"])
-    return (f"{each['TargetId']}:{inputs['policyId']}" for each in targets if each["TargetId"] == inputs["targetId"])
+    return (
+        f"{target['TargetId']}:{inputs['policyId']}" for target in targets if target["TargetId"] == inputs["targetId"]
+    )
 
 
 def _issuer(caller: Caller, inputs: Item) -> Iterator[str]:
     listed = caller.listed("iam list_open_id_connect_providers", "OpenIDConnectProviderList")
-    return (each["Arn"] for each in listed if each["Arn"].endswith(inputs["url"].removeprefix("https:/")))
+    return (provider["Arn"] for provider in listed if provider["Arn"].endswith(inputs["url"].removeprefix("https:/")))
 
 
 FINDERS: dict[str, Finder] = {
@@ -164,7 +182,9 @@ FINDERS: dict[str, Finder] = {
     ),
     "cloudtrail.Trail": _listed("cloudtrail describe_trails", "trailList", "TrailARN", {"Name": "name"}),
     "cloudwatch.LogGroup": _listed("logs describe_log_groups", "logGroups", "logGroupName", {"logGroupName": "name"}),
-    "dynamodb.Table": lambda caller, it: {it["name"]} & set(caller.listed("dynamodb list_tables", "TableNames")),
+    "dynamodb.Table": lambda caller, inputs: (
+        {inputs["name"]} & set(caller.listed("dynamodb list_tables", "TableNames"))
+    ),
     "ec2.Eip": _tagged("describe_addresses", "Addresses", "AllocationId"),
     "ec2.FlowLog": _listed("ec2 describe_flow_logs", "FlowLogs", "FlowLogId", {"ResourceId": "vpcId"}),
     "ec2.Instance": _tagged("describe_instances", "Reservations", "InstanceId"),
@@ -187,17 +207,17 @@ FINDERS: dict[str, Finder] = {
     ),
     "ecr.Repository": _repository,
     "eks.AccessEntry": _in_cluster(
-        "list_access_entries", "accessEntries", lambda it, given: it == given["principalArn"], "{}:{}"
+        "list_access_entries", "accessEntries", lambda principal, given: principal == given["principalArn"], "{}:{}"
     ),
-    "eks.Addon": _in_cluster("list_addons", "addons", lambda it, given: it == given["addonName"], "{}:{}"),
+    "eks.Addon": _in_cluster("list_addons", "addons", lambda addon, given: addon == given["addonName"], "{}:{}"),
     "eks.Cluster": lambda caller, inputs: {inputs["name"]} & set(caller.listed("eks list_clusters", "clusters")),
     "eks.NodeGroup": _in_cluster(
-        "list_nodegroups", "nodegroups", lambda it, given: it.startswith(given["nodeGroupNamePrefix"]), "{}:{}"
+        "list_nodegroups", "nodegroups", lambda group, given: group.startswith(given["nodeGroupNamePrefix"]), "{}:{}"
     ),
     "eks.PodIdentityAssociation": _in_cluster(
         "list_pod_identity_associations",
         "associations",
-        lambda it, given: all(it[key] == given[key] for key in ("namespace", "serviceAccount")),
+        lambda association, given: all(association[key] == given[key] for key in ("namespace", "serviceAccount")),
         "{0},{1[associationId]}",
     ),
     "iam.InstanceProfile": _listed(
@@ -205,9 +225,9 @@ FINDERS: dict[str, Finder] = {
     ),
     "iam.OpenIdConnectProvider": _issuer,
     "iam.Policy": lambda caller, inputs: [
-        each["Arn"]
-        for each in caller.listed("iam list_policies", "Policies", Scope="Local")
-        if each["PolicyName"] == inputs["name"]
+        policy["Arn"]
+        for policy in caller.listed("iam list_policies", "Policies", Scope="Local")
+        if policy["PolicyName"] == inputs["name"]
     ],
     "iam.Role": _listed("iam list_roles", "Roles", "RoleName", {"RoleName": "name"}),
     "kms.Alias": _listed("kms list_aliases", "Aliases", "AliasName", {"AliasName": "name"}),
@@ -253,7 +273,7 @@ FINDERS: dict[str, Finder] = {
 
 
 def finish(kind: str, caller: Caller, resource_id: str) -> None:
-    """What the provider does in a creation and never in an update: it takes AWS's own outbound rule off a group."""
+    """Do what the provider does in a creation and never in an update: remove a group's default outbound rule."""
     if kind == "ec2.SecurityGroup" and (rules := _group_rules(caller, resource_id, egress=True)):
-        rule_ids = [each["SecurityGroupRuleId"] for each in rules]
+        rule_ids = [rule["SecurityGroupRuleId"] for rule in rules]
         caller.one("ec2 revoke_security_group_egress", GroupId=resource_id, SecurityGroupRuleIds=rule_ids)

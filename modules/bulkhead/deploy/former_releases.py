@@ -9,6 +9,8 @@ from bulkhead.spec.model import Lab
 
 
 class FormerReleases:
+    """The release repositories of one former tenant, in the lab's region and the replica's."""
+
     def __init__(self, lab: Lab, tenant: str, platform_account: str, management: Caller) -> None:
         self._role = f"arn:aws:iam::{platform_account}:role/{names.iam(lab.name, names.PROVISIONER)}"
         self._management = management
@@ -25,7 +27,9 @@ class FormerReleases:
                 "ecr get_repository_policy", absent="RepositoryPolicyNotFoundException", repositoryName=name
             )
             policy = json.loads(found.get("policyText", '{"Statement": []}'))
-            others = [each for each in policy["Statement"] if account not in json.dumps(each.get("Principal"))]
+            others = [
+                statement for statement in policy["Statement"] if account not in json.dumps(statement.get("Principal"))
+            ]
             if others == policy["Statement"]:
                 continue
             if others:
@@ -35,6 +39,7 @@ class FormerReleases:
                 caller.one("ecr delete_repository_policy", repositoryName=name)
 
     def delete(self) -> None:
+        """Delete the repositories with all their images."""
         for caller, name in self._repositories():
             caller.one("ecr delete_repository", absent="RepositoryNotFoundException", repositoryName=name, force=True)
 

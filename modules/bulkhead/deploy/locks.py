@@ -18,6 +18,8 @@ _FOLDER = ".pulumi/locks/organization/bulkhead"
 
 @dataclass(frozen=True)
 class Lock:
+    """An engine's lock on one stack."""
+
     stack: str
     key: str
     user: str
@@ -28,7 +30,7 @@ class Lock:
 
     @property
     def alive(self) -> bool | None:
-        """None if its holder may be on another machine, as containers and CI's runners can share a host name."""
+        """Whether its holder is running. It is None if that may be on another machine: containers can share a name."""
         if self.host != socket.gethostname():
             return None
         return processes.is_named(self.pid, "pulumi") or (False if self.started_here else None)
@@ -38,14 +40,19 @@ class Lock:
 
 
 class Locks(Protocol):
-    def held(self, stack: str = "") -> list[Lock]:
-        """On one stack, or on all."""
+    """The locks in one backend."""
 
-    def release(self, lock: Lock) -> None: ...
+    def held(self, stack: str = "") -> list[Lock]:
+        """Return the locks on one stack, or on all."""
+
+    def release(self, lock: Lock) -> None:
+        """Delete a lock, whether or not its holder is running."""
 
 
 @dataclass(frozen=True)
 class InFolder:
+    """The locks in a backend that is a local folder."""
+
     backend: Path
 
     def held(self, stack: str = "") -> list[Lock]:
@@ -53,7 +60,7 @@ class InFolder:
 
     def _read(self, stack: str) -> Iterator[Lock]:
         for path in sorted((self.backend / _FOLDER / stack).rglob("*.json")):
-            with suppress(FileNotFoundError):  # its holder has just let go
+            with suppress(FileNotFoundError):  # Its holder has just released it.
                 yield _lock(path.relative_to(self.backend).as_posix(), path.read_bytes(), lambda _: True)
 
     def release(self, lock: Lock) -> None:
@@ -63,6 +70,8 @@ class InFolder:
 
 @dataclass(frozen=True)
 class InBucket:
+    """The locks in a backend that is an S3 bucket."""
+
     caller: "Caller"
     bucket: str
     work_dir: Path
@@ -70,8 +79,8 @@ class InBucket:
     def held(self, stack: str = "") -> list[Lock]:
         prefix = f"{_FOLDER}/{stack}/" if stack else _FOLDER
         keys = (
-            each["Key"]
-            for each in self.caller.listed("s3 list_objects_v2", "Contents", Bucket=self.bucket, Prefix=prefix)
+            entry["Key"]
+            for entry in self.caller.listed("s3 list_objects_v2", "Contents", Bucket=self.bucket, Prefix=prefix)
         )
         found = (
             (key, self.caller.one("s3 get_object", absent="NoSuchKey", Bucket=self.bucket, Key=key)) for key in keys
@@ -86,7 +95,7 @@ class InBucket:
 
 
 def running_mark(work_dir: Path, pid: int) -> Path:
-    """It outlasts an engine that is killed."""
+    """Return the path of the file that shows that an engine was started here. It outlasts one that is killed."""
     return work_dir / f".engine-{pid}"
 
 

@@ -1,4 +1,4 @@
-"""Whether this machine can run the engine."""
+"""Checks that this machine can run the engine."""
 
 import os
 import platform
@@ -14,18 +14,21 @@ from bulkhead.deploy import order
 from bulkhead.errors import BulkheadError
 from bulkhead.programs.manifest import Program
 
-_UNPACKED = 6  # a package and its content together, in multiples of the download
+_UNPACKED = 6  # A package and its content together take this many times the download.
 _WORKING_SPACE = order.GIB // 4
 
 
 @dataclass(frozen=True)
 class Check:
+    """One line of `bulkhead doctor`."""
+
     name: str
     status: Literal["ok", "note", "problem"]
     detail: str
 
 
 def checks(programs: Sequence[Program]) -> Iterator[Check]:
+    """Yield a check of the system, of the memory, of the folders, and of each of these programs."""
     system = f"{platform.system()} on {platform.machine()}, Python {platform.python_version()}"
     if system.startswith("Linux on x86_64"):
         yield Check("system", "ok", system)
@@ -33,7 +36,7 @@ def checks(programs: Sequence[Program]) -> Iterator[Check]:
         yield Check("system", "problem" if os.name != "posix" else "note", f"{system}; only Linux on x86_64 is tested")
     yield attempt("memory", _memory)
     yield attempt("loopback", _loopback)
-    to_fetch = sum(pin.size for each in programs if not each.find() for pin in list(each.pins.values())[:1])
+    to_fetch = sum(pin.size for program in programs if not program.find() for pin in list(program.pins.values())[:1])
     yield attempt("state folder", lambda: _folder(folders.home(), "BULKHEAD_HOME", _WORKING_SPACE))
     yield attempt("cache folder", lambda: _folder(folders.cache(), "BULKHEAD_CACHE", to_fetch * _UNPACKED))
     for program in programs:
@@ -46,6 +49,7 @@ def checks(programs: Sequence[Program]) -> Iterator[Check]:
 
 
 def attempt(name: str, probe: Callable[[], str | None]) -> Check:
+    """Run a probe as a check. What it returns is the detail, and an error is a problem."""
     try:
         return Check(name, "ok", probe() or "ready")
     except (BulkheadError, OSError) as error:
@@ -66,7 +70,7 @@ def _loopback() -> str:
 
 
 def _folder(path: Path, variable: str, needed: int) -> str:
-    nearest = next(each for each in (path, *path.parents) if each.exists())
+    nearest = next(folder for folder in (path, *path.parents) if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise BulkheadError(f"{nearest} is not a folder that you can write to; set {variable} to one")
     free = shutil.disk_usage(nearest).free

@@ -26,6 +26,7 @@ def lines(requirements: str) -> list[str]:
 
 
 def included_file(line: str) -> str | None:
+    """Return the file that a line includes with `-r` or `-c`, if it does."""
     found = re.fullmatch(r"(?:-[rc]|--requirement|--constraint)[\s=]*(.+)", line)
     return found[1] if found else None
 
@@ -43,7 +44,7 @@ def is_url(place: str) -> bool:
 
 
 def is_running(line: str, folder: Path) -> bool:
-    """Say whether this process is the Bulkhead that the line asks for. A path in it starts at `folder`."""
+    """Return whether this process is the Bulkhead that the line asks for. A path in it starts at `folder`."""
     installed = distribution("bulkhead-lab")
     origin: Mapping[str, Any] = json.loads(installed.read_text("direct_url.json") or "{}")
     if (place := source(line)) is None:

@@ -19,7 +19,7 @@ from bulkhead.estate.planned.resources import Planned
 from bulkhead.files import write_atomically
 from bulkhead.spec.load import LAB_VARIABLE, LabFile
 
-_SALT = secrets.token_hex()  # so that no guess can be checked against a secret's digest, which two runs may share
+_SALT = secrets.token_hex()  # It stops anyone from checking a guess against a secret's digest.
 _MORE_VARIABLES = "BULKHEAD_PREVIEW_VARIABLES"
 _PASSED_VARIABLES = (
     "BULKHEAD_SETTLE_SECONDS",
@@ -39,7 +39,7 @@ _PASSED_VARIABLES = (
 
 
 def resources(lab_file: LabFile, program: Program) -> list[Planned]:
-    """Each comes after those that it depends on."""
+    """Return the resources that the program declares for a lab, each after those that it depends on."""
     with tempfile.TemporaryDirectory(prefix="bulkhead-plan-") as folder:
         lab, result, home = Path(folder, "lab.yaml"), Path(folder, "resources.json"), Path(folder, "home")
         write_atomically(lab, lab_file.text)
@@ -55,7 +55,7 @@ def resources(lab_file: LabFile, program: Program) -> list[Planned]:
         )
         if done.returncode:
             raise BulkheadError(f"the Pulumi program failed: {_explained(processes.last_words(done))}")
-        return [Planned(**each) for each in json.loads(result.read_bytes())]
+        return [Planned(**fields) for fields in json.loads(result.read_bytes())]
 
 
 def _environment(home: Path) -> dict[str, str]:

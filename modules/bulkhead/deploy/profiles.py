@@ -1,4 +1,4 @@
-"""The user's AWS profiles, and those among them that `aws login` has made."""
+"""The user's AWS profiles, including those that `aws login` has created."""
 
 import os
 import shlex
@@ -10,8 +10,8 @@ from bulkhead.errors import InputError
 
 Profile = dict[str, str]
 
-FROM_LOGIN = "bulkhead_from_login"  # marks, in memory, a profile that `use_logins` has changed
-RENEW_AHEAD_SECONDS = 270  # the CLI has new keys from five minutes before the old ones expire
+FROM_LOGIN = "bulkhead_from_login"  # This key marks, in memory, a profile that `use_logins` has changed.
+RENEW_AHEAD_SECONDS = 270  # The CLI has new keys from five minutes before the old ones expire.
 
 
 def chain(session: Any) -> dict[str, Profile]:
@@ -30,7 +30,7 @@ def use_logins(session: Any) -> None:
 
     boto3 can read a login only with the package awscrt, which would also change how it signs every request.
     """
-    if os.environ.get("AWS_ACCESS_KEY_ID"):  # keys come before any profile
+    if os.environ.get("AWS_ACCESS_KEY_ID"):  # Keys take precedence over any profile.
         return
     for name, profile in chain(session).items():
         if "login_session" in profile and "aws_access_key_id" not in profile:
@@ -43,7 +43,7 @@ def use_logins(session: Any) -> None:
 
 
 def _aws_cli_2(profile: str) -> str:
-    """Bulkhead's own environment has version 1 of the AWS CLI, which may come first on the PATH."""
+    """Return the path of the AWS CLI version 2. Bulkhead's own version 1 may come first on the PATH."""
     for program in filter(None, (shutil.which("aws", path=folder) for folder in os.get_exec_path())):
         if processes.run([program, "--version"], environment=os.environ).stdout.startswith(b"aws-cli/2"):
             return program

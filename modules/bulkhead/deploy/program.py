@@ -12,11 +12,13 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 
 @dataclass(frozen=True)
 class Program:
+    """A folder that holds `Pulumi.yaml` and `stacks/`."""
+
     root: Path
 
     @classmethod
     def of(cls, lab_path: Path) -> Self:
-        """The nearest project at or above the lab file, within its repository."""
+        """Return the nearest project at or above the lab file within its repository, or else the bundled one."""
         for folder in lab_path.resolve().parents:
             if folders.is_project(folder):
                 return cls(folder)
@@ -31,11 +33,12 @@ class Program:
         return own if own.is_dir() and own.resolve() != _PACKAGE else None
 
     def files(self) -> dict[str, Path]:
-        """By their places in a copy. A package beside `__main__.py` hides the installed one."""
+        """Return its files, by their paths in a copy. A package beside `__main__.py` hides the installed one."""
         found = {"Pulumi.yaml": self.root / "Pulumi.yaml"} | _under(self.root / "stacks", "stacks")
         return found | (_under(self.package, "stacks/bulkhead") if self.package else {})
 
     def digest(self) -> str:
+        """Return a digest of the program and of the components that it uses."""
         return _digest(_components() | self.files())
 
 

@@ -19,11 +19,11 @@ from bulkhead.programs import manifest
 from bulkhead.spec.load import LabFile
 from bulkhead.spec.model import Lab
 
-ENGINE_MARK = "BULKHEAD_ENGINE_OF"  # in the environment of an engine that changes a project, and of its plugins
+ENGINE_MARK = "BULKHEAD_ENGINE_OF"  # An engine that changes a project has this variable, as do its plugins.
 
 
 def patience() -> int:
-    """How many seconds a command waits for a lock."""
+    """Return how many seconds a command waits for a lock."""
     given = os.environ.get("BULKHEAD_LOCK_WAIT") or "1800"
     if not given.isdecimal():
         raise InputError(f"BULKHEAD_LOCK_WAIT is {given!r}; set it to a number of seconds")
@@ -31,7 +31,7 @@ def patience() -> int:
 
 
 def engine_executable() -> Path:
-    """The pinned engine. It finds its language host beside itself, and conda-forge packs the two apart."""
+    """Return the pinned engine, with its language host linked beside it. conda-forge packages the two apart."""
     engine, host = (manifest.programs()[name].path() for name in (manifest.PULUMI, manifest.LANGUAGE_HOST))
     if not (link := engine.with_name(host.name)).is_symlink():
         with suppress(FileExistsError):
@@ -41,11 +41,11 @@ def engine_executable() -> Path:
 
 @dataclass(frozen=True)
 class Project:
-    """Pulumi writes beside its project file, so it never runs in the repository or in site-packages."""
+    """A lab's working folder. Pulumi writes beside its project file, so it never runs in the user's repository."""
 
     home: Path
     copy: str = "project"
-    """A preview has a copy of its own, so that this one stays as it was deployed."""
+    """The folder of the copy. A preview has its own, so that the other stays as it was deployed."""
 
     @classmethod
     def of(cls, lab: Lab) -> Self:
@@ -64,7 +64,7 @@ class Project:
         return self.home / "logs" / f"{stack}.log"
 
     def stage(self, lab_file: LabFile, program: Program | None = None) -> bool:
-        """Copy the program and the lab into place, and say whether the lab differs from the last one."""
+        """Copy the program and the lab into place, and return whether the lab differs from the last one."""
         edited = not self.lab_file.exists() or self.lab_file.read_bytes() != lab_file.text.encode()
         self.stage_program(program or Program.of(lab_file.path))
         write_atomically(self.lab_file, lab_file.text)
@@ -76,7 +76,7 @@ class Project:
         return self.work_dir / "components.sha256"
 
     def has_other_components(self) -> bool:
-        """Whether the last `up` here had other components. Its program then no longer shows what it made."""
+        """Return whether the last `up` here had other components, so that its program would now plan differently."""
         same = self._components.exists() and self._components.read_text() == components_digest()
         return self.lab_file.exists() and not same
 
@@ -87,15 +87,16 @@ class Project:
             write_atomically(self.work_dir / name, data)
 
     def engine_variables(self) -> dict[str, str]:
+        """Return the environment variables that the engine needs on any target."""
         return {
-            "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",  # a plugin that happens to be on PATH is never the one we mean
+            "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",  # A plugin that happens to be on the PATH is never the right one.
             "PULUMI_PYTHON_CMD": sys.executable,
             "PULUMI_SKIP_UPDATE_CHECK": "true",
         }
 
     @contextmanager
     def exclusively(self, command: str, tell: Callable[[str], None]) -> Iterator[None]:
-        """One command changes a lab at a time. The kernel frees the lock if that command is killed."""
+        """Hold the lock that lets one command at a time change a lab. The kernel frees it if the command is killed."""
         self.home.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock, holder = FileLock(f"{self.home}.lock"), Path(f"{self.home}.holder")
         try:

@@ -1,4 +1,4 @@
-"""Whether the accounts' own quotas leave room for a lab."""
+"""Checks that the accounts' own quotas leave room for a lab."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,9 @@ from bulkhead.spec.model import Lab
 
 
 @dataclass(frozen=True)
-class Quota:
+class ServiceQuota:
+    """A quota, as Service Quotas identifies it."""
+
     what: str
     service: str
     code: str
@@ -22,23 +24,26 @@ class Quota:
         return {"ServiceCode": self.service, "QuotaCode": self.code}
 
 
-_ACCOUNTS = Quota("accounts", "organizations", "L-E619E033")
-_PEERINGS = Quota("peerings on a VPC", "vpc", "L-7E9ECCDB")
-_ADDRESSES = Quota("elastic addresses", "ec2", "L-0263D0A3")
-_STANDARD = Quota("vCPUs of standard instances", "ec2", "L-1216C47A")
+_ACCOUNTS = ServiceQuota("accounts", "organizations", "L-E619E033")
+_PEERINGS = ServiceQuota("peerings on a VPC", "vpc", "L-7E9ECCDB")
+_ADDRESSES = ServiceQuota("elastic addresses", "ec2", "L-0263D0A3")
+_STANDARD = ServiceQuota("vCPUs of standard instances", "ec2", "L-1216C47A")
 _BY_FAMILY = {
-    "p": Quota("vCPUs of P instances", "ec2", "L-417A185B"),
-    "g": Quota("vCPUs of G instances", "ec2", "L-DB2E81BA"),
+    "p": ServiceQuota("vCPUs of P instances", "ec2", "L-417A185B"),
+    "g": ServiceQuota("vCPUs of G instances", "ec2", "L-DB2E81BA"),
 }
 _UNLISTED = "NoSuchResourceException"
 _ASK = "ask Service Quotas to raise"
 
 
 def checks(lab: Lab, management: Caller, *, request: bool = False) -> Iterator[Check]:
-    """An account that is not there yet is held to AWS's defaults. With `request`, ask AWS for what is lacking."""
+    """Yield a check of each quota that the lab uses. With `request`, also ask AWS to raise those that are too low.
+
+    An account that does not exist yet is held to AWS's defaults.
+    """
     try:
         accounts, needs = Accounts.read(lab, management), _needs(lab, management)
-    except CallError as error:  # as it does for a type that the region lacks
+    except CallError as error:  # This happens for an instance type that the region lacks.
         yield Check("quotas", "problem", f"they could not be read: {error}")
         return
     total, home = max(len(accounts.listed), 1) + len(accounts.missing), management.in_region("us-east-1")
@@ -56,18 +61,18 @@ def checks(lab: Lab, management: Caller, *, request: bool = False) -> Iterator[C
 
 
 def next_step(found: Iterable[Check]) -> Iterator[Check]:
-    """Say how to ask, if any quota is too low and has not been asked for."""
+    """Yield a note on how to ask for more, if any quota is too low and has not been asked for."""
     if any(_ASK in check.detail for check in found):
         first = "make any missing account with `bulkhead up --only organization`"
         yield Check("quotas", "note", f"to ask, {first}, and run `bulkhead doctor --request-quotas`")
 
 
-def _needs(lab: Lab, caller: Caller) -> dict[str, Counter[Quota]]:
+def _needs(lab: Lab, caller: Caller) -> dict[str, Counter[ServiceQuota]]:
     # A reservation counts against the quota of whoever bought it, and what runs in it does not count again.
     groups = [group for group in machines.groups(lab) if group.count and not group.reservation_id]
     types = sorted({group.instance_type for group in groups})
     described = caller.listed("ec2 describe_instance_types", "InstanceTypes", InstanceTypes=types)
-    cores = {each["InstanceType"]: each["VCpuInfo"]["DefaultVCpus"] for each in described}
+    cores = {info["InstanceType"]: info["VCpuInfo"]["DefaultVCpus"] for info in described}
     addresses = len(lab.zone_ids) if lab.nat == "per-zone" else 1
     needs = {owner: Counter({_ADDRESSES: addresses}) for owner in (names.PLATFORM, *(t.name for t in lab.tenants))}
     needs[names.PLATFORM][_PEERINGS] = len(lab.tenants)
@@ -77,7 +82,9 @@ def _needs(lab: Lab, caller: Caller) -> dict[str, Counter[Quota]]:
     return needs
 
 
-def _check(owner: str, quota: Quota, needed: int, caller: Caller, *, exists: bool = True, request: bool) -> Check:
+def _check(
+    owner: str, quota: ServiceQuota, needed: int, caller: Caller, *, exists: bool = True, request: bool
+) -> Check:
     name = f"{owner}: {quota.what}"
     try:
         # Service Quotas lists no value of an account's own for some quotas that are at their default.
@@ -92,7 +99,7 @@ def _check(owner: str, quota: Quota, needed: int, caller: Caller, *, exists: boo
     return Check(name, "problem", f"needs {needed} of {limit:.0f}; {advice}")
 
 
-def _request(quota: Quota, needed: int, caller: Caller) -> str:
+def _request(quota: ServiceQuota, needed: int, caller: Caller) -> str:
     try:
         filed = caller.one(
             "service-quotas request_service_quota_increase",

@@ -1,7 +1,7 @@
-"""Settle the operations that a killed engine left under way.
+"""Recovery of the operations that a killed engine left under way.
 
-The engine notes each operation before it calls the provider. An update or a deletion is settled by reading the resource
-again. A creation may have made something that the state has no ID for, so that is looked for, and adopted.
+The engine records each operation before it calls the provider. An update or a deletion is resolved by reading the
+resource again. A creation may have made something whose ID the state lacks, so that is looked for and adopted.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -9,7 +9,7 @@ from typing import Any
 
 from bulkhead.deploy import finders
 from bulkhead.deploy.scratch import Refresh
-from bulkhead.deploy.state import Resource, State, name_in, short_type
+from bulkhead.deploy.state import SECRET_MARK, Resource, State, name_in, short_type
 from bulkhead.errors import BulkheadError
 from bulkhead.estate.live.caller import Caller
 
@@ -17,31 +17,35 @@ Properties = dict[str, Any]
 
 # AWS does not report these, but they ask for a later step of the creation, which an update must now take.
 _STILL_TO_DO = ("autoAccept",)
-_SEALED = "4dabf18193072939515e22adb298388d"  # the key by which the engine marks a secret
 
 
 def settle(
     state: State, management: Caller, refresh: Refresh, defaults: Mapping[str, Properties], tell: Callable[[str], None]
 ) -> None:
-    """Edit the state in place. It must then be refreshed. `defaults` are the provider's own, by type."""
+    """Resolve a state's pending operations in place, after which it must be refreshed.
+
+    `defaults` are the provider's own default values, by resource type.
+    """
     if found := list(_made(state, management)):
         # An import knows only what AWS reports. A creation also records the rest of its inputs, such as that RDS
         # manages a password, and without them the next update would ask for that again, or replace the resource.
-        imported = _read(state, [each | {"outputs": {}} for each in found], refresh)
-        for each in imported:
-            each["outputs"] = _with_inputs(defaults.get(short_type(each["type"]), {}) | each["outputs"], each["inputs"])
+        imported = _read(state, [made | {"outputs": {}} for made in found], refresh)
+        for resource in imported:
+            resource["outputs"] = _with_inputs(
+                defaults.get(short_type(resource["type"]), {}) | resource["outputs"], resource["inputs"]
+            )
         # The second reading takes back whatever AWS does report, and the creation had yet to set.
-        for each in _read(state, imported, refresh):
-            _adopt(state, each)
-            what = f"{short_type(each['type'])} {name_in(each['urn'])}"
+        for resource in _read(state, imported, refresh):
+            _adopt(state, resource)
+            what = f"{short_type(resource['type'])} {name_in(resource['urn'])}"
             tell(f"{state.stack}: adopted {what}, which a stopped command had made")
     state.content.pop("pending_operations", None)
 
 
 def _made(state: State, management: Caller) -> Iterator[Resource]:
-    """The creations under way that have made something, each with its import ID."""
+    """Yield each pending creation that has made something, with its import ID."""
     callers: dict[str | None, Caller] = {None: management}
-    for resource in (each["resource"] for each in state.pending if each["type"] == "creating"):
+    for resource in (operation["resource"] for operation in state.pending if operation["type"] == "creating"):
         if not resource["type"].startswith("aws:"):
             continue
         kind, name, role = short_type(resource["type"]), name_in(resource["urn"]), state.role_for(resource)
@@ -54,44 +58,49 @@ def _made(state: State, management: Caller) -> Iterator[Resource]:
             )
         if role and role not in callers:
             callers[role] = management.assuming(role)
-        known = {each["id"] for each in state.managed(kind) if not each.get("pendingReplacement")}
+        known = {managed["id"] for managed in state.managed(kind) if not managed.get("pendingReplacement")}
         there = callers[role].in_region(region) if (region := resource["inputs"].get("region")) else callers[role]
-        found = (each for each in finders.FINDERS[kind](there, resource["inputs"]) if each not in known)
+        found = (candidate for candidate in finders.FINDERS[kind](there, resource["inputs"]) if candidate not in known)
         if resource_id := next(found, None):
             finders.finish(kind, there, resource_id)
-            yield resource | {"id": f"{resource_id}@{region}" if region else resource_id}  # as the provider imports it
+            # The provider imports by this form.
+            yield resource | {"id": f"{resource_id}@{region}" if region else resource_id}
 
 
 def _read(state: State, resources: list[Resource], refresh: Refresh) -> list[Resource]:
-    """With their IDs and outputs as the provider has them. Their inputs stay the program's, which an import drops."""
-    used = {each["provider"].rpartition("::")[0] for each in resources}
-    providers = {each["urn"]: each for each in state.resources if each["urn"] in used and not each.get("delete")}
+    """Return the resources with the IDs and outputs that the provider reads. They keep the program's inputs."""
+    used = {resource["provider"].rpartition("::")[0] for resource in resources}
+    providers = {
+        provider["urn"]: provider
+        for provider in state.resources
+        if provider["urn"] in used and not provider.get("delete")
+    }
     kept = ("urn", "custom", "id", "type", "inputs", "outputs", "provider")
-    bare = [{key: each[key] for key in kept if key in each} for each in (*providers.values(), *resources)]
-    found = {each["urn"]: {"id": each["id"], "outputs": each["outputs"]} for each in refresh(bare).managed()}
-    return [each | found[each["urn"]] for each in resources if each["urn"] in found]
+    bare = [{key: resource[key] for key in kept if key in resource} for resource in (*providers.values(), *resources)]
+    found = {
+        resource["urn"]: {"id": resource["id"], "outputs": resource["outputs"]} for resource in refresh(bare).managed()
+    }
+    return [resource | found[resource["urn"]] for resource in resources if resource["urn"] in found]
 
 
 def _with_inputs(outputs: Properties, inputs: Properties) -> Properties:
-    """An input wins, as an import guesses at some values. A list that was read stays: its order may be AWS's."""
+    """Lay inputs over outputs, as an import guesses at some values. A list that was read stays in AWS's order."""
     merged = dict(outputs)
     for key, value in inputs.items():
         found = outputs.get(key)
         if key.startswith("__") or key in _STILL_TO_DO or (isinstance(found, list) and found):
             continue
-        blocks = all(isinstance(each, dict) and _SEALED not in each for each in (found, value))
+        blocks = all(isinstance(side, dict) and SECRET_MARK not in side for side in (found, value))
         merged[key] = _with_inputs(outputs[key], value) if blocks else value
     return merged
 
 
 def _adopt(state: State, resource: Resource) -> None:
-    """A replacement takes its forerunner's place, so that what depends on it still comes after it."""
+    """Add a resource to the state. A replacement takes the old one's position, so that its dependents follow it."""
     for index, earlier in enumerate(state.resources):
         if earlier["urn"] == resource["urn"] and not earlier.get("delete"):
-            before = {each["urn"] for each in state.resources[:index]}
-            resource = resource | {
-                "dependencies": [each for each in resource.get("dependencies", ()) if each in before]
-            }
+            before = {other["urn"] for other in state.resources[:index]}
+            resource = resource | {"dependencies": [urn for urn in resource.get("dependencies", ()) if urn in before]}
             resource.pop("propertyDependencies", None)
             state.resources[index : index + 1] = [
                 resource,

@@ -7,6 +7,8 @@ from typing import Protocol, Self
 
 
 class Outcome(StrEnum):
+    """How the work on one stack ended."""
+
     DONE = "done"
     FAILED = "failed"
     INTERRUPTED = "interrupted"
@@ -15,6 +17,8 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True)
 class Changes:
+    """The number of resources that each kind of operation changed."""
+
     create: int = 0
     update: int = 0
     replace: int = 0
@@ -40,6 +44,8 @@ class Step:
 
 @dataclass(frozen=True)
 class StackResult:
+    """What one or more runs of the engine did to a stack."""
+
     name: str
     outcome: Outcome
     changes: Changes = field(default_factory=Changes)
@@ -56,8 +62,13 @@ class StackResult:
 
 
 class Watcher(Protocol):
-    """Told of a run's progress, from several threads."""
+    """The receiver of a run's progress. It is called from several threads."""
 
-    def working(self, stack: str, done: int, activity: str) -> None: ...
-    def finished(self, result: StackResult) -> None: ...
-    def notice(self, message: str) -> None: ...
+    def working(self, stack: str, done: int, activity: str) -> None:
+        """Report how many resources of a stack are done, and the oldest operation that is under way."""
+
+    def finished(self, result: StackResult) -> None:
+        """Report the end of the work on a stack."""
+
+    def notice(self, message: str) -> None:
+        """Report something that the user should know, such as a wait for a lock."""

@@ -1,4 +1,4 @@
-"""Work through layers of stacks: one layer after another, and the stacks of a layer side by side."""
+"""The schedule of a deployment: one layer of stacks after another, and the stacks of a layer side by side."""
 
 import signal
 import threading
@@ -9,10 +9,12 @@ from typing import Protocol
 
 from bulkhead.deploy.results import Outcome, StackResult, Watcher
 
-_WAKE_SECONDS = 0.2  # a signal that lands on another thread is handled only once the main one wakes
+_WAKE_SECONDS = 0.2  # A signal that lands on another thread is handled only once the main one wakes.
 
 
 class Interruptible(Protocol):
+    """The engines of a run, which Ctrl-C interrupts together."""
+
     interrupted: bool
 
     def interrupt(self) -> None: ...
@@ -26,7 +28,7 @@ def run(
     engines: Interruptible,
     watcher: Watcher,
 ) -> list[StackResult]:
-    """A stack that fails stops the layers after it, but not the others in its own."""
+    """Apply an operation to each stack. One that fails stops the later layers, but not the others in its own."""
     results: list[StackResult] = []
 
     def one(stack: str) -> StackResult:
@@ -35,17 +37,19 @@ def run(
         watcher.finished(result)
         return result
 
-    with _stopping_gently(engines, watcher), ThreadPoolExecutor(at_once) as pool:
+    with _handling_interrupts(engines, watcher), ThreadPoolExecutor(at_once) as pool:
         for layer in layers:
             running = [pool.submit(one, stack) for stack in layer]
             while wait(running, _WAKE_SECONDS).not_done:
                 pass
-            results += [each.result() for each in running]
+            results += [future.result() for future in running]
     return results
 
 
 @contextmanager
-def _stopping_gently(engines: Interruptible, watcher: Watcher) -> Iterator[None]:
+def _handling_interrupts(engines: Interruptible, watcher: Watcher) -> Iterator[None]:
+    """Turn Ctrl-C, SIGTERM and SIGHUP into an interruption that lets the engines record their calls."""
+
     def stop(*_: object) -> None:
         first = not engines.interrupted
         engines.interrupt()
@@ -57,12 +61,12 @@ def _stopping_gently(engines: Interruptible, watcher: Watcher) -> Iterator[None]
 
     # Only the main thread may handle signals. From any other, they are left to the program that called.
     is_main = threading.current_thread() is threading.main_thread()
-    before = {each: signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main}
-    for each, handler in before.items():
-        if each != signal.SIGHUP or handler != signal.SIG_IGN:  # nohup is to keep its meaning
-            signal.signal(each, stop)
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main}
+    for number, handler in before.items():
+        if number != signal.SIGHUP or handler != signal.SIG_IGN:  # This keeps nohup working.
+            signal.signal(number, stop)
     try:
         yield
     finally:
-        for each, handler in before.items():
-            signal.signal(each, handler)
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -19,16 +19,18 @@ MAX_BYTES = 512 * 2**20
 
 @dataclass(frozen=True)
 class SavedPlan:
+    """The file that `preview --engine --save-plan` writes and `up --plan` applies."""
+
     lab: str
     code: str
     states: Mapping[str, str]
-    """Digests, as `lab` and `code` are. A stack that is not deployed has none."""
+    """A digest of each deployed stack's state. `lab` and `code` are digests too."""
     plans: Mapping[str, Any]
     version: int = FORMAT_VERSION
 
     @classmethod
     def of(cls, lab_file: LabFile, states: Iterable[State], plans: Mapping[str, Any]) -> Self:
-        digests = {each.stack: each.digest for each in states}
+        digests = {state.stack: state.digest for state in states}
         return cls(_digest(lab_file.text), Program.of(lab_file.path).digest(), digests, plans)
 
     @classmethod
@@ -50,6 +52,7 @@ class SavedPlan:
         write_atomically(path, json.dumps(asdict(self)))
 
     def check(self, lab_file: LabFile, states: Iterable[State]) -> None:
+        """Refuse the plan if the lab file, the code or any state has changed since it was saved."""
         now = self.of(lab_file, states, {})
         stacks = [name for name in sorted({*self.states, *now.states}) if self.states.get(name) != now.states.get(name)]
         moved = ["the lab file"] * (now.lab != self.lab) + ["the code"] * (now.code != self.code)
@@ -59,7 +62,7 @@ class SavedPlan:
             )
 
     def ends(self, stack: str, urn: str) -> bool:
-        """Whether the plan deletes or replaces a resource. It was saved only if that loss had been allowed."""
+        """Return whether the plan deletes or replaces a resource. It was saved only if that loss was allowed."""
         planned = self.plans.get(stack, {}).get("steps", {}).get("resourcePlans", {})
         return not {"delete", "replace"}.isdisjoint(planned.get(urn, {}).get("steps", ()))
 

@@ -13,12 +13,12 @@ _WHEELS = "vendor"
 
 
 @dataclass(frozen=True)
-class Pin:
+class RequirementPin:
     """A requirement that can resolve only to this Bulkhead."""
 
     requirement: str
     wheel_source: str | None = None
-    """If the requirement is a wheel that the user must still add to the repository, what pip can make it from."""
+    """The source from which pip can build the wheel, if the user must still add one to the repository."""
 
     def command(self, project: Path) -> str | None:
         """Return the command that adds that wheel."""
@@ -28,7 +28,7 @@ class Pin:
 
 
 def files(lab_name: str) -> dict[str, bytes]:
-    """By their paths in it."""
+    """Return the content of each file that `init --project` writes, by its path in the repository."""
     source = folders.bundled()
     stacks = {f"stacks/{path.name}": path.read_bytes() for path in sorted((source / "stacks").glob("*.py"))}
     named = f"LAB: {json.dumps(lab_name)}".encode()
@@ -45,7 +45,7 @@ def files(lab_name: str) -> dict[str, bytes]:
     }
 
 
-def pin() -> Pin:
+def pin() -> RequirementPin:
     """Name the running Bulkhead by its commit or its digest, or else as a wheel in the repository.
 
     A bare name would let whoever registers it in a package index run code in the job that administers AWS.
@@ -55,8 +55,10 @@ def pin() -> Pin:
     url = urlsplit(origin.get("url", ""))
     inner = [f"subdirectory={origin['subdirectory']}"] if "subdirectory" in origin else []
     if commit := origin.get("vcs_info"):
-        return Pin("#".join([f"bulkhead-lab @ {commit['vcs']}+{origin['url']}@{commit['commit_id']}", *inner]))
+        return RequirementPin(
+            "#".join([f"bulkhead-lab @ {commit['vcs']}+{origin['url']}@{commit['commit_id']}", *inner])
+        )
     if url.scheme != "file" and (digest := origin.get("archive_info", {}).get("hashes", {}).get("sha256")):
-        return Pin("&".join([f"bulkhead-lab @ {origin['url']}#sha256={digest}", *inner]))
+        return RequirementPin("&".join([f"bulkhead-lab @ {origin['url']}#sha256={digest}", *inner]))
     source = unquote(url.path) if url.scheme == "file" else "PATH_TO_BULKHEAD"
-    return Pin(f"./{_WHEELS}/bulkhead_lab-{installed.version}-py3-none-any.whl", source)
+    return RequirementPin(f"./{_WHEELS}/bulkhead_lab-{installed.version}-py3-none-any.whl", source)

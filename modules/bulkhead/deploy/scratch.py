@@ -17,7 +17,7 @@ Refresh = Callable[[list[Resource]], State]
 
 @contextmanager
 def refreshing(command: Command, stack: str) -> Iterator[Refresh]:
-    """What it yields is given resources with their providers, and answers with those that still exist."""
+    """Yield a function that takes resources with their providers, and returns a state of those that still exist."""
     with tempfile.TemporaryDirectory(prefix="bulkhead-scratch-") as folder, explained():
         backend, settings = Path(folder).as_uri(), Path(folder, f"Pulumi.{stack}.yaml")
         own = {

@@ -1,4 +1,4 @@
-"""Reach the platform's runner through Session Manager, and a tenant's private cluster through the runner."""
+"""Access to the platform's runner through Session Manager, and to a tenant's private cluster through the runner."""
 
 import json
 import os
@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from bulkhead.errors import BulkheadError, InputError
 from bulkhead.estate.live.caller import Caller, CallError
 from bulkhead.files import write_atomically
 from bulkhead.spec import names
+from bulkhead.waiting import wait_until
 
 AWS_CLI: Sequence[str] = (sys.executable, "-Pm", "awscli")
 PLUGIN = "session-manager-plugin"
@@ -31,6 +31,7 @@ _TUNNEL_SECONDS = 60
 
 
 def require_plugin() -> None:
+    """Refuse to go on without AWS's Session Manager plugin."""
     if not shutil.which(PLUGIN):
         raise InputError(f"{PLUGIN} is not on the PATH; install AWS's Session Manager plugin for the AWS CLI")
 
@@ -48,6 +49,8 @@ def _assume(accounts: Accounts, owner: str, purpose: str) -> tuple[str, Caller]:
 
 @dataclass(frozen=True)
 class Runner:
+    """The platform's runner, with the operator's credentials that can open a session on it."""
+
     instance_id: str
     operator: Caller
 
@@ -99,12 +102,15 @@ class Runner:
 
 
 def _opens(port: int, session: "subprocess.Popen[bytes]") -> bool:
-    deadline = time.monotonic() + _TUNNEL_SECONDS
-    while session.poll() is None and time.monotonic() < deadline:
+    """Wait until the tunnel takes connections, and return whether it did before its session ended."""
+
+    def connects() -> bool:
         with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
             return True
-        time.sleep(0.1)
-    return False
+        return False
+
+    is_over = wait_until(lambda: session.poll() is not None or connects(), timeout=_TUNNEL_SECONDS, interval=0.1)
+    return is_over and session.poll() is None
 
 
 @contextmanager

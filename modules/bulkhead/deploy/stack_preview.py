@@ -19,6 +19,8 @@ _RECORDED = ("urn", "inputs", "parent", "provider", "protect", "retainOnDelete",
 
 @dataclass(frozen=True)
 class StackPreview:
+    """The engine's preview of one stack."""
+
     steps: Sequence[EngineStep]
     """There is a step for every resource. With a refresh, each has a `refresh` step first, with its recorded state."""
     plan: Any = None
@@ -26,9 +28,11 @@ class StackPreview:
 
     @classmethod
     def of(cls, state: State, steps: Sequence[EngineStep], plan: Any) -> Self:
-        """The engine lists no step for what an unfinished replacement has left to delete, though it will delete it."""
+        """Build a preview, and add the deletions that an unfinished replacement has left, which the engine omits."""
         left = [
-            {"op": "delete", "urn": each["urn"], "oldState": each} for each in state.resources if each.get("delete")
+            {"op": "delete", "urn": resource["urn"], "oldState": resource}
+            for resource in state.resources
+            if resource.get("delete")
         ]
         return cls([*left, *steps], plan)
 
@@ -36,7 +40,7 @@ class StackPreview:
     def changes_outputs(self) -> bool:
         """Whether a stack that reads this one's outputs may find other values there."""
         plans = self.plan["steps"].get("resourcePlans", {}).values()
-        goals = (each["goal"] for each in plans if each.get("goal"))
+        goals = (plan["goal"] for plan in plans if plan.get("goal"))
         return any(goal["type"] == "pulumi:pulumi:Stack" and goal.get("outputDiff") for goal in goals)
 
     @property

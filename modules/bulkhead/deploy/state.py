@@ -4,26 +4,35 @@ import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 Resource = dict[str, Any]
+
+SECRET_MARK = "4dabf18193072939515e22adb298388d"
+"""The key by which the engine marks a value that is a secret, or of another special kind."""
+_SECRET = "1b47061264138c4ac30d75fd1eb44270"
+_NEVER = "0001-01-01T00:00:00Z"
 
 STACKS_FOLDER = ".pulumi/stacks/bulkhead"
 """The place in a backend, a folder or a bucket, where the engine keeps each stack's state."""
 
 
 def short_type(token: str) -> str:
-    """For example, ec2.Vpc for aws:ec2/vpc:Vpc. A type of any other package stays as it is."""
+    """Return a type's short name, such as ec2.Vpc for aws:ec2/vpc:Vpc. A type of another package stays as it is."""
     package, _, rest = token.partition(":")
     return f"{rest.partition('/')[0]}.{rest.rpartition(':')[2]}" if package == "aws" else token
 
 
 def name_in(urn: str) -> str:
+    """Return the resource's name from a URN."""
     return urn.split("::", 3)[3]
 
 
 @dataclass(frozen=True)
 class State:
+    """One stack's exported state. Its lists can be edited in place, and then imported again."""
+
     stack: str
     content: dict[str, Any]
 
@@ -39,28 +48,51 @@ class State:
 
     @property
     def outputs(self) -> dict[str, Any]:
-        return next((it.get("outputs", {}) for it in self.resources if it["type"] == "pulumi:pulumi:Stack"), {})
+        return next(
+            (resource.get("outputs", {}) for resource in self.resources if resource["type"] == "pulumi:pulumi:Stack"),
+            {},
+        )
+
+    @property
+    def masked_outputs(self) -> dict[str, Any]:
+        """The outputs as `pulumi stack output` shows them, with `[secret]` in place of each secret."""
+        return {name: _masked(value) for name, value in self.outputs.items()}
+
+    @property
+    def updated(self) -> datetime | None:
+        """When the engine last wrote it."""
+        written = self.content.get("manifest", {}).get("time", _NEVER)
+        return None if written == _NEVER else datetime.fromisoformat(written).astimezone(UTC)
 
     @property
     def digest(self) -> str:
-        """It leaves out what an update that changes nothing still changes: times, and the order of resources."""
+        """A digest that leaves out what even an empty update changes: times, and the order of resources."""
         fields = ("urn", "id", "inputs", "outputs")
-        rows = sorted(json.dumps([each.get(key) for key in fields], sort_keys=True) for each in self.managed())
+        rows = sorted(json.dumps([resource.get(key) for key in fields], sort_keys=True) for resource in self.managed())
         return hashlib.sha256(json.dumps([rows, len(self.pending)]).encode()).hexdigest()
 
     def managed(self, *kinds: str) -> Iterator[Resource]:
-        """What the stack has made on AWS, of these types or of all."""
-        for each in self.resources:
+        """Yield the resources that the stack has created on AWS, of these types or of all."""
+        for resource in self.resources:
             if (
-                each["type"].startswith("aws:")
-                and not each.get("external")
-                and (not kinds or short_type(each["type"]) in kinds)
+                resource["type"].startswith("aws:")
+                and not resource.get("external")
+                and (not kinds or short_type(resource["type"]) in kinds)
             ):
-                yield each
+                yield resource
 
     def role_for(self, resource: Resource) -> str | None:
-        """The one that its provider assumes. With none, it is in the management account."""
-        provider = next(each for each in self.resources if resource["provider"].startswith(f"{each['urn']}::"))
+        """Return the role that a resource's provider assumes, or None if it is in the management account."""
+        provider = next(
+            candidate for candidate in self.resources if resource["provider"].startswith(f"{candidate['urn']}::")
+        )
         roles = provider.get("inputs", {}).get("assumeRoles", "[]")
-        roles = json.loads(json.loads(roles["plaintext"]) if isinstance(roles, dict) else roles)  # a secret is wrapped
+        # A secret comes in a wrapper.
+        roles = json.loads(json.loads(roles["plaintext"]) if isinstance(roles, dict) else roles)
         return str(roles[-1]["roleArn"]) if roles else None
+
+
+def _masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return "[secret]" if value.get(SECRET_MARK) == _SECRET else {key: _masked(item) for key, item in value.items()}
+    return list(map(_masked, value)) if isinstance(value, list) else value

@@ -1,4 +1,4 @@
-"""boto3 for a sandbox, blind to the user's own profiles, endpoints and proxies."""
+"""boto3 clients for a sandbox, which ignore the user's own profiles, endpoints and proxies."""
 
 import json
 import os
@@ -35,13 +35,13 @@ def preload_models() -> None:
 def caller(
     record: Record, region: str, *, account_id: str = credentials.MANAGEMENT_ACCOUNT_ID, unchecked: bool = False
 ) -> Caller:
-    """Call as an account's administrator. No policy binds `unchecked` calls, and they are not in the audit trail."""
+    """Return a caller that is an account's administrator. `unchecked` calls skip all policies and the audit trail."""
     token = record.token if unchecked else None
     return _caller(shell.endpoint(record), region, credentials.access_key(account_id), record.secret_key, token)
 
 
 def holding(endpoint: str, region: str, keys: Mapping[str, str]) -> Caller:
-    """With what `control.role_credentials` or `control.instance_credentials` gave."""
+    """Return a caller with the keys that `control.role_credentials` or `control.instance_credentials` gave."""
     return _caller(endpoint, region, keys["AccessKeyId"], keys["SecretAccessKey"], keys["Token"] or None)
 
 
@@ -60,7 +60,7 @@ def _caller(endpoint: str, region: str, key: str, secret: str, token: str | None
 
 
 def by_way_of(plain: Caller, token: str, endpoint: Endpoint) -> Caller:
-    """As if its calls came through a VPC endpoint, and so under that one's policy."""
+    """Return a caller whose calls seem to come through a VPC endpoint, and so are under its policy."""
     origin = json.dumps({"token": token, "address": control.HOST, "vpc": endpoint.vpc_id, "endpoint": endpoint.id})
 
     def mark(request: Any, **_: object) -> None:

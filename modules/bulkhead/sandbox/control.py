@@ -1,4 +1,4 @@
-"""Talk to a sandbox's server, past any proxy that the user's environment names."""
+"""The client of a sandbox server's control API. It bypasses any proxy that the user's environment names."""
 
 import http.client
 import json
@@ -16,10 +16,10 @@ HOST = "127.0.0.1"
 SERVER_MODULE = "bulkhead.sandbox.cloud"
 PROTOCOL_VERSION = 2
 """A running server that reports an earlier one, or none, is from an earlier Bulkhead, and is restarted."""
-CONTROL_PATH = "/_bulkhead/"  # no bucket's name has an underscore
+CONTROL_PATH = "/_bulkhead/"  # No bucket's name has an underscore.
 TOKEN_HEADER = "X-Bulkhead-Token"
 ORIGIN_HEADER = "X-Bulkhead-Origin"
-"""On a call forwarded from a host: JSON with the control `token`, and the call's `address`, `vpc` and `endpoint`."""
+"""The header of a call that a host forwards: JSON with the control `token`, `address`, `vpc` and `endpoint`."""
 
 Change = tuple[str, str, str]
 """The account, the service as IAM names it, and the operation, such as CreateRoute."""
@@ -37,7 +37,7 @@ _PATIENCE = 120
 
 
 def ask(record: Record, method: str = "GET") -> dict[str, Any]:
-    """The cloud's count of `writes`, its `accounts`, and whether it is `enforcing` permissions.
+    """Return the cloud's count of `writes`, its `accounts`, and whether it is `enforcing` permissions.
 
     POST first saves it, and PUT returns it to its checkpoint.
     """
@@ -46,7 +46,7 @@ def ask(record: Record, method: str = "GET") -> dict[str, Any]:
 
 
 def changes(record: Record, since: str | None, wait: float = 0) -> tuple[str, list[Change] | None]:
-    """A new cursor, and the writes after the cursor `since`, for which it waits up to `wait` seconds.
+    """Return a new cursor and the writes after the cursor `since`, waiting up to `wait` seconds for one.
 
     The writes are None when anything may have changed: there is no cursor, it is too old, or the cloud has been
     restarted or reset since.
@@ -57,7 +57,7 @@ def changes(record: Record, since: str | None, wait: float = 0) -> tuple[str, li
 
 @contextmanager
 def holding_answer(record: Record, action: str, *, containing: str = "", skip: int = 0) -> Iterator[Callable[[], bool]]:
-    """Have one write carried out but not answered until the block ends. Yields a test of whether it has come.
+    """Have one write carried out but not answered until the block ends, and yield a test of whether it has come.
 
     It is the first, after `skip` of them, that matches `action`, such as `ec2:Run*`, and has `containing` in its body.
     """
@@ -69,19 +69,20 @@ def holding_answer(record: Record, action: str, *, containing: str = "", skip: i
 
 
 def instance_credentials(record: Record, account: str, region: str, instance_id: str) -> dict[str, str] | None:
-    """As the instance metadata service gives them, with `RoleName`. None without a role that trusts EC2."""
+    """Return an instance's credentials as the metadata service would, or None if it has no role that trusts EC2."""
     query = urlencode({"account": account, "region": region, "instance": instance_id})
     answer: dict[str, str] | None = _call(record, "GET", f"instance-credentials?{query}")
     return answer
 
 
 def roles(record: Record, account: str) -> list[str]:
+    """Return the names of an account's roles."""
     answer: list[str] = _call(record, "GET", f"roles?{urlencode({'account': account})}")
     return answer
 
 
 def role_credentials(record: Record, account: str, role: str) -> dict[str, str] | None:
-    """A session of a role, whomever it trusts, in the form of `instance_credentials`. None if there is no such role."""
+    """Return the credentials of a role, whomever it trusts, or None if there is no such role."""
     query = urlencode({"account": account, "role": role})
     answer: dict[str, str] | None = _call(record, "GET", f"role-credentials?{query}")
     return answer
@@ -90,7 +91,7 @@ def role_credentials(record: Record, account: str, role: str) -> dict[str, str] 
 def connect(record: Record, wait: float = 0) -> http.client.HTTPConnection:
     """Return a connection that may be given the token. Once the server has ended, any user could have its port."""
     is_running = record.pid and record.listening and processes.find(record.pid, SERVER_MODULE)
-    if not (is_running or peers.is_own_socket((HOST, record.port))):  # it may have restarted since `record` was read
+    if not (is_running or peers.is_own_socket((HOST, record.port))):  # It may have restarted since `record` was read.
         raise BulkheadError("the sandbox's server is not running; `bulkhead env` starts it")
     return http.client.HTTPConnection(HOST, record.port, timeout=_PATIENCE + wait)
 

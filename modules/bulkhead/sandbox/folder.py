@@ -15,8 +15,10 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Record:
+    """The content of `sandbox.json`, which says how to reach a sandbox's server."""
+
     token: str = field(repr=False)
-    """Guards the server's control calls. Every other secret of the cloud is derived from it."""
+    """The secret that guards the server's control calls. Every other secret of the cloud is derived from it."""
     port: int = 0
     pid: int | None = None
     listening: bool = False
@@ -30,10 +32,13 @@ class Record:
 
 @dataclass(frozen=True)
 class SandboxFolder:
+    """The files of one sandbox, and its checkpoint."""
+
     path: Path
 
     @property
     def cloud(self) -> Path:
+        """The saved cloud."""
         return self.path / "cloud.state"
 
     @property
@@ -43,7 +48,7 @@ class SandboxFolder:
 
     @property
     def state(self) -> Path:
-        """Pulumi's backend."""
+        """The folder that is Pulumi's backend."""
         return self.path / "state"
 
     @property
@@ -52,22 +57,22 @@ class SandboxFolder:
 
     @property
     def kubeconfig(self) -> Path:
-        """For each cluster that runs, it has the contexts TENANT and TENANT/deploy."""
+        """The kubeconfig, with the contexts TENANT and TENANT/deploy for each cluster that runs."""
         return self.path / "clusters" / "kubeconfig.json"
 
     @property
     def unfinished(self) -> Path:
-        """Present while the stacks may differ from the checkpoint's: a run is under way, or did not finish."""
+        """A marker that the stacks may differ from the checkpoint's: a run is under way, or did not finish."""
         return self.path / "unfinished"
 
     @property
     def origin(self) -> Path:
-        """Holds the path of the lab file that was last deployed."""
+        """The file with the path of the lab file that was last deployed."""
         return self.path / "origin"
 
     @property
     def last_reset(self) -> Path:
-        """Holds a new token after each `reset`."""
+        """The file that gets a new token at each `reset`."""
         return self.path / "last-reset"
 
     @property
@@ -99,14 +104,14 @@ class SandboxFolder:
         write_atomically(self._record, json.dumps(asdict(record), indent=2))
 
     def checkpoint_writes(self) -> int | None:
-        """How many calls had changed the cloud at the checkpoint, if there is one."""
+        """Return how many calls had changed the cloud at the checkpoint, or None if there is no checkpoint."""
         if not self.checkpoint.exists():
             return None
         with (self.checkpoint / self.cloud.name).open("rb") as stream:
             return int(json.loads(stream.readline())["writes"])
 
     def take_checkpoint(self, source: Path | None = None) -> None:
-        """Fill the spare of two folders and then turn the link, so that a crash leaves a whole checkpoint."""
+        """Fill the spare of two folders and then switch the link, so that a crash leaves a whole checkpoint."""
         current = self.checkpoint.resolve()
         spare = self.path / ("checkpoint.b" if current.name == "checkpoint.a" else "checkpoint.a")
         self.copy(source or self.path, spare)
@@ -117,19 +122,21 @@ class SandboxFolder:
         shutil.rmtree(current, ignore_errors=True)
 
     def restore_checkpoint(self) -> None:
+        """Replace the saved cloud and Pulumi's state with the checkpoint's."""
         self._restoring.touch()
         self.finish_restoring()
 
     def finish_restoring(self) -> None:
-        """Complete a restore, which may be one that was cut short. No server may be saving meanwhile."""
+        """Complete a restore, which may have been interrupted. No server may be saving meanwhile."""
         if self._restoring.exists():
             if self.journal.exists():
-                os.truncate(self.journal, 0)  # a server that is restoring has it open
+                os.truncate(self.journal, 0)  # A server that is restoring has it open.
             self.copy(self.checkpoint, self.path)
             self.unfinished.unlink(missing_ok=True)
             self._restoring.unlink()
 
     def copy(self, source: Path, target: Path) -> None:
+        """Copy the saved cloud and Pulumi's state, without its locks, from one folder to another."""
         shutil.rmtree(target / self.state.name, ignore_errors=True)
         shutil.copytree(source / self.state.name, target / self.state.name, ignore=shutil.ignore_patterns("locks"))
         write_atomically(target / self.cloud.name, (source / self.cloud.name).read_bytes())

@@ -11,7 +11,7 @@ from bulkhead.spec.load import LabFile
 
 
 def record(folder: SandboxFolder, lab_file: LabFile) -> None:
-    """The second line tells a copy of the sandbox, which is nobody's, from the sandbox itself."""
+    """Record the lab file as the sandbox's owner. The second line lets a copy of the sandbox tell that it has none."""
     if not _is_inside(folder, lab_file):
         write_atomically(folder.origin, f"{lab_file.path.resolve()}\n{folder.path}")
 
@@ -36,12 +36,12 @@ def require_own(folder: SandboxFolder, lab_file: LabFile) -> None:
 
 
 def _is_inside(folder: SandboxFolder, lab_file: LabFile) -> bool:
-    """Whether it is one of the sandbox's own copies: the lab as it was deployed, or a drill's."""
+    """Return whether the lab file is one of the sandbox's own copies: the deployed one, or a drill's."""
     return lab_file.path.resolve().is_relative_to(folder.path.resolve())
 
 
 def _still_names(path: Path, name: str) -> bool:
     try:
         return load.load(path).lab.name == name
-    except InputError:  # it is in the middle of an edit
+    except InputError:  # The file is in the middle of an edit.
         return True

@@ -13,6 +13,7 @@ import psutil
 from filelock import FileLock
 
 from bulkhead import processes
+from bulkhead.deploy.local_backend import LocalBackend
 from bulkhead.deploy.locks import InFolder
 from bulkhead.deploy.project import Project
 from bulkhead.errors import BulkheadError, InputError
@@ -31,9 +32,9 @@ if TYPE_CHECKING:
 _START_SECONDS = 120
 _MOTO_SETTINGS = {
     "MOTO_ACM_VALIDATION_WAIT": "0",
-    "MOTO_DISABLE_GLOBAL_CORS": "true",  # or any web page could read it
+    "MOTO_DISABLE_GLOBAL_CORS": "true",  # Otherwise any web page could read the sandbox.
     "MOTO_EC2_LOAD_DEFAULT_AMIS": "false",
-    "PYTHONHASHSEED": "0",  # so that a call which is replayed after a kill finds sets in the same order
+    "PYTHONHASHSEED": "0",  # A call that is replayed after a kill must find sets in the same order.
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
     "AWS_EC2_METADATA_DISABLED": "true",
@@ -41,13 +42,15 @@ _MOTO_SETTINGS = {
 
 
 class Sandbox:
+    """One lab's sandbox, which may not exist or be running yet."""
+
     def __init__(self, lab_file: LabFile) -> None:
         self._lab_file, self._lab = lab_file, lab_file.lab
         self.project = Project.of(self._lab)
         self.folder = SandboxFolder(self.project.home)
-        # Held while the process starts or stops. `env` takes it, and so can run beside a long `up`.
-        self._turning = FileLock(f"{self.folder.path}.server.lock")
-        self._owed = False  # a checkpoint, by an earlier run
+        # This is held while the server starts or stops. `env` takes only this, and so can run beside a long `up`.
+        self._server_lock = FileLock(f"{self.folder.path}.server.lock")
+        self._checkpoint_is_due = False  # An earlier run may have failed to take its checkpoint.
 
     def create(self, *, official_plugin: bool) -> None:
         """Make the sandbox, unless there is one."""
@@ -59,14 +62,17 @@ class Sandbox:
             raise InputError("this sandbox was made with the adapter; run `bulkhead down` before changing plugins")
 
     def require(self) -> None:
+        """Refuse to go on if the lab has no sandbox."""
         if not self.folder.exists():
             raise BulkheadError(f"the lab {self._lab.name!r} has no sandbox; deploy one with `bulkhead up`")
 
     def process(self) -> psutil.Process | None:
+        """Return the server's process, or None if it is not running."""
         pid = self.folder.record().pid if self.folder.exists() else None
         return None if pid is None else processes.find(pid, str(self.folder.path))
 
     def health(self) -> str:
+        """Describe the server's condition for `doctor`. Raise an error if it runs and does not answer."""
         if not (self.process() and self.folder.record().listening):
             return "stopped" if self.folder.exists() else "not deployed yet"
         control.ask(self.folder.record())
@@ -75,8 +81,8 @@ class Sandbox:
     def start(self) -> Record:
         """Start the process from the saved cloud, unless it is running."""
         self.require()
-        with self._turning:
-            self.folder.path.chmod(0o700)  # it holds the secrets, and the sockets of the registry and the clusters
+        with self._server_lock:
+            self.folder.path.chmod(0o700)  # It holds the secrets, and the sockets of the registry and the clusters.
             self._launch()
             if control.ask(self.folder.record()).get("protocol", 1) < control.PROTOCOL_VERSION:
                 self._end_process()
@@ -88,22 +94,24 @@ class Sandbox:
     def start_in_background(self) -> Record:
         """Start the server, and return as soon as it has a port. Whatever needs an answer from it waits for that."""
         self.require()
-        with self._turning:
+        with self._server_lock:
             self._launch(until_listening=False)
             return self.folder.record()
 
     def stop(self) -> None:
-        with self._turning:
+        """Save the cloud and end the server."""
+        with self._server_lock:
             self._end_process()
 
     def reset(self) -> None:
+        """Return the cloud and Pulumi's state to the checkpoint, and leave the server running."""
         self.require()
         if self.folder.checkpoint_writes() is None:
             raise BulkheadError("no `up` has finished in this sandbox, so there is nothing to return to; run it again")
         write_atomically(self.folder.last_reset, secrets.token_hex(8))
-        with self._turning:
+        with self._server_lock:
             if self.process() and self.folder.record().listening:
-                with suppress(BulkheadError):  # a server that fails at this is replaced
+                with suppress(BulkheadError):  # A server that fails at this is replaced.
                     control.ask(self.folder.record(), "PUT")
                     self.start()
                     return
@@ -112,16 +120,17 @@ class Sandbox:
             self.start()
 
     def remove(self) -> None:
-        with self._turning:
-            with suppress(BulkheadError):  # with a damaged record, the server ends when its folder goes
+        """End the server and delete the sandbox's folder."""
+        with self._server_lock:
+            with suppress(BulkheadError):  # With a damaged record, the server ends when its folder goes.
                 self._end_process()
-            # Out of the way first, so that a sandbox is never half there.
+            # It is renamed first, so that a sandbox is never half there.
             doomed = self.folder.path.with_name(f".{self.folder.path.name}.deleted")
             shutil.rmtree(doomed, ignore_errors=True)
             shutil.rmtree(self.folder.path.rename(doomed))
 
     def accounts(self) -> dict[str, str]:
-        """Each account's ID by its owner. Asking also brings the AWS profiles up to date."""
+        """Return each account's ID by its owner, and bring the AWS profiles up to date."""
         found = control.ask(self.folder.record())["accounts"]
         accounts = {name.removeprefix(f"{self._lab.name}-"): account_id for name, account_id in found.items()}
         accounts[names.MANAGEMENT] = found[names.MANAGEMENT]
@@ -129,24 +138,26 @@ class Sandbox:
         return accounts
 
     def others(self) -> list[str]:
-        """The lab files of this home's other sandboxes, as they were deployed."""
+        """Return the lab files of this home's other sandboxes, as they were deployed."""
         found = (Project(record.parent) for record in sorted(self.folder.path.parent.glob("*/sandbox.json")))
         return [str(project.lab_file) for project in found if project != self.project]
 
     def changed_since_checkpoint(self) -> bool:
+        """Return whether the cloud or the stacks may differ from the checkpoint. The server must be running."""
         if self.folder.unfinished.exists() or (writes := self.folder.checkpoint_writes()) is None:
             return True
         return bool(control.ask(self.folder.record())["writes"] != writes)
 
     def begin(self) -> None:
-        """Before the engine changes anything, so that the next `up` knows even if this command is killed."""
+        """Mark the sandbox before the engine changes anything, so that the next `up` knows of a killed command."""
         self.start()
-        self._owed = self.folder.unfinished.exists() or self.folder.checkpoint_writes() is None
+        self._checkpoint_is_due = self.folder.unfinished.exists() or self.folder.checkpoint_writes() is None
         self.folder.unfinished.touch()
         if self.folder.checkpoint_writes() is None:  # A first `up` leaves a core idle during its first stack.
             threading.Thread(target=_preload_clients, daemon=True).start()
 
     def save(self) -> None:
+        """Write the whole cloud to disk."""
         control.ask(self.start(), "POST")
 
     def settle(self, *, finished: bool, changed: bool) -> None:
@@ -155,15 +166,16 @@ class Sandbox:
         A run that changed nothing keeps the checkpoint, so that `reset` still undoes what was added by hand.
         """
         if finished:
-            if changed or self._owed:
+            if changed or self._checkpoint_is_due:
                 self.folder.take_checkpoint()
             self.folder.unfinished.unlink()
 
     def engine(self, project: Project) -> "Engine":
-        from bulkhead.deploy.engine import Engine  # Pulumi is slow to import
+        """Return an engine that deploys a project into this sandbox."""
+        from bulkhead.deploy.engine import Engine  # Pulumi is slow to import.
 
         self.require()
-        with self._turning:
+        with self._server_lock:
             self.folder.finish_restoring()
         # A killed engine can leave one of these empty, and none can then read the file that it describes.
         for attributes in self.folder.state.glob(".pulumi/*/**/*.attrs"):
@@ -173,14 +185,14 @@ class Sandbox:
         shell.write_launchers(self.folder, self.folder.record(), self.project, self._lab)
         environment = shell.without_aws(os.environ) | {LAB_VARIABLE: str(project.lab_file)}
         launcher, backend = self.folder.path / "bin" / "pulumi", self.folder.state
-        return Engine(project, launcher, environment, InFolder(backend), local_backend=backend)
+        return Engine(project, launcher, environment, InFolder(backend), local_backend=LocalBackend(backend))
 
     def variables(self, account: str, role: str | None = None) -> dict[str, str]:
-        """The environment of a shell as the administrator of one of the sandbox's accounts, or as one of its roles."""
+        """Return the environment of a shell that is an account's administrator, or one of its roles."""
         record, account_id = self.start(), self._account_id(account)
         shell.write_launchers(self.folder, record, self.project, self._lab)
         launchers = str(self.folder.path / "bin")
-        rest = (each for each in os.environ.get("PATH", os.defpath).split(os.pathsep) if each != launchers)
+        rest = (folder for folder in os.environ.get("PATH", os.defpath).split(os.pathsep) if folder != launchers)
         return {
             **shell.aws_variables(self.folder, record, self._lab.region, account, account_id),
             **({} if role is None else shell.role_variables(self._session(account, role))),
@@ -192,8 +204,8 @@ class Sandbox:
         }
 
     def caller(self, account: str = names.MANAGEMENT, role: str | None = None) -> "Caller":
-        """For boto3 calls as an account's administrator, or as one of its roles, whomever that trusts."""
-        from bulkhead.sandbox import clients  # boto3 is slow to import, and few commands need it
+        """Return a caller that is an account's administrator, or one of its roles, whomever that trusts."""
+        from bulkhead.sandbox import clients  # boto3 is slow to import, and few commands need it.
 
         record = self.start()
         if role is None:
@@ -207,12 +219,12 @@ class Sandbox:
         return accounts[account]
 
     def _session(self, account: str, role: str) -> dict[str, str]:
-        """The role's name may leave out the lab's."""
+        """Return the credentials of a role, whose name may leave out the lab's prefix."""
         record, account_id = self.folder.record(), self._account_id(account)
         for name in (role, names.iam(self._lab.name, role)):
             if keys := control.role_credentials(record, account_id, name):
                 return keys
-        known = [each.removeprefix(f"{self._lab.name}-") for each in control.roles(record, account_id)]
+        known = [role_name.removeprefix(f"{self._lab.name}-") for role_name in control.roles(record, account_id)]
         fix = suggestion(role, known, f"it has {', '.join(known) or 'none'}")
         raise InputError(f"the account {account} has no role {role!r}; {fix}")
 

@@ -1,4 +1,4 @@
-"""What points a program at the sandbox and keeps it from the user's own AWS settings."""
+"""The variables and launchers that point a program at the sandbox, and keep it from the user's own AWS settings."""
 
 import os
 import shlex
@@ -20,12 +20,13 @@ from bulkhead.spec.load import LAB_VARIABLE
 from bulkhead.spec.model import Lab
 from bulkhead.spec.names import MANAGEMENT, platform_stack
 
-MARKER = "BULKHEAD_SANDBOX"  # set in a shell that `bulkhead env` has pointed at a sandbox
+MARKER = "BULKHEAD_SANDBOX"  # `bulkhead env` sets this in a shell that it points at a sandbox.
 
 _LOOPBACK = f"{HOST},localhost"
 
 
 def refuse_sandbox_shell() -> None:
+    """Refuse to work on AWS from a shell that `bulkhead env` has pointed at a sandbox."""
     if MARKER in os.environ:
         raise InputError("this shell points at a sandbox, and the lab is for AWS; open a new shell")
 
@@ -35,7 +36,7 @@ def endpoint(record: Record) -> str:
 
 
 def aws_variables(folder: SandboxFolder, record: Record, region: str, account: str, account_id: str) -> dict[str, str]:
-    """Every source of credentials that an SDK would try first is set, so none of the user's shows through."""
+    """Return the AWS variables for an account. All sources of credentials are set, so none of the user's is used."""
     return {
         "AWS_ENDPOINT_URL": endpoint(record),
         "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS": "false",
@@ -52,7 +53,7 @@ def aws_variables(folder: SandboxFolder, record: Record, region: str, account: s
 
 
 def role_variables(keys: Mapping[str, str]) -> dict[str, str]:
-    """To go over `aws_variables`."""
+    """Return the variables that, laid over `aws_variables`, switch to a role's credentials."""
     return {
         "AWS_ACCESS_KEY_ID": keys["AccessKeyId"],
         "AWS_SECRET_ACCESS_KEY": keys["SecretAccessKey"],
@@ -61,7 +62,7 @@ def role_variables(keys: Mapping[str, str]) -> dict[str, str]:
 
 
 def past_proxies(environment: Mapping[str, str]) -> dict[str, str]:
-    """A proxy of the user's must not be handed calls to the sandbox."""
+    """Return the variables that exempt the sandbox from the user's proxy, if there is one."""
     if not any(name.lower() in ("http_proxy", "all_proxy") for name in environment):
         return {}
     exempt = (environment.get("no_proxy") or environment.get("NO_PROXY") or "").split(",")
@@ -70,12 +71,13 @@ def past_proxies(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def without_aws(environment: Mapping[str, str]) -> dict[str, str]:
+    """Return an environment without the user's settings for AWS, moto, Pulumi and Terraform."""
     foreign = ("AWS_", "BOTO_", "MOTO_", "OTEL_", "PULUMI_", "TF_")
     return {name: value for name, value in environment.items() if not name.startswith(foreign)}
 
 
 def write_profiles(folder: SandboxFolder, region: str, accounts: Mapping[str, str]) -> None:
-    """One profile for each account, for `aws --profile tenant-a`."""
+    """Write one profile for each account, for `aws --profile tenant-a`."""
     secret = folder.record().secret_key
     sections = (
         f"[profile {name}]\nregion = {region}\naws_access_key_id = {credentials.access_key(account_id)}\n"
@@ -86,7 +88,7 @@ def write_profiles(folder: SandboxFolder, region: str, accounts: Mapping[str, st
 
 
 def write_launchers(folder: SandboxFolder, record: Record, project: Project, lab: Lab) -> None:
-    """`bin/pulumi` is the pinned engine with all that it needs. Bulkhead and the user's shell both run it."""
+    """Write `bin/pulumi`, the pinned engine with all that it needs. Bulkhead and the user's shell both run it."""
     pulumi_home = folder.path / "pulumi-home"
     variables = {
         **aws_variables(folder, record, lab.region, MANAGEMENT, credentials.MANAGEMENT_ACCOUNT_ID),
@@ -108,7 +110,7 @@ def write_launchers(folder: SandboxFolder, record: Record, project: Project, lab
         provider = manifest.programs()[manifest.AWS_PROVIDER].path()
         _script(adapter, [f"exec {shlex.join([sys.executable, '-Pm', 'bulkhead.sandbox.adapter', str(provider)])}"])
         variables["PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION"] = "true"
-        variables["GOGC"] = "300"  # the engine's heap is small, and it makes a whole state of garbage at every step
+        variables["GOGC"] = "300"  # The engine's heap is small, and it makes a whole state of garbage at every step.
         # Before each run, the engine asks pip which plugins to download, and here it downloads none.
         variables["PULUMI_PYTHON_CMD"] = str(python := pulumi_home / "python")
         _script(
@@ -137,7 +139,7 @@ def write_launchers(folder: SandboxFolder, record: Record, project: Project, lab
 
 
 def write_kubectl(folder: SandboxFolder) -> dict[str, str]:
-    """`bin/kubectl` is the pinned one. Returns the variables that keep any client from the user's own clusters."""
+    """Write `bin/kubectl`, and return the variables that keep any client from the user's own clusters."""
     program, kubeconfig = manifest.programs()[manifest.KUBECTL], folder.kubeconfig
     _script(
         folder.path / "bin" / "kubectl",

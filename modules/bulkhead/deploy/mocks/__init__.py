@@ -1,1 +1,1 @@
-"""Run a Pulumi program with no engine and no provider, in a process of its own."""
+"""A run of a Pulumi program with no engine and no provider, in a process of its own."""

@@ -1,4 +1,7 @@
-"""Usage: STACKS_FOLDER MODULES_FOLDER RESULT_FILE STACK..., with each stack after those whose outputs it reads."""
+"""Run a program's stacks under mocks, and write the resources that they register as JSON.
+
+Usage: STACKS_FOLDER MODULES_FOLDER RESULT_FILE STACK..., with each stack after those whose outputs it reads.
+"""
 
 import asyncio
 import gc
@@ -16,7 +19,7 @@ from bulkhead.files import writing
 
 
 def main(program: str, modules: str, result: str, *stacks: str) -> None:
-    """With `modules`, the program gets the `bulkhead` of its own revision."""
+    """Run each stack. If `modules` is not empty, the program imports the `bulkhead` of its own revision from there."""
     sys.path[:0] = filter(None, (program, modules))
     for name in [name for name in sys.modules if name.partition(".")[0] == "bulkhead"]:
         del sys.modules[name]
@@ -25,11 +28,13 @@ def main(program: str, modules: str, result: str, *stacks: str) -> None:
     try:
         for monitor.stack in stacks:
             monitor.exports[monitor.stack] = asyncio.run(run_under_mocks(run_program, monitor, monitor.stack, monitor))
-            gc.freeze()  # what the imports made stays, and need not be looked through again
+            gc.freeze()  # What the imports created stays, so the collector can skip it.
             gc.enable()
     except Exception as error:
         frames = [
-            each for each in traceback.extract_tb(error.__traceback__) if each.filename.startswith(tuple(sys.path[:1]))
+            frame
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename.startswith(tuple(sys.path[:1]))
         ]
         place = f" ({Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
         print(
@@ -37,7 +42,7 @@ def main(program: str, modules: str, result: str, *stacks: str) -> None:
             file=sys.stderr,
             flush=True,
         )
-        os._exit(1)  # with no report from each task that is left waiting
+        os._exit(1)  # This avoids a report from each task that is left waiting.
     with writing(Path(result)):
         Path(result).write_text(json.dumps(list(monitor.planned.values())))
     os._exit(0)

@@ -1,4 +1,4 @@
-"""Stands where the engine would, and notes each resource with the options that decide what becomes of it."""
+"""A stand-in for the engine, which records each resource with the options that decide what becomes of it."""
 
 import hashlib
 import json
@@ -16,6 +16,8 @@ _IMAGES = "aws:ssm/getParameter:getParameter"
 
 
 class Monitor(MockMonitor, pulumi.runtime.Mocks):
+    """The resource monitor and the mocks for all of a lab's stacks. `planned` collects their resources by URN."""
+
     def __init__(self) -> None:
         super().__init__(self)
         self.stack = ""
@@ -26,7 +28,7 @@ class Monitor(MockMonitor, pulumi.runtime.Mocks):
         self._outputs = Outputs()
 
     def new_resource(self, args: pulumi.runtime.MockResourceArgs) -> tuple[str, dict[str, Any]]:
-        """Only a reference to another stack comes here."""
+        """Answer a reference to another stack, which is the only resource that gets here."""
         return args.name, {"outputs": self.exports.get(args.name.rpartition("/")[2], {})}
 
     def call(self, args: pulumi.runtime.MockCallArgs) -> tuple[dict[str, Any], list[tuple[str, str]]]:
@@ -35,7 +37,7 @@ class Monitor(MockMonitor, pulumi.runtime.Mocks):
         return {"insecureValue": f"ami-{hashlib.sha256(args.args['name'].encode()).hexdigest()[:17]}"}, []
 
     def ReadResource(self, request: Any) -> Any:
-        """Of what exists already, a plan knows only what the program says of it."""
+        """Record a resource that exists already. A plan knows only what the program says of it."""
         if not request.type.startswith("aws:"):
             return super().ReadResource(request)  # type: ignore[no-untyped-call]
         urn, inputs = (
@@ -87,7 +89,9 @@ class Monitor(MockMonitor, pulumi.runtime.Mocks):
             "inputs": inputs,
             "made_up": made_up,
             "former_urns": self._former[urn],
-            "depends_on": {key: list(each.urns) for key, each in request.propertyDependencies.items() if each.urns},
+            "depends_on": {
+                key: list(sources.urns) for key, sources in request.propertyDependencies.items() if sources.urns
+            },
             "ignored": list(request.ignoreChanges),
             "replaced_on": list(request.replaceOnChanges),
             "deleted_first": request.deleteBeforeReplace,
@@ -102,7 +106,10 @@ class Monitor(MockMonitor, pulumi.runtime.Mocks):
         return f"urn:pulumi:{self.stack}::bulkhead::{kinds}::{name}"
 
     def _former_urns(self, request: Any) -> list[str]:
-        """From its own aliases and its parent's. A name that starts with its parent's follows the parent's alias."""
+        """Return a resource's earlier URNs, from its own aliases and its parent's.
+
+        A name that starts with its parent's name follows the parent's alias.
+        """
         found, own = list(request.aliasURNs), [(request.type, request.name)]
         for alias in request.aliases:
             if alias.urn:
@@ -119,12 +126,12 @@ class Monitor(MockMonitor, pulumi.runtime.Mocks):
 
 
 def _plain(value: Any) -> Any:
-    """Pulumi carries every number as a float. Of a secret, only enough stays to tell whether it has changed."""
+    """Return a value with whole numbers as integers, and with each secret replaced by a salted digest."""
     if isinstance(value, dict):
         if is_secret(value):
             salted = json.dumps([os.environ.get("BULKHEAD_SALT"), value], sort_keys=True)
             return f"[secret {hashlib.sha256(salted.encode()).hexdigest()[:16]}]"
-        return {key: _plain(each) for key, each in value.items() if each is not None}
+        return {key: _plain(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):
         return list(map(_plain, value))
     return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,4 +1,4 @@
-"""What AWS would add to a new resource, made up in the right shape. The same resource always gets the same."""
+"""The outputs that AWS would give a new resource, made up in the right shape. A resource always gets the same ones."""
 
 import hashlib
 import json
@@ -7,7 +7,7 @@ from typing import Any
 
 MANAGEMENT_ACCOUNT_ID = "123456789012"
 
-# For each type: how its ID starts, and the service and the last part of its ARN.
+# This gives each type's ID prefix, and the service and the last part of its ARN.
 _FORMS = {
     "acm.Certificate": ("", "acm", "certificate/{id}"),
     "cloudtrail.Trail": ("", "cloudtrail", "trail/{name}"),
@@ -54,6 +54,8 @@ _ID_IS = {
 
 
 class Outputs:
+    """A source of made-up outputs, which gives no address out twice."""
+
     def __init__(self) -> None:
         self._subnets: dict[str, IPv4Network] = {}
         self._taken: set[tuple[str, int]] = set()
@@ -61,7 +63,7 @@ class Outputs:
     def of(
         self, kind: str, urn: str, account: str, region: str, inputs: dict[str, Any]
     ) -> tuple[str, dict[str, Any], list[str]]:
-        """Its ID, its outputs, and the parts of them that are made up."""
+        """Return a resource's ID, its outputs, and the parts of them that are made up."""
         digest = hashlib.sha256(urn.encode()).hexdigest()[:17]
         number, (start, service, form) = int(digest, 16), _FORMS.get(kind, ("", kind.partition(".")[0], "{id}"))
         made_id = f"{number % 9 + 1}{number % 10**11:011}" if kind == "organizations.Account" else start + digest
@@ -116,6 +118,6 @@ class Outputs:
     def _address(self, subnet_id: str, network: IPv4Network, number: int) -> str:
         usable = network.num_addresses - 5
         offsets = (4 + (number + step) % usable for step in range(usable))
-        offset = next((each for each in offsets if (subnet_id, each) not in self._taken), 4)
+        offset = next((candidate for candidate in offsets if (subnet_id, candidate) not in self._taken), 4)
         self._taken.add((subnet_id, offset))
         return str(network[offset])

@@ -1,7 +1,7 @@
-"""Schemas by Pulumi token, cached on disk.
+"""The provider's schemas by Pulumi token, cached on disk.
 
-Asking the provider for its schema costs seconds and 250 MB, and importing one SDK module up to two seconds
-more. So each module is worked out once a machine, by whichever adapter needs it first.
+Asking the provider for its schema costs seconds and 250 MB, and importing one SDK module up to two seconds more. So
+each module's schemas are built once on a machine, by whichever adapter needs them first.
 """
 
 import hashlib
@@ -54,12 +54,12 @@ class Catalog:
             self._folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self._folder / "lock"):
                 if not path.exists():
-                    built = {name: pickle.dumps(schema) for name, schema in self._work_out(module).items()}
+                    built = {name: pickle.dumps(schema) for name, schema in self._build(module).items()}
                     write_atomically(path, pickle.dumps(built))
         pickled: dict[str, bytes] = pickle.loads(path.read_bytes())
         return pickled
 
-    def _work_out(self, module: str) -> dict[str, Schema]:
+    def _build(self, module: str) -> dict[str, Schema]:
         with zipfile.ZipFile(self._raw_schemas()) as raw:
 
             def schema(folder: str, type_name: str, cls: type) -> Schema:
@@ -77,9 +77,10 @@ class Catalog:
             return schemas
 
     def _raw_schemas(self) -> Path:
+        """Return an archive of the provider's schema messages, one for each type."""
         path = self._folder / "terraform.zip"
         if not path.exists():
-            with Terraform(ProviderProcess(self._terraform.program)) as spare:  # its memory goes when it ends
+            with Terraform(ProviderProcess(self._terraform.program)) as spare:  # Its memory is freed when it ends.
                 everything = spare.call("GetSchema")
             content = io.BytesIO()
             with zipfile.ZipFile(content, "w") as raw:

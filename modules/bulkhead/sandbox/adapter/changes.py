@@ -10,7 +10,7 @@ from bulkhead.sandbox.adapter.values import UNKNOWN, revealed
 
 
 def proposed(prior: Any, config: Any, shape: Shape) -> Any:
-    """The configuration, with what the provider computed last time wherever it is silent."""
+    """Return the configuration, with what the provider computed last time wherever the configuration is silent."""
     if config is None or config is UNKNOWN:
         return config
     if shape.kind == "list":
@@ -18,7 +18,7 @@ def proposed(prior: Any, config: Any, shape: Shape) -> Any:
         return [proposed(earlier.get(index), item, shape.item) for index, item in enumerate(config)]
     if shape.kind == "map":
         return {key: proposed((prior or {}).get(key), item, shape.item) for key, item in config.items()}
-    if shape.kind == "set":  # its items have no position: one is kept if the configuration could have made it
+    if shape.kind == "set":  # Items have no position, so an old one is kept if the configuration could have made it.
         return [
             next(
                 (old for old in prior or () if same(proposed(old, item, shape.item), old, shape.item)),
@@ -39,7 +39,7 @@ def proposed(prior: Any, config: Any, shape: Shape) -> Any:
 
 
 def same(one: Any, other: Any, shape: Shape) -> bool:
-    """Null and empty count as the same, as Pulumi's state cannot always tell them apart."""
+    """Compare two values. Null and empty count as the same, as Pulumi's state cannot always tell them apart."""
     if one is UNKNOWN or other is UNKNOWN:
         return False
     if is_empty(one) or is_empty(other):
@@ -64,7 +64,7 @@ def is_empty(value: Any) -> bool:
 
 
 def differs_at(prior: Any, planned: Any, shape: Shape, steps: Iterable[str | int]) -> bool:
-    """Whether a path changes. A provider lists paths that would force a replacement, changed or not."""
+    """Return whether the value at a path changes. A provider lists paths that force a replacement, changed or not."""
     for step in steps:
         if prior is UNKNOWN or planned is UNKNOWN or shape.kind == "set":
             break
@@ -74,7 +74,7 @@ def differs_at(prior: Any, planned: Any, shape: Shape, steps: Iterable[str | int
 
 
 def ignoring(paths: Iterable[str], inputs: dict[str, Any], state: dict[str, Any]) -> dict[str, Any]:
-    """The inputs, with the cloud's present value at each of Pulumi's `ignoreChanges` paths."""
+    """Return the inputs, with the cloud's present value at each of Pulumi's `ignoreChanges` paths."""
     inputs = copy.deepcopy(inputs)
     for path in paths:
         found = re.findall(r'\[(\d+)\]|\["([^"]*)"\]|([^.\[\]]+)', path)

@@ -14,7 +14,7 @@ from bulkhead.sandbox.adapter.values import decode, encode, holds_secret, is_sec
 Properties = dict[str, Any]
 
 _DEFAULTS = "__defaults"
-_META = "__meta"  # what Terraform keeps beside a state: the schema's version and the provider's private data
+_META = "__meta"  # This output holds the schema's version and the provider's private data.
 
 
 class PartialError(ProviderError):
@@ -26,13 +26,17 @@ class PartialError(ProviderError):
 
 
 @dataclass(frozen=True)
-class State:
+class TerraformState:
+    """A resource's value in Terraform's form, with the provider's private data."""
+
     value: Any = None
     private: bytes = b""
 
 
 @dataclass(frozen=True)
-class Change:
+class PropertyChange:
+    """A planned change to one top-level property."""
+
     key: str
     added: bool
     removed: bool
@@ -41,14 +45,16 @@ class Change:
 
 @dataclass(frozen=True)
 class ResourceType:
+    """The operations on resources of one type."""
+
     terraform: Terraform
     schema: Schema
 
     def check(self, inputs: Properties, old_inputs: Properties, name: str, seed: bytes) -> Properties:
-        """Valid inputs, with what the official plugin adds to them.
+        """Validate the inputs, and return them with what the official plugin would add.
 
-        It makes up a required name that is left out, once. It also lists the properties that it has given defaults,
-        and a saved plan that lacks that list is violated.
+        It makes up a required name that is left out, once. It also lists the properties that it has given defaults, and
+        a saved plan that lacks that list is violated.
         """
         field = self.schema.shape.fields.get("name")
         if field and field.required and inputs.get("name") is None:
@@ -60,14 +66,17 @@ class ResourceType:
         )
         return inputs | {_DEFAULTS: []}
 
-    def diff(self, outputs: Properties, inputs: Properties) -> list[Change]:
+    def diff(self, outputs: Properties, inputs: Properties) -> list[PropertyChange]:
+        """Plan an update, and return the properties that it would change."""
         prior, shape = self._state(outputs), self.schema.shape
         plan = self._plan(prior, self._config(inputs))
         planned = decode(plan.planned_state)
         paths = ([getattr(step, step.WhichOneof("selector")) for step in path.steps] for path in plan.requires_replace)
         replacing = {path[0] for path in paths if changes.differs_at(prior.value, planned, shape, path)}
         return [
-            Change(field.key, changes.is_empty(prior.value[name]), changes.is_empty(planned[name]), name in replacing)
+            PropertyChange(
+                field.key, changes.is_empty(prior.value[name]), changes.is_empty(planned[name]), name in replacing
+            )
             for name, field in shape.fields.items()
             if not changes.same(prior.value[name], planned[name], field.shape)
             # What only the provider sets is an effect of a change, and the ID is not one of Pulumi's properties.
@@ -77,10 +86,10 @@ class ResourceType:
 
     def apply(self, outputs: Properties | None, inputs: Properties, *, preview: bool) -> Properties:
         """Create the resource, or with `outputs` update it."""
-        prior, config = self._state(outputs) if outputs else State(), self._config(inputs)
+        prior, config = self._state(outputs) if outputs else TerraformState(), self._config(inputs)
         plan = self._plan(prior, config)
         if preview:
-            return self._outputs(State(decode(plan.planned_state), plan.planned_private), inputs)
+            return self._outputs(TerraformState(decode(plan.planned_state), plan.planned_private), inputs)
         response = self.terraform.attempt(
             "ApplyResourceChange",
             type_name=self.schema.type_name,
@@ -89,7 +98,7 @@ class ResourceType:
             planned_private=plan.planned_private,
             config=encode(config),
         )
-        state, failures = State(decode(response.new_state), response.private), errors(response)
+        state, failures = TerraformState(decode(response.new_state), response.private), errors(response)
         if state.value is None or (failures and outputs):
             # After a failed update the old state stands, so that the next run tries the change again.
             raise ProviderError("; ".join(failures) or "the resource was gone as soon as it was made")
@@ -98,13 +107,14 @@ class ResourceType:
         return self._outputs(state, inputs)
 
     def read(self, outputs: Properties, inputs: Properties) -> Properties | None:
+        """Return a resource's present outputs, or None if it is gone."""
         state = self._read(self._state(outputs))
         return None if state.value is None else self._outputs(state, inputs)
 
     def adopt(self, resource_id: str) -> tuple[Properties, Properties] | None:
-        """The outputs and the inputs of a resource that exists already."""
+        """Import a resource that exists already, and return its outputs and its inputs."""
         found = self._call("ImportResourceState", id=resource_id).imported_resources[0]
-        state = self._read(State(decode(found.state), found.private))
+        state = self._read(TerraformState(decode(found.state), found.private))
         if state.value is None:
             return None
         outputs = self._outputs(state, {})
@@ -133,7 +143,7 @@ class ResourceType:
     def _config(self, inputs: Properties) -> Any:
         return to_terraform({key: value for key, value in inputs.items() if key != _DEFAULTS}, self.schema.shape)
 
-    def _plan(self, prior: State, config: Any) -> Any:
+    def _plan(self, prior: TerraformState, config: Any) -> Any:
         return self._call(
             "PlanResourceChange",
             prior_state=encode(prior.value),
@@ -142,11 +152,11 @@ class ResourceType:
             config=encode(config),
         )
 
-    def _read(self, prior: State) -> State:
+    def _read(self, prior: TerraformState) -> TerraformState:
         response = self._call("ReadResource", current_state=encode(prior.value), private=prior.private)
-        return State(decode(response.new_state), response.private)
+        return TerraformState(decode(response.new_state), response.private)
 
-    def _state(self, outputs: Properties) -> State:
+    def _state(self, outputs: Properties) -> TerraformState:
         meta = json.loads(outputs.get(_META, "{}"))
         known = {field.key for field in self.schema.shape.fields.values()}
         value = self._config({key: item for key, item in outputs.items() if key in known})
@@ -154,9 +164,9 @@ class ResourceType:
         if version != self.schema.version:
             raw = {"json": json.dumps(value).encode()}
             value = decode(self._call("UpgradeResourceState", version=version, raw_state=raw).upgraded_state)
-        return State(value, base64.b64decode(meta.get("private", "")))
+        return TerraformState(value, base64.b64decode(meta.get("private", "")))
 
-    def _outputs(self, state: State, inputs: Properties) -> Properties:
+    def _outputs(self, state: TerraformState, inputs: Properties) -> Properties:
         outputs: Properties = to_pulumi(state.value, self.schema.shape)
         secret_keys = {key for key, item in inputs.items() if holds_secret(item)}
         if "tags" in secret_keys:

@@ -15,7 +15,7 @@ from bulkhead.sandbox.adapter import changes
 from bulkhead.sandbox.adapter.catalog import Catalog
 from bulkhead.sandbox.adapter.launch import ProviderError, ProviderProcess
 from bulkhead.sandbox.adapter.naming import PROVIDER_TOKEN
-from bulkhead.sandbox.adapter.resources import Change, PartialError, Properties, ResourceType
+from bulkhead.sandbox.adapter.resources import PartialError, Properties, PropertyChange, ResourceType
 from bulkhead.sandbox.adapter.terraform import Terraform
 from bulkhead.sandbox.adapter.values import PULUMI_UNKNOWN, encode, revealed, to_terraform
 
@@ -33,6 +33,8 @@ def start(process: ProviderProcess) -> tuple[grpc.Server, int]:
 
 
 def _reporting(method: _Call) -> _Call:
+    """Wrap a method so that a `ProviderError` reaches the engine as a gRPC status."""
+
     @functools.wraps(method)
     def call(self: "AwsProvider", request: Any, context: Any) -> Any:
         try:
@@ -46,7 +48,7 @@ def _reporting(method: _Call) -> _Call:
 
 
 class AwsProvider(provider_pb2_grpc.ResourceProviderServicer):
-    """The engine starts one for each provider resource, and configures it before any call on a resource."""
+    """The service for one provider resource. The engine configures it before any call on a resource."""
 
     def __init__(self, terraform: Terraform) -> None:
         self._terraform, self._catalog = terraform, Catalog(terraform)
@@ -61,7 +63,7 @@ class AwsProvider(provider_pb2_grpc.ResourceProviderServicer):
         old, new = _plain(request.old_inputs) or _plain(request.olds), _plain(request.news)
         keys = sorted(key for key in old | new if not key.startswith("__") and old.get(key) != new.get(key))
         moved = old.get("region") is not None and new.get("region") != PULUMI_UNKNOWN
-        return _diff([Change(key, key not in old, key not in new, key == "region" and moved) for key in keys])
+        return _diff([PropertyChange(key, key not in old, key not in new, key == "region" and moved) for key in keys])
 
     @_reporting
     def Configure(self, request: Any, context: Any) -> Any:
@@ -109,7 +111,7 @@ class AwsProvider(provider_pb2_grpc.ResourceProviderServicer):
         else:
             outputs, inputs = kind.adopt(request.id) or (None, inputs)
         if outputs is None:
-            return provider_pb2.ReadResponse()  # no ID: it is gone
+            return provider_pb2.ReadResponse()  # A response with no ID says that the resource is gone.
         return provider_pb2.ReadResponse(id=_id(outputs), properties=_struct(outputs), inputs=_struct(inputs))
 
     @_reporting
@@ -123,7 +125,7 @@ class AwsProvider(provider_pb2_grpc.ResourceProviderServicer):
         return provider_pb2.InvokeResponse(**{"return": _struct(result)})  # type: ignore[arg-type]
 
     def Cancel(self, request: Any, context: Any) -> Any:
-        """Calls under way finish: one cut short could make a resource that no state knows of."""
+        """Let the calls under way finish, as an interrupted one could create a resource that no state knows of."""
         return empty_pb2.Empty()
 
     def _type(self, urn: str) -> ResourceType:
@@ -149,13 +151,13 @@ def _before_and_after(request: Any) -> tuple[Properties, Properties]:
 
 
 def _id(outputs: Properties) -> str:
-    """Some newer resources have no `id`; the engine needs one, though the adapter never reads it back."""
+    """Return a resource's ID. Some newer types have none, but the engine needs one. The adapter never reads it."""
     found = (outputs.get(key) for key in ("id", "arn", "name"))
-    return next((each for each in found if each and isinstance(each, str)), "missing ID")
+    return next((value for value in found if value and isinstance(value, str)), "missing ID")
 
 
-def _diff(found: list[Change]) -> provider_pb2.DiffResponse:
-    def kind(change: Change) -> Any:
+def _diff(found: list[PropertyChange]) -> provider_pb2.DiffResponse:
+    def kind(change: PropertyChange) -> Any:
         verb = "ADD" if change.added else "DELETE" if change.removed else "UPDATE"
         return f"{verb}_REPLACE" if change.replaces else verb
 
@@ -169,6 +171,7 @@ def _diff(found: list[Change]) -> provider_pb2.DiffResponse:
 
 
 def _still_exists(error: PartialError, request: Any) -> bytes:
+    """Return the status that tells the engine to record a resource whose creation failed part of the way."""
     status = status_pb2.Status(code=grpc.StatusCode.UNKNOWN.value[0], message=str(error))
     status.details.add().Pack(
         provider_pb2.ErrorResourceInitFailed(

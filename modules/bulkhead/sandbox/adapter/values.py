@@ -1,7 +1,7 @@
-"""Values between Pulumi's form and Terraform's.
+"""Conversion of values between Pulumi's form and Terraform's.
 
-Both are plain Python here. Pulumi marks a secret with a wrapper and an unknown with a special string;
-Terraform has no secrets, and its unknown is a msgpack extension.
+Both are plain Python here. Pulumi marks a secret with a wrapper and an unknown with a special string; Terraform has no
+secrets, and its unknown is a msgpack extension.
 """
 
 import json
@@ -21,7 +21,7 @@ class _Unknown:
 UNKNOWN = _Unknown()
 
 PULUMI_UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
-_PULUMI_UNKNOWNS = {  # for a string, a boolean, a number, an array and an object
+_PULUMI_UNKNOWNS = {  # These stand for a string, a boolean, a number, an array and an object.
     PULUMI_UNKNOWN,
     "1c4a061d-8072-4f0a-a4cb-0ff528b18fe7",
     "3eeb2bf0-c639-47a8-9e75-3b44932eb421",
@@ -45,12 +45,14 @@ def holds_secret(value: Any) -> bool:
 
 
 def revealed(value: Any) -> Any:
+    """Return a value without its secret wrapper, if it has one."""
     while is_secret(value):
         value = value.get("value")
     return value
 
 
 def to_terraform(value: Any, shape: Shape, path: str = "") -> Any:
+    """Convert a value from Pulumi's form. `path` names it in errors."""
     value = revealed(value)
     if value is None:
         return None
@@ -78,20 +80,20 @@ def _object(value: dict[str, Any], shape: Shape, path: str) -> dict[str, Any]:
     for name, field in shape.fields.items():
         result[name] = to_terraform(value.get(field.key), field.shape, f"{path}{field.key}.")
         if result[name] is None and field.block and field.shape.kind != "object":
-            result[name] = {} if field.shape.kind == "map" else []  # blocks are never null
+            result[name] = {} if field.shape.kind == "map" else []  # Blocks are never null.
     return result
 
 
 def _scalar(value: Any, shape: Shape, path: str) -> Any:
     if isinstance(value, float) and value.is_integer():
-        value = int(value)  # Pulumi has only floats
+        value = int(value)  # Pulumi has only floats.
     if shape.kind == "string":
         return value if isinstance(value, str) else json.dumps(value)
     if shape.kind == "dynamic":
         return [json.dumps(_cty_type(value)).encode(), value]
     if shape.kind == "bool":
         return _expect({"true": True, "false": False}.get(str(value), value), bool, path)
-    return _expect(value, (int, float, str), path)  # Terraform reads a number from a string too
+    return _expect(value, (int, float, str), path)  # Terraform reads a number from a string too.
 
 
 def _cty_type(value: Any) -> Any:
@@ -109,6 +111,7 @@ def _expect(value: Any, kind: type | tuple[type, ...], path: str) -> Any:
 
 
 def to_pulumi(value: Any, shape: Shape) -> Any:
+    """Convert a value from Terraform's form, and wrap its sensitive fields as secrets."""
     if value is None:
         return None
     if value is UNKNOWN:
@@ -130,9 +133,10 @@ def to_pulumi(value: Any, shape: Shape) -> Any:
 
 
 def encode(value: Any) -> dict[str, bytes]:
-    """A DynamicValue message."""
+    """Return the fields of a DynamicValue message that holds a value."""
     return {"msgpack": msgpack.packb(value, default=lambda _: msgpack.ExtType(0, b"\0"))}
 
 
 def decode(message: Any) -> Any:
+    """Return the value that a DynamicValue message holds."""
     return msgpack.unpackb(message.msgpack, ext_hook=lambda *_: UNKNOWN) if message.msgpack else None

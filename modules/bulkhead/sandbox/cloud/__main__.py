@@ -44,7 +44,7 @@ def serve(folder: SandboxFolder, listener: socket.socket) -> None:
 
     from bulkhead.sandbox.cloud import extensions, repeatable
     from bulkhead.sandbox.cloud.connections import KeepAliveHandler
-    from bulkhead.sandbox.cloud.server import Cloud
+    from bulkhead.sandbox.cloud.server import CloudServer
 
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
@@ -57,7 +57,7 @@ def serve(folder: SandboxFolder, listener: socket.socket) -> None:
     record, is_new = folder.record(), not folder.cloud.exists()
     repeatable.install(record.token)
     gc.freeze()
-    cloud = Cloud(folder, record.token, enforcing=os.environ.get(PERMISSIONS_VARIABLE) != "off")
+    cloud = CloudServer(folder, record.token, enforcing=os.environ.get(PERMISSIONS_VARIABLE) != "off")
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     gc.enable()
     server = make_server(HOST, 0, cloud, threaded=True, request_handler=KeepAliveHandler, fd=listener.fileno())

@@ -19,10 +19,10 @@ from werkzeug.exceptions import NotFound
 
 from bulkhead.sandbox.control import ORIGIN_HEADER, TOKEN_HEADER
 
-HOME_REGION = "us-east-1"  # where AWS serves, and logs, its global services
+HOME_REGION = "us-east-1"  # AWS serves and logs its global services here.
 UNKNOWN = "UnknownOperation"
 OWN_USER = "bulkhead.own_user"
-"""In the WSGI environment of an unsigned call: whether it comes from the user who runs the sandbox."""
+"""The WSGI key that says whether an unsigned call comes from the user who runs the sandbox."""
 
 _READS = re.compile(
     "AssumeRole|BatchCheck|BatchGet|Decrypt|Describe|Encrypt|Filter|Generate(DataKey|Mac|Random)|Get|Head|List|Lookup|"
@@ -46,8 +46,10 @@ class Origin:
 
 
 class Call:
+    """One request, with its service, operation and credentials."""
+
     def __init__(self, environ: dict[str, Any], body: bytes, backend: str, token: str) -> None:
-        """`backend` is moto's name for the service that will answer."""
+        """Read a request. `backend` is moto's name for the service that will answer it."""
         self.id, self.body, self._token = str(uuid.uuid4()), body, token
         self.request = Request(environ | {"wsgi.input": io.BytesIO(body)}, populate_request=False)
         self.headers, self.query = self.request.headers, self.request.args
@@ -58,7 +60,7 @@ class Call:
         self.session_token: str = self.headers.get("X-Amz-Security-Token") or self.query.get("X-Amz-Security-Token", "")
 
         if not signed and backend == "s3" and (self.request.method, self.request.path) == ("POST", "/"):
-            backend = ""  # moto takes whatever is unsigned for S3's
+            backend = ""  # moto takes any unsigned request for one to S3.
         self.backend = backend
         self.model: Any = None
         self.labels: dict[str, str] = {}
@@ -97,6 +99,7 @@ class Call:
 
     @property
     def is_the_sandboxs_own(self) -> bool:
+        """Whether it has the control token, which exempts it from every policy and from the audit trail."""
         return self._is_token(self.session_token) or self._is_token(self.headers.get(TOKEN_HEADER))
 
     @property
@@ -106,7 +109,7 @@ class Call:
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
-        """As boto3 would take them."""
+        """The call's parameters, as boto3 would take them."""
         if not self.model:
             return {}
         request, is_rest = self.request, self.protocol.startswith("rest")
@@ -141,7 +144,7 @@ class Call:
 
 
 def _model_name(backend: str, body: bytes) -> str | None:
-    if backend == "elb":  # both generations have one endpoint
+    if backend == "elb":  # Both generations have one endpoint.
         return "elb" if b"Version=2012-06-01" in body else "elbv2"
     return _models().get(backend)
 

@@ -9,8 +9,8 @@ from bulkhead.sandbox.control import Change
 _KEPT = 4096
 
 
-class Changes:
-    """A cursor is the name of a run and a count of its writes."""
+class ChangeFeed:
+    """A feed of the latest writes. A cursor is the name of a run of the server and a count of its writes."""
 
     def __init__(self) -> None:
         self._moved = threading.Condition()
@@ -24,12 +24,14 @@ class Changes:
             self._moved.notify_all()
 
     def start_over(self) -> None:
+        """Forget every write, so that each follower reads the whole cloud again."""
         with self._moved:
             self._latest.clear()
             self._run, self._count = secrets.token_hex(8), 0
             self._moved.notify_all()
 
     def since(self, cursor: str, wait: float) -> tuple[str, list[Change] | None]:
+        """Wait for a write after a cursor, and return the new cursor with the writes, or None if they are not known."""
         with self._moved:
             self._moved.wait_for(lambda: cursor != self._cursor(), wait)
             run, _, count = cursor.partition(":")

@@ -9,10 +9,10 @@ from moto.organizations.models import organizations_backends
 
 from bulkhead.isolation.iam.evaluation import Decision
 from bulkhead.sandbox.cloud.permissions.decisions import decide
-from bulkhead.sandbox.cloud.permissions.identities import Identity, role_named
-from bulkhead.sandbox.cloud.permissions.needs import Need
+from bulkhead.sandbox.cloud.permissions.identities import CallerIdentity, role_named
+from bulkhead.sandbox.cloud.permissions.needs import AccessCheck
 from bulkhead.sandbox.cloud.permissions.services import sts
-from bulkhead.sandbox.cloud.sessions import Session, Sessions, timestamp
+from bulkhead.sandbox.cloud.sessions import SessionClaims, Sessions, timestamp
 from bulkhead.sandbox.credentials import MANAGEMENT_ACCOUNT_ID
 from bulkhead.spec.names import MANAGEMENT
 
@@ -22,33 +22,39 @@ _SHELL_SESSION = "bulkhead-env"
 
 
 def accounts() -> dict[str, str]:
+    """Return the ID of each account by its name."""
     members = organizations_backends[MANAGEMENT_ACCOUNT_ID]["aws"].accounts
-    found = {each.name: each.id for each in members if each.id != MANAGEMENT_ACCOUNT_ID}
+    found = {member.name: member.id for member in members if member.id != MANAGEMENT_ACCOUNT_ID}
     return found | {MANAGEMENT: MANAGEMENT_ACCOUNT_ID}
 
 
 def roles(account: str) -> list[str]:
-    return sorted(each.name for each in iam_backends[account]["aws"].roles.values())
+    return sorted(role.name for role in iam_backends[account]["aws"].roles.values())
 
 
 def role_credentials(sessions: Sessions, account: str, role: str) -> dict[str, str] | None:
+    """Return a session of a role, whomever it trusts, or None if there is no such role."""
     found = role_named(account, role)
     return _delivered(sessions, found, _SHELL_SESSION, _SHELL_SECONDS, None) if found else None
 
 
 def instance_credentials(sessions: Sessions, account: str, region: str, instance: str) -> dict[str, str] | None:
+    """Return a session of an instance's role, or None if it has no role that trusts EC2."""
     association = ec2_backends[account][region].iam_instance_profile_associations.get(instance)
     if not (association and association.iam_instance_profile.roles):
         return None
     role, arn = association.iam_instance_profile.roles[0], f"arn:aws:ec2:{region}:{account}:instance/{instance}"
-    need, source = Need("sts:AssumeRole", sts.trusting(role.arn)), {"aws:sourceaccount": account, "aws:sourcearn": arn}
-    if decide(Identity("ec2.amazonaws.com"), need, source).decision is not Decision.ALLOWED:
+    need, source = (
+        AccessCheck("sts:AssumeRole", sts.trusting(role.arn)),
+        {"aws:sourceaccount": account, "aws:sourcearn": arn},
+    )
+    if decide(CallerIdentity("ec2.amazonaws.com"), need, source).decision is not Decision.ALLOWED:
         return None
     return _delivered(sessions, role, instance, _INSTANCE_SECONDS, arn)
 
 
 def _delivered(sessions: Sessions, role: Any, name: str, seconds: int, instance: str | None) -> dict[str, str]:
-    session = Session(role.account_id, role.arn, role.id, name, int(time.time()), seconds, instance=instance)
+    session = SessionClaims(role.account_id, role.arn, role.id, name, int(time.time()), seconds, instance=instance)
     keys = sessions.issue(session)
     return {
         "Code": "Success",

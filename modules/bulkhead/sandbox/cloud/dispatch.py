@@ -1,4 +1,4 @@
-"""Take one call through the gate to moto. Nothing here is safe under threads: the server holds its lock meanwhile."""
+"""The routing of one call to moto. Nothing here is safe under threads, so the server holds its lock meanwhile."""
 
 import io
 import logging
@@ -10,9 +10,9 @@ from moto.core.utils import get_service_model
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.wrappers import Response
 
+from bulkhead.sandbox.cloud.authorizer import Authorizer
 from bulkhead.sandbox.cloud.call import Call
-from bulkhead.sandbox.cloud.changes import Changes
-from bulkhead.sandbox.cloud.gate import Gate
+from bulkhead.sandbox.cloud.changes import ChangeFeed
 from bulkhead.sandbox.cloud.permissions import identities
 from bulkhead.sandbox.cloud.refusals import Refusal
 
@@ -23,14 +23,17 @@ log = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    def __init__(self, gate: Gate) -> None:
-        self._gate = gate
+    """Passes calls through the authoriser to moto, and counts the writes."""
+
+    def __init__(self, authorizer: Authorizer) -> None:
+        self._authorizer = authorizer
         self._moto = DomainDispatcherApplication(create_backend_app)
         self._answered: dict[tuple[str | None, str | None], Response] = {}
-        self.changes = Changes()
+        self.changes = ChangeFeed()
         self.writes = 0
 
     def start_over(self, writes: int) -> None:
+        """Forget the calls so far, after another saved cloud has been loaded."""
         self.writes = writes
         self._answered.clear()
         self.changes.start_over()
@@ -52,19 +55,25 @@ class Dispatcher:
         return None if app.service in _MOTOS_OWN else app
 
     def answer(self, app: Any, environ: dict[str, Any], call: Call) -> Response:
-        """Raises the refusal of a call that leaves no trace."""
+        """Answer a call. Raise `Refusal` if it is refused in a way that leaves no record."""
         try:
-            return self._gate.admit(call, partial(self._carry_out, app, environ, call))
+            return self._authorizer.admit(call, partial(self._carry_out, app, environ, call))
         except Refusal:
             raise
         except Exception as error:
             return _failure(call, error)
 
     def answer_login(self, call: Call, login: tuple[str, str], answer: Callable[[], Response]) -> Response:
-        return self._gate.admit(call, lambda *_: answer(), identities.logged_in(*login, self._gate.sessions))
+        """Answer a request to the registry as the holder of an ECR login."""
+        return self._authorizer.admit(
+            call, lambda *_: answer(), identities.logged_in(*login, self._authorizer.sessions)
+        )
 
     def _carry_out(self, app: Any, environ: dict[str, Any], call: Call, account: str, more: dict[str, Any]) -> Response:
-        """An SDK that loses an answer sends the call again, and most of moto's calls ignore client tokens."""
+        """Have moto carry out a call, once.
+
+        An SDK that loses an answer sends the call again, and most of moto's calls ignore client tokens.
+        """
         environ = {**environ, **more, "wsgi.input": io.BytesIO(call.body), "HTTP_X_MOTO_ACCOUNT_ID": account}
         if not call.writes:
             return _ask_moto(app, environ, call)

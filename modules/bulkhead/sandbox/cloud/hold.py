@@ -1,4 +1,4 @@
-"""Withhold the answer to one write, so that a drill or a test can interrupt its caller at a known moment."""
+"""A withheld answer to one write, with which a drill or a test interrupts its caller at a known moment."""
 
 import threading
 from dataclasses import dataclass, field
@@ -10,7 +10,9 @@ _LONGEST_SECONDS = 900
 
 
 @dataclass
-class Hold:
+class HeldAnswer:
+    """The description of the write whose answer is withheld."""
+
     action: str
     """A pattern, such as `ec2:RunInstances` or `ec2:*`."""
     containing: str = ""
@@ -20,6 +22,7 @@ class Hold:
     _released: threading.Event = field(default_factory=threading.Event)
 
     def catches(self, call: Call) -> bool:
+        """Count a write, and return whether it is the one to hold."""
         if self.has_caught or not fnmatchcase(call.action, self.action) or self.containing.encode() not in call.body:
             return False
         self.skip -= 1

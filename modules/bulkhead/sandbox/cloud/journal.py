@@ -27,7 +27,9 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Entry:
+class JournalEntry:
+    """One call, with all that is needed to carry it out again."""
+
     environ: dict[str, Any]
     """The plain values of the request's WSGI environment."""
     body: bytes
@@ -35,15 +37,20 @@ class Entry:
     time: float
     enforcing: bool
     login: tuple[str, str] | None = None
-    """For a request to the registry: the caller's key and session token."""
+    """The caller's key and session token, if this is a request to the registry."""
     image: Image | None = None
-    """For a request to the registry: the image that it added."""
+    """The image that it added, if this is a request to the registry."""
     status: int = 0
     checksum: int = 0
     """The CRC-32 of the answer's body, which a replay must give again."""
 
 
-class Journal:
+class CallJournal:
+    """The open journal file.
+
+    `is_whole` is false while it lacks a call, as after a full disk. It then takes no more until it starts over.
+    """
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
@@ -51,8 +58,8 @@ class Journal:
         self.is_whole = False
         """False while it lacks a call, as after a full disk. It then takes no more until it starts over."""
 
-    def read(self, follows: str) -> Iterator[Entry]:
-        """Yield the entries that follow the saved cloud with this digest. The journal then goes on from the last."""
+    def read(self, follows: str) -> Iterator[JournalEntry]:
+        """Yield the entries that follow the saved cloud with this digest. New ones are then appended after the last."""
         with self._path.open("rb") as stream:
             if not self._is_headed(stream.readline(), follows):
                 self.start_over(follows)
@@ -64,25 +71,26 @@ class Journal:
                 if not 0 < length <= size or zlib.crc32(content := stream.read(length)) != checksum:
                     break
                 end, self.entries = stream.tell(), self.entries + 1
-                yield Entry(**pickle.loads(content))
+                yield JournalEntry(**pickle.loads(content))
         if end < size:
             log.warning("%s ends with %d bytes of a call that was never answered", self._path, size - end)
             os.ftruncate(self._file, end)
         self.is_whole = True
 
     def start_over(self, follows: str) -> None:
+        """Empty the journal, which from here on follows the saved cloud with this digest."""
         self.is_whole = False
         folder = os.open(self._path.parent, os.O_RDONLY)
         try:
-            os.fsync(folder)  # the saved cloud's new name must outlast a power cut before these entries go
+            os.fsync(folder)  # The saved cloud's new name must outlast a power cut before these entries go.
         finally:
             os.close(folder)
         os.ftruncate(self._file, 0)
         self.entries, self.is_whole = 0, True
         self._write(json.dumps({"format": FORMAT_VERSION, "follows": follows}).encode() + b"\n")
 
-    def append(self, entry: Entry) -> None:
-        """A failure shows in `is_whole`."""
+    def append(self, entry: JournalEntry) -> None:
+        """Append an entry. A failure to write it shows in `is_whole`."""
         self.entries += 1
         content = pickle.dumps(vars(entry))
         self._write(_FRAME.pack(len(content), zlib.crc32(content)))
@@ -104,7 +112,7 @@ class Journal:
     def _is_headed(self, line: bytes, follows: str) -> bool:
         try:
             header = json.loads(line)
-        except ValueError:  # it is empty, or was being started over
+        except ValueError:  # The file is empty, or was being rewritten.
             return False
         if header["format"] > FORMAT_VERSION:
             raise BulkheadError(f"{self._path} was written by a newer Bulkhead; upgrade bulkhead-lab")

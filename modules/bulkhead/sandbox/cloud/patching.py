@@ -1,4 +1,4 @@
-"""Change moto's classes in place. Each patch checks what it expects, so a new moto fails loudly."""
+"""Decorators that change moto's classes in place. Each checks what it expects, so a new moto fails loudly."""
 
 import functools
 from collections.abc import Callable
@@ -44,6 +44,6 @@ def missing(owner: Any) -> Callable[[Method], None]:
 
 
 def extra(model: object, name: str) -> dict[Any, Any]:
-    """A table of ours on one of moto's objects, which is saved along with it."""
+    """Return a table of the sandbox's on one of moto's objects, which is saved along with it."""
     table: dict[Any, Any] = vars(model).setdefault(f"bulkhead_{name}", {})
     return table

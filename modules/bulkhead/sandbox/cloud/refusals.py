@@ -9,8 +9,8 @@ from werkzeug.wrappers import Response
 from bulkhead.sandbox.cloud.call import Call
 
 
-class Cause(Enum):
-    """The code and the status from EC2, from S3, from the other XML services, and from the JSON ones."""
+class RefusalCause(Enum):
+    """A reason to refuse, with its code and status from EC2, from S3, from other XML services and from JSON ones."""
 
     UNSIGNED = (
         ("MissingParameter", 400),
@@ -46,27 +46,33 @@ class Cause(Enum):
 
 
 class Refusal(Exception):
-    def __init__(self, cause: Cause | str, message: str, status: int = 400) -> None:
-        """A cause that is text is the code itself, and goes with `status`."""
+    """An error that the sandbox answers a call with."""
+
+    def __init__(self, cause: RefusalCause | str, message: str, status: int = 400) -> None:
+        """Take a `RefusalCause`, or the error's code as text, which then goes with `status`."""
         super().__init__(message)
         self.cause, self._status = cause, status
 
     @classmethod
     def lacking(cls, message: str) -> "Refusal":
-        """With a status that no SDK retries."""
+        """Return the refusal of something that the sandbox lacks. No SDK retries its status."""
         return cls("NotImplemented", message, 501)
 
     def response(self, call: Call) -> Response:
         is_xml = call.protocol in ("ec2", "query", "rest-xml")
         column = 0 if call.protocol == "ec2" else 1 if call.service == "s3" else 2 if is_xml else 3
-        code, status = self.cause.value[column] if isinstance(self.cause, Cause) else (self.cause, self._status)
+        code, status = self.cause.value[column] if isinstance(self.cause, RefusalCause) else (self.cause, self._status)
         headers = {"x-amz-request-id" if call.service == "s3" else "x-amzn-RequestId": call.id}
         if is_xml:
             return Response(self._xml(call, code), status, headers, "text/xml")
         fields = {"__type": code, "message": str(self)}
         if call.protocol == "smithy-rpc-v2-cbor":
             return Response(_cbor(fields), status, headers | {"smithy-protocol": "rpc-v2-cbor"}, "application/cbor")
-        if call.protocol == "rest-json" and isinstance(self.cause, Cause) and self.cause is not Cause.MALFORMED:
+        if (
+            call.protocol == "rest-json"
+            and isinstance(self.cause, RefusalCause)
+            and self.cause is not RefusalCause.MALFORMED
+        ):
             status = 403
         return Response(json.dumps(fields), status, headers | {"x-amzn-ErrorType": code}, "application/json")
 

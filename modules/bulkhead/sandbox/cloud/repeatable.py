@@ -1,6 +1,6 @@
-"""Make a call repeatable: given the same seed and time, it gives the same IDs and timestamps again.
+"""The means to repeat a call: given the same seed and time, it gives the same IDs and timestamps again.
 
-Within `Conditions.applied()`, this thread's clock stands still and its random numbers follow from the seed. Each
+Within `ReplayConditions.applied()`, this thread's clock stands still and its random numbers follow from the seed. Each
 function that draws has a stream of its own, so a cache that is warm in one run and cold in the next shifts no other's.
 """
 
@@ -25,15 +25,17 @@ from moto.moto_api._internal import mock_random
 
 from bulkhead.sandbox.cloud.patching import Method, around
 
-_GENERATORS = {each.__name__ for each in (random, secrets, uuid)} | {type(mock_random).__module__, __name__}
+_GENERATORS = {module.__name__ for module in (random, secrets, uuid)} | {type(mock_random).__module__, __name__}
 _real_time, _real_urandom = time.time, os.urandom
-_current: ContextVar["Conditions | None"] = ContextVar("conditions", default=None)
+_current: ContextVar["ReplayConditions | None"] = ContextVar("conditions", default=None)
 _modules_seen: set[str] = set()
 
 
-class Conditions:
+class ReplayConditions:
+    """The random seed and the time under which one call is carried out."""
+
     def __init__(self, seed: bytes, now: float, still_seconds: float = 1) -> None:
-        """The clock moves on after `still_seconds`, as a call such as a long poll waits for it."""
+        """Stop the clock at `now`. It moves on after `still_seconds`, as a long poll waits for it."""
         self.seed, self.now = seed, now
         self.is_repeatable = True
         self._started, self._still_seconds = time.monotonic(), still_seconds
@@ -41,13 +43,13 @@ class Conditions:
         self._draws: Counter[str] = Counter()
 
     @classmethod
-    def fresh(cls) -> "Conditions":
+    def fresh(cls) -> "ReplayConditions":
         return cls(_real_urandom(32), _real_time())
 
     @contextmanager
     def applied(self) -> Iterator[None]:
         _replace_clocks()
-        random.seed(self.seed)  # a few of moto's services draw from the module itself
+        random.seed(self.seed)  # A few of moto's services draw from the module itself.
         with self._as_current():
             yield
 
@@ -91,15 +93,17 @@ def install(salt: str) -> None:
 
     @around(AccountSpecificBackend, "__getitem__")
     def backend(original: Method, backends: Any, region: str) -> Any:
-        """moto makes a backend, with such things as a default VPC, for whatever first looks at it."""
+        """Create a backend from a seed of its own, as moto creates one for whichever call first looks at it."""
         if dict.__contains__(backends, region):
             return original(backends, region)
         name = f"{salt} {backends.service_name} {backends.account_id} {region}"
-        with Conditions(hashlib.sha256(name.encode()).digest(), _time(), still_seconds=float("inf"))._as_current():
+        with ReplayConditions(
+            hashlib.sha256(name.encode()).digest(), _time(), still_seconds=float("inf")
+        )._as_current():
             return original(backends, region)
 
     def generating(original: Method, *arguments: Any, **named: Any) -> Any:
-        """OpenSSL makes keys from random numbers of its own."""
+        """Mark the call as not repeatable, as OpenSSL generates keys from random numbers of its own."""
         if conditions := _current.get():
             conditions.is_repeatable = False
         return original(*arguments, **named)
@@ -126,7 +130,7 @@ class _LikeDatetime(type):
 
 
 class _Datetime(datetime.datetime, metaclass=_LikeDatetime):
-    """This stands for `datetime`, whose own clock cannot be replaced. It makes only ordinary datetimes."""
+    """A stand-in for `datetime`, whose own clock cannot be replaced. It creates only ordinary datetimes."""
 
     def __new__(cls, *arguments: Any, **named: Any) -> Any:
         return datetime.datetime(*arguments, **named)
@@ -146,7 +150,7 @@ _DATETIME_MODULE = SimpleNamespace(
 
 
 def _replace_clocks() -> None:
-    """moto imports each service when it is first called, so this looks for new modules before every call."""
+    """Give each newly imported module of moto's the stand-in `datetime`. moto imports a service on first use."""
     if len(sys.modules) == len(_modules_seen):
         return
     for name in set(sys.modules) - _modules_seen:

@@ -18,42 +18,44 @@ from bulkhead.files import write_atomically
 from bulkhead.sandbox import peers
 from bulkhead.sandbox.cloud import controls, storage
 from bulkhead.sandbox.cloud.audit import ledger
+from bulkhead.sandbox.cloud.authorizer import Authorizer
 from bulkhead.sandbox.cloud.call import OWN_USER, Call
 from bulkhead.sandbox.cloud.dispatch import Dispatcher
-from bulkhead.sandbox.cloud.gate import Gate
-from bulkhead.sandbox.cloud.hold import Hold
-from bulkhead.sandbox.cloud.journal import Entry, Journal
+from bulkhead.sandbox.cloud.hold import HeldAnswer
+from bulkhead.sandbox.cloud.journal import CallJournal, JournalEntry
 from bulkhead.sandbox.cloud.refusals import Refusal
-from bulkhead.sandbox.cloud.registry.front import Outcome, Registry, add_image
+from bulkhead.sandbox.cloud.registry.front import RegistryFront, RegistryResult, add_image
 from bulkhead.sandbox.cloud.registry.requests import is_for_the_registry
-from bulkhead.sandbox.cloud.registry.store import Store
-from bulkhead.sandbox.cloud.repeatable import Conditions
+from bulkhead.sandbox.cloud.registry.store import BlobStore
+from bulkhead.sandbox.cloud.repeatable import ReplayConditions
 from bulkhead.sandbox.cloud.sessions import Sessions
 from bulkhead.sandbox.control import CONTROL_PATH, PROTOCOL_VERSION, TOKEN_HEADER, USUAL_SERVICES
 from bulkhead.sandbox.folder import SandboxFolder
 
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 2, 30  # between saves of the whole cloud
-_MOST_ENTRIES = 500  # a journal that is longer, even of reads, would be slow to replay
-_REPLAY_SECONDS = 60  # a replay may be far slower than the call was, as it has moto to import
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 2, 30  # These are the seconds between saves of the whole cloud.
+_MOST_ENTRIES = 500  # A longer journal, even of reads, would be slow to replay.
+_REPLAY_SECONDS = 60  # A replay may be far slower than the call was, as it has moto to import.
 
 log = logging.getLogger(__name__)
 
 
-class Cloud:
-    """A WSGI application. moto is not safe under threads, and one lock costs it no speed."""
+class CloudServer:
+    """The sandbox's WSGI application. moto is not safe under threads, and one lock costs it no speed."""
 
     def __init__(self, folder: SandboxFolder, token: str, *, enforcing: bool) -> None:
         self._folder, self._token = folder, token
-        self._gate = Gate(Sessions(token), enforcing=enforcing)
-        self._dispatcher = Dispatcher(self._gate)
-        self._registry = Registry(Store(folder.path / "registry", token), self._gate.sessions, self._serve)
+        self._authorizer = Authorizer(Sessions(token), enforcing=enforcing)
+        self._dispatcher = Dispatcher(self._authorizer)
+        self._registry = RegistryFront(
+            BlobStore(folder.path / "registry", token), self._authorizer.sessions, self._serve
+        )
         self._lock, self._wants_saving = threading.Lock(), threading.Event()
-        self._hold: Hold | None = None
-        self._journal = Journal(folder.journal)
+        self._hold: HeldAnswer | None = None
+        self._journal = CallJournal(folder.journal)
         self._load()
 
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
-        if is_for_the_registry(environ):  # its bodies may be of any size
+        if is_for_the_registry(environ):  # Its bodies may be of any size.
             return self._registry.answer(Request(environ))(environ, start_response)
         # Read outside the lock, so that a slow client holds up nobody else.
         body = get_input_stream(environ).read()
@@ -71,16 +73,16 @@ class Cloud:
         environ: dict[str, Any],
         body: bytes,
         login: tuple[str, str] | None = None,
-        act: Callable[[], Outcome] | None = None,
+        act: Callable[[], RegistryResult] | None = None,
     ) -> Response:
-        """`login` and `act` are for a request to the registry."""
+        """Answer a call, and journal it. `login` and `act` are for a request to the registry."""
         plain = {name: value for name, value in environ.items() if isinstance(value, str | int | dict)}
         with self._lock:
             app = None if login else self._dispatcher.application(environ)
-            conditions = Conditions.fresh()
-            entry = Entry(plain, body, conditions.seed, conditions.now, self._gate.enforcing, login)
+            conditions = ReplayConditions.fresh()
+            entry = JournalEntry(plain, body, conditions.seed, conditions.now, self._authorizer.enforcing, login)
             call, response = self._carry_out(app, entry, conditions, act)
-            if not entry.status:  # it was refused at the door, and has changed nothing
+            if not entry.status:  # The caller was not authenticated, so nothing has changed.
                 return response
             is_write = bool(entry.image) if login else call.writes
             self._journal.append(entry)
@@ -103,7 +105,7 @@ class Cloud:
         return response
 
     def _carry_out(
-        self, app: Any, entry: Entry, conditions: Conditions, act: Callable[[], Outcome] | None
+        self, app: Any, entry: JournalEntry, conditions: ReplayConditions, act: Callable[[], RegistryResult] | None
     ) -> tuple[Call, Response]:
         """Carry out a call, for the first time or again, and complete its entry."""
 
@@ -129,25 +131,25 @@ class Cloud:
         return call, response
 
     def _load(self) -> None:
-        """Take the saved cloud in place of all that moto holds, and carry out again the calls since."""
-        saved, enforcing = self._folder.cloud, self._gate.enforcing
+        """Replace all that moto holds with the saved cloud, and replay the calls since it was saved."""
+        saved, enforcing = self._folder.cloud, self._authorizer.enforcing
         self._dispatcher.start_over(storage.load(saved) if saved.exists() else 0)
         for entry in self._journal.read(storage.digest(saved)):
-            self._gate.enforcing = entry.enforcing
+            self._authorizer.enforcing = entry.enforcing
             self._replay(entry)
             self._wants_saving.set()
-        self._gate.enforcing = enforcing
+        self._authorizer.enforcing = enforcing
 
-    def _replay(self, entry: Entry) -> None:
+    def _replay(self, entry: JournalEntry) -> None:
         answered = (entry.status, entry.checksum)
 
-        def act_again() -> Outcome:
+        def act_again() -> RegistryResult:
             if entry.image:
                 add_image(*entry.image)
-            return Outcome(answered[0], entry.image)
+            return RegistryResult(answered[0], entry.image)
 
         app, entry.status = None if entry.login else self._dispatcher.application(_environ_of(entry)), 0
-        call, _ = self._carry_out(app, entry, Conditions(entry.seed, entry.time, _REPLAY_SECONDS), act_again)
+        call, _ = self._carry_out(app, entry, ReplayConditions(entry.seed, entry.time, _REPLAY_SECONDS), act_again)
         if call.writes and (entry.status, entry.checksum) != answered:
             log.warning("%s, carried out again after a kill, gave another answer than at first", call.action)
 
@@ -167,14 +169,16 @@ class Cloud:
         with self._lock:
             if topic == "hold":
                 if method != "GET":
-                    self._set_hold(Hold(asked["action"], asked["containing"], int(asked["skip"])) if asked else None)
+                    self._set_hold(
+                        HeldAnswer(asked["action"], asked["containing"], int(asked["skip"])) if asked else None
+                    )
                 return bool(self._hold and self._hold.has_caught)
             if topic == "roles":
                 return controls.roles(**asked)
             if topic == "role-credentials":
-                return controls.role_credentials(self._gate.sessions, **asked)
+                return controls.role_credentials(self._authorizer.sessions, **asked)
             if topic == "instance-credentials":
-                return controls.instance_credentials(self._gate.sessions, **asked)
+                return controls.instance_credentials(self._authorizer.sessions, **asked)
             if method == "POST":
                 self._save_if_changed()
             elif method == "PUT":
@@ -182,9 +186,9 @@ class Cloud:
                 self._folder.restore_checkpoint()
                 self._load()
             status = {"writes": self._dispatcher.writes, "accounts": controls.accounts()}
-            return status | {"enforcing": self._gate.enforcing, "protocol": PROTOCOL_VERSION}
+            return status | {"enforcing": self._authorizer.enforcing, "protocol": PROTOCOL_VERSION}
 
-    def _set_hold(self, hold: Hold | None) -> None:
+    def _set_hold(self, hold: HeldAnswer | None) -> None:
         if self._hold:
             self._hold.release()
         self._hold = hold
@@ -197,6 +201,7 @@ class Cloud:
             time.sleep(0.001)  # A lock is not fair, so give a waiting call the time to take it.
 
     def save(self) -> None:
+        """Save the whole cloud, if any call has been made since the last save."""
         with self._lock:
             self._save_if_changed()
 
@@ -205,7 +210,7 @@ class Cloud:
             self._save()
 
     def _save(self) -> None:
-        """A kill between these two steps leaves a journal that follows another saved cloud, and so is ignored."""
+        """Save the cloud and empty the journal. After a kill in between, the journal's header shows it to be stale."""
         write_atomically(self._folder.cloud, storage.dump(self._dispatcher.writes))
         self._journal.start_over(storage.digest(self._folder.cloud))
 
@@ -226,7 +231,7 @@ class Cloud:
             time.sleep(max(_SHORTEST_PAUSE, 50 * (time.thread_time() - started)))
 
 
-def _environ_of(entry: Entry) -> dict[str, Any]:
+def _environ_of(entry: JournalEntry) -> dict[str, Any]:
     return entry.environ | {"wsgi.input": io.BytesIO(entry.body), "wsgi.errors": sys.stderr}
 
 

@@ -14,18 +14,20 @@ from datetime import UTC, datetime
 
 from bulkhead.sandbox import credentials
 
-_VERSION = "2"  # any user of the machine could get a session of version 1, so none is honoured
+_VERSION = "2"  # Any local user could get a session of version 1, so those are refused.
 
 
 @dataclass(frozen=True, slots=True)
-class Session:
+class SessionClaims:
+    """The claims in a session token."""
+
     account: str
     issuer: str
     """The ARN of the role or the user whose permissions it has."""
     issuer_id: str
-    """A role that is deleted and made again has another, which ends the old one's sessions."""
+    """The issuer's unique ID. A role that is created again has another, which ends the old one's sessions."""
     name: str
-    """Empty for a user's own session, from GetSessionToken."""
+    """The session's name, which is empty for a user's own session from GetSessionToken."""
     issued: int
     seconds: int
     policy: str | None = None
@@ -58,29 +60,33 @@ def timestamp(moment: float) -> str:
 
 
 class Sessions:
+    """Issues and reads session tokens and ECR logins, under the sandbox's secret."""
+
     def __init__(self, token: str) -> None:
         self._key = f"{_VERSION}.{token}".encode()
         self.administrators_secret = credentials.secret_key(token)
 
-    def issue(self, session: Session) -> dict[str, str]:
+    def issue(self, session: SessionClaims) -> dict[str, str]:
+        """Return new credentials for a session, with the field names that STS uses."""
         key = credentials.temporary_key(session.account)
         claims = base64.b64encode(zlib.compress(json.dumps(asdict(session)).encode())).decode()
         token = f"{_VERSION}.{claims}.{self._seal('token', key, claims)}"
         return {"AccessKeyId": key, "SecretAccessKey": self.secret(key, token), "SessionToken": token}
 
-    def read(self, key: str, token: str) -> Session | None:
-        """None for a token that was not issued here, with this key."""
+    def read(self, key: str, token: str) -> SessionClaims | None:
+        """Return the session of a token, or None if it was not issued here with this key."""
         claims, _, seal = token.removeprefix(f"{_VERSION}.").partition(".")
         if not hmac.compare_digest(seal.encode(), self._seal("token", key, claims).encode()):
             return None
-        return Session(**json.loads(zlib.decompress(base64.b64decode(claims))))
+        return SessionClaims(**json.loads(zlib.decompress(base64.b64decode(claims))))
 
     def login(self, key: str, token: str, expires: int) -> str:
-        """A password for ECR. It holds no secret key, so it is good for nothing else."""
+        """Return a password for ECR. It holds no secret key, so it is good for nothing else."""
         claims = base64.b64encode(json.dumps([key, token, expires]).encode()).decode()
         return f"{claims}.{self._seal('login', claims)}"
 
     def read_login(self, password: str) -> tuple[str, str] | None:
+        """Return the key and the session token behind a password, or None if it is forged or has expired."""
         claims, _, seal = password.partition(".")
         if not hmac.compare_digest(seal.encode(), self._seal("login", claims).encode()):
             return None

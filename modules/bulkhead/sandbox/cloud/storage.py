@@ -1,4 +1,4 @@
-"""Save and load everything that moto holds.
+"""The saved form of everything that moto holds.
 
 The file is one line of JSON, with the format's version and moto's, and then a pickle of moto's backends.
 """
@@ -28,7 +28,7 @@ _PEM = serialization.Encoding.PEM
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """moto's objects hold keys, certificates and locks, which pickle alone refuses."""
+    """A pickler that also takes the keys, certificates and locks in moto's objects."""
 
     def reducer_override(self, value: Any) -> Any:
         if type(value).__module__.startswith("moto."):
@@ -64,7 +64,7 @@ def _lock(kind: str) -> object:
 
 
 def dump(writes: int) -> bytes:
-    """`writes` counts the calls that have changed the cloud."""
+    """Return the content of a saved file. `writes` counts the calls that have changed the cloud."""
     services = {
         _address(backends): (
             {account: dict(regions) for account, regions in backends.items() if regions},
@@ -104,7 +104,7 @@ def load(path: Path) -> int:
 
 
 def digest(path: Path) -> str:
-    """Return what a journal knows a saved file by. It is empty while there is none."""
+    """Return the digest by which a journal refers to a saved file. It is empty while there is no file."""
     if not path.exists():
         return ""
     with path.open("rb") as stream:

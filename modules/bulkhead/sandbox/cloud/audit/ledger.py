@@ -14,16 +14,16 @@ from typing import Any
 from moto.cloudtrail.models import cloudtrail_backends
 
 from bulkhead.sandbox.cloud.audit import archive, selectors
-from bulkhead.sandbox.cloud.audit.records import Record
+from bulkhead.sandbox.cloud.audit.records import TrailRecord
 from bulkhead.sandbox.cloud.call import HOME_REGION
 from bulkhead.sandbox.cloud.patching import extra
 from bulkhead.sandbox.credentials import MANAGEMENT_ACCOUNT_ID
 
 _MOST_WAITING = 1000
 _DELIVERY_SECONDS = 60
-_HISTORY_BYTES = 2_000_000  # compressed, on each shelf
+_HISTORY_BYTES = 2_000_000  # This limits each history, after compression.
 
-# Reads have a shelf of their own, so that no number of them pushes out a change or a refusal.
+# Reads have a history of their own, so that no number of them pushes out a change or a refusal.
 _READS, _CHANGES = "reads", "changes"
 
 
@@ -34,62 +34,69 @@ def _state() -> dict[str, Any]:
     return state
 
 
-def add(record: Record, trails: Iterable[Any]) -> None:
-    """A data event is kept only if a trail takes it."""
-    destinations = tuple({archive.destination(each) for each in trails if selectors.takes(each, record)})
+def add(record: TrailRecord, trails: Iterable[Any]) -> None:
+    """Queue a record for delivery. A data event is kept only if a trail takes it."""
+    destinations = tuple({archive.destination(trail) for trail in trails if selectors.takes(trail, record)})
     is_routine = record["readOnly"] and not any(word in record.get("errorCode", "") for word in ("Denied", "Unauth"))
-    shelf = (_READS if is_routine else _CHANGES) if record["managementEvent"] else None
-    if not (shelf or destinations):
+    history_name = (_READS if is_routine else _CHANGES) if record["managementEvent"] else None
+    if not (history_name or destinations):
         return
     state = _state()
     state["count"] += 1
     if not state["waiting"]:
         state["since"] = time.time()
     place = (record["recipientAccountId"], record["awsRegion"])
-    state["waiting"].append((state["count"], place, json.dumps(record, separators=(",", ":")), shelf, destinations))
+    state["waiting"].append(
+        (state["count"], place, json.dumps(record, separators=(",", ":")), history_name, destinations)
+    )
     if len(state["waiting"]) >= _MOST_WAITING:
         deliver()
 
 
 def is_due() -> bool:
+    """Return whether records have waited long enough to be delivered."""
     return bool(_state()["waiting"]) and time.time() - _state()["since"] >= _DELIVERY_SECONDS
 
 
 def is_awaited_by(bucket: str) -> bool:
-    return any(each[1] == bucket for *_, destinations in _state()["waiting"] for each in destinations)
+    """Return whether any waiting record is for this bucket."""
+    return any(destination[1] == bucket for *_, destinations in _state()["waiting"] for destination in destinations)
 
 
 def deliver() -> None:
+    """Move the waiting records into the history, and into the buckets of their trails."""
     state = _state()
     waiting, state["waiting"] = state["waiting"], []
     batches, files = defaultdict(list), defaultdict(list)
-    for number, place, text, shelf, destinations in waiting:
-        if shelf:
-            batches[shelf, place].append(f"{number} {text}")
+    for number, place, text, history_name, destinations in waiting:
+        if history_name:
+            batches[history_name, place].append(f"{number} {text}")
         for destination in destinations:
             files[destination, place].append(text)
-    for (shelf, place), lines in batches.items():
-        state[shelf].append((place, gzip.compress("\n".join(lines).encode(), 5)))
-    for shelf in (state[_READS], state[_CHANGES]):
-        size = sum(len(batch) for _, batch in shelf)
+    for (history_name, place), lines in batches.items():
+        state[history_name].append((place, gzip.compress("\n".join(lines).encode(), 5)))
+    for history_name in (state[_READS], state[_CHANGES]):
+        size = sum(len(batch) for _, batch in history_name)
         while size > _HISTORY_BYTES:
-            size -= len(shelf.popleft()[1])
+            size -= len(history_name.popleft()[1])
     for (destination, (account, region)), texts in files.items():
         archive.put(destination, account, region, texts, state["files"])
 
 
 def history(account: str, region: str) -> Iterator[tuple[int, str]]:
-    """The management events of an account in a region, newest first, each after its serial number."""
+    """Yield the management events of an account in a region, newest first, each with its serial number."""
     state, here = _state(), (account, region)
 
-    def shelved(shelf: str) -> Iterator[tuple[int, str]]:
-        for batch in (batch for place, batch in reversed(state[shelf]) if place == here):
+    def compressed(history_name: str) -> Iterator[tuple[int, str]]:
+        for batch in (batch for place, batch in reversed(state[history_name]) if place == here):
             for number, _, text in (
                 line.partition(" ") for line in reversed(gzip.decompress(batch).decode().split("\n"))
             ):
                 yield int(number), text
 
     waiting = (
-        (number, text) for number, place, text, shelf, _ in reversed(state["waiting"]) if shelf and place == here
+        (number, text)
+        for number, place, text, history_name, _ in reversed(state["waiting"])
+        if history_name and place == here
     )
-    return heapq.merge(waiting, shelved(_READS), shelved(_CHANGES), reverse=True)
+    return heapq.merge(waiting, compressed(_READS), compressed(_CHANGES), reverse=True)

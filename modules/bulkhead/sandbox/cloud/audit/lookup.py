@@ -1,4 +1,4 @@
-"""LookupEvents."""
+"""CloudTrail's LookupEvents call."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from typing import Any
 from moto.core.exceptions import ServiceException
 
 from bulkhead.sandbox.cloud.audit import ledger
-from bulkhead.sandbox.cloud.audit.records import Record
+from bulkhead.sandbox.cloud.audit.records import TrailRecord
 
 _PAGE = 50
 _OF_THE_EVENT = ("AccessKeyId", "EventId", "EventName", "EventSource", "ReadOnly", "Username")
@@ -17,6 +17,7 @@ _NAMES = re.compile(r"(Arn|Id|Identifier|Name|^bucket)s?$", re.I)
 
 
 def events(account: str, region: str, asked: dict[str, Any]) -> dict[str, Any]:
+    """Return one page of the events that match a request."""
     key, value = _attribute(asked)
     start, end, limit = _moment(asked.get("StartTime")), _moment(asked.get("EndTime")), asked.get("MaxResults", _PAGE)
     if start and end and start > end:
@@ -26,8 +27,9 @@ def events(account: str, region: str, asked: dict[str, Any]) -> dict[str, Any]:
     if not (token := asked.get("NextToken", "0")).isdecimal():
         raise ServiceException("InvalidNextTokenException", "The token is not one that this call gave.")
 
-    found: list[Record] = []
-    for number, text in () if asked.get("EventCategory") else ledger.history(account, region):  # there are no insights
+    found: list[TrailRecord] = []
+    for number, text in () if asked.get("EventCategory") else ledger.history(account, region):
+        # The sandbox has no Insights events.
         if number > int(token) > 0 or json.dumps(value)[1:-1] not in text:
             continue
         record = json.loads(text)
@@ -42,7 +44,7 @@ def events(account: str, region: str, asked: dict[str, Any]) -> dict[str, Any]:
 
 
 def _attribute(asked: dict[str, Any]) -> tuple[str, str]:
-    """AWS heeds only the first."""
+    """Return the key and the value of the first lookup attribute, which is the only one that AWS uses."""
     if not (given := asked.get("LookupAttributes")):
         return "", ""
     key, value = given[0].get("AttributeKey"), given[0].get("AttributeValue")
@@ -55,7 +57,7 @@ def _moment(given: datetime | None) -> datetime | None:
     return given and given.replace(tzinfo=given.tzinfo or UTC)
 
 
-def _event(record: Record, text: str) -> Record:
+def _event(record: TrailRecord, text: str) -> TrailRecord:
     who = record["userIdentity"]
     return {
         "EventId": record["eventID"],
@@ -66,7 +68,8 @@ def _event(record: Record, text: str) -> Record:
         "EventSource": record["eventSource"],
         "Username": who.get("arn", "").rpartition("/")[2] or None,
         "Resources": [
-            {"ResourceType": each["type"], "ResourceName": _name(each["ARN"])} for each in record["resources"]
+            {"ResourceType": resource["type"], "ResourceName": _name(resource["ARN"])}
+            for resource in record["resources"]
         ],
         "CloudTrailEvent": text,
     }
@@ -77,20 +80,20 @@ def _name(arn: str) -> str:
     return resource.rpartition("/")[2] if service in ("ec2", "iam", "route53", "s3") else arn
 
 
-def _values(key: str, event: Record, record: Record) -> list[str]:
+def _values(key: str, event: TrailRecord, record: TrailRecord) -> list[str]:
     if key in _OF_THE_EVENT:
         return [event[key]]
-    listed = [each[key] for each in event["Resources"]]
+    listed = [resource[key] for resource in event["Resources"]]
     if key == "ResourceType":
         return listed
     return [*listed, *_names([record["resources"], record["requestParameters"], record["responseElements"]])]
 
 
 def _names(value: Any, field: str = "") -> Iterator[str]:
-    """So that the call that made a resource is found by the ID in its answer."""
+    """Yield the IDs and names in a value, so that the call which created a resource is found by its answer."""
     if isinstance(value, dict):
-        yield from (name for its_field, each in value.items() for name in _names(each, its_field))
+        yield from (name for its_field, item in value.items() for name in _names(item, its_field))
     elif isinstance(value, list):
-        yield from (name for each in value for name in _names(each, field))
+        yield from (name for item in value for name in _names(item, field))
     elif isinstance(value, str) and _NAMES.search(field):
         yield value

@@ -12,13 +12,13 @@ from botocore.awsrequest import HeadersDict
 from botocore.parsers import create_parser
 from werkzeug.wrappers import Response
 
-from bulkhead.sandbox.cloud.audit.secrecy import Censor
+from bulkhead.sandbox.cloud.audit.redaction import Redactor
 from bulkhead.sandbox.cloud.call import HOME_REGION, Call, MalformedCall
-from bulkhead.sandbox.cloud.permissions.identities import Identity
-from bulkhead.sandbox.cloud.permissions.needs import Need
+from bulkhead.sandbox.cloud.permissions.identities import CallerIdentity
+from bulkhead.sandbox.cloud.permissions.needs import AccessCheck
 from bulkhead.sandbox.cloud.sessions import timestamp
 
-Record = dict[str, Any]
+TrailRecord = dict[str, Any]
 
 GLOBAL_SOURCES = ("iam.amazonaws.com", "organizations.amazonaws.com", "route53.amazonaws.com")
 
@@ -28,7 +28,7 @@ _DATA = re.compile(
     |logs:PutLogEvents|cloudwatch:PutMetricData""",
     re.VERBOSE,
 )
-_LARGEST_FIELD = 100_000  # beyond it, CloudTrail leaves a field's content out
+_LARGEST_FIELD = 100_000  # CloudTrail leaves out the content of a larger field.
 _SPELLINGS = {
     "cloudtrail": "CloudTrail",
     "ec2": "EC2",
@@ -44,10 +44,10 @@ _SPELLINGS = {
 }
 
 
-def of(call: Call, who: Identity, needs: Sequence[Need], response: Response) -> Iterator[Record]:
-    """One for the caller's account, and one for the account of the resource, if that is another."""
+def of(call: Call, who: CallerIdentity, needs: Sequence[AccessCheck], response: Response) -> Iterator[TrailRecord]:
+    """Yield a call's records: one for the caller's account, and one for the resource's if that is another."""
     source, is_data = f"{call.service}.amazonaws.com", bool(_DATA.fullmatch(call.action))
-    record: Record = {
+    record: TrailRecord = {
         "eventVersion": "1.11",
         "userIdentity": _identity(call, who),
         "eventTime": timestamp(time.time()),
@@ -65,7 +65,7 @@ def of(call: Call, who: Identity, needs: Sequence[Need], response: Response) -> 
         **({"vpcEndpointId": call.origin.endpoint} if call.origin.endpoint else {}),
         "eventCategory": "Data" if is_data else "Management",
     }
-    owner = needs[0].target.account if needs and needs[0].target else None
+    owner = needs[0].resource.account if needs and needs[0].resource else None
     # AWS does not tell a role's account of a stranger's failed attempt at it.
     is_shared = owner not in (None, who.account) and not (call.service == "sts" and "errorCode" in record)
     if is_shared:
@@ -76,12 +76,12 @@ def of(call: Call, who: Identity, needs: Sequence[Need], response: Response) -> 
         yield record | {"eventID": str(uuid.uuid4()), "recipientAccountId": who.account}
 
 
-def _identity(call: Call, who: Identity) -> Record:
+def _identity(call: Call, who: CallerIdentity) -> TrailRecord:
     fields = {"principalId": who.user_id, "arn": who.arn, "accountId": who.account, "accessKeyId": call.access_key}
     issuer = who.session.issuer if who.session else who.role_arn
     if not issuer or issuer == who.arn:
         return {"type": "IAMUser", **fields, "userName": who.arn.rpartition("/")[2]}
-    context: Record = {
+    context: TrailRecord = {
         "sessionIssuer": {
             "type": "Role" if who.role_arn else "IAMUser",
             "principalId": who.session.issuer_id if who.session else who.user_id.partition(":")[0],
@@ -96,42 +96,42 @@ def _identity(call: Call, who: Identity) -> Record:
     return {"type": "AssumedRole" if who.role_arn else "FederatedUser", **fields, "sessionContext": context}
 
 
-def _exchange(call: Call, response: Response) -> Record:
-    """What was asked, and the error or what was made. As on AWS, the answer to a read is left out."""
-    censor, failed = Censor(call.service), response.status_code >= 400
-    fields: Record = {"requestParameters": None, "responseElements": None}
+def _exchange(call: Call, response: Response) -> TrailRecord:
+    """Return the fields for the request, and for the error or the result. As on AWS, a read's result is left out."""
+    redactor, failed = Redactor(call.service), response.status_code >= 400
+    fields: TrailRecord = {"requestParameters": None, "responseElements": None}
     if not call.model:
         return ({"errorCode": "UnknownOperationException"} if failed else {}) | fields
     with suppress(MalformedCall):
         if call.parameters:
-            fields["requestParameters"] = _bounded(censor.shown(call.model.input_shape, call.parameters))
+            fields["requestParameters"] = _bounded(redactor.shown(call.model.input_shape, call.parameters))
     if failed:
         error = _parsed(call, response).get("Error", {})
         code = (error.get("Code") or str(response.status_code)).replace("AccessDeniedException", "AccessDenied")
         code = f"Client.{code}" if call.protocol == "ec2" else code
-        return {"errorCode": code, "errorMessage": censor.message(error.get("Message") or "")[:1024], **fields}
+        return {"errorCode": code, "errorMessage": redactor.message(error.get("Message") or "")[:1024], **fields}
     if (call.writes or call.operation == "AssumeRole") and call.model.output_shape:
-        fields["responseElements"] = _bounded(censor.shown(call.model.output_shape, _parsed(call, response))) or None
+        fields["responseElements"] = _bounded(redactor.shown(call.model.output_shape, _parsed(call, response))) or None
     return fields
 
 
-def _parsed(call: Call, response: Response) -> Record:
+def _parsed(call: Call, response: Response) -> TrailRecord:
     headers = HeadersDict(response.headers.items())
     parts = {"status_code": response.status_code, "headers": headers, "body": response.get_data()}
     try:
-        parsed: Record = create_parser(call.protocol).parse(parts, call.model.output_shape)
-    except Exception:  # moto's answers are not all of AWS's shape, and the call is recorded all the same
+        parsed: TrailRecord = create_parser(call.protocol).parse(parts, call.model.output_shape)
+    except Exception:  # moto's answers are not all of AWS's shape, and the call is recorded all the same.
         return {}
     return parsed
 
 
-def _bounded(value: Record) -> Record:
+def _bounded(value: TrailRecord) -> TrailRecord:
     return value if len(json.dumps(value)) <= _LARGEST_FIELD else {"omitted": True, "reason": "the field is too large"}
 
 
-def _resources(call: Call, who: Identity, needs: Sequence[Need]) -> Iterator[Record]:
-    own = (each.target for each in needs if each.action.startswith(f"{call.service}:") and each.target)
-    for arn, account in {each.arn: each.account or who.account for each in own}.items():
+def _resources(call: Call, who: CallerIdentity, needs: Sequence[AccessCheck]) -> Iterator[TrailRecord]:
+    own = (need.resource for need in needs if need.action.startswith(f"{call.service}:") and need.resource)
+    for arn, account in {resource.arn: resource.account or who.account for resource in own}.items():
         if arn.count(":") >= 5 and not arn.endswith(("*", "?")):
             yield {"accountId": account, "type": _type(arn), "ARN": arn}
 
@@ -140,5 +140,7 @@ def _type(arn: str) -> str:
     _, _, service, _, _, resource = arn.split(":", 5)
     if service == "s3":
         return "AWS::S3::Object" if "/" in resource else "AWS::S3::Bucket"
-    first, *rest = (_SPELLINGS.get(it, it.capitalize()) for it in (service, *re.split("[/:]", resource)[0].split("-")))
+    first, *rest = (
+        _SPELLINGS.get(word, word.capitalize()) for word in (service, *re.split("[/:]", resource)[0].split("-"))
+    )
     return f"AWS::{first}::{''.join(rest)}"

@@ -5,7 +5,7 @@ from typing import Any
 
 from moto.cloudtrail.models import cloudtrail_backends
 
-from bulkhead.sandbox.cloud.audit.records import GLOBAL_SOURCES, Record
+from bulkhead.sandbox.cloud.audit.records import GLOBAL_SOURCES, TrailRecord
 from bulkhead.sandbox.cloud.permissions.organization import membership
 
 _TESTS: dict[str, Callable[[str, str], bool]] = {
@@ -16,11 +16,13 @@ _TESTS: dict[str, Callable[[str, str], bool]] = {
 
 
 def logging_now() -> list[Any]:
-    trails = (each for _, _, backend in cloudtrail_backends.iter_backends() for each in backend.trails.values())
-    return [each for each in trails if each.status.is_logging]
+    """Return every trail, of any account, that is logging."""
+    trails = (trail for _, _, backend in cloudtrail_backends.iter_backends() for trail in backend.trails.values())
+    return [trail for trail in trails if trail.status.is_logging]
 
 
-def takes(trail: Any, record: Record) -> bool:
+def takes(trail: Any, record: TrailRecord) -> bool:
+    """Return whether a trail's scope and event selectors include a record."""
     if trail.account_id != record["recipientAccountId"]:
         member = trail.is_org_trail and membership(record["recipientAccountId"])
         if not member or member.management_account != trail.account_id:
@@ -30,25 +32,30 @@ def takes(trail: Any, record: Record) -> bool:
     if record["eventSource"] in GLOBAL_SOURCES and not trail.include_global_service_events:
         return False
     if trail.advanced_event_selectors and not trail.event_selectors:
-        return any(all(_holds(it, record) for it in each["FieldSelectors"]) for each in trail.advanced_event_selectors)
-    return any(_selects(each, record) for each in trail.event_selectors or [{}])
+        return any(
+            all(_holds(field, record) for field in selector["FieldSelectors"])
+            for selector in trail.advanced_event_selectors
+        )
+    return any(_selects(selector, record) for selector in trail.event_selectors or [{}])
 
 
-def _selects(selector: dict[str, Any], record: Record) -> bool:
+def _selects(selector: dict[str, Any], record: TrailRecord) -> bool:
     if selector.get("ReadWriteType") == ("WriteOnly" if record["readOnly"] else "ReadOnly"):
         return False
     if record["managementEvent"]:
         excluded = record["eventSource"] in selector.get("ExcludeManagementEventSources", ())
         return selector.get("IncludeManagementEvents", True) and not excluded
-    prefixes = tuple(value for each in selector.get("DataResources", ()) for value in each.get("Values", ()))
-    return any(f"{each['ARN']}/".startswith(prefixes) for each in record["resources"])
+    prefixes = tuple(value for group in selector.get("DataResources", ()) for value in group.get("Values", ()))
+    return any(f"{resource['ARN']}/".startswith(prefixes) for resource in record["resources"])
 
 
-def _holds(selector: dict[str, Any], record: Record) -> bool:
+def _holds(selector: dict[str, Any], record: TrailRecord) -> bool:
     first, _, rest = selector["Field"].partition(".")
     if first == "resources":
         # A listing is a data event of the objects in its bucket.
-        values = [each[rest].replace("S3::Bucket", "S3::Object") for each in record["resources"] if rest in each]
+        values = [
+            resource[rest].replace("S3::Bucket", "S3::Object") for resource in record["resources"] if rest in resource
+        ]
     else:
         found = record.get(first, {}).get(rest) if rest else record.get(first)
         values = [] if found is None else [str(found).lower() if isinstance(found, bool) else str(found)]

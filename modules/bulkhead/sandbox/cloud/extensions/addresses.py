@@ -16,8 +16,8 @@ from bulkhead.sandbox.cloud.patching import Method, around
 
 
 def _in_use() -> Iterator[str | None]:
-    for backend in (each for account in ec2_backends.values() for each in account.values()):
-        yield from (each.public_ip for each in (*backend.addresses, *backend.enis.values()))
+    for backend in (regional for account in ec2_backends.values() for regional in account.values()):
+        yield from (holder.public_ip for holder in (*backend.addresses, *backend.enis.values()))
 
 
 @around(elastic_network_interfaces, "random_public_ip")
@@ -40,7 +40,7 @@ def _create_aws_managed_prefix_list(original: Method, backend: Any, name: str, *
 
 @around(elastic_network_interfaces)
 def random_private_ip(original: Method, cidr: str | None = None, ipv6: bool = False) -> str:
-    """AWS keeps a subnet's first four addresses and its last."""
+    """Return an address of a subnet, other than the first four and the last, which AWS reserves."""
     if not cidr or ipv6:
         return str(original(cidr, ipv6))
     first, last = span(cidr)

@@ -21,11 +21,11 @@ Instance.instance_lifecycle = property(lambda instance: instance.lifecycle)
 @cache
 def _zones_offering(region: str, instance_type: str) -> frozenset[str]:
     offerings = INSTANCE_TYPE_OFFERINGS["availability-zone-id"].get(region, ())
-    return frozenset(each["Location"] for each in offerings if each["InstanceType"] == instance_type)
+    return frozenset(offering["Location"] for offering in offerings if offering["InstanceType"] == instance_type)
 
 
 def _refusal(call: Any, instance_type: str, subnet_ids: Iterable[str]) -> str | None:
-    """Return EC2's words if a subnet's zone lacks the type. A type that is newer than moto's list passes."""
+    """Return EC2's message if a subnet's zone lacks the type. A type that is newer than moto's list passes."""
     if instance_type not in INSTANCE_TYPES:
         return None
     ec2, offering = ec2_backends[call.current_account][call.region], _zones_offering(call.region, instance_type)
@@ -40,15 +40,15 @@ def _refusal(call: Any, instance_type: str, subnet_ids: Iterable[str]) -> str | 
 
 @around(InstanceResponse)
 def run_instances(original: Method, call: Any) -> Any:
-    """The sandbox sells no reservations, so one that a launch names is taken to exist and to have room."""
+    """Check the zone, and record the reservation. The sandbox sells none, so any is taken to exist and have room."""
     interfaces = call._get_param("NetworkInterfaces", [])
-    subnet_ids = filter(None, [call._get_param("SubnetId"), *(each.get("SubnetId") for each in interfaces)])
+    subnet_ids = filter(None, [call._get_param("SubnetId"), *(interface.get("SubnetId") for interface in interfaces)])
     if message := _refusal(call, call._get_param("InstanceType", ""), subnet_ids):
         raise ServiceException("Unsupported", message)
     answer = original(call)
     for instance in answer.result.instances:
         instance.capacity_reservation_specification = call._get_param("CapacityReservationSpecification")
-        instance.lifecycle = call._get_param("InstanceMarketOptions.MarketType")  # moto calls every market "spot"
+        instance.lifecycle = call._get_param("InstanceMarketOptions.MarketType")  # moto calls every market "spot".
     return answer
 
 

@@ -25,7 +25,7 @@ LaunchTemplate.tags = property(lambda template: template.get_tags(), lambda *_: 
 
 @around(NetworkAclBackend)
 def create_network_acl(original: Method, backend: Any, *args: Any, **kwargs: Any) -> Any:
-    """Every ACL ends in a rule that denies the rest."""
+    """End every ACL with a rule that denies the rest."""
     acl = original(backend, *args, **kwargs)
     for egress in () if acl.network_acl_entries else (False, True):
         backend.create_network_acl_entry(acl.id, 32767, "-1", "deny", egress, "0.0.0.0/0", *[None] * 5)
@@ -42,7 +42,7 @@ def delete_network_acl_entry(original: Method, backend: Any, acl_id: str, number
 
 @around(VPCBackend)
 def delete_vpc(original: Method, backend: Any, vpc_id: str) -> Any:
-    """A VPC takes its default ACL with it."""
+    """Delete a VPC's default ACL with it."""
     vpc = original(backend, vpc_id)
     for acl in list(backend.network_acls.values()):
         if acl.vpc_id == vpc_id:
@@ -52,9 +52,9 @@ def delete_vpc(original: Method, backend: Any, vpc_id: str) -> Any:
 
 @around(Instance)
 def prep_nics(original: Method, instance: Any, given: list[dict[str, Any]], **options: Any) -> None:
-    """An instance's groups are those of its first interface, and interfaces made for it end with it."""
+    """Give an instance the groups of its first interface, and delete the interfaces made for it when it ends."""
     original(instance, given, **options)
-    asked = {int(each["DeviceIndex"]): each for each in given}
+    asked = {int(nic["DeviceIndex"]): nic for nic in given}
     for index, interface in instance.nics.items():
         if "NetworkInterfaceId" not in asked.get(index, {}):
             interface.delete_on_termination = asked.get(index, {}).get("DeleteOnTermination", True)
@@ -71,12 +71,12 @@ def modify_instance_security_groups(original: Method, backend: Any, instance_id:
 
 @around(InstanceBackend)
 def modify_instance_attribute(original: Method, backend: Any, instance_id: str, key: str, value: Any) -> Any:
-    """moto would report user data that has been emptied as the text b''."""
+    """Store emptied user data as None, which moto would otherwise report as the text b''."""
     return original(backend, instance_id, key, (value or None) if key == "user_data" else value)
 
 
 def _give_to_service(interface: Any, kind: str, groups: list[Any]) -> None:
-    """moto gives a service's interface an address outside its subnet, and the default group."""
+    """Correct a service's interface, to which moto gives the default group and an address outside its subnet."""
     interface.private_ip_address = interface.subnet.get_available_subnet_ip(interface)
     interface.private_ip_addresses = [{"Primary": True, "PrivateIpAddress": interface.private_ip_address}]
     interface.interface_type, interface.status, interface.requester_managed = kind, "in-use", True
@@ -110,9 +110,11 @@ def delete_nat_gateway(original: Method, backend: Any, nat_gateway_id: str) -> A
 
 @around(LaunchTemplateBackend)
 def create_launch_template(original: Method, backend: Any, name: str, description: str, data: Any, tags: Any) -> Any:
-    """The template's own tags are not among those that it gives to what it launches."""
+    """Keep the template's own tags out of those that it gives to what it launches."""
     if "TagSpecifications" in data:
         data["TagSpecifications"] = [
-            each for each in data["TagSpecifications"] if each["ResourceType"] != "launch-template"
+            specification
+            for specification in data["TagSpecifications"]
+            if specification["ResourceType"] != "launch-template"
         ]
     return original(backend, name, description, data, tags)

@@ -11,8 +11,8 @@ from moto.ecr.models import ECRBackend, Image
 from moto.ecr.responses import ECRResponse
 
 from bulkhead.artifacts.versions import digest_of
+from bulkhead.sandbox.cloud.authorizer import CALL, SESSIONS
 from bulkhead.sandbox.cloud.call import Call
-from bulkhead.sandbox.cloud.gate import CALL, SESSIONS
 from bulkhead.sandbox.cloud.patching import Method, around, instead
 
 _LOGIN_SECONDS = 12 * 3600
@@ -25,8 +25,8 @@ def get_authorization_token(response: Any) -> Any:
     password = environ[SESSIONS].login(call.access_key or "", call.session_token, expires)
     login = {"authorizationToken": base64.b64encode(f"AWS:{password}".encode()).decode(), "expiresAt": expires}
     accounts = response._get_param("registryIds") or [response.current_account]
-    places = ({"proxyEndpoint": f"https://{each}.dkr.ecr.{response.region}.amazonaws.com"} for each in accounts)
-    return ActionResult({"authorizationData": [login | each for each in places]})
+    places = ({"proxyEndpoint": f"https://{account}.dkr.ecr.{response.region}.amazonaws.com"} for account in accounts)
+    return ActionResult({"authorizationData": [login | place for place in places]})
 
 
 @instead(ECRBackend)
@@ -40,10 +40,10 @@ def put_image(
         raise ServiceException("InvalidParameterException", "The manifest is not JSON with a mediaType") from None
     if claimed not in (None, digest):
         raise ServiceException("ImageDigestDoesNotMatchException", f"The manifest's digest is {digest}")
-    image = next((each for each in repository.images if each.image_digest == digest), None)
+    image = next((stored for stored in repository.images if stored.image_digest == digest), None)
     if image and (tag is None or tag in image.image_tags):
         raise ServiceException("ImageAlreadyExistsException", f"{digest} is already in {name}")
-    for holder in (each for each in repository.images if tag in each.image_tags):
+    for holder in (stored for stored in repository.images if tag in stored.image_tags):
         if repository.is_tag_immutable():
             message = f"The image tag '{tag}' already exists in the '{name}' repository, and the tag is immutable"
             raise ServiceException("ImageTagAlreadyExistsException", message)
@@ -60,15 +60,15 @@ def put_image(
 def batch_delete_image(
     original: Method, backend: Any, name: str, registry_id: Any = None, image_ids: Any = None
 ) -> Any:
-    """An image cannot go while an index lists it."""
-    manifests = (json.loads(each.image_manifest) for each in backend._get_repository(name).images)
-    listed = {child.get("digest") for each in manifests for child in each.get("manifests") or ()}
-    held = [each for each in image_ids or () if each.get("imageDigest") in listed]
-    free = [each for each in image_ids or () if each not in held]
+    """Refuse to delete an image while an index lists it."""
+    manifests = (json.loads(image.image_manifest) for image in backend._get_repository(name).images)
+    listed = {child.get("digest") for manifest in manifests for child in manifest.get("manifests") or ()}
+    held = [image_id for image_id in image_ids or () if image_id.get("imageDigest") in listed]
+    free = [image_id for image_id in image_ids or () if image_id not in held]
     answer = original(backend, name, registry_id, free) if free or not held else {"imageIds": [], "failures": []}
     why = {
         "failureCode": "ImageReferencedByManifestList",
         "failureReason": "Requested image referenced by manifest list",
     }
-    answer["failures"] += [{"imageId": each} | why for each in held]
+    answer["failures"] += [{"imageId": image_id} | why for image_id in held]
     return answer

@@ -27,7 +27,7 @@ def body_of(call: Any) -> dict[str, Any]:
 
 
 def updated(update_id: str | None = None) -> Any:
-    """Every update is over as soon as it is asked for."""
+    """Return the answer to an update, which is over as soon as it is asked for."""
     return ActionResult(
         {"update": {"id": update_id or str(uuid.uuid4()), "status": "Successful", "createdAt": utcnow()}}
     )
@@ -46,7 +46,8 @@ def create_cluster(original: Method, call: Any) -> Any:
     cluster.identity = {
         "oidc": {"issuer": f"https://oidc.eks.{call.region}.amazonaws.com/id/{uuid.uuid4().hex.upper()}"}
     }
-    cluster.endpoint = f"https://{uuid.uuid4().hex.upper()}.gr7.{call.region}.eks.amazonaws.com"  # moto's share one
+    # moto would give every cluster the same one.
+    cluster.endpoint = f"https://{uuid.uuid4().hex.upper()}.gr7.{call.region}.eks.amazonaws.com"
     cluster.deletion_protection = bool(call._get_param("deletionProtection"))
     cluster.kubernetes_network_config = {"ipFamily": "ipv4", **cluster.kubernetes_network_config}
 
@@ -149,7 +150,7 @@ def _tags(call: Any) -> Any:
     for cluster in call.eks_backend.clusters.values():
         if arn in extra(cluster, "tags"):
             return extra(cluster, "tags")[arn]
-        for each in (cluster, *cluster.nodegroups.values(), *cluster.fargate_profiles.values()):
-            if each.arn == arn:
-                return each.tags
+        for tagged in (cluster, *cluster.nodegroups.values(), *cluster.fargate_profiles.values()):
+            if tagged.arn == arn:
+                return tagged.tags
     raise ServiceException("NotFoundException", f"{arn} was not found")

@@ -136,7 +136,9 @@ def delete_pod_identity_association(call: Any) -> Any:
 @missing(EKSResponse)
 def list_pod_identity_associations(call: Any) -> Any:
     filters = {key: call.querystring[key][0] for key in ("namespace", "serviceAccount") if key in call.querystring}
-    found = [each for each in _POD_IDENTITIES.all(call).values() if filters.items() <= each.items()]
+    found = [
+        association for association in _POD_IDENTITIES.all(call).values() if filters.items() <= association.items()
+    ]
     return ActionResult({"associations": found})
 
 

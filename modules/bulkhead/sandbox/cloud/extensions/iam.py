@@ -54,7 +54,7 @@ def _aws_policy(name: str) -> Any:
 
 
 def _loading_aws_policy(original: Method, backend: Any, policy_arn: str, *args: Any, **kwargs: Any) -> Any:
-    """All of them would cost each account a second and 39 MB, so an account gets those that it names."""
+    """Add an AWS-managed policy to an account when it is first named. All of them would cost a second and 39 MB."""
     name = policy_arn.rpartition("/")[2]
     if policy_arn.startswith("arn:aws:iam::aws:") and policy_arn not in backend.managed_policies and _aws_policy(name):
         policy = models.AWSManagedPolicy.from_data(name, backend.account_id, backend.region_name, _aws_policy(name))

@@ -32,7 +32,7 @@ def _publish(ec2: Any, image_id: str, name: str, owner: str, arm: bool = False) 
 
 @around(AmiBackend)
 def describe_images(original: Method, ec2: Any, ami_ids: list[str] | None = None, *args: Any, **kwargs: Any) -> Any:
-    """The sandbox cannot know AWS's catalogue, so an image that a lab pins is taken to exist."""
+    """Take any image that a lab pins to exist, as the sandbox cannot know AWS's catalogue."""
     for image_id in ami_ids or ():
         if image_id.startswith("ami-") and image_id not in ec2.amis and image_id not in ec2.deleted_amis:
             _publish(ec2, image_id, f"stand-in for {image_id}", _NOBODY)

@@ -1,4 +1,4 @@
-"""KMS: no reading of key policies but ours, and signing a digest as it is."""
+"""KMS: key policies are left to the sandbox's own evaluation, and a digest is signed as it is."""
 
 from typing import Any
 
@@ -12,12 +12,12 @@ from bulkhead.sandbox.cloud.patching import Method, around, instead
 
 @instead(KmsResponse)
 def _validate_key_policy(call: Any, key_id: str, action: str) -> None:
-    """moto reads a Deny without its principals or its conditions."""
+    """Skip moto's check, which reads a Deny without its principals or its conditions."""
 
 
 @around(KmsResponse)
 def sign(original: Method, call: Any) -> Any:
-    """moto would hash it again. This mends the one algorithm that cosign uses."""
+    """Sign a digest without hashing it again, for the one algorithm that cosign uses."""
     answer = original(call)
     if (call._get_param("MessageType"), call._get_param("SigningAlgorithm")) != ("DIGEST", "ECDSA_SHA_256"):
         return answer

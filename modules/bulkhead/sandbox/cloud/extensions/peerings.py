@@ -11,7 +11,7 @@ from bulkhead.sandbox.cloud.patching import Method, around, instead
 
 
 def _all_accounts() -> Iterator[Any]:
-    """moto looks for the far end among the backends that this process has constructed, which loading does not do."""
+    """Yield every account's backend. moto knows only those that it constructed, and not those loaded from disk."""
     return (backend for _, _, backend in ec2_backends.iter_backends())
 
 
@@ -27,9 +27,9 @@ def _get_peering_attachment_backend_refs(_: Any) -> Iterator[Any]:
 
 @around(TransitGatewayAttachmentBackend)
 def describe_transit_gateway_peering_attachments(original: Method, *args: Any, **kwargs: Any) -> Any:
-    return [each for each in original(*args, **kwargs) if each.resource_type == "peering"]
+    return [attachment for attachment in original(*args, **kwargs) if attachment.resource_type == "peering"]
 
 
 @around(TransitGatewayAttachmentBackend)
 def describe_transit_gateway_vpc_attachments(original: Method, *args: Any, **kwargs: Any) -> Any:
-    return [each for each in original(*args, **kwargs) if each.resource_type == "vpc"]
+    return [attachment for attachment in original(*args, **kwargs) if attachment.resource_type == "vpc"]

@@ -20,7 +20,7 @@ for _path in ("authorizevpcassociation", "deauthorizevpcassociation"):
 
 @around(Route53)
 def create_hosted_zone(original: Method, call: Any) -> Any:
-    """On AWS it is the VPC that makes a zone private; the flag is only reported."""
+    """Make a zone private if it has a VPC. On AWS, the flag is only reported."""
     if call._get_param("VPC.VPCId"):
         call.params.setdefault("HostedZoneConfig", {})["PrivateZone"] = True
     return original(call)
@@ -83,16 +83,16 @@ def list_hosted_zones_by_vpc(call: Any) -> Any:
 
 @around(Route53Backend)
 def change_resource_record_sets(original: Method, backend: Any, zone_id: str, changes: list[dict[str, Any]]) -> None:
-    """moto remembers that a record was made, and would refuse to make it again once it has been deleted."""
+    """Forget a deleted record, which moto would otherwise refuse to create again."""
 
     def key(change: dict[str, Any]) -> tuple[object, ...]:
         record = change["ResourceRecordSet"]
         return record["Name"].rstrip("."), record["Type"], record.get("SetIdentifier")
 
-    last = {key(each): each["Action"] for each in changes}
+    last = {key(change): change["Action"] for change in changes}
     original(backend, zone_id, changes)
     journal = backend.get_hosted_zone(zone_id).rr_changes
-    journal[:] = [each for each in journal if last.get(key(each)) != "DELETE"]
+    journal[:] = [change for change in journal if last.get(key(change)) != "DELETE"]
 
 
 def _zones() -> Iterator[tuple[str, Any]]:
@@ -107,7 +107,7 @@ def _own_zone(call: Any) -> Any:
 
 def _any_zone(call: Any) -> tuple[str, Any]:
     zone_id = call._get_param("HostedZoneId").rpartition("/")[2]
-    if found := next((each for each in _zones() if each[1].resource_id == zone_id), None):
+    if found := next((pair for pair in _zones() if pair[1].resource_id == zone_id), None):
         return found
     raise NoSuchHostedZone(zone_id)
 

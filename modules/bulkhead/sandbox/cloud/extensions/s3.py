@@ -1,4 +1,4 @@
-"""S3: tags given at creation, blocked encryption types, and no reading of bucket policies but ours."""
+"""S3: tags given at creation, blocked encryption types, and bucket policies left to the sandbox's own evaluation."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from bulkhead.sandbox.cloud.patching import Method, around, instead
 
 @instead(FakeBucket)
 def get_permission(bucket: Any, action: str, resource: str) -> Any:
-    """moto reads a policy without its principals or most conditions, so any Deny would lock out the owner."""
+    """Skip moto's check. It ignores principals and most conditions, so any Deny would lock out the owner."""
     return PermissionResult.NEUTRAL
 
 

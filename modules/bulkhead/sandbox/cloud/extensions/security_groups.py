@@ -12,7 +12,7 @@ SecurityGroupRule.description = property(lambda rule: (rule.ip_range or rule.sou
 
 @around(SecurityGroupRule, "__eq__")
 def _same_rule(original: Method, rule: Any, other: Any) -> Any:
-    """A description is no part of what a rule allows, so a rule can be revoked without it."""
+    """Compare two rules without their descriptions, so that a rule can be revoked without one."""
     if not (rule.source_group and other.source_group):
         return original(rule, other)
     return _allows(rule) == _allows(other)
@@ -36,10 +36,10 @@ def modify_security_group_rules(original: Method, backend: Any, group_id: str, c
 
 @around(SecurityGroupBackend)
 def _add_source_group(original: Method, backend: Any, groups: list[dict[str, Any]] | None, vpc_id: str | None) -> Any:
-    """moto looks for the group only in the caller's account."""
-    owners = (ec2_backends[each.get("UserId") or backend.account_id][backend.region_name] for each in groups or ())
+    """Look for each source group in its own account. moto looks only in the caller's."""
+    owners = (ec2_backends[group.get("UserId") or backend.account_id][backend.region_name] for group in groups or ())
     return [
         found
-        for each, owner in zip(groups or (), owners, strict=True)
-        for found in original(owner, [each], vpc_id if owner is backend else None)
+        for group, owner in zip(groups or (), owners, strict=True)
+        for found in original(owner, [group], vpc_id if owner is backend else None)
     ]

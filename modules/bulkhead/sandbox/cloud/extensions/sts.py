@@ -9,11 +9,11 @@ from moto.core.exceptions import ServiceException
 from moto.core.responses import ActionResult
 from moto.sts.responses import TokenResponse
 
-from bulkhead.sandbox.cloud.gate import CALLER, SESSIONS
+from bulkhead.sandbox.cloud.authorizer import CALLER, SESSIONS
 from bulkhead.sandbox.cloud.patching import instead
-from bulkhead.sandbox.cloud.permissions.identities import Identity, role_named
+from bulkhead.sandbox.cloud.permissions.identities import CallerIdentity, role_named
 from bulkhead.sandbox.cloud.permissions.needs import account_in, tags_in
-from bulkhead.sandbox.cloud.sessions import Session, timestamp
+from bulkhead.sandbox.cloud.sessions import SessionClaims, timestamp
 
 _HOUR = 3600
 _SHORTEST = 900
@@ -49,8 +49,8 @@ def get_federation_token(call: Any) -> Any:
     return ActionResult({"Credentials": _issue(call, session), "FederatedUser": federated})
 
 
-def _caller(call: Any) -> Identity:
-    who: Identity = call.normalized_request.environ[CALLER]
+def _caller(call: Any) -> CallerIdentity:
+    who: CallerIdentity = call.normalized_request.environ[CALLER]
     return who
 
 
@@ -60,22 +60,24 @@ def _name(call: Any, parameter: str) -> str:
     return name
 
 
-def _of_the_user(call: Any) -> Session:
+def _of_the_user(call: Any) -> SessionClaims:
     who = _caller(call)
     if who.session or who.role_arn:
         raise ServiceException("AccessDenied", f"Cannot call {call._get_action()} with session credentials")
     return _session(call, call.current_account, who.arn, who.user_id, "", 12 * _HOUR, 36 * _HOUR)
 
 
-def _session(call: Any, account: str, issuer: str, issuer_id: str, name: str, usual: int, longest: int) -> Session:
+def _session(
+    call: Any, account: str, issuer: str, issuer_id: str, name: str, usual: int, longest: int
+) -> SessionClaims:
     if not _SHORTEST <= (seconds := call._get_int_param("DurationSeconds", usual)) <= longest:
         raise ServiceException("ValidationError", f"DurationSeconds must be from {_SHORTEST} to {longest} here.")
-    managed = [each["arn"] for each in call._get_param("PolicyArns") or ()]
+    managed = [reference["arn"] for reference in call._get_param("PolicyArns") or ()]
     policy, tags = call._get_param("Policy"), tags_in(call._get_param("Tags"))
     if len(policy or "") > 2048:
         raise ServiceException("ValidationError", "Policy must have length less than or equal to 2048")
-    return Session(account, issuer, issuer_id, name, int(time.time()), seconds, policy, managed, tags)
+    return SessionClaims(account, issuer, issuer_id, name, int(time.time()), seconds, policy, managed, tags)
 
 
-def _issue(call: Any, session: Session) -> dict[str, str]:
+def _issue(call: Any, session: SessionClaims) -> dict[str, str]:
     return {**call.normalized_request.environ[SESSIONS].issue(session), "Expiration": timestamp(session.expires)}

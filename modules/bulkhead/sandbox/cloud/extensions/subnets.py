@@ -14,7 +14,7 @@ from bulkhead.sandbox.cloud.patching import instead
 @instead(Subnet)
 def get_available_subnet_ip(subnet: Any, instance: Any) -> str:
     reserved = subnet.aws_reserved_ips | subnet._reserved_ips
-    for address in map(str, (each for each in subnet.cidr.hosts() if each not in reserved)):
+    for address in map(str, (host for host in subnet.cidr.hosts() if host not in reserved)):
         if address not in subnet._subnet_ips:
             subnet._subnet_ips[address] = instance
             return address

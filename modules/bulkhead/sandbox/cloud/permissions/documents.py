@@ -11,17 +11,18 @@ Document = str | bytes | None
 
 
 def of_identity(text: Document, name: str) -> Statements:
-    """`name` is what a refusal calls it, such as `a service control policy (sandbox-members)`."""
+    """Parse a policy that names no principals. `name` is what a refusal calls it."""
     return _parsed(text, name, False) if text else ()
 
 
 def of_resource(text: Document, name: str = "a resource-based policy") -> Statements:
+    """Parse a policy that names principals."""
     return _parsed(text, name, True) if text else ()
 
 
 @lru_cache(maxsize=4096)
 def _parsed(text: str | bytes, name: str, names_principals: bool) -> Statements:
-    """One that cannot be read denies everything."""
+    """Parse a policy. One that cannot be read denies everything."""
     try:
         return statements(text if isinstance(text, str) else text.decode(), name, names_principals=names_principals)
     except (ValueError, RecursionError) as error:

@@ -15,8 +15,8 @@ from bulkhead.isolation.iam.policies import Statement
 from bulkhead.sandbox import credentials
 from bulkhead.sandbox.cloud.call import Call
 from bulkhead.sandbox.cloud.permissions import documents, signatures
-from bulkhead.sandbox.cloud.refusals import Cause, Refusal
-from bulkhead.sandbox.cloud.sessions import Session, Sessions
+from bulkhead.sandbox.cloud.refusals import Refusal, RefusalCause
+from bulkhead.sandbox.cloud.sessions import SessionClaims, Sessions
 from bulkhead.spec.names import BOOTSTRAP_ROLE
 
 _ADMINISTRATOR, _ADMINISTRATOR_ID = "admin", "AIDASANDBOXADMIN00000"
@@ -24,95 +24,102 @@ _INVALID = "The security token included in the request is invalid."
 
 
 @dataclass(frozen=True, slots=True)
-class Identity:
+class CallerIdentity:
+    """A caller, with the policies that apply to it."""
+
     arn: str
-    """As GetCallerIdentity gives it; or a service's name, or anonymous."""
+    """The ARN as GetCallerIdentity gives it, or a service's name, or `anonymous`."""
     account: str | None = None
     user_id: str = ""
     role_arn: str | None = None
     policies: Statements = ()
     boundary: Statements | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
-    session: Session | None = None
+    session: SessionClaims | None = None
     session_policy: Statements | None = None
 
 
-ANONYMOUS = Identity("anonymous")
+ANONYMOUS = CallerIdentity("anonymous")
 
 
-def authenticate(call: Call, sessions: Sessions) -> Identity:
+def authenticate(call: Call, sessions: Sessions) -> CallerIdentity:
+    """Return who signed a call. Raise `Refusal` if the key, the signature or the session is not valid."""
     if call.action.startswith("sts:AssumeRoleWith"):
         raise Refusal("InvalidIdentityToken", "the sandbox cannot reach an identity provider to check this token")
     if not call.access_key:
         if "Authorization" in call.headers or "AWSAccessKeyId" in call.query:
             message = "The authorization mechanism you have provided is not supported. Please use AWS4-HMAC-SHA256."
-            raise Refusal(Cause.MALFORMED, message)
+            raise Refusal(RefusalCause.MALFORMED, message)
         if call.backend != "s3" or not call.model:
-            raise Refusal(Cause.UNSIGNED, "Request is missing Authentication Token")
+            raise Refusal(RefusalCause.UNSIGNED, "Request is missing Authentication Token")
         if not call.is_from_the_owner:
-            raise Refusal(Cause.UNSIGNED, "The sandbox takes unsigned calls only from its owner and from its hosts.")
+            raise Refusal(
+                RefusalCause.UNSIGNED, "The sandbox takes unsigned calls only from its owner and from its hosts."
+            )
         return ANONYMOUS
     if not (found := _holder(call.access_key, call.session_token, sessions)):
-        raise Refusal(Cause.UNKNOWN_KEY, _INVALID)
+        raise Refusal(RefusalCause.UNKNOWN_KEY, _INVALID)
     who, secret = found
     signatures.verify(call, secret)
     if who.session and who.session.expires <= time.time():
-        raise Refusal(Cause.EXPIRED, "The security token included in the request is expired")
+        raise Refusal(RefusalCause.EXPIRED, "The security token included in the request is expired")
     return who
 
 
-def logged_in(key: str, token: str, sessions: Sessions) -> Identity:
-    """For a login to ECR, which outlasts the session that asked for it."""
+def logged_in(key: str, token: str, sessions: Sessions) -> CallerIdentity:
+    """Return the holder of a login to ECR, which outlasts the session that asked for it."""
     if not (found := _holder(key, token, sessions)):
-        raise Refusal(Cause.UNKNOWN_KEY, _INVALID)
+        raise Refusal(RefusalCause.UNKNOWN_KEY, _INVALID)
     return found[0]
 
 
-def presume(call: Call, sessions: Sessions) -> Identity:
-    """For one of the sandbox's own calls, which its control token has authenticated."""
+def presume(call: Call, sessions: Sessions) -> CallerIdentity:
+    """Return the caller of one of the sandbox's own calls, which its control token has authenticated."""
     if found := _holder(call.access_key or "", call.session_token, sessions):
         return found[0]
     return _administrator(credentials.account_of(call.access_key or "") or credentials.MANAGEMENT_ACCOUNT_ID)
 
 
 def role_named(account: str, name: str) -> Any:
-    return next((each for each in iam_backends[account]["aws"].roles.values() if each.name == name), None)
+    return next((role for role in iam_backends[account]["aws"].roles.values() if role.name == name), None)
 
 
-def _holder(key: str, token: str, sessions: Sessions) -> tuple[Identity, str] | None:
-    """With the secret key that they would sign with."""
+def _holder(key: str, token: str, sessions: Sessions) -> tuple[CallerIdentity, str] | None:
+    """Return the holder of an access key, with the secret key that they would sign with."""
     if account := credentials.administered_by(key):
         return _administrator(account), sessions.administrators_secret
     if token:
         who = (session := sessions.read(key, token)) and _of_session(session)
         return (who, sessions.secret(key, token)) if who else None
     for _, _, iam in iam_backends.iter_backends():
-        if (its := iam.access_keys.get(key)) and its.status == "Active" and its.user_name in iam.users:
-            return _of_user(iam.users[its.user_name]), its.secret_access_key
+        if (stored := iam.access_keys.get(key)) and stored.status == "Active" and stored.user_name in iam.users:
+            return _of_user(iam.users[stored.user_name]), stored.secret_access_key
     return None
 
 
-def _administrator(account: str) -> Identity:
-    """In a member account, this is the role that Organizations left there."""
+def _administrator(account: str) -> CallerIdentity:
+    """Return an account's administrator. In a member account, this is the role that Organizations left there."""
     if account in organizations_backends.master_accounts and (role := role_named(account, BOOTSTRAP_ROLE)):
         arn = f"arn:aws:sts::{account}:assumed-role/{role.name}/{_ADMINISTRATOR}"
         return replace(_of_role(role), arn=arn, user_id=f"{role.id}:{_ADMINISTRATOR}")
-    return Identity(f"arn:aws:iam::{account}:user/{_ADMINISTRATOR}", account, _ADMINISTRATOR_ID, policies=UNLIMITED)
+    return CallerIdentity(
+        f"arn:aws:iam::{account}:user/{_ADMINISTRATOR}", account, _ADMINISTRATOR_ID, policies=UNLIMITED
+    )
 
 
-def _of_session(session: Session) -> Identity | None:
+def _of_session(session: SessionClaims) -> CallerIdentity | None:
     iam = iam_backends[session.account]["aws"]
     if session.issuer_id == _ADMINISTRATOR_ID:
         issuer = _administrator(session.account)
     elif role := iam.roles.get(session.issuer_id):
         issuer = _of_role(role)
-    elif user := next((each for each in iam.users.values() if each.id == session.issuer_id), None):
+    elif user := next((candidate for candidate in iam.users.values() if candidate.id == session.issuer_id), None):
         issuer = _of_user(user)
     else:
         return None
     name = "a session policy"
     limits = [*documents.of_identity(session.policy, name)]
-    limits += [each for arn in session.policy_arns for each in _managed(iam, arn, name)]
+    limits += [statement for arn in session.policy_arns for statement in _managed(iam, arn, name)]
     return replace(
         issuer,
         arn=session.arn,
@@ -123,23 +130,25 @@ def _of_session(session: Session) -> Identity | None:
     )
 
 
-def _of_role(role: Any) -> Identity:
+def _of_role(role: Any) -> CallerIdentity:
     iam = iam_backends[role.account_id]["aws"]
-    return Identity(
+    return CallerIdentity(
         role.arn, role.account_id, role.id, role.arn, [*_attached(iam, role)], _boundary(iam, role), tags_of(role)
     )
 
 
-def _of_user(user: Any) -> Identity:
+def _of_user(user: Any) -> CallerIdentity:
     iam = iam_backends[user.account_id]["aws"]
-    policies = [each for holder in (user, *iam.get_groups_for_user(user.name)) for each in _attached(iam, holder)]
-    return Identity(user.arn, user.account_id, user.id, None, policies, _boundary(iam, user), tags_of(user))
+    policies = [
+        statement for holder in (user, *iam.get_groups_for_user(user.name)) for statement in _attached(iam, holder)
+    ]
+    return CallerIdentity(user.arn, user.account_id, user.id, None, policies, _boundary(iam, user), tags_of(user))
 
 
 def tags_of(entity: Any) -> dict[str, str]:
-    """moto keeps them in another way for each kind of IAM's entities."""
+    """Return the tags of an IAM entity. moto keeps them differently for each kind."""
     given = getattr(entity, "tags", None) or iam_backends[entity.account_id]["aws"].tagger.tags.get(entity.arn, {})
-    pairs = given.items() if isinstance(given, dict) else ((each["Key"], each) for each in given)
+    pairs = given.items() if isinstance(given, dict) else ((tag["Key"], tag) for tag in given)
     return {key: (tag.get("Value") if isinstance(tag, dict) else tag) or "" for key, tag in pairs}
 
 
@@ -156,10 +165,12 @@ def _boundary(iam: Any, holder: Any) -> Statements | None:
 
 
 def _managed(iam: Any, arn: str, kind: str) -> Statements:
-    """One that is gone allows nothing."""
+    """Return the statements of a managed policy. One that is gone allows nothing."""
     try:
         policy = iam.get_policy(arn)
     except NotFoundException:
         return ()
-    text = next((each.document for each in policy.versions if each.version_id == policy.default_version_id), None)
+    text = next(
+        (version.document for version in policy.versions if version.version_id == policy.default_version_id), None
+    )
     return documents.of_identity(text, f"{kind} ({policy.name})")

@@ -4,7 +4,7 @@ from bulkhead.isolation.iam.policies import statements
 from bulkhead.sandbox.cloud.call import Call
 from bulkhead.sandbox.cloud.refusals import Refusal
 
-# The parameter, the error's code, and whether the policy names principals.
+# This gives the parameter, the error's code, and whether the policy names principals.
 _POLICIES = {
     "ec2:CreateVpcEndpoint": ("PolicyDocument", "InvalidPolicyDocument", True),
     "ec2:ModifyVpcEndpoint": ("PolicyDocument", "InvalidPolicyDocument", True),
@@ -22,6 +22,7 @@ _POLICIES = {
 
 
 def check(call: Call) -> None:
+    """Refuse a call that would store a policy which cannot be parsed."""
     if call.action == "organizations:CreatePolicy" and call.parameters.get("Type") == "SERVICE_CONTROL_POLICY":
         parameter, code, names_principals = "Content", "MalformedPolicyDocumentException", False
     elif call.action in _POLICIES:

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from botocore.utils import normalize_url_path
 
 from bulkhead.sandbox.cloud.call import Call
-from bulkhead.sandbox.cloud.refusals import Cause, Refusal
+from bulkhead.sandbox.cloud.refusals import Refusal, RefusalCause
 
 _FIELD = re.compile(r"(Credential|SignedHeaders|Signature)=([^,\s]+)")
 _REGION_IN_HOST = re.compile(r"\.([a-z]{2}(?:-[a-z]+)+-\d)\.amazonaws\.com(:\d+)?$")
@@ -20,13 +20,16 @@ _SKEW_SECONDS, _LONGEST_PRESIGNED = 15 * 60, 7 * 24 * 3600
 
 
 def verify(call: Call, secret: str) -> None:
+    """Raise `Refusal` unless a call was signed with this secret, in full and recently."""
     presigned = "Authorization" not in call.headers
     if presigned:
         fields = {name.removeprefix("X-Amz-"): value for name, value in call.query.items()}
     else:
         fields = dict(_FIELD.findall(call.headers["Authorization"]), Date=call.headers.get("X-Amz-Date", ""))
     if (host := _REGION_IN_HOST.search(call.request.host)) and host[1] != call.region:
-        raise Refusal(Cause.WRONG_SIGNATURE, f"Credential should be scoped to a valid region, not '{call.region}'.")
+        raise Refusal(
+            RefusalCause.WRONG_SIGNATURE, f"Credential should be scoped to a valid region, not '{call.region}'."
+        )
 
     scope, key = fields.get("Credential", "").partition("/")[2], f"AWS4{secret}".encode()
     for part in scope.split("/"):
@@ -43,7 +46,7 @@ def verify(call: Call, secret: str) -> None:
     path = call.request.raw_path
     if not any(map(signs, (path, quote(path), quote(normalize_url_path(path))))):
         raise Refusal(
-            Cause.WRONG_SIGNATURE,
+            RefusalCause.WRONG_SIGNATURE,
             "The request signature we calculated does not match the signature you provided. "
             "Check your AWS Secret Access Key and signing method.",
         )
@@ -55,7 +58,9 @@ def _check_coverage(call: Call, signed: list[str]) -> None:
     """Refuse what was added to a signed request, such as a header that turns an upload into a copy."""
     present = (name for name in map(str.lower, call.headers.keys()) if name.startswith("x-amz-"))
     if unsigned := sorted({"host", *present}.difference(signed, _MAY_BE_UNSIGNED)):
-        raise Refusal(Cause.DENIED, f"There were headers present in the request which were not signed: {unsigned[0]}")
+        raise Refusal(
+            RefusalCause.DENIED, f"There were headers present in the request which were not signed: {unsigned[0]}"
+        )
     claimed = call.headers.get("X-Amz-Content-SHA256", "")
     if _DIGEST.fullmatch(claimed) and claimed != hashlib.sha256(call.body).hexdigest():
         message = "The provided 'x-amz-content-sha256' header does not match what was computed."
@@ -67,17 +72,20 @@ def _check_time(call: Call, fields: dict[str, str], presigned: bool) -> None:
         age = time.time() - datetime.fromisoformat(fields["Date"]).timestamp()
         life = int(fields["Expires"]) if presigned else _SKEW_SECONDS
     except (KeyError, ValueError):
-        raise Refusal(Cause.DENIED, "The request needs a valid X-Amz-Date and, if presigned, X-Amz-Expires.") from None
+        raise Refusal(
+            RefusalCause.DENIED, "The request needs a valid X-Amz-Date and, if presigned, X-Amz-Expires."
+        ) from None
     if life > _LONGEST_PRESIGNED:
         raise Refusal("AuthorizationQueryParametersError", f"X-Amz-Expires must be at most {_LONGEST_PRESIGNED}.")
     if not -_SKEW_SECONDS <= age <= life:
         if presigned:
-            raise Refusal(Cause.DENIED, "Request has expired")
-        cause = "RequestTimeTooSkewed" if call.service == "s3" else Cause.WRONG_SIGNATURE
+            raise Refusal(RefusalCause.DENIED, "Request has expired")
+        cause = "RequestTimeTooSkewed" if call.service == "s3" else RefusalCause.WRONG_SIGNATURE
         raise Refusal(cause, "The difference between the request time and the current time is too large.", 403)
 
 
 def _after_the_path(call: Call, signed_headers: str, presigned: bool) -> str:
+    """Return the lines of the canonical request that follow its path."""
     pairs = (pair for pair in call.query.items(multi=True) if pair[0] != "X-Amz-Signature")
     query = "&".join(map("=".join, sorted((quote(name, ""), quote(value, "")) for name, value in pairs)))
     headers = "".join(f"{name}:{' '.join(call.headers.get(name, '').split())}\n" for name in signed_headers.split(";"))

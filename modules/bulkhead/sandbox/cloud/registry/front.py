@@ -15,31 +15,35 @@ from werkzeug.wrappers import Request, Response
 
 from bulkhead.artifacts.versions import INDEX, digest_of
 from bulkhead.errors import BulkheadError
-from bulkhead.sandbox.cloud.registry.requests import Asked, error
-from bulkhead.sandbox.cloud.registry.store import Store
+from bulkhead.sandbox.cloud.registry.requests import RegistryRequest, error
+from bulkhead.sandbox.cloud.registry.store import BlobStore
 from bulkhead.sandbox.cloud.sessions import Sessions
 
-MOST_MANIFEST_BYTES = 4 * 2**20  # as ECR
+MOST_MANIFEST_BYTES = 4 * 2**20  # This is ECR's limit.
 
 Image = tuple[str, str, str, str, str | None, str]
 """The arguments of `add_image`."""
 
 
-class Outcome(NamedTuple):
+class RegistryResult(NamedTuple):
+    """The status of a request to the registry."""
+
     status: int
     image: Image | None = None
     """The image that the request has added."""
 
 
-Admit = Callable[[dict[str, Any], bytes, tuple[str, str], Callable[[], Outcome]], Response]
-"""Checks and records a call, for the holder of a key and a session token, and if it may has the last carry it out."""
+Admit = Callable[[dict[str, Any], bytes, tuple[str, str], Callable[[], RegistryResult]], Response]
+"""A function that checks and records a call for the holder of a login, and runs its last argument if it may."""
 
 _PASSED_ON = ("Content-Length", "Content-Range", "Content-Type", "Range")
 _DIGEST = "Docker-Content-Digest"
 
 
-class Registry:
-    def __init__(self, store: Store, sessions: Sessions, admit: Admit) -> None:
+class RegistryFront:
+    """Answers the requests of OCI clients, such as oras and cosign."""
+
+    def __init__(self, store: BlobStore, sessions: Sessions, admit: Admit) -> None:
         self._store, self._sessions, self._admit = store, sessions, admit
 
     def answer(self, request: Request) -> Response:
@@ -50,7 +54,7 @@ class Registry:
             return refusal
         if request.path.rstrip("/") == "/v2":
             return Response(headers={"Docker-Distribution-Api-Version": "registry/2.0"})
-        if not (asked := Asked.of(request)):
+        if not (asked := RegistryRequest.of(request)):
             return error(
                 404, "UNSUPPORTED", "the sandbox has ACCOUNT.dkr.ecr.REGION.amazonaws.com/REPOSITORY, to pull and push"
             )
@@ -59,34 +63,34 @@ class Registry:
         except (BulkheadError, HTTPException, OSError) as failure:
             return error(
                 424 if isinstance(failure, BulkheadError) else 503, "UNKNOWN", str(failure)
-            )  # a 5xx is retried
+            )  # Clients retry a 5xx.
 
-    def _answer(self, request: Request, asked: Asked, login: tuple[str, str]) -> Response:
+    def _answer(self, request: Request, asked: RegistryRequest, login: tuple[str, str]) -> Response:
         manifest = request.stream.read(MOST_MANIFEST_BYTES + 1) if asked.operation == "PutImage" else b""
         answer: Callable[[], Response] | None = None
 
-        def within_the_lock() -> Outcome:
+        def within_the_lock() -> RegistryResult:
             nonlocal answer
             backend, image = ecr_backends[asked.account][asked.region], None
             if not (repository := backend.repositories.get(asked.repository)):
                 found = error(404, "NAME_UNKNOWN", f"the registry {asked.account} has no repository {asked.repository}")
             elif (its := replace(asked, made=int(repository.created_at.timestamp() * 1000))).kind.startswith("blobs"):
                 answer = partial(self._blob, request, its)
-                return Outcome(200)
+                return RegistryResult(200)
             elif asked.operation == "PutImage":
                 found, image = self._put(request, its, manifest)
             else:
                 found = _of_manifests(its, repository)
             answer = lambda: found  # noqa: E731
-            return Outcome(found.status_code, image)
+            return RegistryResult(found.status_code, image)
 
         verdict = self._admit(*asked.as_a_call(request, login[0]), login, within_the_lock)
         if verdict.status_code == HTTPStatus.INSUFFICIENT_STORAGE:
             return error(verdict.status_code, "UNKNOWN", json.loads(verdict.get_data())["message"])
         return answer() if answer else error(403, "DENIED", json.loads(verdict.get_data())["message"])
 
-    def _put(self, request: Request, asked: Asked, manifest: bytes) -> tuple[Response, Image | None]:
-        """Distribution first checks that it is well formed, and that every blob of it is there."""
+    def _put(self, request: Request, asked: RegistryRequest, manifest: bytes) -> tuple[Response, Image | None]:
+        """Store a manifest. Distribution first checks that it is well formed, and that all its blobs are there."""
         digest, kind = digest_of(manifest), request.content_type or ""
         if len(manifest) > MOST_MANIFEST_BYTES or (":" in asked.reference and asked.reference != digest):
             rule = f"it must be of its digest, and within {MOST_MANIFEST_BYTES} bytes"
@@ -106,23 +110,24 @@ class Registry:
         headers = {_DIGEST: digest, "Location": f"{request.path.rpartition('/')[0]}/{digest}"}
         return Response(status=201, headers=headers | ({"OCI-Subject": subject} if subject else {})), image
 
-    def _blob(self, request: Request, asked: Asked) -> Response:
-        """A request to mount another repository's blob is taken for an upload, as ECR does by default."""
+    def _blob(self, request: Request, asked: RegistryRequest) -> Response:
+        """Relay a request for a blob. One to mount another repository's is taken for an upload, as by ECR's default."""
         query = urlencode({name: request.args[name] for name in ("_state", "digest") if name in request.args})
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
         body = request.stream if request.method in ("PATCH", "PUT") else None
         response = self._store.ask(request.method, f"{asked.stored_as}/{asked.reference}?{query}", body, headers)
         if location := response.headers.get("Location"):
-            theirs, ours = (it.rpartition("/blobs/")[0] for it in (f"{asked.stored_as}/", request.path))
+            theirs, ours = (path.rpartition("/blobs/")[0] for path in (f"{asked.stored_as}/", request.path))
             response.headers["Location"] = location.replace(theirs, ours, 1)
         return response
 
 
 def add_image(account: str, region: str, repository: str, manifest: str, tag: str | None, media_type: str) -> None:
+    """Record in moto an image whose bytes Distribution holds."""
     ecr_backends[account][region].put_image(repository, manifest, tag, media_type)
 
 
-def _of_manifests(asked: Asked, repository: Any) -> Response:
+def _of_manifests(asked: RegistryRequest, repository: Any) -> Response:
     if asked.kind == "manifests":
         return _manifest(repository, asked.reference)
     if asked.kind == "referrers":
@@ -141,7 +146,7 @@ def _manifest(repository: Any, reference: str) -> Response:
 
 
 def _referrers(repository: Any, digest: str) -> Iterator[dict[str, Any]]:
-    for image in (each for each in repository.images if digest in each.image_manifest):
+    for image in (stored for stored in repository.images if digest in stored.image_manifest):
         manifest = json.loads(image.image_manifest)
         if (manifest.get("subject") or {}).get("digest") == digest:
             yield {

@@ -32,16 +32,19 @@ _OPERATIONS = {
 
 
 def is_for_the_registry(environ: dict[str, Any]) -> bool:
-    """Some of AWS's own APIs have paths that start alike."""
+    """Return whether a request is an OCI client's. Some of AWS's own APIs also have paths that start with /v2/."""
     return bool(f"{environ['PATH_INFO']}/".startswith("/v2/")) and "AWS4" not in environ.get("HTTP_AUTHORIZATION", "")
 
 
 def error(status: int, code: str, message: str) -> Response:
+    """Return an error in the form of the OCI distribution API."""
     return Response(json.dumps({"errors": [{"code": code, "message": message}]}), status, mimetype="application/json")
 
 
 @dataclass(frozen=True)
-class Asked:
+class RegistryRequest:
+    """What a request to the registry asks for."""
+
     account: str
     region: str
     repository: str
@@ -49,11 +52,11 @@ class Asked:
     reference: str
     operation: str
     made: int = 0
-    """When its repository was. One that is deleted and made again has none of the old bytes."""
+    """When its repository was created. One that is deleted and created again has none of the old bytes."""
 
     @classmethod
     def of(cls, request: Request) -> Self | None:
-        """A host names the registry as on AWS. On loopback, that name begins the path."""
+        """Read a request. Its host names the registry, as on AWS; on loopback, that name begins the path."""
         path, host = request.path.removeprefix("/v2/"), request.headers.get("Host", "").removesuffix(":443")
         found = _PATH.fullmatch(f"{host}/{path}" if re.fullmatch(_REGISTRY, host) else path)
         operation = found and _OPERATIONS.get((request.method, found["kind"]))
@@ -68,6 +71,7 @@ class Asked:
         return f"/v2/{self.account}/{self.region}/{self.made}/{self.repository}/{self.kind}"
 
     def as_a_call(self, request: Request, key: str) -> tuple[dict[str, Any], bytes]:
+        """Return the WSGI environment and the body of the equivalent call to ECR."""
         parameters: dict[str, object] = {"registryId": self.account, "repositoryName": self.repository}
         if self.operation == "PutImage":
             parameters["imageDigest" if ":" in self.reference else "imageTag"] = self.reference

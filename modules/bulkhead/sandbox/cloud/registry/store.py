@@ -5,7 +5,6 @@ import os
 import socket
 import subprocess
 import threading
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from http.client import HTTPConnection
@@ -20,35 +19,43 @@ from bulkhead.files import write_atomically
 from bulkhead.sandbox import distribution
 from bulkhead.sandbox.hosts.connect import reach
 from bulkhead.sandbox.relaying import PIECE, relayed
+from bulkhead.waiting import wait_until
 
 _SOCKET = "registry.sock"
 _START_SECONDS = 20
-# So it ends with this process, however that ends. It has a process group of its own.
+# This script ends Distribution, in a process group of its own, when this process ends in any way.
 _UNTIL_THE_PIPE_CLOSES = 'exec 3<&0; (read -r _ <&3; kill 0) & exec "$1" serve config.yml'
 
 
-class Store:
+class BlobStore:
+    """The Distribution process that holds the registry's bytes."""
+
     def __init__(self, folder: Path, secret: str) -> None:
         self._folder, self._secret, self._starting = folder, secret, threading.Lock()
         self._server: subprocess.Popen[bytes] | None = None
 
     def ask(self, method: str, path: str, body: bytes | IO[bytes] | None, headers: Mapping[str, str]) -> Response:
+        """Relay one request to Distribution, and return its answer as a stream."""
         connection = HTTPConnection("registry.invalid", blocksize=PIECE)
         connection.auto_open, connection.sock = 0, self._connect()
         return relayed(connection, method, path, body, headers)
 
     def _connect(self) -> socket.socket:
         with self._starting:
-            with suppress(OSError):
-                if self._server:
-                    return reach(str(self._folder / _SOCKET))
-            self._server = self._start()
-            deadline = time.monotonic() + _START_SECONDS
-            while self._server.poll() is None and time.monotonic() < deadline:
-                with suppress(OSError):
-                    return reach(str(self._folder / _SOCKET))
-                time.sleep(0.02)
+            if self._server and (connection := self._try_to_connect()):
+                return connection
+            server = self._server = self._start()
+            ended_or_connected = wait_until(
+                lambda: server.poll() is not None or self._try_to_connect(), timeout=_START_SECONDS, interval=0.02
+            )
+        if isinstance(ended_or_connected, socket.socket):
+            return ended_or_connected
         raise BulkheadError(f"{distribution.PACKAGE} did not start; see {self._folder / 'log'}")
+
+    def _try_to_connect(self) -> socket.socket | None:
+        with suppress(OSError):
+            return reach(str(self._folder / _SOCKET))
+        return None
 
     def _start(self) -> subprocess.Popen[bytes]:
         if not (program := distribution.find()):

@@ -1,9 +1,9 @@
-"""What each service's calls need. A module's `needs` takes the call and the caller's account."""
+"""The access checks of each service's calls. Each module has a function of the call and the caller's account."""
 
 from collections.abc import Callable, Iterable
 
 from bulkhead.sandbox.cloud.call import Call
-from bulkhead.sandbox.cloud.permissions.needs import Need
+from bulkhead.sandbox.cloud.permissions.needs import AccessCheck
 from bulkhead.sandbox.cloud.permissions.services import (
     cloudtrail,
     dynamodb,
@@ -19,7 +19,7 @@ from bulkhead.sandbox.cloud.permissions.services import (
     sts,
 )
 
-_SERVICES: dict[str, Callable[[Call, str], Iterable[Need]]] = {
+_SERVICES: dict[str, Callable[[Call, str], Iterable[AccessCheck]]] = {
     "cloudtrail": cloudtrail.needs,
     "dynamodb": dynamodb.needs,
     "ec2": ec2.needs,
@@ -38,11 +38,11 @@ _SERVICES: dict[str, Callable[[Call, str], Iterable[Need]]] = {
 _ACROSS_ACCOUNTS = ("dynamodb", "ecr", "kms", "s3", "secretsmanager", "sns", "sqs")
 
 
-def needs(call: Call, account: str | None) -> list[Need]:
-    """The first is the call's own action, and the rest are those that it depends on."""
+def needs(call: Call, account: str | None) -> list[AccessCheck]:
+    """Return a call's access checks. The first is of its own action, and the rest of those that it depends on."""
     return list(_SERVICES.get(call.service, others.needs)(call, account or ""))
 
 
-def owner(call: Call, needed: list[Need]) -> str | None:
-    """The account that must answer, if that may be another than the caller's."""
-    return needed[0].target.account if call.service in _ACROSS_ACCOUNTS and needed and needed[0].target else None
+def owner(call: Call, needed: list[AccessCheck]) -> str | None:
+    """Return the account that must answer a call, if that may be another than the caller's."""
+    return needed[0].resource.account if call.service in _ACROSS_ACCOUNTS and needed and needed[0].resource else None

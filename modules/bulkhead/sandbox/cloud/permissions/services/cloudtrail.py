@@ -1,4 +1,4 @@
-"""Trails."""
+"""The access checks of CloudTrail's calls."""
 
 from collections.abc import Iterator
 
@@ -6,11 +6,11 @@ from moto.cloudtrail.models import cloudtrail_backends
 
 from bulkhead.isolation.iam import actions
 from bulkhead.sandbox.cloud.call import Call
-from bulkhead.sandbox.cloud.permissions.needs import Need, Target, by_action, regional, tagging, tags_in
+from bulkhead.sandbox.cloud.permissions.needs import AccessCheck, PolicyResource, by_action, regional, tagging, tags_in
 from bulkhead.sandbox.cloud.permissions.services import iam
 
 
-def needs(call: Call, account: str) -> Iterator[Need]:
+def needs(call: Call, account: str) -> Iterator[AccessCheck]:
     given = call.parameters
     named = [*filter(None, map(given.get, ("Name", "TrailName", "ResourceId"))), *given.get("ResourceIdList", ())]
     if not named or "trail" not in actions.resource_types(call.action):
@@ -19,8 +19,8 @@ def needs(call: Call, account: str) -> Iterator[Need]:
     for name in named:
         arn = name if name.startswith("arn:") else regional(call, account, f"trail/{name}")
         [listed] = cloudtrail_backends[account][call.region].list_tags([arn])
-        trail = Target(arn, tags=tags_in(listed["TagsList"]))
-        yield Need(call.action, trail, tagging(call))
+        trail = PolicyResource(arn, tags=tags_in(listed["TagsList"]))
+        yield AccessCheck(call.action, trail, tagging(call))
     if call.operation == "CreateTrail" and given.get("TagsList"):
-        yield Need("cloudtrail:AddTags", trail, tagging(call))
+        yield AccessCheck("cloudtrail:AddTags", trail, tagging(call))
     yield from iam.passing(given.get("CloudWatchLogsRoleArn"), "cloudtrail")

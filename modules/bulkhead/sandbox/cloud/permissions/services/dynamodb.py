@@ -1,4 +1,4 @@
-"""Tables, with their policies, and the keys that their items are under."""
+"""The access checks of DynamoDB's calls: on tables, and on the keys that encrypt their items."""
 
 from collections.abc import Iterator
 
@@ -6,16 +6,24 @@ from moto.dynamodb.models import dynamodb_backends
 
 from bulkhead.sandbox.cloud.call import Call
 from bulkhead.sandbox.cloud.permissions import documents
-from bulkhead.sandbox.cloud.permissions.needs import Need, Target, account_in, by_action, regional, tagging, tags_in
+from bulkhead.sandbox.cloud.permissions.needs import (
+    AccessCheck,
+    PolicyResource,
+    account_in,
+    by_action,
+    regional,
+    tagging,
+    tags_in,
+)
 from bulkhead.sandbox.cloud.permissions.services import kms
 
 _ON_ITEMS = ("Item", "Query", "Scan")
 
 
-def needs(call: Call, account: str) -> Iterator[Need]:
+def needs(call: Call, account: str) -> Iterator[AccessCheck]:
     given = call.parameters
-    if parts := given.get("TransactItems"):  # a transaction has no action of its own
-        asked = [(f"{verb}Item", part["TableName"]) for each in parts for verb, part in each.items()]
+    if parts := given.get("TransactItems"):  # A transaction has no action of its own.
+        asked = [(f"{verb}Item", part["TableName"]) for item in parts for verb, part in item.items()]
     else:
         named = given.get("RequestItems") or filter(None, [given.get("TableName") or given.get("ResourceArn")])
         asked = [(call.operation, name) for name in named]
@@ -25,13 +33,15 @@ def needs(call: Call, account: str) -> Iterator[Need]:
         yield from _on_table(call, account, operation, name)
 
 
-def _on_table(call: Call, account: str, operation: str, name: str) -> Iterator[Need]:
+def _on_table(call: Call, account: str, operation: str, name: str) -> Iterator[AccessCheck]:
     owner = account_in(name) or account
     arn = name if name.startswith("arn:") else regional(call, owner, f"table/{name}")
     tables = dynamodb_backends[owner][call.region]
     table, policy = tables.tables.get(arn.split("/")[1] if "/" in arn else ""), tables.resource_policies.get(arn)
-    target = Target(arn, owner, documents.of_resource(policy and policy.policy_doc), tags_in(table and table.tags))
-    yield Need(f"dynamodb:{operation}", target, tagging(call))
+    resource = PolicyResource(
+        arn, owner, documents.of_resource(policy and policy.policy_doc), tags_in(table and table.tags)
+    )
+    yield AccessCheck(f"dynamodb:{operation}", resource, tagging(call))
     if table and operation.endswith(_ON_ITEMS):
         key_id = (table.sse_specification or {}).get("KMSMasterKeyId")
         yield from kms.through("dynamodb", "kms:Decrypt", owner, call.region, key_id, {})

@@ -1,4 +1,4 @@
-"""Keys, with their policies and grants, whether the caller uses one or a service does so for them."""
+"""The access checks on KMS keys, whether the caller uses one or a service does so for them."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,8 +13,8 @@ from bulkhead.sandbox.cloud.call import Call
 from bulkhead.sandbox.cloud.permissions import documents
 from bulkhead.sandbox.cloud.permissions.needs import (
     NO_RESOURCE,
-    Need,
-    Target,
+    AccessCheck,
+    PolicyResource,
     account_in,
     present,
     regional,
@@ -23,16 +23,16 @@ from bulkhead.sandbox.cloud.permissions.needs import (
 )
 
 
-def needs(call: Call, account: str) -> Iterator[Need]:
+def needs(call: Call, account: str) -> Iterator[AccessCheck]:
     given, action = call.parameters, call.action
     keys = tagging(call) | _encrypting(given.get("EncryptionContext") or given.get("SourceEncryptionContext") or {})
     keys |= present({"kms:GranteePrincipal": given.get("GranteePrincipal")})
     keys |= present({"kms:GrantOperations": given.get("Operations")})
     named = given.get("KeyId") or given.get("TargetKeyId")
-    if call.operation in ("Decrypt", "ReEncrypt"):  # it is the ciphertext that says which key opens it
+    if call.operation in ("Decrypt", "ReEncrypt"):  # The ciphertext says which key opens it.
         named = _sealed_by(call.region, given.get("CiphertextBlob", b"")) or named
     if alias := given.get("AliasName"):
-        yield Need(action, Target(regional(call, account, alias)))
+        yield AccessCheck(action, PolicyResource(regional(call, account, alias)))
         named = named or alias
 
     if call.operation == "ReEncrypt":
@@ -40,43 +40,50 @@ def needs(call: Call, account: str) -> Iterator[Need]:
         yield from _using("kms:ReEncryptFrom", key(account, call.region, named), keys)
         yield from _using("kms:ReEncryptTo", key(account, call.region, given.get("DestinationKeyId")), there)
     elif "key" not in actions.resource_types(action):
-        yield Need(action, NO_RESOURCE, keys)
-    elif call.operation != "RetireGrant":  # it is the grant that says who may
+        yield AccessCheck(action, NO_RESOURCE, keys)
+    elif call.operation != "RetireGrant":  # The grant says who may retire it.
         yield from _using(action, key(account, call.region, named), keys)
 
 
 def through(
     service: str, action: str, account: str, region: str, key_id: str | None, context: Mapping[str, str]
-) -> Iterator[Need]:
-    """A key that AWS manages lets the whole account use it through its service."""
-    if key_id and "alias/aws/" not in key_id and (target := key(account, region, key_id)):
+) -> Iterator[AccessCheck]:
+    """Yield the check of a service's use of a key for the caller. A key that AWS manages needs none."""
+    if key_id and "alias/aws/" not in key_id and (resource := key(account, region, key_id)):
         via = {"kms:viaservice": f"{service}.{region}.amazonaws.com"}
         if action == "kms:CreateGrant":
             via["kms:grantisforawsresource"] = "true"
-        yield Need(action, target, {**_encrypting(context), **via}, f"{service}.amazonaws.com")
+        yield AccessCheck(action, resource, {**_encrypting(context), **via}, f"{service}.amazonaws.com")
 
 
-def key(account: str, region: str, named: str | None) -> Target | None:
-    """None for a key of the caller's that does not exist, which KMS says to anyone."""
+def key(account: str, region: str, named: str | None) -> PolicyResource | None:
+    """Return a key with its policy and grants, or None for a missing one of the caller's, which KMS tells anyone."""
     owner = account_in(named or "") or account
     kms = kms_backends[owner][region]
     short = kms.get_key_id(kms.get_alias_name(named or ""))
-    if not (found := kms.keys.get(short) or next((each for each in kms.keys.values() if short in each.aliases), None)):
-        return None if owner == account else Target(str(named), owner)
-    policy = [*documents.of_resource(found.policy), *(it for each in found.grants.values() for it in _granted(each))]
+    if not (
+        found := kms.keys.get(short) or next((stored for stored in kms.keys.values() if short in stored.aliases), None)
+    ):
+        return None if owner == account else PolicyResource(str(named), owner)
+    policy = [
+        *documents.of_resource(found.policy),
+        *(statement for grant in found.grants.values() for statement in _granted(grant)),
+    ]
     tags = tags_in(kms.list_resource_tags(found.id).get("Tags"))
-    return Target(found.arn, owner, policy, tags, present({"kms:ResourceAliases": list(found.aliases)}))
+    return PolicyResource(found.arn, owner, policy, tags, present({"kms:ResourceAliases": list(found.aliases)}))
 
 
-def _using(action: str, target: Target | None, keys: Mapping[str, str | tuple[str, ...]]) -> Iterator[Need]:
-    if target:
-        yield Need(action, target, keys)
+def _using(
+    action: str, resource: PolicyResource | None, keys: Mapping[str, str | tuple[str, ...]]
+) -> Iterator[AccessCheck]:
+    if resource:
+        yield AccessCheck(action, resource, keys)
 
 
 def _sealed_by(region: str, ciphertext: bytes) -> str | None:
     key_id = ciphertext[:KEY_ID_LEN].decode(errors="replace")
     keys = (kms.keys.get(key_id) for _, its_region, kms in kms_backends.iter_backends() if its_region == region)
-    return next((str(each.arn) for each in keys if each), None)
+    return next((str(stored.arn) for stored in keys if stored), None)
 
 
 def _encrypting(context: Mapping[str, str]) -> dict[str, str | tuple[str, ...]]:

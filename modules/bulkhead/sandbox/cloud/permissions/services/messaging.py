@@ -1,4 +1,4 @@
-"""Queues and topics, with their policies."""
+"""The access checks of SQS's and SNS's calls, under each queue's or topic's policy."""
 
 from collections.abc import Iterator
 
@@ -8,10 +8,18 @@ from moto.sqs.models import sqs_backends
 from bulkhead.isolation.iam import actions
 from bulkhead.sandbox.cloud.call import Call
 from bulkhead.sandbox.cloud.permissions import documents
-from bulkhead.sandbox.cloud.permissions.needs import Need, Target, account_in, by_action, regional, tagging, tags_in
+from bulkhead.sandbox.cloud.permissions.needs import (
+    AccessCheck,
+    PolicyResource,
+    account_in,
+    by_action,
+    regional,
+    tagging,
+    tags_in,
+)
 
 
-def of_sqs(call: Call, account: str) -> Iterator[Need]:
+def of_sqs(call: Call, account: str) -> Iterator[AccessCheck]:
     given, action = call.parameters, call.action.removesuffix("Batch")
     place, _, name = given.get("QueueUrl", "").rpartition("/")
     owner = given.get("QueueOwnerAWSAccountId") or place.rpartition("/")[2] or account
@@ -20,10 +28,10 @@ def of_sqs(call: Call, account: str) -> Iterator[Need]:
         return
     queue = sqs_backends[owner][call.region].queues.get(name)
     policy, tags = (documents.of_resource(queue.policy), tags_in(queue.tags)) if queue else ((), {})
-    yield Need(action, Target(regional(call, owner, name), owner, policy, tags), tagging(call))
+    yield AccessCheck(action, PolicyResource(regional(call, owner, name), owner, policy, tags), tagging(call))
 
 
-def of_sns(call: Call, account: str) -> Iterator[Need]:
+def of_sns(call: Call, account: str) -> Iterator[AccessCheck]:
     given, action = call.parameters, call.action.removesuffix("Batch")
     arn = given.get("TopicArn") or given.get("TargetArn") or given.get("ResourceArn") or ""
     if not (owner := account_in(arn)) or "topic" not in actions.resource_types(action):
@@ -31,4 +39,4 @@ def of_sns(call: Call, account: str) -> Iterator[Need]:
         return
     topic = sns_backends[owner][call.region].topics.get(arn)
     policy, tags = (documents.of_resource(topic.policy), tags_in(topic._tags)) if topic else ((), {})
-    yield Need(action, Target(arn, owner, policy, tags), tagging(call))
+    yield AccessCheck(action, PolicyResource(arn, owner, policy, tags), tagging(call))

@@ -1,4 +1,4 @@
-"""The services whose resources are known only by their ARNs, and EKS's clusters."""
+"""The access checks of EKS's calls, and of the services whose resources are known only by their ARNs."""
 
 from collections.abc import Iterator
 
@@ -6,10 +6,10 @@ from moto.eks.models import eks_backends
 
 from bulkhead.isolation.iam import actions
 from bulkhead.sandbox.cloud.call import Call
-from bulkhead.sandbox.cloud.permissions.needs import Need, Target, by_action, regional, tags_in
+from bulkhead.sandbox.cloud.permissions.needs import AccessCheck, PolicyResource, by_action, regional, tags_in
 from bulkhead.sandbox.cloud.permissions.services import iam
 
-# The parameter that names a role, and the service that it is passed to.
+# This gives the parameter that names a role, and the service that it is passed to.
 _PASSED = {
     "eks:CreateAddon": ("serviceAccountRoleArn", "eks"),
     "eks:CreateCluster": ("roleArn", "eks"),
@@ -20,14 +20,14 @@ _PASSED = {
 }
 
 
-def needs(call: Call, account: str) -> Iterator[Need]:
+def needs(call: Call, account: str) -> Iterator[AccessCheck]:
     if call.service == "eks" and actions.resource_types(call.action).keys() == {"cluster"}:
         name = call.parameters.get("clusterName") or call.parameters.get("name")
-        yield Need(call.action, _cluster(call, account, name))
+        yield AccessCheck(call.action, _cluster(call, account, name))
     elif call.action == "ssm:GetParameter" and (name := call.parameters.get("Name", "")).startswith("/aws/service/"):
-        yield Need(call.action, Target(regional(call, "", f"parameter{name}")))
-    elif call.service == "apigateway":  # its actions are HTTP's methods
-        yield Need(f"apigateway:{call.request.method}", None)
+        yield AccessCheck(call.action, PolicyResource(regional(call, "", f"parameter{name}")))
+    elif call.service == "apigateway":  # Its actions are HTTP's methods.
+        yield AccessCheck(f"apigateway:{call.request.method}", None)
     elif call.service == "lambda" and call.operation in ("Invoke", "InvokeWithResponseStream"):
         yield by_action("lambda:InvokeFunction")
     else:
@@ -37,6 +37,6 @@ def needs(call: Call, account: str) -> Iterator[Need]:
         yield from iam.passing(call.parameters.get(parameter), service)
 
 
-def _cluster(call: Call, account: str, name: str | None) -> Target:
+def _cluster(call: Call, account: str, name: str | None) -> PolicyResource:
     cluster = eks_backends[account][call.region].clusters.get(name)
-    return Target(regional(call, account, f"cluster/{name}"), tags=tags_in(cluster and cluster.tags))
+    return PolicyResource(regional(call, account, f"cluster/{name}"), tags=tags_in(cluster and cluster.tags))

@@ -6,45 +6,48 @@ from typing import Any
 
 HIDDEN = "HIDDEN_DUE_TO_SECURITY_REASONS"
 
-# Beside what AWS's own models mark as sensitive.
+# These are hidden as well as what AWS's own models mark as sensitive.
 _SECRET = re.compile(
     r"(Password|Secret|SecretAccessKey|Tokens?|UserData|KeyMaterial|PrivateKey|^Metadata|^Seed)$", re.I
 )
-# The parameters of these services have been gone through. Of any other's, only what names a resource is shown.
-_REVIEWED = frozenset("cloudtrail ec2 ecr iam kms organizations route53 s3 secretsmanager sts".split())
+# The parameters of these services have been reviewed. Of any other's, only what names a resource is shown.
+_REVIEWED = ("cloudtrail", "ec2", "ecr", "iam", "kms", "organizations", "route53", "s3", "secretsmanager", "sts")
 _NAMES = re.compile(r"(Arn|Id|Identifier|Name)s?$", re.I)
 
 
-class Censor:
+class Redactor:
+    """Hides the secrets of one call, and remembers them so that they are hidden in its error message too."""
+
     def __init__(self, service: str) -> None:
         self._reviewed = service in _REVIEWED
         self._hidden: list[str] = []
 
     def shown(self, shape: Any, value: Any, name: str = "") -> Any:
+        """Return a value of one of the API's shapes as a record may show it."""
         kind = shape.type_name
         if kind == "blob" or shape.metadata.get("sensitive") or (kind != "boolean" and _SECRET.search(name)):
             return self._hide(value)
         if kind == "structure" and not shape.is_document_type:
-            members = ((member, each) for member, each in value.items() if member in shape.members)
-            return {_camel(member): self.shown(shape.members[member], each, member) for member, each in members}
+            members = ((member, item) for member, item in value.items() if member in shape.members)
+            return {_camel(member): self.shown(shape.members[member], item, member) for member, item in members}
         if kind == "list":
-            return [self.shown(shape.member, each, name) for each in value]
+            return [self.shown(shape.member, item, name) for item in value]
         if kind in ("string", "map", "structure") and not (self._reviewed or _NAMES.search(name) or _is_enum(shape)):
             return self._hide(value)
         if kind == "map":
-            return {key: self.shown(shape.value, each, key) for key, each in value.items()}
+            return {key: self.shown(shape.value, item, key) for key, item in value.items()}
         return value.isoformat() if isinstance(value, datetime) else value
 
     def message(self, text: str) -> str:
-        """An error may quote what it was given."""
+        """Return an error message without any hidden value that it quotes."""
         for secret in sorted(self._hidden, key=len, reverse=True):
             text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", HIDDEN, text)
         return text
 
     def _hide(self, value: Any) -> str:
         if isinstance(value, dict | list):
-            for each in value.values() if isinstance(value, dict) else value:
-                self._hide(each)
+            for item in value.values() if isinstance(value, dict) else value:
+                self._hide(item)
         elif isinstance(value, str) and value:
             self._hidden.append(value)
         return HIDDEN

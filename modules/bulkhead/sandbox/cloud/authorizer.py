@@ -1,4 +1,4 @@
-"""The way of a call to moto: authenticated, authorised, answered and recorded."""
+"""The steps that every call goes through: it is authenticated, authorised, answered and recorded."""
 
 import logging
 from collections.abc import Callable
@@ -9,34 +9,36 @@ from werkzeug.wrappers import Response
 from bulkhead.sandbox.cloud.audit import ledger, records, selectors
 from bulkhead.sandbox.cloud.call import Call, MalformedCall
 from bulkhead.sandbox.cloud.permissions import decisions, identities, malformed, services
-from bulkhead.sandbox.cloud.permissions.identities import Identity
-from bulkhead.sandbox.cloud.permissions.needs import Need
-from bulkhead.sandbox.cloud.refusals import Cause, Refusal
+from bulkhead.sandbox.cloud.permissions.identities import CallerIdentity
+from bulkhead.sandbox.cloud.permissions.needs import AccessCheck
+from bulkhead.sandbox.cloud.refusals import Refusal, RefusalCause
 from bulkhead.sandbox.cloud.sessions import Sessions
 from bulkhead.sandbox.credentials import MANAGEMENT_ACCOUNT_ID
 
-# In the WSGI environment, for the extensions.
+# The extensions find these keys in the WSGI environment.
 CALL, CALLER, SESSIONS = "bulkhead.call", "bulkhead.caller", "bulkhead.sessions"
 
-Answer = Callable[[str, dict[str, Any]], Response]
-"""Has moto answer as an account, with these additions to the WSGI environment."""
+AskMoto = Callable[[str, dict[str, Any]], Response]
+"""A function that has moto answer as an account, with these additions to the WSGI environment."""
 
 log = logging.getLogger(__name__)
 
 
-class Gate:
+class Authorizer:
+    """Enforces the deployed policies on each call, and writes its audit record."""
+
     def __init__(self, sessions: Sessions, *, enforcing: bool) -> None:
         self.sessions, self.enforcing = sessions, enforcing
 
-    def admit(self, call: Call, answer: Answer, logged_in: Identity | None = None) -> Response:
-        """Raises the refusal of a caller who is not known, and of whom there is then no record, as on AWS."""
+    def admit(self, call: Call, answer: AskMoto, logged_in: CallerIdentity | None = None) -> Response:
+        """Answer a call if its caller may make it. Raise `Refusal` for an unknown caller, who leaves no record."""
         if call.is_the_sandboxs_own:
             return self._pass(call, identities.presume(call, self.sessions), None, answer)
         who = logged_in or identities.authenticate(call, self.sessions)
-        if who.account and not self.enforcing:  # only a policy can let an anonymous caller in
+        if who.account and not self.enforcing:  # Only a policy can let an anonymous caller in.
             return self._pass(call, who, None, answer)
         trails = selectors.logging_now()
-        needs: list[Need] = []
+        needs: list[AccessCheck] = []
         try:
             needs = services.needs(call, who.account)
             for need in needs:
@@ -44,26 +46,28 @@ class Gate:
             malformed.check(call)
             response = self._pass(call, who, services.owner(call, needs), answer)
         except MalformedCall as error:
-            response = Refusal(Cause.MALFORMED, str(error)).response(call)
+            response = Refusal(RefusalCause.MALFORMED, str(error)).response(call)
         except Refusal as refusal:
             response = refusal.response(call)
         # A trail records its own start, and its own stop.
         self._record(call, who, needs, response, trails + selectors.logging_now() if call.writes else trails)
         return response
 
-    def _pass(self, call: Call, who: Identity, owner: str | None, answer: Answer) -> Response:
-        if call.is_dry_run:  # moto would carry out many of them
+    def _pass(self, call: Call, who: CallerIdentity, owner: str | None, answer: AskMoto) -> Response:
+        if call.is_dry_run:  # moto would carry out many of them.
             raise Refusal("DryRunOperation", "Request would have succeeded, but DryRun flag is set.", 412)
         if call.action.startswith("s3:ListObject") and ledger.is_awaited_by(call.labels["Bucket"]):
             ledger.deliver()
         more: dict[str, Any] = {CALL: call, CALLER: who, SESSIONS: self.sessions}
-        if not who.account:  # a policy has let them in, and moto would now look for an ACL that does
+        if not who.account:  # A policy has let them in, and moto would now look for an ACL that does.
             more["HTTP_AUTHORIZATION"] = who.arn
         return answer(owner or who.account or MANAGEMENT_ACCOUNT_ID, more)
 
-    def _record(self, call: Call, who: Identity, needs: list[Need], response: Response, trails: list[Any]) -> None:
+    def _record(
+        self, call: Call, who: CallerIdentity, needs: list[AccessCheck], response: Response, trails: list[Any]
+    ) -> None:
         try:
             for record in records.of(call, who, needs, response):
                 ledger.add(record, trails)
-        except Exception:  # the call has happened, and its caller must hear so
+        except Exception:  # The call has happened, and its caller must still get the answer.
             log.exception("could not record %s", call.action)
