@@ -39,7 +39,7 @@ def require(call: Call, who: CallerIdentity, need: AccessCheck) -> None:
         resources = list(map(_resource_of, arns.of_call(call, need.action, who.account or "")))
     for resource in resources:
         if (verdict := decide(who, need, keys, endpoint, resource)).decision is not Decision.ALLOWED:
-            on = "" if resource is NO_RESOURCE else f" on resource: {resource.arn.replace(arns.UNTOLD, '*')}"
+            on = "" if resource is NO_RESOURCE else f" on resource: {resource.arn.replace(arns.UNKNOWN_PART, '*')}"
             raise Refusal(
                 RefusalCause.DENIED,
                 f"User: {who.arn} is not authorized to perform: {need.action}{on} {_why(need, verdict)}",
