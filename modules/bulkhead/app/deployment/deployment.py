@@ -15,12 +15,11 @@ from bulkhead.deploy.stack_preview import StackPreview
 from bulkhead.deploy.state import State
 from bulkhead.errors import BulkheadError
 from bulkhead.estate.planned.resources import Planned
-from bulkhead.isolation.findings import Finding
+from bulkhead.isolation.findings import Finding, WaivedFinding
 from bulkhead.preview import deployed, engine_steps, harm
-from bulkhead.preview.operations import Op, Operation
+from bulkhead.preview.resources import Op, Operation
 from bulkhead.preview.review import Review
 from bulkhead.spec.load import LabFile
-from bulkhead.spec.model import Waiver
 
 _SUBJECTS_NAMED = 3
 _INTERRUPTED = "interrupted, and nothing was changed"
@@ -110,7 +109,7 @@ class Deployment:
         if review is None:
             return RefusedError(message, self._skipped(), self.operations)
         return RefusedError(
-            message, self._skipped(), review.operations, findings=review.findings, waived=review.waived, review=review
+            message, self._skipped(), review.resources, findings=review.findings, waived=review.waived, review=review
         )
 
     def earlier_stacks(self, stack: str) -> list[str]:
@@ -170,7 +169,7 @@ class Deployment:
     def _may_change(self, stack: str) -> bool:
         return stack not in self.previews or not self.previews[stack].changes_nothing
 
-    def _harm(self, operations: Sequence[Operation]) -> tuple[list[Finding], list[tuple[Finding, Waiver]]]:
+    def _harm(self, operations: Sequence[Operation]) -> tuple[list[Finding], list[WaivedFinding]]:
         removes_something = any(operation.op in (Op.DELETE, Op.REPLACE) for operation in operations)
         resources = self.deployed if removes_something else ()
         return harm.judge(operations, resources, self.lab.spec, self.allowed, datetime.now(UTC).date())
