@@ -15,7 +15,8 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from bulkhead.cli.artifact import source
+from bulkhead.app.context import LabContext
+from bulkhead.app.registry_access import assume_registry_role, oci_tools
 from bulkhead.spec import load, names
 from bulkhead.spec.names import Stage
 from meter import Meter
@@ -32,8 +33,8 @@ def timed(action: Callable[[], object]) -> float:
     return time.monotonic() - started
 
 
-def published(home: Path, megabytes: int) -> tuple[str, str, str]:
-    """A version of new bytes: its number, its digest, and the flag for its evidence."""
+def publish(home: Path, megabytes: int) -> tuple[str, str, str]:
+    """Publish a version of new bytes, and return its number, its digest, and the flag for its evidence."""
     number, piece = f"{megabytes}.{time.time_ns()}", random.randbytes(10**6)
     with (file := home / "weights.bin").open("wb") as stream:
         stream.writelines(piece for _ in range(megabytes))
@@ -45,14 +46,15 @@ def published(home: Path, megabytes: int) -> tuple[str, str, str]:
 
 
 def measure(home: Path, megabytes: int) -> float:
-    """Each round copies one version to two repositories that lack it, the bare copy first in every other round."""
+    """Return how many times as long a promotion takes as a bare copy. The bare copy goes first in every other round."""
     times: dict[str, list[float]] = {"oras": [], "promote": []}
-    with source.workshop() as tools, Meter(home) as meter:
-        registry, _ = source.enter(load.load(load.default_path()), names.PROMOTER, tools)
+    lab = LabContext(load.load(load.default_path()))
+    with oci_tools(lab.callbacks) as tools, Meter(home) as meter:
+        registry, _ = assume_registry_role(lab, names.PROMOTER, tools)
         snapshot, spare = registry.repository("runtime", Stage.SNAPSHOT), registry.repository("runtime", Stage.RELEASE)
         for turn in range(ROUNDS):
-            number, digest, evidence = published(home, megabytes)
-            copy = ("cp", "--from-plain-http", "--to-plain-http", snapshot.at(digest), spare.at(digest))
+            number, digest, evidence = publish(home, megabytes)
+            copy = ("cp", "--from-plain-http", "--to-plain-http", snapshot.reference(digest), spare.reference(digest))
             promote = ("artifact", "promote", "runtime", number, "--to=staging", evidence)
             both: list[tuple[str, Callable[[], object]]] = [("oras", partial(tools.run, "oras", *copy))]
             both.append(("promote", partial(bulkhead, *promote, home=home)))
@@ -61,7 +63,7 @@ def measure(home: Path, megabytes: int) -> float:
             for blob in home.glob("sandbox/*/registry/storage/**/blobs/sha256/*/*/data"):
                 if blob.stat().st_size == megabytes * 10**6:
                     blob.unlink()
-    bare, ours = (statistics.median(each) for each in times.values())
+    bare, ours = (statistics.median(seconds) for seconds in times.values())
     print(f"{megabytes} MB: oras {bare:.1f} s, promote {ours:.1f} s, {ours / bare:.2f} times")
     print(f"  peak memory, with publishing and the sandbox: {meter.peak_bytes / 1e6:.0f} MB", flush=True)
     return ours / bare
@@ -75,5 +77,5 @@ if __name__ == "__main__":
         if not sys.argv[1:]:
             stack.callback(bulkhead, "down", "--yes", home=home)
             bulkhead("up", "--no-verify", home=home)
-        ratios = [measure(home, each) for each in MEGABYTES]
+        ratios = [measure(home, megabytes) for megabytes in MEGABYTES]
     sys.exit(ratios[-1] > TARGET)

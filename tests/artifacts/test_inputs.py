@@ -10,6 +10,7 @@ from bulkhead.artifacts import contents, evidence, tools
 from bulkhead.artifacts.provenance import Build
 from bulkhead.artifacts.versions import Variant, Version, checked_number
 from bulkhead.errors import BulkheadError, InputError
+from bulkhead.progress import Progress
 from support.artifacts import COMMIT, image, junit, wheel
 
 DIGEST, OTHER = "sha256:" + "a" * 64, "sha256:" + "b" * 64
@@ -59,7 +60,7 @@ def test_a_report_that_proves_nothing_is_refused(tmp_path, text, prefix, cause):
 
 def prepared(path, tmp_path):
     (scratch := tmp_path / "scratch").mkdir(exist_ok=True)
-    return contents.prepare(f"v{len(list(scratch.iterdir()))}", path, tools.Tools(scratch, {}))
+    return contents.prepare(f"v{len(list(scratch.iterdir()))}", path, tools.OciTools(scratch, Progress()))
 
 
 def test_an_image_keeps_its_digest_as_a_folder_and_as_a_tar_and_any_other_tar_is_a_file(tmp_path):
@@ -119,22 +120,22 @@ def test_a_versions_index_is_read_back_only_as_it_was_written():
 
 def test_a_build_records_no_login(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert Build.here(COMMIT, None, {"CI_JOB_URL": "https://me:word@ci.test/7"}).run == "https://ci.test/7"
+    assert Build.from_checkout(COMMIT, None, {"CI_JOB_URL": "https://me:word@ci.test/7"}).run == "https://ci.test/7"
     for commit, cause in ((None, "give --commit"), ("c0ffee", "not a whole commit")):
         with pytest.raises(InputError, match=cause):
-            Build.here(commit, None, {})
+            Build.from_checkout(commit, None, {})
 
 
 @pytest.mark.parametrize(("complaint", "attempts"), [("response status code 503", 4), ("status code 403: denied", 1)])
-def test_only_a_passing_failure_is_tried_again_and_each_time_later(tmp_path, monkeypatch, complaint, attempts):
+def test_only_a_transient_failure_is_tried_again_and_each_time_later(tmp_path, monkeypatch, complaint, attempts):
     tries, pauses = [], []
 
     def failing(*_):
         tries.append(complaint)
         raise tools.ToolError(complaint)
 
-    monkeypatch.setattr(tools.Tools, "_once", failing)
+    monkeypatch.setattr(tools.OciTools, "_run_once", failing)
     monkeypatch.setattr(tools.time, "sleep", pauses.append)
     with pytest.raises(tools.ToolError):
-        tools.Tools(tmp_path, {}).run("oras")
+        tools.OciTools(tmp_path, Progress()).run("oras")
     assert (len(tries), len(pauses), pauses) == (attempts, attempts - 1, sorted(pauses))

@@ -1,4 +1,4 @@
-"""Kills and races."""
+"""A publish or a promotion that is killed, or that races with another, leaves nothing half done."""
 
 import os
 import signal
@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from bulkhead.artifacts import proof
+from bulkhead.artifacts.verification import verify_version
 from bulkhead.spec.names import Stage
 from support.artifacts import COMMIT, image, wheel
 
@@ -22,7 +22,7 @@ from bulkhead.sandbox import control
 from bulkhead.sandbox.folder import SandboxFolder
 from pathlib import Path
 
-record, run = SandboxFolder(Path(os.environ["BULKHEAD_HOME"], "sandbox", "sandbox")).record(), tools.Tools.run
+record, run = SandboxFolder(Path(os.environ["BULKHEAD_HOME"], "sandbox", "sandbox")).record(), tools.OciTools.run
 before = control.ask(record)["writes"]
 
 def then_die(*arguments, **options):
@@ -31,13 +31,13 @@ def then_die(*arguments, **options):
         os.killpg(0, signal.SIGKILL)
     return output
 
-tools.Tools.run = then_die
+tools.OciTools.run = then_die
 main()
 """
 
 
 def until_it_finishes(engineer, where, *arguments):
-    """Returns how often it was killed. After each, the version is either not in `where`, or proves whole."""
+    """Return how often a command was killed. After each kill, the version is either not in `where`, or verifies."""
     user, (stage, repository) = engineer.user, where
     for kills in range(30):
         done = subprocess.run(
@@ -49,8 +49,8 @@ def until_it_finishes(engineer, where, *arguments):
             start_new_session=True,
         )
         if version := repository.version("1"):
-            proof.prove(engineer.as_role("inspector"), repository, version, stage)
-            repository.blobs(version.digest)
+            verify_version(engineer.as_role("inspector"), repository, version, stage)
+            repository.blob_sizes(version.digest)
         if done.returncode != -signal.SIGKILL:
             assert (done.returncode, bool(version)) == (0, True), done.stderr
             return kills
@@ -62,15 +62,16 @@ def test_killed_after_each_step_nothing_is_half_visible_and_the_next_run_goes_on
     snapshot, release = ((stage, inspector.repository("runtime", stage)) for stage in (Stage.SNAPSHOT, Stage.RELEASE))
     built = wheel(tmp_path, "1")
     assert until_it_finishes(engineer, snapshot, "publish", "runtime", "1", f"wheel={built}", f"--commit={COMMIT}") >= 6
-    engineer.promote("1", "staging", *engineer.evidence(engineer.publish("1", wheel=built)))
+    engineer.stage("1", wheel=built)
     assert until_it_finishes(engineer, release, "promote", "runtime", "1", "--to=release", "--shared") == 5
-    assert engineer.run("replica")["ok"]
+    assert engineer.artifacts.replica().ok
 
 
 def test_two_promotions_race_and_both_end_well(engineer, tmp_path):
     published = engineer.publish("1", image=image(tmp_path, "1"))
-    for stage, more in (("staging", list(engineer.evidence(published))), ("release", ["--shared"])):
+    [report] = engineer.evidence([published.variants[0].digest])
+    for stage, more in (("staging", [f"--evidence={report}"]), ("release", ["--shared"])):
         racing = [engineer.user.start("artifact", "promote", "runtime", "1", f"--to={stage}", *more) for _ in range(2)]
-        assert [(each.communicate()[1], each.returncode) for each in racing] == [("", 0)] * 2
-    assert engineer.run("verify", "runtime", "1")["digest"] == published["digest"]
+        assert [(process.communicate()[1], process.returncode) for process in racing] == [("", 0)] * 2
+    assert engineer.artifacts.verify("runtime", "1").digest == published.digest
     assert [tags for tags in engineer.holdings()["release/shared/runtime"].values() if tags] == [["1"]]

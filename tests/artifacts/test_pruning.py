@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bulkhead.artifacts import pruning
-from bulkhead.artifacts.repository import Entry
-from bulkhead.artifacts.versions import MANIFEST, Variant, Version, canonical, digest_of
+from bulkhead.artifacts.repository import StoredManifest
+from bulkhead.artifacts.versions import MANIFEST, Variant, Version, canonical_json, digest_of
 from support.artifacts import COMMIT
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -20,18 +20,18 @@ def test_all_that_a_kept_version_needs_stays_and_all_else_goes_parents_first(con
 
     def push(manifest, day, *tags):
         return entries.setdefault(
-            digest_of(manifest), Entry(digest_of(manifest), tags, START + timedelta(day), manifest)
+            digest_of(manifest), StoredManifest(digest_of(manifest), tags, START + timedelta(day), manifest)
         ).digest
 
     def signed(manifest, day, *tags):
-        return {(its := push(manifest, day, *tags)), push(canonical({"subject": {"digest": its}}), day)}
+        return {(subject := push(manifest, day, *tags)), push(canonical_json({"subject": {"digest": subject}}), day)}
 
     for day, images in enumerate(contents):
         needs.append(set())
         variants = {}
         for number in images:
-            platform = push(canonical({"layers": [{"digest": f"layer-{number}", "size": 1}]}), day)
-            index = canonical({"manifests": [{"digest": platform}]})
+            platform = push(canonical_json({"layers": [{"digest": f"layer-{number}", "size": 1}]}), day)
+            index = canonical_json({"manifests": [{"digest": platform}]})
             needs[day] |= {platform, *signed(index, day)}
             variants[f"v{number}"] = Variant(f"v{number}", digest_of(index), MANIFEST, 1)
         needs[day] |= signed(Version("runtime", str(day), COMMIT, variants).index, day, str(day))
@@ -43,5 +43,5 @@ def test_all_that_a_kept_version_needs_stays_and_all_else_goes_parents_first(con
     assert plan.versions == [str(day) for day in range(len(contents)) if day not in kept]
     assert plan.bytes == len(set().union(*contents).difference(*(contents[day] for day in kept)))
     for digests in plan.rounds:
-        assert not {child for each in entries.values() for child in each.children} & set(digests)
-        entries = {digest: each for digest, each in entries.items() if digest not in digests}
+        assert not {child for entry in entries.values() for child in entry.children} & set(digests)
+        entries = {digest: entry for digest, entry in entries.items() if digest not in digests}

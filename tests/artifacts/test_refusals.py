@@ -4,25 +4,33 @@ import base64
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
-from typer.testing import CliRunner
 
-from bulkhead.artifacts import contents, evidence, keys, promoting, proof, prune_lock, pruning, publishing
+from bulkhead.app.artifacts import ArtifactsApi
+from bulkhead.app.context import LabContext
+from bulkhead.artifacts import contents, evidence, keys, promoting, prune_lock, pruning, publishing, verification
 from bulkhead.artifacts.provenance import Build
-from bulkhead.artifacts.signing import PROVENANCE, SBOM, SIGNATURE, Notary
+from bulkhead.artifacts.signing import PROVENANCE, SBOM, SIGNATURE, Signer
 from bulkhead.artifacts.tools import ToolError
 from bulkhead.artifacts.versions import digest_of
-from bulkhead.cli import artifact
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.sandbox.sandbox import Sandbox
 from bulkhead.spec import load
 from bulkhead.spec.model import Artifacts
 from bulkhead.spec.names import Stage
-from support.artifacts import COMMIT, junit, wheel
+from support.artifacts import COMMIT, wheel
 from support.labs import LAB
 
 BUILD = Build(COMMIT, "", "", "a test", "2030-01-01T00:00:00Z")
+
+
+@pytest.fixture
+def undeployed(tmp_path, monkeypatch):
+    """The artifacts of a lab with no sandbox, for refusals that come before the registry is opened."""
+    monkeypatch.setenv("BULKHEAD_HOME", str(tmp_path))
+    return ArtifactsApi(LabContext(load.loads(LAB)))
 
 
 @contextmanager
@@ -41,10 +49,8 @@ def publish(engineer, number, path, variant="wheel", build=BUILD, registry=None)
 
 
 def promote(engineer, version, stage, tenant=None, tested=None, **more):
-    digests = [each.digest for each in version.variants.values()] if tested is None else tested
-    for number, digest in enumerate(digests):
-        (engineer.user.cwd / f"{number}.xml").write_text(junit(digest))
-    tests = [evidence.read(str(engineer.user.cwd / f"{number}.xml")) for number in range(len(digests))]
+    digests = [variant.digest for variant in version.variants.values()] if tested is None else tested
+    tests = [evidence.read(str(report)) for report in engineer.evidence(digests)]
     registry = engineer.as_role("promoter")
     return promoting.promote(registry, "runtime", version.number, stage, tenant, tests, "a test", **more)
 
@@ -75,18 +81,20 @@ def test_what_is_not_whole_signed_and_tested_goes_no_further(engineer, tmp_path,
     with refused(engineer, "variant sources .* has no test evidence"):
         promote(engineer, version, Stage.STAGING, tested=[version.variants["wheel"].digest])
 
-    keys.make(tmp_path / "other", builder.tools)
+    keys.generate(tmp_path / "other", builder.tools)
     with monkeypatch.context() as patch:
-        patch.setattr(builder, "builder", Notary(builder.tools, keys.in_folder(tmp_path / "other")["builder"]))
+        patch.setattr(builder, "builder", Signer(builder.tools, keys.in_folder(tmp_path / "other")["builder"]))
         foreign = publish(engineer, "2", wheel(tmp_path, "2")).version
     with refused(engineer, "is not signed with the builder's key"):
         promote(engineer, foreign, Stage.STAGING)
 
     with monkeypatch.context() as patch:
-        patch.setattr(builder.builder, "sign", lambda it: builder.builder.attest(it, "urn:test:not-a-signature", b"{}"))
+        patch.setattr(
+            builder.builder, "sign", partial(builder.builder.attest, predicate_type="urn:test:other", predicate=b"{}")
+        )
         unsigned = publish(engineer, "3", wheel(tmp_path, "3")).version
     snapshot = builder.repository("runtime", Stage.SNAPSHOT)
-    assert builder.builder.kinds(snapshot.at(unsigned.variants["wheel"].digest)) >= {SBOM, PROVENANCE}
+    assert builder.builder.signed_types(snapshot.reference(unsigned.variants["wheel"].digest)) >= {SBOM, PROVENANCE}
     with refused(engineer, "has an attestation by the builder's key, but no signature"):
         promote(engineer, unsigned, Stage.STAGING)
 
@@ -98,12 +106,14 @@ def test_what_is_not_whole_signed_and_tested_goes_no_further(engineer, tmp_path,
     [stored] = engineer.user.home.glob(f"**/registry/storage/**/blobs/sha256/*/{digest[7:]}/data")
     stored.write_bytes(whole[:-1] + b"!")
     with pytest.raises(BulkheadError, match="the bytes are not those of their digest"):
-        snapshot.read_through(version.digest)
+        snapshot.verify_bytes(version.digest)
     with refused(engineer, "the bytes are not those of their digest"):
         promote(engineer, version, Stage.STAGING)
     stored.write_bytes(whole)
     assert promote(engineer, version, Stage.STAGING).changed
-    assert SIGNATURE in builder.builder.kinds(builder.repository("runtime", Stage.STAGING).at(version.digest))
+    assert SIGNATURE in builder.builder.signed_types(
+        builder.repository("runtime", Stage.STAGING).reference(version.digest)
+    )
 
 
 def test_each_role_and_each_tenant_gets_only_its_own_part(engineer, tmp_path):
@@ -111,11 +121,11 @@ def test_each_role_and_each_tenant_gets_only_its_own_part(engineer, tmp_path):
     promote(engineer, version, Stage.STAGING)
     promote(engineer, version, Stage.RELEASE, "tenant-b")
     user, inspector = engineer.user, engineer.as_role("inspector")
-    places = {where.path: where for _, _, where in inspector.everywhere("runtime")}
+    places = {repository.path: repository for _, _, repository in inspector.all_stages("runtime")}
     own, staging = places["release/tenants/tenant-b/runtime"], places["staging/runtime"]
 
     def oras(account, *arguments):
-        """As that account's administrator."""
+        """Run oras as that account's administrator."""
         [login] = user.aws(account, "ecr").get_authorization_token()["authorizationData"]
         inspector.tools.log_in(
             own.address.partition("/")[0], base64.b64decode(login["authorizationToken"]).decode()[4:]
@@ -125,11 +135,11 @@ def test_each_role_and_each_tenant_gets_only_its_own_part(engineer, tmp_path):
     assert oras("tenant-b", "manifest", "fetch", f"{own.address}:1") == version.index
     layer = digest_of(wheel(tmp_path, "1").read_bytes())
     for account, action, *arguments in [
-        ("tenant-a", "BatchGetImage", "manifest", "fetch", own.at(version.digest)),
-        ("tenant-a", "GetDownloadUrlForLayer", "blob", "fetch", "--output=-", own.at(layer)),
-        ("tenant-b", "BatchGetImage", "manifest", "fetch", staging.at(version.digest)),
-        ("tenant-b", "PutImage", "tag", own.at(version.digest), "latest"),
-        ("platform", "PutImage .* explicit deny", "tag", own.at(version.digest), "latest"),
+        ("tenant-a", "BatchGetImage", "manifest", "fetch", own.reference(version.digest)),
+        ("tenant-a", "GetDownloadUrlForLayer", "blob", "fetch", "--output=-", own.reference(layer)),
+        ("tenant-b", "BatchGetImage", "manifest", "fetch", staging.reference(version.digest)),
+        ("tenant-b", "PutImage", "tag", own.reference(version.digest), "latest"),
+        ("platform", "PutImage .* explicit deny", "tag", own.reference(version.digest), "latest"),
     ]:
         with refused(engineer, f"not authorized to perform: ecr:{action}", ToolError):
             oras(account, *arguments)
@@ -145,35 +155,56 @@ def test_each_role_and_each_tenant_gets_only_its_own_part(engineer, tmp_path):
 
     with refused(engineer, "released to tenant-b alone.*--widen"):
         promote(engineer, version, Stage.RELEASE)
-    assert engineer.promote("1", "release", "--shared", "--widen")["changed"]
+    assert engineer.artifacts.promote("runtime", "1", to="release", shared=True, widen=True).changed
     assert places["release/shared/runtime"].version("1") == version
 
 
 @pytest.mark.parametrize(
-    ("flags", "message"),
+    ("arguments", "message"),
     [
-        (["--to=release"], "say who gets this release"),
-        (["--to=release", "--tenant=tenant-a", "--shared"], "say who gets this release"),
-        (["--to=release", "--tenant="], "--tenant is empty"),
-        (["--to=release", "--tenant=tenant-a", "--widen"], "--widen goes with --shared"),
-        (["--to=staging", "--shared"], "leave out --shared"),
+        ({"to": "release"}, "say who gets this release"),
+        ({"to": "release", "tenant": "tenant-a", "shared": True}, "say who gets this release"),
+        ({"to": "release", "tenant": ""}, "--tenant is empty"),
+        ({"to": "release", "tenant": "tenant-a", "widen": True}, "--widen goes with --shared"),
+        ({"to": "staging", "shared": True}, "leave out --shared"),
+        ({"to": "snapshot"}, "promotion goes one way"),
+        ({"to": "production"}, "give one of snapshot, staging, release"),
     ],
 )
-def test_a_release_needs_one_explicit_audience(flags, message):
-    result = CliRunner().invoke(artifact.app, ["promote", "runtime", "1", "--lab=bundled", *flags])
-    assert isinstance(result.exception, InputError)
-    assert message in str(result.exception)
+def test_a_promotion_needs_a_later_stage_and_a_release_one_explicit_audience(undeployed, arguments, message):
+    with pytest.raises(InputError, match=message):
+        undeployed.promote("runtime", "1", **arguments)
 
 
 @pytest.mark.parametrize(
-    "command",
-    ["publish runtime 1 a=b --commit=" + COMMIT, "promote runtime 1 --to=staging", "prune -y", "replica --fill"],
+    ("call", "message"),
+    [
+        (lambda api: api.publish("runtime", "1", {"../wheel": "a.whl"}, commit=COMMIT), "not a variant's name"),
+        (lambda api: api.publish("runtime", "1", {}, commit=COMMIT), "from 1 to 64 variants"),
+        (lambda api: api.verify("runtime", 1.0), "1.0 is not a version"),
+        (lambda api: api.prune(keep=-1, yes=True), "keep is -1"),
+        (lambda api: api.prune(days=-1, yes=True), "days is -1"),
+        (lambda api: api.prune(), "pass yes=True"),
+    ],
 )
-def test_nothing_is_written_during_a_drill(command, tmp_path, monkeypatch):
-    monkeypatch.setenv("BULKHEAD_HOME", str(tmp_path))
+def test_the_api_refuses_what_the_command_line_would(undeployed, call, message):
+    with pytest.raises(InputError, match=message):
+        call(undeployed)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda api: api.publish("runtime", "1", {"a": "b"}, commit=COMMIT),
+        lambda api: api.promote("runtime", "1", to="staging"),
+        lambda api: api.prune(yes=True),
+        lambda api: api.replica(fill=True),
+    ],
+)
+def test_nothing_is_written_during_a_drill(undeployed, tmp_path, write):
     (tmp_path / "sandbox" / "sandbox" / "drill" / "saved").mkdir(parents=True)
-    result = CliRunner().invoke(artifact.app, [*command.split(), "--lab=bundled"])
-    assert "a drill is under way" in str(result.exception)
+    with pytest.raises(BulkheadError, match="a drill is under way"):
+        write(undeployed)
 
 
 def test_a_prune_beside_a_publish_takes_none_of_its_parts(engineer, tmp_path, monkeypatch):
@@ -182,7 +213,7 @@ def test_a_prune_beside_a_publish_takes_none_of_its_parts(engineer, tmp_path, mo
     snapshot, lock = promoter.repository("runtime", Stage.SNAPSHOT), prune_lock.PruneLock(promoter, "runtime")
     publish(engineer, "1", built := wheel(tmp_path, "1"))
     everything = {"keep": 0, "before": datetime.now(UTC) + timedelta(days=1)}
-    shown = pruning.plan(snapshot.entries(), **everything)
+    shown = pruning.plan(snapshot.manifests(), **everything)
 
     # The prune has deleted all but the signatures when the same bytes are published again, and finds those there.
     with ExitStack() as prune:
@@ -192,7 +223,7 @@ def test_a_prune_beside_a_publish_takes_none_of_its_parts(engineer, tmp_path, mo
             prune.enter_context(lock.held())
             for digests in shown.rounds[:-1]:
                 snapshot.delete(digests)
-            monkeypatch.setattr(builder.tools, "tell", finish_pruning)
+            monkeypatch.setattr(builder.tools.progress, "note", finish_pruning)
             publish_variant(*arguments)
 
         def finish_pruning(message):
@@ -202,30 +233,30 @@ def test_a_prune_beside_a_publish_takes_none_of_its_parts(engineer, tmp_path, mo
 
         monkeypatch.setattr(publishing, "_publish_variant", start_pruning)
         version = publish(engineer, "2", built).version
-    assert promoter.repository("runtime", Stage.STAGING).entries() == {}
-    assert proof.prove(builder, snapshot, version, Stage.SNAPSHOT).builds.keys() == {"wheel"}
+    assert promoter.repository("runtime", Stage.STAGING).manifests() == {}
+    assert verification.verify_version(builder, snapshot, version, Stage.SNAPSHOT).builds.keys() == {"wheel"}
 
     # A prune that was killed leaves its lock, which lapses.
     promoter.repository("runtime", Stage.STAGING).put_marker(prune_lock.TAG, "application/vnd.test", "killed")
     monkeypatch.setattr(prune_lock, "LIFETIME", timedelta())
-    pruning.carry_out(snapshot, pruning.plan(snapshot.entries(), **everything), lock, **everything)
+    pruning.execute(snapshot, pruning.plan(snapshot.manifests(), **everything), lock, **everything)
     assert not any(engineer.holdings().values())
 
 
 @pytest.mark.exhaustive
 def test_the_keys_in_kms_sign_for_their_own_role_alone(engineer, tmp_path):
-    """As on AWS, though against the sandbox's KMS."""
+    """This signs as on AWS, though with the sandbox's KMS."""
     version = publish(engineer, "1", wheel(tmp_path, "1")).version
     builder = engineer.as_role("builder")
-    caller = Sandbox(load.loads(LAB)).caller("platform", "builder")
+    caller = Sandbox(engineer.lab.file).caller("platform", "builder")
     builder.tools.environment |= {
         name.upper(): value for name, value in caller.settings.items() if name.startswith("aws_")
     }
     builder.tools.environment |= {"AWS_ENDPOINT_URL": engineer.user.endpoint, "AWS_REGION": "us-east-1"}
-    own, other = (Notary(builder.tools, key) for key in keys.in_kms("sandbox", caller).values())
-    reference = builder.repository("runtime", Stage.SNAPSHOT).at(version.digest)
-    assert own.kinds(reference) == set()
+    own, other = (Signer(builder.tools, key) for key in keys.in_kms("sandbox", caller).values())
+    reference = builder.repository("runtime", Stage.SNAPSHOT).reference(version.digest)
+    assert own.signed_types(reference) == set()
     own.sign(reference)
-    assert (own.kinds(reference), other.kinds(reference)) == ({SIGNATURE}, set())
+    assert (own.signed_types(reference), other.signed_types(reference)) == ({SIGNATURE}, set())
     with refused(engineer, "not authorized to perform: kms:Sign"):
         other.sign(reference)

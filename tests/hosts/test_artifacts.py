@@ -1,10 +1,12 @@
-"""From a build to a host, and back."""
+"""An artifact goes from a build to a host, and can be traced back."""
 
 import hashlib
 import json
 
 import pytest
 
+from bulkhead.app.context import LabContext
+from bulkhead.app.fleet import FleetApi
 from bulkhead.artifacts.signing import SBOM
 from bulkhead.spec.names import Stage
 from support.artifacts import COMMIT, Engineer, image, wheel
@@ -13,65 +15,76 @@ A0, B0 = "tenant-a-gpu-0", "tenant-b-gpu-0"
 CURRENT = "/opt/bulkhead/artifacts/runtime/current"
 
 
-def roll_out(operator, host, digest, *more, status=0):
-    wanted = f"--set=artifacts_wanted={json.dumps({'runtime': digest})}"
-    return operator.json("fleet", "rollout", f"--hosts={host}", "--soak-seconds=0", wanted, *more, status=status)
-
-
-@pytest.mark.exhaustive
-def test_an_image_and_a_wheel_go_from_publish_to_a_host_and_are_traced_back(operator, monkeypatch, tmp_path):
+@pytest.fixture
+def engineer(operator, monkeypatch):
     with Engineer(operator, monkeypatch) as engineer:
-        built, layout = wheel(tmp_path, "1.0"), image(tmp_path, "1.0")
-        released = engineer.release("1.0", "--tenant=tenant-b", wheel=built, **{"cuda12.8": layout})
-        inspector, variants = engineer.as_role("inspector"), {it["name"]: it["digest"] for it in released["variants"]}
-        where = inspector.repository("runtime", Stage.RELEASE, "tenant-b")
-        bills = (bill for digest in variants.values() for bill in inspector.builder.statements(where.at(digest), SBOM))
-        listed = {each["name"] for bill in bills for each in bill["components"]}
-        assert listed >= {"trainer", "kernels-amd64", "kernels-arm64"}
+        yield engineer
 
-        roll_out(operator, B0, released["digest"])
-        on_the_host = operator.on(B0, f"sha256sum {CURRENT}/wheel/{built.name}").split()[0]
-        assert on_the_host == hashlib.sha256(built.read_bytes()).hexdigest()
-        [as_built] = json.loads((layout / "index.json").read_text())["manifests"]
-        assert as_built["digest"] in operator.on(B0, f"cat {CURRENT}/cuda12.8/index.json")
 
-        [traced] = engineer.run("trace", on_the_host)["versions"]
-        assert (traced["digest"], traced["commit"]) == (released["digest"], COMMIT)
-        assert traced["hosts"] == [{"name": B0, "place": "current"}]
-        assert [each["repository"] for each in traced["promotions"]] == ["staging/runtime", where.path]
-        assert {each["by"] for each in (*traced["promotions"], *traced["builds"].values())} == {
-            "arn:aws:iam::123456789012:user/admin"
-        }
-        assert {each["digest"] for each in traced["promotions"][-1]["tests"]} == set(variants.values())
+@pytest.fixture
+def fleet(operator, engineer):
+    return FleetApi(LabContext.open(operator.cwd / "bulkhead.yaml"))
+
+
+def wanting(release):
+    return {"artifacts_wanted": {"runtime": release.digest}}
+
+
+def roll_out(fleet, host, release, **settings):
+    return fleet.rollout(hosts=host, soak_seconds=0, settings=wanting(release) | settings)
+
+
+def test_a_host_takes_only_a_signed_release_of_its_own(operator, engineer, fleet, tmp_path):
+    def refusal(host, **settings):
+        result = roll_out(fleet, host, release, **settings)
+        assert (result.ok, result.outcome) == (False, "rolled_back")
+        assert operator.ssh(host, f"test -e {CURRENT}").returncode == 1
+        return result.hosts[0].failure
+
+    release = engineer.release("1", "tenant-b", wheel=(built := wheel(tmp_path, "1")))
+    assert "not a release that this host may pull" in refusal(A0)
+    another_key = engineer.as_role("inspector").promoter.key.public()
+    assert "not signed with the builder's key" in refusal(B0, artifacts_builder_key=another_key)
+
+    assert roll_out(fleet, B0, release).ok
+    on_the_host = operator.on(B0, f"sha256sum {CURRENT}/wheel/{built.name}").split()[0]
+    assert on_the_host == hashlib.sha256(built.read_bytes()).hexdigest()
 
 
 @pytest.mark.exhaustive
-def test_a_host_takes_only_a_signed_release_of_its_own_and_rolls_back_to_the_digest_before(
-    operator, monkeypatch, tmp_path
+def test_an_image_and_a_wheel_are_traced_from_a_host_and_roll_back_to_the_digest_before(
+    operator, engineer, fleet, tmp_path
 ):
-    def runs():
-        return operator.on(B0, f"basename $(readlink -f {CURRENT})")
+    def running():
+        return "sha256:" + operator.on(B0, f"basename $(readlink -f {CURRENT})")
 
-    def failure(*arguments):
-        result = roll_out(operator, *arguments, status=1)
-        assert result["outcome"] == "rolled_back"
-        return json.dumps(result)
+    built, layout = wheel(tmp_path, "1"), image(tmp_path, "1")
+    first = engineer.release("1", "tenant-b", wheel=built, **{"cuda12.8": layout})
+    inspector = engineer.as_role("inspector")
+    bills = (bill for variant in first.variants for bill in inspector.builder.predicates(variant.reference, SBOM))
+    listed = {component["name"] for bill in bills for component in bill["components"]}
+    assert listed >= {"trainer", "kernels-amd64", "kernels-arm64"}
 
-    with Engineer(operator, monkeypatch) as engineer:
-        one, two = (engineer.release(it, "--tenant=tenant-b", wheel=wheel(tmp_path, it))["digest"] for it in "12")
-        roll_out(operator, B0, one)
-        assert "not a release that this host may pull" in failure(A0, one)
-        promoters = engineer.as_role("inspector").promoter.key.public()
-        assert "not signed with the builder's key" in failure(B0, two, f"--set=artifacts_builder_key={promoters}")
-        assert runs() == one[7:]
+    assert roll_out(fleet, B0, first).ok
+    [as_built] = json.loads((layout / "index.json").read_text())["manifests"]
+    assert as_built["digest"] in operator.on(B0, f"cat {CURRENT}/cuda12.8/index.json")
 
-        roll_out(operator, B0, two)
-        assert runs() == two[7:]
-        assert engineer.run("trace", "runtime:1")["versions"][0]["hosts"] == [{"name": B0, "place": "previous"}]
-        operator.json("fleet", "rollback")
-        assert runs() == one[7:]
+    second = engineer.release("2", "tenant-b", wheel=wheel(tmp_path, "2"))
+    refused = roll_out(fleet, B0, second, artifacts_builder_key=inspector.promoter.key.public())
+    assert (refused.outcome, running()) == ("rolled_back", first.digest)
+    assert (roll_out(fleet, B0, second).ok, running()) == (True, second.digest)
 
-        drift = ("fleet", "drift", f"--hosts={B0}", f"--set=artifacts_wanted={{runtime: '{one}'}}")
-        operator.json(*drift)
-        operator.on(B0, f"echo >> {CURRENT}/wheel/trainer-1-py3-none-any.whl")
-        assert "altered" in json.dumps(operator.json(*drift, status=1))
+    [traced] = operator.json("artifact", "trace", hashlib.sha256(built.read_bytes()).hexdigest())["versions"]
+    assert (traced["digest"], traced["commit"]) == (first.digest, COMMIT)
+    assert traced["hosts"] == [{"name": B0, "place": "previous"}]
+    promotions, release = traced["promotions"], inspector.repository("runtime", Stage.RELEASE, "tenant-b")
+    assert [promotion["repository"] for promotion in promotions] == ["staging/runtime", release.path]
+    signers = {record["by"] for record in (*promotions, *traced["builds"].values())}
+    assert signers == {"arn:aws:iam::123456789012:user/admin"}
+    assert {test["digest"] for test in promotions[-1]["tests"]} == {variant.digest for variant in first.variants}
+
+    assert (fleet.rollback().ok, running()) == (True, first.digest)
+    assert [host.place for host in engineer.artifacts.trace("runtime:1").versions[0].hosts] == ["current"]
+    assert not fleet.drift(hosts=B0, settings=wanting(first)).drifted
+    operator.on(B0, f"echo >> {CURRENT}/wheel/{built.name}")
+    assert "altered" in repr(fleet.drift(hosts=B0, settings=wanting(first)))

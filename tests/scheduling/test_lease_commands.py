@@ -1,5 +1,7 @@
 """`bulkhead lease` in a sandbox that has no hosts."""
 
+import re
+
 import pytest
 from botocore.exceptions import ClientError
 
@@ -23,9 +25,11 @@ def test_a_host_goes_from_its_scheduler_to_jobs_and_back(copy):
     listed = copy.json("lease", "list")
     assert (listed["leases"][-1], listed["hosts"][-1]["free"]) == (lease, [1, 2, 3])
     back = ("lease", "move", B3, "--to=slurm", "--timeout-seconds=1")
+    assert re.search(r"gpu0/mig1 +held +vm +\[bold\]vm-7", copy.run("lease", "list").stdout)
     assert "held by vm ([bold]vm-7)" in copy.run(*back, status=1).stderr
     assert copy.json("lease", "renew", lease["id"])["expires"] > lease["expires"]
     assert copy.json("lease", "release", lease["id"]) == {"freed": [f"{B3}/gpu0/mig1"]}
+    assert copy.json("lease", "reclaim") == {"freed": [], "quarantined": []}
     assert copy.json(*back)["owner"] == "slurm"
 
 
@@ -40,14 +44,14 @@ def test_a_host_goes_from_its_scheduler_to_jobs_and_back(copy):
         ("exec --env=NEVER_SET true", "is not set"),
     ],
 )
-def test_a_slip_is_named(deployed, arguments, said):
+def test_a_mistake_is_named(deployed, arguments, said):
     assert said in deployed.run("lease", *arguments.split(), status=2).stderr
 
 
 def test_only_a_tenants_own_roles_touch_its_leases(deployed):
     table = f"arn:aws:dynamodb:us-east-1:{deployed.account_id('tenant-b')}:table/sandbox-leases"
     given = deployed.json("env", "--account=tenant-b", "--role=deploy")
-    keys = [given[f"AWS_{each}"] for each in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN")]
+    keys = [given[f"AWS_{part}"] for part in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN")]
     item = {"TableName": table, "Key": {"host": {"S": B3}}}
     assert "Item" not in client_with(deployed.endpoint, keys, "dynamodb").get_item(**item)
     for call in ("get_item", "update_item", "delete_item"):

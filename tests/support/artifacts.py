@@ -1,4 +1,4 @@
-"""Things to publish, and a release engineer who does."""
+"""Things to publish, and a release engineer who publishes them."""
 
 import gzip
 import io
@@ -8,8 +8,10 @@ import zipfile
 from contextlib import ExitStack
 from functools import cache
 
+from bulkhead.app.artifacts import ArtifactsApi
+from bulkhead.app.context import LabContext
+from bulkhead.app.registry_access import assume_registry_role, oci_tools
 from bulkhead.artifacts.versions import INDEX, MANIFEST, digest_of
-from bulkhead.cli.artifact import source
 from bulkhead.programs.manifest import SYFT
 from bulkhead.spec import load
 from support.labs import LAB
@@ -29,7 +31,7 @@ def wheel(folder, version):
 
 
 def image(folder, version):
-    """An OCI layout for two platforms, each with a Python package of its own."""
+    """Write an OCI layout for two platforms, each with a Python package of its own."""
     (blobs := folder / f"image-{version}" / "blobs" / "sha256").mkdir(parents=True)
 
     def put(content, kind):
@@ -67,36 +69,41 @@ def junit(digest, cases='<testcase name="trains"/>'):
 
 
 class Engineer(ExitStack):
-    """Uses the command line, and for what that cannot do, the registry itself as any of its roles."""
+    """A release engineer, who uses the Python API, and for what that cannot do, the registry as any of its roles."""
 
     def __init__(self, user, monkeypatch):
         super().__init__()
-        self.user, self.as_role = user, cache(self._as_role)
         monkeypatch.setenv("BULKHEAD_HOME", str(user.home))
+        self.user, self.as_role = user, cache(self._as_role)
+        self.lab = LabContext(load.loads(LAB))
+        self.artifacts = ArtifactsApi(self.lab)
 
     def _as_role(self, role):
-        return source.enter(load.loads(LAB), role, self.enter_context(source.workshop(SYFT)))[0]
+        tools = self.enter_context(oci_tools(self.lab.callbacks, SYFT))
+        return assume_registry_role(self.lab, role, tools)[0]
 
-    def run(self, *arguments, status=0):
-        return self.user.json("artifact", *arguments, status=status)
+    def publish(self, number, **paths):
+        return self.artifacts.publish("runtime", number, paths, commit=COMMIT)
 
-    def publish(self, number, *, status=0, **paths):
-        variants = (f"{name}={path}" for name, path in paths.items())
-        return self.run("publish", "runtime", number, *variants, f"--commit={COMMIT}", status=status)
+    def evidence(self, digests):
+        """Write a passing test report for each digest, and return their paths."""
+        reports = [self.user.cwd / f"{digest[-12:]}.xml" for digest in digests]
+        for report, digest in zip(reports, digests, strict=True):
+            report.write_text(junit(digest))
+        return reports
 
-    def evidence(self, published):
-        for each in published["variants"]:
-            (report := self.user.cwd / f"{each['name']}-{published['version']}.xml").write_text(junit(each["digest"]))
-            yield f"--evidence={report}"
+    def stage(self, number, **paths):
+        """Publish a version, and promote it to staging."""
+        digests = [variant.digest for variant in self.publish(number, **paths).variants]
+        return self.artifacts.promote("runtime", number, to="staging", evidence=self.evidence(digests))
 
-    def promote(self, number, stage, *more, status=0):
-        return self.run("promote", "runtime", number, f"--to={stage}", *more, status=status)
-
-    def release(self, number, *more, **paths):
-        self.promote(number, "staging", *self.evidence(self.publish(number, **paths)))
-        return self.promote(number, "release", *(more or ["--shared"]))
+    def release(self, number, tenant, **paths):
+        self.stage(number, **paths)
+        return self.artifacts.promote("runtime", number, to="release", tenant=tenant)
 
     def holdings(self):
-        """Every manifest of every stage, with its tags."""
-        places = self.as_role("inspector").everywhere("runtime")
-        return {where.path: {it.digest: sorted(it.tags) for it in where.entries().values()} for _, _, where in places}
+        """Return every manifest of every stage, with its tags."""
+        return {
+            repository.path: {digest: sorted(manifest.tags) for digest, manifest in repository.manifests().items()}
+            for _, _, repository in self.as_role("inspector").all_stages("runtime")
+        }

@@ -9,15 +9,20 @@ from typing import TYPE_CHECKING
 from bulkhead.lazy import submodule_getter
 
 if TYPE_CHECKING:
+    from bulkhead.app import artifacts as artifacts
+    from bulkhead.app import clusters as clusters
     from bulkhead.app import context as context
     from bulkhead.app import destroy as destroy
     from bulkhead.app import drift as drift
     from bulkhead.app import drills as drills
     from bulkhead.app import estates as estates
+    from bulkhead.app import fleet as fleet
+    from bulkhead.app import gpu_health as gpu_health
     from bulkhead.app import host_drains as host_drains
     from bulkhead.app import iam_requests as iam_requests
     from bulkhead.app import lease_reset as lease_reset
     from bulkhead.app import leases as leases
+    from bulkhead.app import nccl as nccl
     from bulkhead.app import offboarding as offboarding
     from bulkhead.app import onboarding as onboarding
     from bulkhead.app import preparation as preparation

@@ -1,16 +1,15 @@
 """Checks on a use case's arguments, so that the Python API refuses what the command line would."""
 
+import os
 from collections.abc import Collection, Iterable
-from os import PathLike
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from bulkhead.errors import InputError
 from bulkhead.spec.model import Lab, Tenant
 from bulkhead.spec.values import suggestion
 
-StrPath = str | PathLike[str]
+StrPath = str | os.PathLike[str]
 
-T = TypeVar("T")
 Word = TypeVar("Word", bound=str)
 
 
@@ -30,11 +29,9 @@ def one_of(value: str, name: str, choices: Collection[Word]) -> Word:
     raise InputError(f"{name} is {value!r}; give one of {', '.join(choices)}")
 
 
-def as_list(given: T | Iterable[T] | None) -> list[T]:
+def as_list(given: StrPath | Iterable[StrPath] | None) -> list[str]:
     """Return the items of an argument that may be repeated. A lone string or path is one item, not its characters."""
-    if given is None:
-        return []
-    return [cast(T, given)] if isinstance(given, str | PathLike) else list(cast(Iterable[T], given))
+    return [os.fspath(item) for item in ([given] if isinstance(given, str | os.PathLike) else given or ())]
 
 
 def tenant_named(lab: Lab, name: str) -> Tenant:

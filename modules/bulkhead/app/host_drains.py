@@ -203,7 +203,7 @@ class Drains:
         self, pool: TenantPool, handover: Handover, host: Instance, *, for_good: bool, was_healthy: bool
     ) -> None:
         """Give a host back to its owner once it is fit to serve."""
-        state = _instance_states(self._hosts.tenancies.caller(pool.tenant), tagged("gpu-host")).get(host.id)
+        state = _instance_states(self._hosts.caller(pool.tenant), tagged("gpu-host")).get(host.id)
         if state is None or (for_good and state != "running"):
             # A host that is gone cannot be opened. The table still has to say who gets the next host of its name.
             handover = replace(handover, keeper=Keeper(handover.keeper.table, NoHosts()), schedulers={})

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bulkhead.app.arguments import tenant_named
 from bulkhead.app.context import LabContext
@@ -13,6 +14,9 @@ from bulkhead.files import write_atomically
 from bulkhead.fleet import inventory
 from bulkhead.fleet.instances import Instance, Tenancies
 from bulkhead.spec.model import Tenant
+
+if TYPE_CHECKING:
+    from bulkhead.estate.live.caller import Caller
 
 
 class LabHosts:
@@ -30,6 +34,10 @@ class LabHosts:
     def tenancies(self) -> Tenancies:
         """The way into each tenant's account, from the platform's runner."""
         return Tenancies(self.lab.spec, self.lab.target.hosts.runner())
+
+    def caller(self, tenant: Tenant) -> "Caller":
+        """Return AWS clients that act as a tenant's deploy role."""
+        return self.tenancies.caller(tenant)
 
     @cached_property
     def instances(self) -> list[Instance]:

@@ -1,18 +1,21 @@
-"""Every version in every stage, and which of them a digest belongs to."""
+"""List every version in every stage, with the digests that belong to each."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-from bulkhead.artifacts.pruning import closure
-from bulkhead.artifacts.registry import Registry
-from bulkhead.artifacts.repository import Repository
+from bulkhead.artifacts.pruning import reachable
+from bulkhead.artifacts.registry import LabRegistry
+from bulkhead.artifacts.repository import Repository, StoredManifest
 from bulkhead.artifacts.versions import Version
 from bulkhead.spec.names import Stage
 
 
 @dataclass(frozen=True)
-class Copy:
+class VersionCopy:
+    """A version as one repository has it."""
+
     version: Version
     stage: Stage
     tenant: str | None
@@ -20,26 +23,35 @@ class Copy:
     pushed: datetime
     complete: bool
     digests: frozenset[str]
-    """Its own, and those of its variants, their platforms, layers and files."""
+    """The version's own digest, and those of its variants and of their platforms, layers and files."""
 
-    def is_called(self, wanted: str) -> bool:
+    def matches(self, wanted: str) -> bool:
+        """Return whether `wanted` is this VERSION, this NAME:VERSION, or one of its digests."""
         return wanted in (self.version.number, f"{self.version.name}:{self.version.number}", *self.digests)
 
 
-def copies(registry: Registry, names: Sequence[str]) -> Iterator[Copy]:
-    """In the order of promotion. A version that is not complete has the variants that are there so far."""
+def copies(registry: LabRegistry, names: Sequence[str]) -> Iterator[VersionCopy]:
+    """Yield the versions of these artifacts in the order of promotion, and within a stage the oldest first.
+
+    A version that is not complete has the variants that have been published so far.
+    """
     for name in names:
-        for stage, tenant, where in registry.everywhere(name):
-            entries = where.entries()
-            tagged = [
-                (it, it.version) for it in sorted(entries.values(), key=lambda it: it.pushed) if it.tags and it.version
-            ]
-            for number in dict.fromkeys(version.number for _, version in tagged):
-                its = [(entry, version) for entry, version in tagged if version.number == number]
-                whole = [(entry, version) for entry, version in its if entry.is_complete_version]
-                (last, version), roots = (its := whole or its)[-1], [entry.digest for entry, _ in its]
-                variants = {name: each for _, part in its for name, each in part.variants.items()}
-                beneath = [entries[each] for each in closure(roots, entries) if not entries[each].subject]
-                digests = frozenset(digest for each in beneath for digest in (each.digest, *each.blobs))
-                joined = Version(version.name, number, version.commit, variants)
-                yield Copy(joined, stage, tenant, where, last.pushed, bool(whole), digests)
+        for stage, tenant, repository in registry.all_stages(name):
+            yield from _copies_in(repository, stage, tenant)
+
+
+def _copies_in(repository: Repository, stage: Stage, tenant: str | None) -> Iterator[VersionCopy]:
+    manifests = repository.manifests()
+    by_number: dict[str, list[tuple[StoredManifest, Version]]] = defaultdict(list)
+    for manifest in sorted(manifests.values(), key=lambda manifest: manifest.pushed):
+        if manifest.tags and manifest.version:
+            by_number[manifest.version.number].append((manifest, manifest.version))
+    for tagged in by_number.values():
+        complete = [(index, version) for index, version in tagged if index.is_complete_version]
+        indexes = complete or tagged
+        newest, version = indexes[-1]
+        variants = {name: variant for _, part in indexes for name, variant in part.variants.items()}
+        parts = (manifests[digest] for digest in reachable([index.digest for index, _ in indexes], manifests))
+        digests = frozenset(digest for part in parts if not part.subject for digest in (part.digest, *part.blobs))
+        joined = replace(version, variants=variants)
+        yield VersionCopy(joined, stage, tenant, repository, newest.pushed, bool(complete), digests)

@@ -1,7 +1,9 @@
-"""What is to be published, as an OCI layout on this machine: an image as it was built, or a file in a manifest."""
+"""Check what is to be published, and lay it out on this machine as an OCI layout.
+
+An image keeps the digests that it was built with. A file is wrapped in a manifest of its own.
+"""
 
 import hashlib
-import itertools
 import json
 import re
 import tarfile
@@ -14,49 +16,73 @@ from pathlib import Path
 from typing import IO, Any
 
 from bulkhead.artifacts.repository import blobs_of
-from bulkhead.artifacts.tools import Advance, Tools
-from bulkhead.artifacts.versions import DIGEST, FILE, INDEX, MANIFEST, TITLE, Variant, canonical, digest_of
+from bulkhead.artifacts.tools import OciTools, OnBytes
+from bulkhead.artifacts.versions import DIGEST, FILE, INDEX, MANIFEST, TITLE, Variant, canonical_json, digest_of
 from bulkhead.errors import InputError
 from bulkhead.files import write_atomically, writing
 
-MOST_MANIFEST_BYTES, MOST_MANIFESTS = 4 * 2**20, 256
+MOST_MANIFEST_BYTES = 4 * 2**20
+MOST_MANIFESTS = 256
 
-_EMPTY = b"{}"
-_CHUNK = 2**20
-_MAKE_ONE = "make one with `docker buildx build --output type=oci,dest=FILE`"
+_EMPTY_CONFIG = b"{}"
+_CHUNK_BYTES = 2**20
+_HOW_TO_BUILD = "make one with `docker buildx build --output type=oci,dest=FILE`"
 
-Opener = Callable[[str], IO[bytes] | None]
+OpenMember = Callable[[str], IO[bytes] | None]
+"""Opens a file of a folder or of an archive by its relative path, or returns None if there is no such file."""
 
 
 @dataclass(frozen=True)
-class Content:
+class PreparedVariant:
+    """A variant that is ready to be pushed from `layout`. `size` is that of its blobs."""
+
     variant: Variant
     source: Path
     layout: Path
     size: int
     platforms: Mapping[str, Mapping[str, Any]]
-    """Of an image: the descriptor for each, such as linux/arm64."""
+    """The descriptor of each of an image's platforms, such as linux/arm64. A file has none."""
 
 
-def prepare(name: str, path: Path, tools: Tools) -> Content:
+def prepare(name: str, path: Path, tools: OciTools) -> PreparedVariant:
+    """Prepare the variant `name` from an OCI layout, from the tar of one, or from any other file."""
     if not (path.is_dir() or path.is_file()):
         raise InputError(f"{path}: no such file or folder")
     try:
-        with _opened(path) as opener:
-            if opener and opener("oci-layout"):
-                return _image(name, path, opener, tools)
-            if path.is_dir() or (opener and opener("manifest.json") and opener("repositories")):
+        with _members_of(path) as open_member:
+            if open_member and open_member("oci-layout"):
+                return _prepare_image(name, path, open_member, tools)
+            if path.is_dir() or (open_member and open_member("manifest.json") and open_member("repositories")):
                 kind = "a folder that is no OCI layout" if path.is_dir() else "an image in Docker's old format"
-                raise InputError(f"{path} is {kind}; name one file, or for an image {_MAKE_ONE}")
+                raise InputError(f"{path} is {kind}; name one file, or for an image {_HOW_TO_BUILD}")
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, tarfile.TarError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise InputError(f"{path} is a damaged OCI layout ({cause}); {_MAKE_ONE}") from None
-    return _file(name, path, tools)
+        raise InputError(f"{path} is a damaged OCI layout ({cause}); {_HOW_TO_BUILD}") from None
+    return _prepare_file(name, path, tools)
+
+
+def write_index(layout: Path, descriptor: Mapping[str, Any]) -> None:
+    """Make a folder an OCI layout that holds one manifest."""
+    write_atomically(layout / "oci-layout", canonical_json({"imageLayoutVersion": "1.0.0"}))
+    index = {"schemaVersion": 2, "mediaType": INDEX, "manifests": [descriptor]}
+    write_atomically(layout / "index.json", canonical_json(index))
+
+
+def wheel_metadata(path: Path) -> bytes:
+    """Return a wheel's METADATA file, and refuse a wheel that is damaged."""
+    try:
+        with zipfile.ZipFile(path) as wheel:
+            [name] = (member for member in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", member))
+            with wheel.open(name) as stream:
+                return stream.read(MOST_MANIFEST_BYTES)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+        cause = "it needs one METADATA file" if isinstance(error, ValueError) else error
+        raise InputError(f"{path} is a damaged wheel ({cause}); build it again") from None
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Opener | None]:
-    """A way to open what is in a folder, or in a tar file that is not compressed."""
+def _members_of(path: Path) -> Iterator[OpenMember | None]:
+    """Yield a way to open what is in a folder or in an uncompressed tar file, or None for any other file."""
     if path.is_dir():
         yield lambda name: (path / name).open("rb") if (path / name).is_file() else None
         return
@@ -66,73 +92,70 @@ def _opened(path: Path) -> Iterator[Opener | None]:
         yield None
         return
     with archive:
-        members = {each.name.removeprefix("./"): each for each in archive if each.isfile()}
+        members = {member.name.removeprefix("./"): member for member in archive if member.isfile()}
         yield lambda name: archive.extractfile(members[name]) if name in members else None
 
 
-def _image(name: str, path: Path, opener: Opener, tools: Tools) -> Content:
+def _prepare_image(name: str, path: Path, open_member: OpenMember, tools: OciTools) -> PreparedVariant:
+    """Check an image and give it a layout of our own, as the tools read only some of the ways in which one is saved."""
     layout = tools.scratch / f"layout-{name}"
 
     def read(member: str) -> IO[bytes]:
-        if not (stream := opener(member)):
+        if not (stream := open_member(member)):
             raise KeyError(member)
         return stream
 
-    def take(digest: str, advance: Advance = lambda _: None, done: int = 0) -> Path:
-        """Into a layout of our own, as the tools read only some of the ways in which one is saved."""
-        if not (blob := layout / _member(digest)).exists():
+    def import_blob(digest: str, on_bytes: OnBytes = lambda _: None, bytes_before: int = 0) -> Path:
+        """Check a blob against its digest while linking it from a folder, or copying it from an archive."""
+        if not (blob := layout / _blob_path(digest)).exists():
             blob.parent.mkdir(parents=True, exist_ok=True)
             if path.is_dir():
-                blob.symlink_to(path.resolve() / _member(digest))
+                blob.symlink_to(path.resolve() / _blob_path(digest))
             with writing(blob), nullcontext() if path.is_dir() else blob.open("wb") as copy:
-                if _hashed(read(_member(digest)), advance, done, copy) != digest:
-                    raise InputError(
-                        f"{path}: the bytes of {digest} are not those of that digest; build the image again"
-                    )
+                if _stream_digest(read(_blob_path(digest)), on_bytes, bytes_before, copy) != digest:
+                    cause = f"the bytes of {digest} are not those of that digest"
+                    raise InputError(f"{path}: {cause}; build the image again")
         return blob
 
-    roots = {each["digest"]: each for each in _document(read("index.json"))["manifests"]}
+    roots = {descriptor["digest"]: descriptor for descriptor in _read_json(read("index.json"))["manifests"]}
     if len(roots) != 1:
-        raise InputError(f"{path} holds {len(roots)} images, and a variant is one; for several platforms, {_MAKE_ONE}")
-    [root], platforms = roots.values(), {}
-    blobs: dict[str, int] = {}
-    for count, entry in enumerate(waiting := [root]):
-        if count == MOST_MANIFESTS:
-            raise ValueError(f"it has over {MOST_MANIFESTS} manifests")
-        manifest = _document(take(entry["digest"]).open("rb"))
-        waiting += manifest.get("manifests") or ()
-        blobs |= blobs_of(manifest)
-        config = _document(take(manifest["config"]["digest"]).open("rb")) if "layers" in manifest else {}
-        if config.get("os") == "linux":
-            platforms["/".join(filter(None, map(config.get, ("os", "architecture", "variant"))))] = _plain(entry)
+        cause = f"{path} holds {len(roots)} images, and a variant is one"
+        raise InputError(f"{cause}; for several platforms, {_HOW_TO_BUILD}")
+    [root] = roots.values()
+    blobs, platforms = _walk_image(root, lambda digest: _read_json(import_blob(digest).open("rb")))
     if not platforms:
         raise InputError(f"{path} holds no image for Linux")
-    with tools.progress(f"Checking {name}", size := sum(blobs.values())) as advance:
-        for digest, done in zip(blobs, itertools.accumulate(blobs.values(), initial=0), strict=False):
-            take(digest, advance, done)
-    write_index(layout, _plain(root))
-    return Content(Variant(name, root["digest"], root["mediaType"], root["size"]), path, layout, size, platforms)
+    with tools.progress.transfer(f"Checking {name}", sum(blobs.values())) as on_bytes:
+        total = 0
+        for digest, size in blobs.items():
+            import_blob(digest, on_bytes, total)
+            total += size
+    write_index(layout, _bare_descriptor(root))
+    variant = Variant(name, root["digest"], root["mediaType"], root["size"])
+    return PreparedVariant(variant, path, layout, total, platforms)
 
 
-def _document(stream: IO[bytes]) -> dict[str, Any]:
-    with stream:
-        if len(text := stream.read(MOST_MANIFEST_BYTES + 1)) > MOST_MANIFEST_BYTES:
-            raise ValueError(f"a manifest is over {MOST_MANIFEST_BYTES} bytes")
-    return dict(json.loads(text))
+def _walk_image(
+    root: Mapping[str, Any], read_document: Callable[[str], dict[str, Any]]
+) -> tuple[dict[str, int], dict[str, dict[str, Any]]]:
+    """Return the size of each blob under an image's root, and the descriptor of each of its Linux platforms."""
+    blobs: dict[str, int] = {}
+    platforms = {}
+    for count, descriptor in enumerate(waiting := [root]):
+        if count == MOST_MANIFESTS:
+            raise ValueError(f"it has over {MOST_MANIFESTS} manifests")
+        manifest = read_document(descriptor["digest"])
+        waiting += manifest.get("manifests") or ()
+        blobs |= blobs_of(manifest)
+        config = read_document(manifest["config"]["digest"]) if "layers" in manifest else {}
+        if config.get("os") == "linux":
+            platform = "/".join(filter(None, map(config.get, ("os", "architecture", "variant"))))
+            platforms[platform] = _bare_descriptor(descriptor)
+    return blobs, platforms
 
 
-def _plain(descriptor: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: descriptor[key] for key in ("mediaType", "digest", "size")}
-
-
-def write_index(layout: Path, descriptor: Mapping[str, Any]) -> None:
-    write_atomically(layout / "oci-layout", canonical({"imageLayoutVersion": "1.0.0"}))
-    write_atomically(
-        layout / "index.json", canonical({"schemaVersion": 2, "mediaType": INDEX, "manifests": [descriptor]})
-    )
-
-
-def _file(name: str, path: Path, tools: Tools) -> Content:
+def _prepare_file(name: str, path: Path, tools: OciTools) -> PreparedVariant:
+    """Wrap a file in a manifest, as its only layer."""
     if not re.fullmatch(r"[\w+=,@~][\w.+=,@~ ()-]{0,199}", path.name):
         raise InputError(
             f"{path.name!r} would be a poor name for a file on a host; keep to letters, digits and . _ + -"
@@ -141,47 +164,50 @@ def _file(name: str, path: Path, tools: Tools) -> Content:
         raise InputError(f"{path} is empty")
     if path.suffix == ".whl":
         wheel_metadata(path)
-    with tools.progress(f"Checking {name}", size) as advance:
-        digest = _hashed(path.open("rb"), advance)
+    with tools.progress.transfer(f"Checking {name}", size) as on_bytes:
+        digest = _stream_digest(path.open("rb"), on_bytes)
     layer = {"mediaType": "application/octet-stream", "digest": digest, "size": size, "annotations": {TITLE: path.name}}
-    config = {"mediaType": "application/vnd.oci.empty.v1+json", "digest": digest_of(_EMPTY), "size": len(_EMPTY)}
-    parts = {"artifactType": FILE, "config": config, "layers": [layer]}
-    manifest = canonical({"schemaVersion": 2, "mediaType": MANIFEST, **parts})
-    variant, layout = (
-        Variant(name, digest_of(manifest), MANIFEST, len(manifest), path.name),
-        tools.scratch / f"layout-{name}",
+    config = {
+        "mediaType": "application/vnd.oci.empty.v1+json",
+        "digest": digest_of(_EMPTY_CONFIG),
+        "size": len(_EMPTY_CONFIG),
+    }
+    manifest = canonical_json(
+        {"schemaVersion": 2, "mediaType": MANIFEST, "artifactType": FILE, "config": config, "layers": [layer]}
     )
-    write_index(layout, variant.descriptor)
-    for each in (manifest, _EMPTY):
-        write_atomically(layout / _member(digest_of(each)), each)
-    if not (blob := layout / _member(digest)).exists():
+    variant = Variant(name, digest_of(manifest), MANIFEST, len(manifest), path.name)
+    write_index(layout := tools.scratch / f"layout-{name}", variant.descriptor)
+    for document in (manifest, _EMPTY_CONFIG):
+        write_atomically(layout / _blob_path(digest_of(document)), document)
+    if not (blob := layout / _blob_path(digest)).exists():
         blob.symlink_to(path.resolve())
-    return Content(variant, path, layout, size, {})
+    return PreparedVariant(variant, path, layout, size, {})
 
 
-def wheel_metadata(path: Path) -> bytes:
-    try:
-        with zipfile.ZipFile(path) as wheel:
-            [name] = (each for each in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", each))
-            with wheel.open(name) as stream:
-                return stream.read(MOST_MANIFEST_BYTES)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
-        cause = "it needs one METADATA file" if isinstance(error, ValueError) else error
-        raise InputError(f"{path} is a damaged wheel ({cause}); build it again") from None
+def _read_json(stream: IO[bytes]) -> dict[str, Any]:
+    with stream:
+        if len(text := stream.read(MOST_MANIFEST_BYTES + 1)) > MOST_MANIFEST_BYTES:
+            raise ValueError(f"a manifest is over {MOST_MANIFEST_BYTES} bytes")
+    return dict(json.loads(text))
 
 
-def _member(digest: str) -> str:
+def _bare_descriptor(descriptor: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: descriptor[key] for key in ("mediaType", "digest", "size")}
+
+
+def _blob_path(digest: str) -> str:
     if not DIGEST.fullmatch(digest):
         raise ValueError(f"{digest!r} is not a SHA-256 digest")
     return f"blobs/{digest.replace(':', '/')}"
 
 
-def _hashed(stream: IO[bytes], advance: Advance, done: int = 0, copy: IO[bytes] | None = None) -> str:
-    digest = hashlib.sha256()
+def _stream_digest(stream: IO[bytes], on_bytes: OnBytes, bytes_before: int = 0, copy: IO[bytes] | None = None) -> str:
+    """Read a stream to its end, writing it to `copy` if there is one, and return its digest."""
+    digest, done = hashlib.sha256(), bytes_before
     with stream:
-        while chunk := stream.read(_CHUNK):
+        while chunk := stream.read(_CHUNK_BYTES):
             digest.update(chunk)
             if copy:
                 copy.write(chunk)
-            advance(done := done + len(chunk))
+            on_bytes(done := done + len(chunk))
     return f"sha256:{digest.hexdigest()}"

@@ -1,4 +1,4 @@
-"""What became of each test in a JUnit report, whichever test runner wrote it."""
+"""Find out what became of each test in a JUnit report, whichever test runner wrote it."""
 
 import re
 from collections.abc import Iterator
@@ -7,29 +7,35 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 
-class Result(Enum):
+class CaseResult(Enum):
+    """What became of one test."""
+
     PASSED = auto()
     SKIPPED = auto()
     """The test, or whoever ran it, chose to leave it out."""
     UNFINISHED = auto()
-    """It was meant to run, and the report has no result of it."""
+    """The test was meant to run, and the report has no result of it."""
     FAILED = auto()
 
 
-class Case(NamedTuple):
+class JunitCase(NamedTuple):
+    """One test of a report. `reason` says why an unfinished test has no result."""
+
     name: str
-    result: Result
+    result: CaseResult
     reason: str = ""
 
 
-# The values of a case's `status` and `result`, as ctest, GoogleTest, Bazel, Ginkgo and others write them.
-_WORDS = {
-    **dict.fromkeys(("", "run", "completed", "pass", "passed", "success", "successful", "succeeded"), Result.PASSED),
-    **dict.fromkeys(("ok", "flaky"), Result.PASSED),
-    **dict.fromkeys(("notrun", "skip", "skipped", "disabled", "suppressed", "filtered", "ignored"), Result.SKIPPED),
-    **dict.fromkeys(("pending", "todo", "untested", "notexecuted"), Result.SKIPPED),
-    **dict.fromkeys(("fail", "failed", "failure", "error", "panicked", "timeout", "timedout"), Result.FAILED),
+# These are the values of a case's `status` and `result`, as ctest, GoogleTest, Bazel, Ginkgo and others write them.
+_STATUS_WORDS = {
+    CaseResult.PASSED: {"", "run", "completed", "pass", "passed", "success", "successful", "succeeded", "ok", "flaky"},
+    CaseResult.SKIPPED: {
+        *("notrun", "skip", "skipped", "disabled", "suppressed", "filtered", "ignored"),
+        *("pending", "todo", "untested", "notexecuted"),
+    },
+    CaseResult.FAILED: {"fail", "failed", "failure", "error", "panicked", "timeout", "timedout"},
 }
+_RESULT_OF_WORD = {word: result for result, words in _STATUS_WORDS.items() for word in words}
 _MOST_LEVELS = 32
 _CTEST_SKIPS = ("SKIP_RETURN_CODE", "SKIP_REGULAR_EXPRESSION", "Disabled")
 _GINKGO_FIXTURE = re.compile(r"\[(?:\w*(?:Before|After)Suite|DeferCleanup)\b")
@@ -57,7 +63,7 @@ def tag_of(element: Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
-def cases(root: Element) -> Iterator[Case]:
+def cases(root: Element) -> Iterator[JunitCase]:
     """Yield the report's tests. What only holds or sets up tests is left out, unless something went wrong in it."""
     # With --gtest_list_tests, GoogleTest writes a report of names alone.
     may_be_listing = root.get("name") == "AllTests" and "failures" not in root.attrib
@@ -67,37 +73,39 @@ def cases(root: Element) -> Iterator[Case]:
         output = _output(suite) if len(elements) == 1 else ""
         found = [_case(element, output, may_be_listing=may_be_listing) for element in elements]
         if elements and (all_skipped or suite.get("tests") == "0" or _skips_all(suite, len(found))):
-            found = [case._replace(result=Result.SKIPPED) if case.result is Result.PASSED else case for case in found]
+            found = [
+                case._replace(result=CaseResult.SKIPPED) if case.result is CaseResult.PASSED else case for case in found
+            ]
         yield from _without_scaffolding(found)
 
 
 def admits_failures(root: Element) -> bool:
-    """Whether anything outside the cases tells of a failure. A suite that broke may list no case."""
+    """Return whether anything outside the cases tells of a failure. A suite that broke may list no case."""
     suites = (element for element in root.iter() if tag_of(element).startswith("testsuite"))
     counted = any(suite.get(name, "").strip(" 0") for suite in suites for name in ("failures", "errors"))
     return counted or any(tag_of(element) in ("failure", "error") for element in root.iter())
 
 
-def _case(element: Element, suite_output: str, *, may_be_listing: bool) -> Case:
+def _case(element: Element, suite_output: str, *, may_be_listing: bool) -> JunitCase:
     name, children = element.get("name", ""), {tag_of(child): child for child in element}
     words = [re.sub(r"[\s_-]", "", element.get(attribute, "")).lower() for attribute in ("status", "result")]
-    said = {_WORDS.get(word, Result.UNFINISHED) for word in words}
-    if Result.FAILED in said or children.keys() & {"failure", "error", "rerunFailure", "rerunError"}:
-        return Case(name, Result.FAILED)
-    if Result.UNFINISHED in said:
-        return Case(name, Result.UNFINISHED, f"its status is {' and '.join(filter(None, words))}")
+    results = {_RESULT_OF_WORD.get(word, CaseResult.UNFINISHED) for word in words}
+    if CaseResult.FAILED in results or children.keys() & {"failure", "error", "rerunFailure", "rerunError"}:
+        return JunitCase(name, CaseResult.FAILED)
+    if CaseResult.UNFINISHED in results:
+        return JunitCase(name, CaseResult.UNFINISHED, f"its status is {' and '.join(filter(None, words))}")
     if not name:  # This is how pytest writes the test that it was interrupted in.
-        return Case("(no name)", Result.UNFINISHED, "the run was interrupted")
+        return JunitCase("(no name)", CaseResult.UNFINISHED, "the run was interrupted")
     # ctest writes a test that it could not start as skipped, though it counts it as failed.
     message = children["skipped"].get("message", "") if "skipped" in children else ""
     if words == ["notrun", ""] and message and not message.startswith(_CTEST_SKIPS):
-        return Case(name, Result.UNFINISHED, message)
+        return JunitCase(name, CaseResult.UNFINISHED, message)
     only_listed = may_be_listing and not element.attrib.keys() & {"status", "time", "classname"}
-    if only_listed or Result.SKIPPED in said or children.keys() & {"skipped", "ignored"}:
-        return Case(name, Result.SKIPPED)
+    if only_listed or CaseResult.SKIPPED in results or children.keys() & {"skipped", "ignored"}:
+        return JunitCase(name, CaseResult.SKIPPED)
     if words[0] == "run" and _ran_nothing(_output(element) or suite_output):
-        return Case(name, Result.SKIPPED)
-    return Case(name, Result.PASSED)
+        return JunitCase(name, CaseResult.SKIPPED)
+    return JunitCase(name, CaseResult.PASSED)
 
 
 def _output(element: Element) -> str:
@@ -105,6 +113,7 @@ def _output(element: Element) -> str:
 
 
 def _ran_nothing(output: str) -> bool:
+    """Return whether a test program's own summary says that none of its tests passed."""
     output = _COLOUR.sub("", output)
     if not (output and any(re.search(none, output, re.MULTILINE) for none, _ in _SUMMARIES.values())):
         return False
@@ -112,24 +121,24 @@ def _ran_nothing(output: str) -> bool:
 
 
 def _skips_all(suite: Element, listed: int) -> bool:
-    """Whether a suite's own counts say that none of its tests ran."""
+    """Return whether a suite's own counts say that none of its tests ran."""
     skipped = max(_count(suite, "skipped"), _count(suite, "skips")) + _count(suite, "disabled")
     return skipped >= max(listed, _count(suite, "tests"))
 
 
-def _without_scaffolding(found: list[Case]) -> Iterator[Case]:
-    """Ginkgo lists its suite's set-up as a test, and Go passes a test whose subtests were all skipped."""
-    passed = {case.name for case in found if case.result is Result.PASSED}
+def _without_scaffolding(found: list[JunitCase]) -> Iterator[JunitCase]:
+    """Leave out Ginkgo's set-up, which it lists as a test, and a Go test that passes with all its subtests skipped."""
+    passed = {case.name for case in found if case.result is CaseResult.PASSED}
     parents = {ancestor for case in found for ancestor in _ancestors(case.name)}
     proven = {ancestor for name in passed - parents for ancestor in _ancestors(name)}
     for case in found:
         is_hollow = case.name in parents and case.name not in proven
-        if case.result is not Result.PASSED or not (is_hollow or _GINKGO_FIXTURE.match(case.name)):
+        if case.result is not CaseResult.PASSED or not (is_hollow or _GINKGO_FIXTURE.match(case.name)):
             yield case
 
 
 def _ancestors(name: str) -> Iterator[str]:
-    """Go does not list every level, as a subtest's own name may have slashes in it."""
+    """Yield every name that may be a Go subtest's parent, since its own name may have slashes in it too."""
     parts = name.split("/", _MOST_LEVELS)
     return ("/".join(parts[:depth]) for depth in range(1, len(parts)))
 

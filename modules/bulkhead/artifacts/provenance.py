@@ -1,4 +1,4 @@
-"""Where a build came from, as SLSA provenance. It is the builder's own word, under the builder's key."""
+"""Where a build came from, as SLSA provenance. It is the builder's own statement, signed with the builder's key."""
 
 import os
 import re
@@ -8,29 +8,33 @@ from datetime import UTC, datetime
 from typing import Any, Self
 
 from bulkhead import processes
-from bulkhead.artifacts.versions import Version, canonical
+from bulkhead.artifacts.versions import Version, canonical_json
 from bulkhead.errors import InputError
 
 _BUILD_TYPE = "urn:bulkhead:publish:1"
-_RUN_ON_GITHUB = ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID")
+_GITHUB_RUN_VARIABLES = ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID")
 
 
-def now() -> str:
+def timestamp() -> str:
+    """Return the current time in the form that attestations record, which sorts as text."""
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 @dataclass(frozen=True)
 class Build:
+    """The commit that a variant was built from, and by whom, where and when it was published."""
+
     commit: str
     source: str
-    """The git repository, if it is known."""
+    """The git repository's address, if it is known."""
     run: str
     """The CI job's address, if there is one."""
     by: str
     at: str
 
     @classmethod
-    def here(cls, commit: str | None, run: str | None, environment: Mapping[str, str]) -> Self:
+    def from_checkout(cls, commit: str | None, run: str | None, environment: Mapping[str, str]) -> Self:
+        """Describe a build in the working folder. What is not given comes from git and from the CI job's variables."""
         if commit is None:
             if not (commit := _git("rev-parse", "HEAD")):
                 raise InputError("this folder is in no git repository that has a commit; give --commit")
@@ -40,34 +44,43 @@ class Build:
                 )
         if not re.fullmatch(r"[0-9a-f]{40}([0-9a-f]{24})?", commit := commit.strip().lower()):
             raise InputError(f"{commit!r} is not a whole commit ID; `git rev-parse` gives one")
-        if not run and all(map(environment.get, _RUN_ON_GITHUB)):
-            run = "{}/{}/actions/runs/{}".format(*map(environment.get, _RUN_ON_GITHUB))
+        if not run and all(map(environment.get, _GITHUB_RUN_VARIABLES)):
+            run = "{}/{}/actions/runs/{}".format(*map(environment.get, _GITHUB_RUN_VARIABLES))
         source, run = _git("remote", "get-url", "origin"), run or environment.get("CI_JOB_URL", "")
-        return cls(commit, _without_login(source), _without_login(run), "", now())
+        return cls(commit, _without_login(source), _without_login(run), "", timestamp())
 
     def predicate(self, version: Version, variant: str) -> bytes:
-        source = {"name": "source", "digest": {"gitCommit": self.commit}} | (
-            {"uri": self.source} if self.source else {}
-        )
-        definition = {"buildType": _BUILD_TYPE, "externalParameters": _identity(version, variant)}
+        """Return the SLSA predicate which says that this build made one variant of a version."""
+        source = {"name": "source", "digest": {"gitCommit": self.commit}}
+        if self.source:
+            source["uri"] = self.source
+        definition = {
+            "buildType": _BUILD_TYPE,
+            "externalParameters": _parameters(version, variant),
+            "resolvedDependencies": [source],
+        }
         details = {"builder": {"id": self.by}, "metadata": {"invocationId": self.run, "finishedOn": self.at}}
-        return canonical({"buildDefinition": definition | {"resolvedDependencies": [source]}, "runDetails": details})
+        return canonical_json({"buildDefinition": definition, "runDetails": details})
 
     @classmethod
     def read(cls, predicate: Mapping[str, Any], version: Version, variant: str) -> Self | None:
-        """None if it speaks of another version: the same bytes may be in several."""
+        """Return the build in a predicate, or None if it is about another version, which may have the same bytes."""
         definition, details = predicate.get("buildDefinition") or {}, predicate.get("runDetails") or {}
-        if (definition.get("buildType"), definition.get("externalParameters")) != (
-            _BUILD_TYPE,
-            _identity(version, variant),
-        ):
+        if definition.get("buildType") != _BUILD_TYPE:
             return None
-        [source], about = definition["resolvedDependencies"], details["metadata"]
-        run, by = about.get("invocationId", ""), details["builder"]["id"]
-        return cls(source["digest"]["gitCommit"], source.get("uri", ""), run, by, about["finishedOn"])
+        if definition.get("externalParameters") != _parameters(version, variant):
+            return None
+        [source], metadata = definition["resolvedDependencies"], details["metadata"]
+        return cls(
+            commit=source["digest"]["gitCommit"],
+            source=source.get("uri", ""),
+            run=metadata.get("invocationId", ""),
+            by=details["builder"]["id"],
+            at=metadata["finishedOn"],
+        )
 
 
-def _identity(version: Version, variant: str) -> dict[str, str]:
+def _parameters(version: Version, variant: str) -> dict[str, str]:
     return {"name": version.name, "version": version.number, "commit": version.commit, "variant": variant}
 
 
@@ -76,6 +89,7 @@ def _without_login(url: str) -> str:
 
 
 def _git(*arguments: str) -> str:
+    """Return what git prints, or an empty string if it fails or is not installed."""
     try:
         done = processes.run(["git", "--no-optional-locks", *arguments], environment=os.environ)
     except FileNotFoundError:

@@ -6,6 +6,7 @@ to go, and checks its work. So either the prune sees the version and spares it, 
 deleted and writes it again. A writer takes no lock, as the builder could not delete one.
 """
 
+import math
 import secrets
 import time
 from collections.abc import Callable, Iterator
@@ -13,32 +14,34 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
-from bulkhead.artifacts.registry import Registry
+from bulkhead.artifacts.registry import LabRegistry
+from bulkhead.artifacts.repository import Marker
 from bulkhead.errors import BulkheadError
 from bulkhead.spec.names import Stage
+from bulkhead.waiting import wait_until
 
-TAG = "_prune-lock"  # no version's tag starts with an underscore
-LIFETIME = timedelta(minutes=5)  # after this, the lock is taken to be that of a prune that was killed
+TAG = "_prune-lock"  # No version's tag starts with an underscore.
+LIFETIME = timedelta(minutes=5)  # After this, the lock is taken to be that of a prune that was killed.
 
 _ARTIFACT_TYPE = "application/vnd.bulkhead.prune-lock.v1"
-_SECONDS_TO_DELETE = 180  # the rest of the lifetime allows for a slow call, and for clocks that differ
-_SECONDS_BETWEEN_LOOKS = 1
+_SECONDS_TO_DELETE = 180  # The rest of the lifetime allows for a slow call, and for clocks that differ.
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 
 class PruneLock:
     """The lock on snapshot and staging of one of the lab's repositories."""
 
-    def __init__(self, registry: Registry, name: str) -> None:
-        self._name, self._tools = name, registry.tools
+    def __init__(self, registry: LabRegistry, name: str) -> None:
+        self._name, self._progress = name, registry.tools.progress
         self._staging = registry.repository(name, Stage.STAGING)
 
     @contextmanager
     def held(self) -> Iterator[Callable[[], None]]:
         """Yield a function to call before each deletion. It raises an error once the lock may have lapsed."""
-        if abandoned := self._wait():
-            self._staging.delete([abandoned])
+        self._wait()
+        if (marker := self._staging.marker(TAG)) and _has_lapsed(marker):
+            self._staging.delete([marker.digest])
         deadline = time.monotonic() + _SECONDS_TO_DELETE
 
         def require_lock() -> None:
@@ -56,7 +59,7 @@ class PruneLock:
         finally:
             self._staging.delete([digest])
 
-    def write_safely(self, write: Callable[[], Result], check: Callable[[Result], object]) -> Result:
+    def write_safely(self, write: Callable[[], T], check: Callable[[T], object]) -> T:
         """Run `write`, and run it again if a prune got in its way. `check` raises an error if a part is missing."""
         self._wait()
         try:
@@ -75,16 +78,15 @@ class PruneLock:
 
     def _is_held(self) -> bool:
         marker = self._staging.marker(TAG)
-        return marker is not None and datetime.now(UTC) < marker.pushed + LIFETIME
+        return marker is not None and not _has_lapsed(marker)
 
-    def _wait(self) -> str | None:
-        """Wait until no prune runs. Return the digest of a lock that a killed one has left."""
-        announced = False
-        while marker := self._staging.marker(TAG):
-            if datetime.now(UTC) >= marker.pushed + LIFETIME:
-                return marker.digest
-            if not announced:
-                minutes, announced = LIFETIME.seconds // 60, True
-                self._tools.tell(f"Waiting for a prune of {self._name} to end, for at most {minutes} minutes.")
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
-        return None
+    def _wait(self) -> None:
+        """Wait until no prune is running."""
+        if self._is_held():
+            minutes = LIFETIME.seconds // 60
+            self._progress.note(f"Waiting for a prune of {self._name} to end, for at most {minutes} minutes.")
+            wait_until(lambda: not self._is_held(), timeout=math.inf, interval=1)  # Every lock lapses by itself.
+
+
+def _has_lapsed(marker: Marker) -> bool:
+    return datetime.now(UTC) >= marker.pushed + LIFETIME

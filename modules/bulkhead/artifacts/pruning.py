@@ -1,4 +1,4 @@
-"""What can go from snapshot or staging. Release is never looked at, and hosts run nothing else."""
+"""Decide what can be deleted from snapshot or staging. Hosts run only what is in release, which is never pruned."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,74 +6,83 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from bulkhead.artifacts.prune_lock import PruneLock
-from bulkhead.artifacts.repository import Entry, Repository
+from bulkhead.artifacts.repository import Repository, StoredManifest
 from bulkhead.artifacts.versions import tag_of
 from bulkhead.errors import BulkheadError
 
 
 @dataclass(frozen=True)
-class Plan:
+class PrunePlan:
+    """What to delete from one repository."""
+
     versions: Sequence[str]
     rounds: Sequence[Sequence[str]]
-    """Digests, with each index before what it lists: ECR refuses the other order, and no version is left half there."""
+    """The digests, in the order of deletion. An index goes before what it lists, so no version is left half there."""
     bytes: int
-    """Of the blobs that nothing kept shares."""
+    """The size of the blobs that no kept manifest shares."""
 
     @property
     def digests(self) -> set[str]:
-        return {digest for each in self.rounds for digest in each}
+        return {digest for digests in self.rounds for digest in digests}
 
 
-def plan(entries: Mapping[str, Entry], *, keep: int, before: datetime) -> Plan:
-    """Keep the newest `keep` versions, whatever was pushed since `before`, and any tag that is not Bulkhead's."""
-    complete = sorted((each for each in entries.values() if each.is_complete_version), key=lambda each: each.pushed)
+def plan(manifests: Mapping[str, StoredManifest], *, keep: int, before: datetime) -> PrunePlan:
+    """Plan to keep the newest `keep` versions, all that was pushed since `before`, and all with a foreign tag."""
+    stored = manifests.values()
+    complete = sorted((index for index in stored if index.is_complete_version), key=lambda index: index.pushed)
     recent = [
-        *complete[len(complete) - min(keep, len(complete)) :],
-        *(it for it in entries.values() if it.pushed >= before),
+        *complete[max(0, len(complete) - keep) :],
+        *(manifest for manifest in stored if manifest.pushed >= before),
     ]
-    numbers = {each.version.number for each in recent if each.version}
-    roots = (it for it in entries.values() if (it.version and it.version.number in numbers) or _has_other_tags(it))
-    kept = closure([each.digest for each in (*recent, *roots)], entries)
+    numbers = {manifest.version.number for manifest in recent if manifest.version}
+    same_version = (index for index in stored if index.version and index.version.number in numbers)
+    roots = (*recent, *same_version, *filter(_has_foreign_tag, stored))
+    kept = reachable([root.digest for root in roots], manifests)
 
-    doomed = {digest: each for digest, each in entries.items() if digest not in kept}
-    shared = {blob for digest in kept for blob in entries[digest].blobs}
-    freed = {blob: size for each in doomed.values() for blob, size in each.blobs.items() if blob not in shared}
-    versions, rounds = sorted({each.version.number for each in doomed.values() if each.version}), []
-    while doomed:
-        listed = {child for each in doomed.values() for child in each.children}
-        free = doomed.keys() - listed
-        rounds.append(sorted({each for each in free if doomed[each].subject not in doomed} or free))
-        for digest in rounds[-1]:
-            del doomed[digest]
-    return Plan(versions, rounds, sum(freed.values()))
+    doomed = [manifest for manifest in stored if manifest.digest not in kept]
+    shared = {blob for digest in kept for blob in manifests[digest].blobs}
+    freed = {blob: size for manifest in doomed for blob, size in manifest.blobs.items() if blob not in shared}
+    versions = sorted({manifest.version.number for manifest in doomed if manifest.version})
+    return PrunePlan(versions, _deletion_rounds(doomed), sum(freed.values()))
 
 
-def carry_out(where: Repository, shown: Plan, lock: PruneLock, *, keep: int, before: datetime) -> None:
-    """Delete what the plan shows, unless something that was pushed since it was made has a use for a part of it."""
+def execute(repository: Repository, shown: PrunePlan, lock: PruneLock, *, keep: int, before: datetime) -> None:
+    """Delete what the plan shows, unless something that was pushed since it was made uses a part of that."""
     if not shown.rounds:
         return
     with lock.held() as require_lock:
-        entries = where.entries()
-        if not shown.digests & entries.keys() <= plan(entries, keep=keep, before=before).digests:
-            raise BulkheadError(f"{where} has changed since the plan was made, and was left alone; prune again")
+        manifests = repository.manifests()
+        if not shown.digests & manifests.keys() <= plan(manifests, keep=keep, before=before).digests:
+            raise BulkheadError(f"{repository} has changed since the plan was made, and was left alone; prune again")
         for digests in shown.rounds:
-            where.delete(digests, require_lock)
+            repository.delete(digests, require_lock)
 
 
-def closure(digests: Iterable[str], entries: Mapping[str, Entry]) -> set[str]:
-    """With all that they list, and every signature and attestation of any of that."""
+def reachable(digests: Iterable[str], manifests: Mapping[str, StoredManifest]) -> set[str]:
+    """Return these digests with all that they list, and with every signature and attestation of any of that."""
     referrers = defaultdict(list)
-    for each in entries.values():
-        referrers[each.subject].append(each.digest)
+    for manifest in manifests.values():
+        referrers[manifest.subject].append(manifest.digest)
     found, waiting = set(), list(digests)
     while waiting:
-        if (digest := waiting.pop()) in entries and digest not in found:
+        if (digest := waiting.pop()) in manifests and digest not in found:
             found.add(digest)
-            waiting += [*entries[digest].children, *referrers[digest]]
+            waiting += [*manifests[digest].children, *referrers[digest]]
     return found
 
 
-def _has_other_tags(entry: Entry) -> bool:
-    version = entry.version
-    ours = {tag_of(version.number, each) for each in (None, *version.variants)} if version else set()
-    return not ours.issuperset(entry.tags)
+def _deletion_rounds(doomed: Iterable[StoredManifest]) -> list[list[str]]:
+    """Order manifests so that each goes after the indexes that list it, as ECR requires, and signatures go last."""
+    left, rounds = {manifest.digest: manifest for manifest in doomed}, []
+    while left:
+        unlisted = left.keys() - {child for manifest in left.values() for child in manifest.children}
+        rounds.append(sorted({digest for digest in unlisted if left[digest].subject not in left} or unlisted))
+        for digest in rounds[-1]:
+            del left[digest]
+    return rounds
+
+
+def _has_foreign_tag(manifest: StoredManifest) -> bool:
+    version = manifest.version
+    ours = {tag_of(version.number, variant) for variant in (None, *version.variants)} if version else set()
+    return not ours.issuperset(manifest.tags)

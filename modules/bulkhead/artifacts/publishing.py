@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from bulkhead.artifacts import proof, sbom
-from bulkhead.artifacts.contents import Content
+from bulkhead.artifacts import sbom
+from bulkhead.artifacts.contents import PreparedVariant
 from bulkhead.artifacts.provenance import Build
 from bulkhead.artifacts.prune_lock import PruneLock
-from bulkhead.artifacts.registry import Registry
+from bulkhead.artifacts.registry import LabRegistry
 from bulkhead.artifacts.repository import Repository
 from bulkhead.artifacts.signing import PROVENANCE, SBOM, SIGNATURE
+from bulkhead.artifacts.verification import find_build, verify_variant, verify_version
 from bulkhead.artifacts.versions import Version, tag_of
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.spec.names import Stage
@@ -17,95 +19,118 @@ from bulkhead.spec.names import Stage
 
 @dataclass(frozen=True)
 class Published:
+    """A version in snapshot, with the required variants that it still waits for."""
+
     version: Version
     repository: Repository
     lacking: Sequence[str]
-    """The required variants that it still waits for."""
 
 
-def publish(registry: Registry, name: str, number: str, contents: Sequence[Content], build: Build) -> Published:
-    def write() -> Published:
-        return _publish(registry, name, number, contents, build)
+def publish(
+    registry: LabRegistry, name: str, number: str, contents: Sequence[PreparedVariant], build: Build
+) -> Published:
+    """Push, attest and sign these variants, and complete the version once it has all that the lab requires.
 
-    return PruneLock(registry, name).write_safely(write, lambda done: _require_whole(registry, contents, done))
-
-
-def _require_whole(registry: Registry, contents: Sequence[Content], published: Published) -> None:
-    snapshot, version = published.repository, published.version
-    tagged = [content.variant.name for content in contents] if published.lacking else [None]
-    for variant in tagged:
-        if not (found := snapshot.version(version.number, variant)):
-            raise BulkheadError(f"{version} has gone from {snapshot}")
-        snapshot.blobs(found.digest)
-    if published.lacking:
-        for content in contents:
-            proof.built(registry, snapshot, version, content.variant)
-    else:
-        proof.prove(registry, snapshot, version, Stage.SNAPSHOT)
+    Several jobs may each publish some of the variants. Running this again finishes what an interrupted run left.
+    """
+    write = partial(_publish, registry, name, number, contents, build)
+    return PruneLock(registry, name).write_safely(write, partial(_require_intact, registry, contents))
 
 
-def _publish(registry: Registry, name: str, number: str, contents: Sequence[Content], build: Build) -> Published:
+def _publish(
+    registry: LabRegistry, name: str, number: str, contents: Sequence[PreparedVariant], build: Build
+) -> Published:
     snapshot = registry.repository(name, Stage.SNAPSHOT)
-    given = Version(name, number, build.commit, {each.variant.name: each.variant for each in contents})
-    listed = registry.lab.artifacts.required_variants.get(name, ())
-    if listed and (stray := sorted(given.variants.keys() - set(listed))):
-        raise InputError(f"{name} has no variant {stray[0]!r}; the lab's required_variants are {', '.join(listed)}")
-    places = [*(where for _, _, where in registry.everywhere(name)), *(copy for _, copy in registry.replicated(name))]
-    whole = [(it, where) for where in places if (it := where.version(number))]
-    for earlier, where in whole:
-        _agree(given, earlier, where)
-        if more := sorted(given.variants.keys() - earlier.variants.keys()):
-            raise BulkheadError(f"{given} is complete in {where}, with no variant {more[0]}; publish a new version")
-    _gather(given, snapshot)
+    given = Version(name, number, build.commit, {content.variant.name: content.variant for content in contents})
+    required = registry.lab.artifacts.required_variants.get(name, ())
+    if required and (unknown := sorted(given.variants.keys() - set(required))):
+        raise InputError(f"{name} has no variant {unknown[0]!r}; the lab's required_variants are {', '.join(required)}")
+    completed = _completed_earlier(registry, given)
+    _with_published_variants(given, snapshot)  # This refuses a conflict before anything is pushed.
 
     for content in contents:
         _publish_variant(registry, snapshot, given, content, build)
-    version = _gather(given, snapshot)  # another job may have added its own meanwhile
-    required = whole[0][0].variants if whole else listed
-    if not (lacking := sorted(set(required) - version.variants.keys())):
-        _complete(registry, snapshot, version := whole[0][0] if whole else version, given)
+    version = _with_published_variants(given, snapshot)  # Another job may have added its variants meanwhile.
+    if not (lacking := sorted(set(completed.variants if completed else required) - version.variants.keys())):
+        version = completed or version
+        _complete(registry, snapshot, version, given)
     return Published(version, snapshot, lacking)
 
 
-def _gather(given: Version, snapshot: Repository) -> Version:
+def _completed_earlier(registry: LabRegistry, given: Version) -> Version | None:
+    """Return the complete version of this number, if any stage or replica has one. Refuse one that differs."""
+    repositories = [repository for _, _, repository in registry.all_stages(given.name)]
+    repositories += [replica for _, replica in registry.replicated(given.name)]
+    completed = None
+    for repository in repositories:
+        if earlier := repository.version(given.number):
+            _require_same(given, earlier, repository)
+            if extra := sorted(given.variants.keys() - earlier.variants.keys()):
+                cause = f"{given} is complete in {repository}, with no variant {extra[0]}"
+                raise BulkheadError(f"{cause}; publish a new version")
+            completed = completed or earlier
+    return completed
+
+
+def _with_published_variants(given: Version, snapshot: Repository) -> Version:
+    """Return the given variants together with those that snapshot has of the same version. Refuse any that differ."""
     variants = dict(given.variants)
-    for part in snapshot.parts(given.number):
-        _agree(given, part, snapshot)
+    for part in snapshot.partial_versions(given.number):
+        _require_same(given, part, snapshot)
         variants |= part.variants
     return replace(given, variants=variants)
 
 
-def _agree(given: Version, earlier: Version, where: Repository) -> None:
+def _require_same(given: Version, earlier: Version, repository: Repository) -> None:
+    """Refuse to give a version's number to another commit, or a variant's name to other bytes."""
     if earlier.commit != given.commit:
-        raise BulkheadError(f"{given} is in {where} from another commit, {earlier.commit}; publish a new version")
+        raise BulkheadError(f"{given} is in {repository} from another commit, {earlier.commit}; publish a new version")
     for name in sorted(given.variants.keys() & earlier.variants.keys()):
         if (digest := earlier.variants[name].digest) != given.variants[name].digest:
-            raise BulkheadError(f"{given} is in {where} with other bytes for {name}, {digest}; publish a new version")
+            cause = f"{given} is in {repository} with other bytes for {name}, {digest}"
+            raise BulkheadError(f"{cause}; publish a new version")
 
 
-def _publish_variant(registry: Registry, snapshot: Repository, given: Version, content: Content, build: Build) -> None:
-    """Each step is left out if an earlier run did it."""
-    variant, notary = content.variant, registry.builder
+def _publish_variant(
+    registry: LabRegistry, snapshot: Repository, given: Version, content: PreparedVariant, build: Build
+) -> None:
+    """Push, attest, sign and tag one variant, and leave out each step that an earlier run has done."""
+    variant, signer = content.variant, registry.builder
     snapshot.upload(str(content.layout), variant.digest, content.size, f"Pushing {variant.name}")
-    kinds = notary.kinds(reference := snapshot.at(variant.digest))
-    if SBOM not in kinds:
-        notary.attest(reference, SBOM, sbom.of(content, given, registry.tools))
-    if PROVENANCE not in kinds or not proof.build_of(registry, snapshot, given, variant):
-        notary.attest(reference, PROVENANCE, build.predicate(given, variant.name))
-    if SIGNATURE not in kinds:
-        notary.sign(reference)
+    signed = signer.signed_types(reference := snapshot.reference(variant.digest))
+    if SBOM not in signed:
+        signer.attest(reference, SBOM, sbom.scan(content, given, registry.tools))
+    if PROVENANCE not in signed or not find_build(registry, snapshot, given, variant):
+        signer.attest(reference, PROVENANCE, build.predicate(given, variant.name))
+    if SIGNATURE not in signed:
+        signer.sign(reference)
     if not snapshot.version(given.number, variant.name):
         snapshot.put(replace(given, variants={variant.name: variant}), tag_of(given.number, variant.name))
 
 
-def _complete(registry: Registry, snapshot: Repository, version: Version, given: Version) -> None:
-    for name in version.variants.keys() - given.variants.keys():  # the signature will vouch for these too
-        proof.built(registry, snapshot, version, version.variants[name])
+def _complete(registry: LabRegistry, snapshot: Repository, version: Version, given: Version) -> None:
+    """Push, sign and tag the index of all the variants."""
+    for name in version.variants.keys() - given.variants.keys():  # The signature vouches for other jobs' variants too.
+        verify_variant(registry, snapshot, version, version.variants[name])
     if (tagged := snapshot.version(version.number)) and tagged != version:
         raise BulkheadError(f"{version} was completed in {snapshot} with other variants; publish a new version")
     if not tagged:
         snapshot.put(version)
-    if SIGNATURE not in registry.builder.kinds(snapshot.at(version.digest)):
-        registry.builder.sign(snapshot.at(version.digest))
+    if SIGNATURE not in registry.builder.signed_types(reference := snapshot.reference(version.digest)):
+        registry.builder.sign(reference)
     if not tagged:
         snapshot.put(version, tag_of(version.number))
+
+
+def _require_intact(registry: LabRegistry, contents: Sequence[PreparedVariant], published: Published) -> None:
+    """Refuse what was just published if a prune has deleted any part of it."""
+    snapshot, version = published.repository, published.version
+    for variant in [content.variant.name for content in contents] if published.lacking else [None]:
+        if not (tagged := snapshot.version(version.number, variant)):
+            raise BulkheadError(f"{version} has gone from {snapshot}")
+        snapshot.blob_sizes(tagged.digest)
+    if published.lacking:
+        for content in contents:
+            verify_variant(registry, snapshot, version, content.variant)
+    else:
+        verify_version(registry, snapshot, version, Stage.SNAPSHOT)

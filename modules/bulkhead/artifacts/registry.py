@@ -1,12 +1,12 @@
-"""A lab's repositories and keys, as one of its roles sees them."""
+"""A lab's repositories and signing keys, as one of its roles sees them."""
 
 import base64
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 
 from bulkhead.artifacts.repository import Repository
-from bulkhead.artifacts.signing import Key, Notary
-from bulkhead.artifacts.tools import Tools
+from bulkhead.artifacts.signing import Signer, SigningKey
+from bulkhead.artifacts.tools import OciTools
 from bulkhead.errors import InputError
 from bulkhead.estate.live.caller import Caller
 from bulkhead.spec import names
@@ -15,49 +15,58 @@ from bulkhead.spec.names import Stage
 from bulkhead.spec.values import suggestion
 
 
-class Registry:
-    def __init__(self, lab: Lab, caller: Caller, tools: Tools, keys: Mapping[str, Key], through: str | None) -> None:
-        """`caller` has the role. `through` is a sandbox's host and port, where ECR's name begins the path."""
-        self.lab, self.tools, self._caller, self._through = lab, tools, caller, through
-        self.builder, self.promoter = (Notary(tools, keys[each]) for each in (names.BUILDER, names.PROMOTER))
+class LabRegistry:
+    """Opens a lab's repositories with the permissions of `caller`, and logs in to each region when it is first used."""
+
+    def __init__(
+        self, lab: Lab, caller: Caller, tools: OciTools, keys: Mapping[str, SigningKey], proxy: str | None
+    ) -> None:
+        """`proxy` is a host and port that stands in for ECR over plain HTTP. ECR's host name then begins each path."""
+        self.lab, self.tools, self._caller, self._proxy = lab, tools, caller, proxy
+        self.builder, self.promoter = Signer(tools, keys[names.BUILDER]), Signer(tools, keys[names.PROMOTER])
         self._session: Callable[[str], tuple[Caller, str]] = cache(self._log_in)
 
     def repository(self, name: str, stage: Stage, tenant: str | None = None) -> Repository:
-        return self._open(self.lab.region, names.repository(self._known(name, tenant), stage, tenant))
+        """Return an artifact's repository in a stage. Release has one for each tenant, and a shared one."""
+        self._require_known(name, tenant)
+        return self._open(self.lab.region, names.repository(name, stage, tenant))
 
     def replica(self, name: str, tenant: str | None) -> Repository | None:
-        region = self.lab.artifacts.replica_region
-        return self._open(region, names.replica(self._known(name, tenant), tenant)) if region else None
+        """Return the copy of a release repository in the second region, or None if the lab has no such region."""
+        if not (region := self.lab.artifacts.replica_region):
+            return None
+        self._require_known(name, tenant)
+        return self._open(region, names.replica(name, tenant))
 
-    def everywhere(self, name: str) -> Iterator[tuple[Stage, str | None, Repository]]:
-        """In the order of promotion."""
+    def all_stages(self, name: str) -> Iterator[tuple[Stage, str | None, Repository]]:
+        """Yield each of an artifact's repositories with its stage and its tenant, in the order of promotion."""
         for stage in Stage:
-            for tenant in (None, *(each.name for each in self.lab.tenants if stage is Stage.RELEASE)):
+            tenants = [tenant.name for tenant in self.lab.tenants] if stage is Stage.RELEASE else []
+            for tenant in (None, *tenants):
                 yield stage, tenant, self.repository(name, stage, tenant)
 
     def replicated(self, name: str) -> Iterator[tuple[Repository, Repository]]:
-        """Each part of release with its replica, if the lab has one."""
-        for stage, tenant, release in self.everywhere(name):
+        """Yield each of an artifact's release repositories with its replica, if the lab has replicas."""
+        for stage, tenant, release in self.all_stages(name):
             if stage is Stage.RELEASE and (replica := self.replica(name, tenant)):
                 yield release, replica
 
-    def _known(self, name: str, tenant: str | None) -> str:
-        tenants = [each.name for each in self.lab.tenants]
+    def _require_known(self, name: str, tenant: str | None) -> None:
+        tenants = [known.name for known in self.lab.tenants]
         for kind, given, known in (("repository", name, self.lab.platform.repositories), ("tenant", tenant, tenants)):
             if given is not None and given not in known:
                 fix = suggestion(given, known, f"it has {', '.join(known) or 'none'}")
                 raise InputError(f"the lab has no {kind} {given!r}; {fix}")
-        return name
 
     def _open(self, region: str, path: str) -> Repository:
         caller, address = self._session(region)
-        return Repository(self.tools, caller, address, path, plain=bool(self._through))
+        return Repository(self.tools, caller, address, path, plain_http=bool(self._proxy))
 
     def _log_in(self, region: str) -> tuple[Caller, str]:
+        """Log the tools in to a region's registry, and return that region's AWS clients and the address."""
         caller = self._caller.in_region(region)
         [login] = caller.one("ecr get_authorization_token")["authorizationData"]
         host = login["proxyEndpoint"].removeprefix("https://")
-        self.tools.log_in(
-            self._through or host, base64.b64decode(login["authorizationToken"]).decode().split(":", 1)[1]
-        )
-        return caller, f"{self._through}/{host}" if self._through else host
+        _, password = base64.b64decode(login["authorizationToken"]).decode().split(":", 1)
+        self.tools.log_in(self._proxy or host, password)
+        return caller, f"{self._proxy}/{host}" if self._proxy else host

@@ -1,65 +1,78 @@
-"""Compare release with its copy in the second region, and mend either from the other."""
+"""Compare release with its copy in the second region, and repair either from the other."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from bulkhead.artifacts import proof
 from bulkhead.artifacts.promoting import mirror
-from bulkhead.artifacts.registry import Registry
+from bulkhead.artifacts.registry import LabRegistry
 from bulkhead.artifacts.repository import Repository
+from bulkhead.artifacts.verification import verify_version
 from bulkhead.artifacts.versions import Version
 from bulkhead.errors import BulkheadError
 from bulkhead.spec.names import Stage
 
-ABSENT = "it is not there"
-
 
 @dataclass(frozen=True)
-class Pair:
+class ReplicaPair:
+    """A release in both regions. `in_release` and `in_replica` say what is wrong with it there, if anything is."""
+
     version: Version
     release: Repository
     replica: Repository
     in_release: str | None
     in_replica: str | None
-    """What is wrong with each, if anything."""
 
     @property
-    def is_whole(self) -> bool:
+    def is_sound(self) -> bool:
         return not (self.in_release or self.in_replica)
 
 
-def compare(registry: Registry, *, every_byte: bool) -> Iterator[Pair]:
+def compare(registry: LabRegistry, *, every_byte: bool) -> Iterator[ReplicaPair]:
+    """Check each release that either region has. With `every_byte`, also read both copies in full."""
     for name in registry.lab.platform.repositories:
         for release, replica in registry.replicated(name):
-            entries = (it for side in (release, replica) for it in side.entries().values() if it.is_complete_version)
-            for version in {each.digest: each.version for each in entries if each.version}.values():
-                yield again(registry, Pair(version, release, replica, None, None), every_byte=every_byte)
+            manifests = release.manifests().values(), replica.manifests().values()
+            complete = {
+                index.digest: index.version for side in manifests for index in side if index.is_complete_version
+            }
+            for version in filter(None, complete.values()):
+                yield check(registry, version, release, replica, every_byte=every_byte)
 
 
-def again(registry: Registry, pair: Pair, *, every_byte: bool) -> Pair:
-    in_release, in_replica = (_flaw(registry, it, pair.version, every_byte) for it in (pair.release, pair.replica))
-    return replace(pair, in_release=in_release, in_replica=in_replica)
+def check(
+    registry: LabRegistry, version: Version, release: Repository, replica: Repository, *, every_byte: bool
+) -> ReplicaPair:
+    """Verify one release in both regions."""
+    in_release, in_replica = (_flaw(registry, side, version, every_byte=every_byte) for side in (release, replica))
+    return ReplicaPair(version, release, replica, in_release, in_replica)
 
 
-def mend(registry: Registry, pair: Pair, *, restore: bool, fill: bool) -> bool:
-    """From the sound side, if there is one and no other bytes have the tag. Returns whether anything was copied."""
+def repair(registry: LabRegistry, pair: ReplicaPair, *, restore: bool, fill: bool) -> bool:
+    """Copy a release from its sound side, unless other bytes have its tag, and return whether it was copied.
+
+    `restore` allows copying to release, and `fill` allows copying to the replica.
+    """
     if restore and pair.in_release and not pair.in_replica:
         source, target = pair.replica, pair.release
     elif fill and pair.in_replica and not pair.in_release:
         source, target = pair.release, pair.replica
     else:
         return False
-    if is_free := target.version(pair.version.number) in (None, pair.version):
-        mirror(registry, source, target, pair.version)
-    return is_free
+    if target.version(pair.version.number) not in (None, pair.version):
+        return False
+    mirror(registry, source, target, pair.version)
+    return True
 
 
-def _flaw(registry: Registry, where: Repository, version: Version, every_byte: bool) -> str | None:
+def _flaw(registry: LabRegistry, repository: Repository, version: Version, *, every_byte: bool) -> str | None:
     try:
-        if (found := where.version(version.number)) != version:
-            return f"it has other bytes, {found.digest}" if found else ABSENT
-        proof.prove(registry, where, version, Stage.RELEASE)
-        (where.read_through if every_byte else where.blobs)(version.digest)
+        if (found := repository.version(version.number)) != version:
+            return f"it has other bytes, {found.digest}" if found else "it is not there"
+        verify_version(registry, repository, version, Stage.RELEASE)
+        if every_byte:
+            repository.verify_bytes(version.digest)
+        else:
+            repository.blob_sizes(version.digest)
     except BulkheadError as error:
         return str(error)
     return None

@@ -1,4 +1,4 @@
-"""One repository: its bytes through oras, and its listing through ECR's API."""
+"""One repository of a registry. Its bytes move through oras, and its listings come from ECR's API."""
 
 import json
 import os
@@ -10,32 +10,34 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import Any
 
-from bulkhead.artifacts.tools import Advance, ToolError, Tools
-from bulkhead.artifacts.versions import INDEX, Version, digest_of, tag_of
+from bulkhead.artifacts.tools import OciTools, OnBytes, ToolError
+from bulkhead.artifacts.versions import INDEX, Version, digest_of, tag_of, variant_tag_prefix
 from bulkhead.errors import BulkheadError
 from bulkhead.estate.live.caller import Caller
 from bulkhead.programs.manifest import ORAS
 
-_AT_ONCE = 100  # ECR's limit
-_BLOBS_AT_ONCE = 3  # as `oras cp`
+_IMAGES_IN_A_CALL = 100  # This is the most that ECR takes.
+_BLOBS_AT_ONCE = 3  # This is as many as `oras cp` moves.
+_DIGEST_MISMATCH = ("mismatch", "digest invalid", "did not match")
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A manifest: an image, a file, an index, a signature or an attestation."""
+class StoredManifest:
+    """A manifest in a repository, which may be that of an image, a file, an index, a signature or an attestation."""
 
     digest: str
     tags: Sequence[str]
     pushed: datetime
-    manifest: bytes
+    content: bytes
 
     @cached_property
     def _fields(self) -> dict[str, Any]:
-        return dict(json.loads(self.manifest))
+        return dict(json.loads(self.content))
 
     @cached_property
     def version(self) -> Version | None:
-        return Version.read(self.manifest)
+        """The version that this is the index of, if Bulkhead wrote it."""
+        return Version.read(self.content)
 
     @property
     def is_complete_version(self) -> bool:
@@ -43,10 +45,12 @@ class Entry:
 
     @property
     def children(self) -> list[str]:
-        return [each["digest"] for each in self._fields.get("manifests") or ()]
+        """The digests of the manifests that an index lists."""
+        return [child["digest"] for child in self._fields.get("manifests") or ()]
 
     @property
     def subject(self) -> str | None:
+        """The digest of the manifest that a signature or an attestation is about."""
         return (self._fields.get("subject") or {}).get("digest")
 
     @property
@@ -63,24 +67,27 @@ class Marker:
 
 
 def blobs_of(manifest: dict[str, Any]) -> dict[str, int]:
-    listed = filter(None, [manifest.get("config"), *(manifest.get("layers") or ())])
-    return {each["digest"]: each["size"] for each in listed if not each.get("urls")}  # those lie elsewhere
+    """Return the size of each blob that a manifest names, by digest. A layer with URLs is not in the registry."""
+    descriptors = filter(None, [manifest.get("config"), *(manifest.get("layers") or ())])
+    return {descriptor["digest"]: descriptor["size"] for descriptor in descriptors if not descriptor.get("urls")}
 
 
 class Repository:
-    def __init__(self, tools: Tools, caller: Caller, registry: str, path: str, *, plain: bool) -> None:
-        """`plain` is for HTTP without TLS."""
-        self._tools, self._caller, self._plain = tools, caller, plain
+    """One artifact's repository in one stage, such as staging/runtime."""
+
+    def __init__(self, tools: OciTools, caller: Caller, registry: str, path: str, *, plain_http: bool) -> None:
+        self._tools, self._caller, self._plain_http = tools, caller, plain_http
         self.path, self.address = path, f"{registry}/{path}"
 
     def __str__(self) -> str:
         return self.path
 
-    def at(self, digest: str) -> str:
+    def reference(self, digest: str) -> str:
+        """Return the name by which oras and cosign know a manifest or a blob in this repository."""
         return f"{self.address}@{digest}"
 
     def version(self, number: str, variant: str | None = None) -> Version | None:
-        """The one under this tag, which must be what the tag says."""
+        """Return the version under this tag, if there is one. Refuse a tag that is on anything else."""
         if not (manifest := self._tagged(tag := tag_of(number, variant))):
             return None
         version = Version.read(manifest)
@@ -89,138 +96,152 @@ class Repository:
             raise BulkheadError(f"the tag {tag} in {self} {holds}; it was pushed by other means")
         return version
 
-    def parts(self, number: str) -> list[Version]:
-        """One for each variant of it that has been published."""
-        listed = self._caller.listed("ecr list_images", "imageIds", repositoryName=self.path)
-        start = tag_of(number, "-").removesuffix("-")
-        tags = sorted(tag for each in listed if (tag := each.get("imageTag") or "").startswith(start))
-        return list(filter(None, (self.version(number, tag.removeprefix(start)) for tag in tags)))
+    def partial_versions(self, number: str) -> list[Version]:
+        """Return a version of one variant for each variant that has been published under this number."""
+        images = self._caller.listed("ecr list_images", "imageIds", repositoryName=self.path)
+        prefix = variant_tag_prefix(number)
+        tags = sorted(tag for image in images if (tag := image.get("imageTag") or "").startswith(prefix))
+        return list(filter(None, (self.version(number, tag.removeprefix(prefix)) for tag in tags)))
 
-    def entries(self) -> dict[str, Entry]:
-        about = {
-            each["imageDigest"]: each
-            for each in self._caller.listed("ecr describe_images", "imageDetails", repositoryName=self.path)
-        }
-        found = {}
-        for named in _batches(list(about)):
-            for image in self._caller.one("ecr batch_get_image", repositoryName=self.path, imageIds=named)["images"]:
-                its = about[digest := image["imageId"]["imageDigest"]]
-                manifest = image["imageManifest"].encode()
-                found[digest] = Entry(digest, its.get("imageTags") or (), its["imagePushedAt"], manifest)
+    def manifests(self) -> dict[str, StoredManifest]:
+        """Return every manifest in the repository, by digest."""
+        described = self._caller.listed("ecr describe_images", "imageDetails", repositoryName=self.path)
+        details, found = {image["imageDigest"]: image for image in described}, {}
+        for image_ids in _batches(list(details)):
+            answer = self._caller.one("ecr batch_get_image", repositoryName=self.path, imageIds=image_ids)
+            for image in answer["images"]:
+                detail = details[digest := image["imageId"]["imageDigest"]]
+                content = image["imageManifest"].encode()
+                found[digest] = StoredManifest(digest, detail.get("imageTags") or (), detail["imagePushedAt"], content)
         return found
 
-    def blobs(self, digest: str) -> dict[str, int]:
-        """The size of each that lies under a manifest."""
-        found: dict[str, int] = {}
+    def blob_sizes(self, digest: str) -> dict[str, int]:
+        """Return the size of each blob under a manifest. Refuse if a manifest under it is missing or altered."""
+        sizes: dict[str, int] = {}
         waiting = [digest]
         while waiting:
             asked, waiting = list(dict.fromkeys(waiting)), []
-            for named in _batches(asked):
-                answer = self._caller.one("ecr batch_get_image", repositoryName=self.path, imageIds=named)
+            for image_ids in _batches(asked):
+                answer = self._caller.one("ecr batch_get_image", repositoryName=self.path, imageIds=image_ids)
                 for failure in answer.get("failures") or ():
                     raise BulkheadError(f"{self} lacks a part of {digest}: {failure['failureReason']}")
                 for image in answer["images"]:
-                    text, its = image["imageManifest"], image["imageId"]["imageDigest"]
-                    if digest_of(text.encode()) != its:
-                        raise BulkheadError(f"the bytes of {its} in {self} are not those of that digest")
-                    found |= blobs_of(manifest := json.loads(text))
-                    waiting += [each["digest"] for each in manifest.get("manifests") or ()]
-        return found
+                    text, claimed = image["imageManifest"], image["imageId"]["imageDigest"]
+                    if digest_of(text.encode()) != claimed:
+                        raise BulkheadError(f"the bytes of {claimed} in {self} are not those of that digest")
+                    sizes |= blobs_of(manifest := json.loads(text))
+                    waiting += [child["digest"] for child in manifest.get("manifests") or ()]
+        return sizes
 
-    def read_through(self, digest: str) -> None:
-        """Fetch every byte under a manifest, and hold it to its digest."""
+    def verify_bytes(self, digest: str) -> None:
+        """Fetch every byte under a manifest, and refuse a blob that does not match its digest."""
 
-        def read(blob: str, _: int, advance: Advance) -> None:
-            self._tools.run(ORAS, *self._fetching(blob, os.devnull), advance=advance)
+        def read(blob: str, size: int, on_bytes: OnBytes) -> None:
+            self._tools.run(ORAS, *self._fetch_arguments(blob, os.devnull), on_bytes=on_bytes)
 
-        with _explaining(f"could not read {digest} in {self}"):
-            self._with_each(self.blobs(digest), f"Reading {self}", read)
+        with _failing_as(f"could not read {digest} in {self}"):
+            self._transfer_blobs(self.blob_sizes(digest), f"Reading {self}", read)
 
     def upload(self, layout: str, digest: str, size: int, label: str) -> None:
-        with _explaining(f"could not copy to {self}"), self._tools.progress(label, size) as advance:
-            ends = ("--from-oci-layout", f"{layout}@{digest}", *self._flags("to-"), self.at(digest))
-            self._tools.run(ORAS, "cp", *ends, advance=advance)
+        """Push a manifest and all that is under it from an OCI layout on this machine, with no tag."""
+        with _failing_as(f"could not copy to {self}"), self._tools.progress.transfer(label, size) as on_bytes:
+            source = ("--from-oci-layout", f"{layout}@{digest}")
+            self._tools.run(
+                ORAS, "cp", *source, *self._http_flags("--to-plain-http"), self.reference(digest), on_bytes=on_bytes
+            )
 
     def copy_from(self, source: "Repository", digest: str) -> None:
-        """With its signatures and attestations, which `cosign copy` and `crane copy` lose, and with no tag.
+        """Copy a manifest with its signatures and attestations, which `cosign copy` and `crane copy` lose, and no tag.
 
         Every blob goes before any manifest, so that altered bytes are refused before anything shows here.
         """
 
-        def send(blob: str, size: int, advance: Advance) -> None:
-            pushing = ("blob", "push", *self._flags(""), f"--size={size}", self.at(blob), "-")
-            self._tools.run(ORAS, *pushing, advance=advance, fed_by=source._fetching(blob, "-"))
+        def send(blob: str, size: int, on_bytes: OnBytes) -> None:
+            push = ("blob", "push", *self._http_flags(), f"--size={size}", self.reference(blob), "-")
+            self._tools.run(ORAS, *push, on_bytes=on_bytes, piped_from=source._fetch_arguments(blob, "-"))
 
-        with _explaining(f"could not copy to {self}"):
-            self._with_each(source.blobs(digest), f"Copying to {self}", send)
-            flags = (*source._flags("from-"), *self._flags("to-"))
-            self._tools.run(ORAS, "cp", "--recursive", *flags, source.at(digest), self.at(digest))
+        with _failing_as(f"could not copy to {self}"):
+            self._transfer_blobs(source.blob_sizes(digest), f"Copying to {self}", send)
+            flags = (*source._http_flags("--from-plain-http"), *self._http_flags("--to-plain-http"))
+            self._tools.run(ORAS, "cp", "--recursive", *flags, source.reference(digest), self.reference(digest))
 
     def put(self, version: Version, tag: str | None = None) -> None:
-        """Whoever was there first with the same bytes has done no harm."""
-        target = f"{self.address}:{tag}" if tag else self.at(version.digest)
+        """Push a version's index. It is no error if someone else has just put the same bytes under that tag."""
+        target = f"{self.address}:{tag}" if tag else self.reference(version.digest)
         try:
             with self._tools.file(version.index) as index:
-                self._tools.run(ORAS, "manifest", "push", *self._flags(""), f"--media-type={INDEX}", target, index)
+                self._tools.run(ORAS, "manifest", "push", *self._http_flags(), f"--media-type={INDEX}", target, index)
         except ToolError as error:
             if not tag or self._tagged(tag) != version.index:
                 raise BulkheadError(f"could not put {version} in {self}: {error}") from None
 
     def marker(self, tag: str) -> Marker | None:
-        named = {"repositoryName": self.path, "imageIds": [{"imageTag": tag}]}
-        answer = self._caller.one("ecr describe_images", absent="ImageNotFoundException", **named)
+        """Return the marker under this tag, if there is one."""
+        answer = self._caller.one(
+            "ecr describe_images",
+            absent="ImageNotFoundException",
+            repositoryName=self.path,
+            imageIds=[{"imageTag": tag}],
+        )
         images = answer.get("imageDetails") or ()
         return next((Marker(image["imageDigest"], image["imagePushedAt"]) for image in images), None)
 
     def put_marker(self, tag: str, artifact_type: str, token: str) -> str:
-        """Return its digest, which `token` makes unique. ECR refuses a tag that is taken."""
-        about = (f"--artifact-type={artifact_type}", f"--annotation=bulkhead.token={token}", "--format=json")
-        with _explaining(f"could not put the tag {tag} in {self}"):
-            pushed = self._tools.run(ORAS, "push", *self._flags(""), *about, f"{self.address}:{tag}")
+        """Push a marker and return its digest, which `token` makes unique. ECR refuses a tag that is taken."""
+        flags = (f"--artifact-type={artifact_type}", f"--annotation=bulkhead.token={token}", "--format=json")
+        with _failing_as(f"could not put the tag {tag} in {self}"):
+            pushed = self._tools.run(ORAS, "push", *self._http_flags(), *flags, f"{self.address}:{tag}")
         return str(json.loads(pushed)["digest"])
 
     def delete(self, digests: Sequence[str], before_each_call: Callable[[], None] = lambda: None) -> None:
-        for named in _batches(digests):
+        """Delete these manifests. It is no error if one is gone already."""
+        for image_ids in _batches(digests):
             before_each_call()
-            answer = self._caller.one("ecr batch_delete_image", repositoryName=self.path, imageIds=named)
+            answer = self._caller.one("ecr batch_delete_image", repositoryName=self.path, imageIds=image_ids)
             for failure in answer.get("failures") or ():
                 if failure["failureCode"] != "ImageNotFound":
                     raise BulkheadError(f"could not prune {self}: {failure['failureReason']}")
 
     def _tagged(self, tag: str) -> bytes | None:
-        found = self._caller.one("ecr batch_get_image", repositoryName=self.path, imageIds=[{"imageTag": tag}])
-        return next((str(each["imageManifest"]).encode() for each in found["images"]), None)
+        answer = self._caller.one("ecr batch_get_image", repositoryName=self.path, imageIds=[{"imageTag": tag}])
+        return next((str(image["imageManifest"]).encode() for image in answer["images"]), None)
 
-    def _with_each(self, blobs: dict[str, int], label: str, act: Callable[[str, int, Advance], None]) -> None:
-        done = dict.fromkeys(blobs, 0)
+    def _transfer_blobs(self, sizes: dict[str, int], label: str, transfer: Callable[[str, int, OnBytes], None]) -> None:
+        """Call `transfer` for each blob, several at a time, and report their progress as one."""
+        done = dict.fromkeys(sizes, 0)
 
-        def note(blob: str, read: int) -> None:
-            done[blob] = min(read, blobs[blob])
-            advance(sum(done.values()))
+        def record(blob: str, bytes_read: int) -> None:
+            done[blob] = min(bytes_read, sizes[blob])
+            on_total(sum(done.values()))
 
-        def one(blob: str) -> None:
-            act(blob, blobs[blob], partial(note, blob))
-            note(blob, blobs[blob])
+        def transfer_one(blob: str) -> None:
+            transfer(blob, sizes[blob], partial(record, blob))
+            record(blob, sizes[blob])
 
-        with self._tools.progress(label, sum(blobs.values())) as advance, ThreadPoolExecutor(_BLOBS_AT_ONCE) as pool:
-            list(pool.map(one, blobs))
+        with (
+            self._tools.progress.transfer(label, sum(sizes.values())) as on_total,
+            ThreadPoolExecutor(_BLOBS_AT_ONCE) as threads,
+        ):
+            list(threads.map(transfer_one, sizes))
 
-    def _fetching(self, blob: str, output: str) -> list[str]:
-        return ["blob", "fetch", *self._flags(""), f"--output={output}", self.at(blob)]
+    def _fetch_arguments(self, blob: str, output: str) -> list[str]:
+        return ["blob", "fetch", *self._http_flags(), f"--output={output}", self.reference(blob)]
 
-    def _flags(self, side: str) -> list[str]:
-        return [f"--{side}plain-http"] if self._plain else []
+    def _http_flags(self, flag: str = "--plain-http") -> list[str]:
+        return [flag] if self._plain_http else []
 
 
 def _batches(digests: Sequence[str]) -> Iterator[list[dict[str, str]]]:
-    for start in range(0, len(digests), _AT_ONCE):
-        yield [{"imageDigest": each} for each in digests[start : start + _AT_ONCE]]
+    for start in range(0, len(digests), _IMAGES_IN_A_CALL):
+        yield [{"imageDigest": digest} for digest in digests[start : start + _IMAGES_IN_A_CALL]]
 
 
 @contextmanager
-def _explaining(what: str) -> Iterator[None]:
+def _failing_as(summary: str) -> Iterator[None]:
+    """Put `summary` before a program's error, and say in plain words if it is about altered bytes."""
     try:
         yield
     except ToolError as error:
-        altered = any(each in str(error).lower() for each in ("mismatch", "digest invalid", "did not match"))
-        raise BulkheadError(f"{what}: {'the bytes are not those of their digest: ' * altered}{error}") from None
+        if any(sign in str(error).lower() for sign in _DIGEST_MISMATCH):
+            summary += ": the bytes are not those of their digest"
+        raise BulkheadError(f"{summary}: {error}") from None

@@ -1,4 +1,4 @@
-"""Signatures and attestations, by cosign, with no transparency log and no call but to the registry and the key."""
+"""Make and verify signatures and attestations with cosign, which calls nothing but the registry and the key."""
 
 import base64
 import json
@@ -6,63 +6,74 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from bulkhead.artifacts.tools import ToolError, Tools
-from bulkhead.artifacts.versions import canonical
+from bulkhead.artifacts.tools import OciTools, ToolError
+from bulkhead.artifacts.versions import canonical_json
 from bulkhead.errors import BulkheadError
 from bulkhead.programs.manifest import COSIGN
 
+# These are predicate types. cosign stores a signature as one more kind of attestation.
 SIGNATURE = "https://sigstore.dev/cosign/sign/v1"
 SBOM = "https://cyclonedx.org/bom"
 PROVENANCE = "https://slsa.dev/provenance/v1"
 
-# Without these two, cosign would fetch Sigstore's own.
-_NO_SERVICES = canonical({"mediaType": "application/vnd.dev.sigstore.signingconfig.v0.2+json"})
-_NO_AUTHORITIES = canonical({"mediaType": "application/vnd.dev.sigstore.trustedroot+json;version=0.1"})
-_NONE_VALID = ("no signatures found", "no matching", "no valid bundles", "none of the attestations matched")
+# Without these two empty documents, cosign would fetch Sigstore's own, and use its public transparency log.
+_SIGNING_CONFIG = canonical_json({"mediaType": "application/vnd.dev.sigstore.signingconfig.v0.2+json"})
+_TRUSTED_ROOT = canonical_json({"mediaType": "application/vnd.dev.sigstore.trustedroot+json;version=0.1"})
+_NOTHING_VERIFIES = ("no signatures found", "no matching", "no valid bundles", "none of the attestations matched")
 
 
 @dataclass(frozen=True)
-class Key:
-    name: str
+class SigningKey:
+    """The key of the builder or of the promoter."""
+
+    role: str
     private: str
-    """A file, or a KMS key as cosign names one."""
+    """The private key as cosign's `--key` takes it, which is a file or a KMS key's URI."""
     public: Callable[[], str]
+    """This returns the public key in PEM."""
 
 
-class Notary:
-    def __init__(self, tools: Tools, key: Key) -> None:
+class Signer:
+    """Signs and verifies with one key. A `reference` names a manifest as REPOSITORY@DIGEST."""
+
+    def __init__(self, tools: OciTools, key: SigningKey) -> None:
         self._tools, self.key = tools, key
 
     def sign(self, reference: str) -> None:
-        self._make("sign", reference)
+        self._sign("sign", reference)
 
-    def attest(self, reference: str, kind: str, predicate: bytes) -> None:
+    def attest(self, reference: str, predicate_type: str, predicate: bytes) -> None:
         with self._tools.file(predicate) as file:
-            self._make("attest", f"--type={kind}", f"--predicate={file}", reference)
+            self._sign("attest", f"--type={predicate_type}", f"--predicate={file}", reference)
 
-    def kinds(self, reference: str) -> set[str]:
-        """Of all that this key has said of it. cosign's own exit status is 0 for any of them."""
-        found = self._check("verify", reference)
-        return {each["critical"]["type"] for line in found for each in json.loads(line)}
+    def signed_types(self, reference: str) -> set[str]:
+        """Return the predicate types of all that this key has signed about a manifest.
 
-    def statements(self, reference: str, kind: str) -> list[dict[str, Any]]:
-        envelopes = map(json.loads, self._check("verify-attestation", f"--type={kind}", reference))
-        return [json.loads(base64.b64decode(each["payload"]))["predicate"] for each in envelopes]
+        `cosign verify` succeeds if there is any attestation at all, so its exit status does not prove a signature.
+        """
+        lines = self._verify("verify", reference)
+        return {payload["critical"]["type"] for line in lines for payload in json.loads(line)}
 
-    def _make(self, command: str, *arguments: str) -> None:
-        with self._tools.file(_NO_SERVICES) as services, self._tools.file(_NO_AUTHORITIES) as root:
-            flags = ["--yes", f"--key={self.key.private}", f"--signing-config={services}", f"--trusted-root={root}"]
+    def predicates(self, reference: str, predicate_type: str) -> list[dict[str, Any]]:
+        """Return the predicates of one type that this key has attested about a manifest."""
+        envelopes = map(json.loads, self._verify("verify-attestation", f"--type={predicate_type}", reference))
+        return [json.loads(base64.b64decode(envelope["payload"]))["predicate"] for envelope in envelopes]
+
+    def _sign(self, command: str, *arguments: str) -> None:
+        with self._tools.file(_SIGNING_CONFIG) as config, self._tools.file(_TRUSTED_ROOT) as root:
+            flags = ["--yes", f"--key={self.key.private}", f"--signing-config={config}", f"--trusted-root={root}"]
             try:
                 self._tools.run(COSIGN, command, *flags, *arguments)
             except ToolError as error:
-                raise BulkheadError(f"could not {command} with the {self.key.name} key: {error}") from None
+                raise BulkheadError(f"could not {command} with the {self.key.role}'s key: {error}") from None
 
-    def _check(self, command: str, *arguments: str) -> list[bytes]:
-        with self._tools.file(self.key.public().encode()) as key, self._tools.file(_NO_AUTHORITIES) as root:
+    def _verify(self, command: str, *arguments: str) -> list[bytes]:
+        """Return the lines that cosign prints, or none if nothing verifies with this key."""
+        with self._tools.file(self.key.public().encode()) as key, self._tools.file(_TRUSTED_ROOT) as root:
             flags = [f"--key={key}", f"--trusted-root={root}", "--insecure-ignore-tlog"]
             try:
                 return list(filter(None, self._tools.run(COSIGN, command, *flags, *arguments).splitlines()))
             except ToolError as error:
-                if any(each in str(error) for each in _NONE_VALID):
+                if any(message in str(error) for message in _NOTHING_VERIFIES):
                     return []
                 raise BulkheadError(f"could not verify {arguments[-1]}: {error}") from None

@@ -8,8 +8,8 @@ import re
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -19,95 +19,96 @@ from bulkhead import processes
 from bulkhead.errors import BulkheadError
 from bulkhead.files import write_atomically, writing
 from bulkhead.programs import manifest
+from bulkhead.progress import Progress
 
 ATTEMPTS = 4
 
-Advance = Callable[[int], None]
-"""Takes the bytes that are done so far."""
-Progress = Callable[[str, int], AbstractContextManager[Advance]]
-"""Takes what is being done, and to how many bytes."""
+OnBytes = Callable[[int], None]
+"""Receives the number of bytes that are done so far."""
 
-_FIRST_PAUSE, _STALLED_SECONDS = 0.5, 300
-_A_TRICKLE = 2**16  # an idle program reads a little too
-_INHERITED = re.compile(r"BULKHEAD_HOME|PATH|TMPDIR|SSL_CERT_(FILE|DIR)|(HTTPS?|NO)_PROXY", re.IGNORECASE)
-_PASSING = re.compile(
+_FIRST_PAUSE_SECONDS = 0.5
+_STALLED_SECONDS = 300
+_IDLE_BYTES = 2**16  # An idle program reads a little too, so less than this is not progress.
+_INHERITED_VARIABLE = re.compile(r"BULKHEAD_HOME|PATH|TMPDIR|SSL_CERT_(FILE|DIR)|(HTTPS?|NO)_PROXY", re.IGNORECASE)
+_TRANSIENT_FAILURE = re.compile(
     r"status code (429|5\d\d)|toomanyrequests|too many requests|unavailable|connection (refused|reset)|broken pipe|"
     r"time(d )?out|\bEOF\b|throttl",
     re.IGNORECASE,
 )
 
 
-def unseen(_: str, __: int) -> AbstractContextManager[Advance]:
-    return nullcontext(lambda _: None)
-
-
 class ToolError(BulkheadError):
-    """The message is the tool's own."""
+    """One of the programs failed. The message is the program's own."""
 
 
-class Tools:
-    def __init__(
-        self,
-        scratch: Path,
-        environment: Mapping[str, str],
-        progress: Progress = unseen,
-        tell: Callable[[str], None] = lambda _: None,
-    ) -> None:
-        self.scratch, self.progress, self.tell = scratch, progress, tell
+class OciTools:
+    """Runs the pinned oras, cosign and syft, with `scratch` as their home and their working folder."""
+
+    def __init__(self, scratch: Path, progress: Progress) -> None:
+        self.scratch, self.progress = scratch, progress
         self._logins: dict[str, dict[str, str]] = {}
-        self.environment = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
-        self.environment |= {"HOME": str(scratch), "DOCKER_CONFIG": str(scratch), **environment}
-        self.environment |= {"SYFT_CHECK_FOR_APP_UPDATE": "false", "AWS_EC2_METADATA_DISABLED": "true"}
+        self.environment = {name: value for name, value in os.environ.items() if _INHERITED_VARIABLE.fullmatch(name)}
+        self.environment |= {
+            "HOME": str(scratch),
+            "DOCKER_CONFIG": str(scratch),
+            "COSIGN_PASSWORD": "",  # A sandbox's keys have no password, and keys in KMS need none.
+            "SYFT_CHECK_FOR_APP_UPDATE": "false",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
 
     def log_in(self, host: str, password: str) -> None:
-        """In a file that only this user can read, so that it is on no command line."""
+        """Store a registry's password in a file that only this user can read, so that it is on no command line."""
         self._logins[host] = {"auth": base64.b64encode(f"AWS:{password}".encode()).decode()}
         write_atomically(self.scratch / "config.json", json.dumps({"auths": self._logins}))
 
     @contextmanager
     def file(self, content: bytes) -> Iterator[str]:
-        with tempfile.NamedTemporaryFile(dir=self.scratch) as made:
-            with writing(path := Path(made.name)):
+        """Yield the path of a temporary file with this content."""
+        with tempfile.NamedTemporaryFile(dir=self.scratch) as temporary:
+            with writing(path := Path(temporary.name)):
                 path.write_bytes(content)
-            yield made.name
+            yield temporary.name
 
     def run(
-        self, program: str, *arguments: str | Path, advance: Advance | None = None, fed_by: Sequence[str] = ()
+        self, program: str, *arguments: str | Path, on_bytes: OnBytes | None = None, piped_from: Sequence[str] = ()
     ) -> bytes:
-        """`fed_by` are the arguments of another run of the program, whose output is this one's input."""
+        """Run a program and return its output. After a transient failure, pause and try again.
+
+        `piped_from` has the arguments of another run of the same program, whose output is this run's input.
+        """
         for attempt in range(ATTEMPTS - 1):
             try:
-                return self._once(program, arguments, advance, fed_by)
+                return self._run_once(program, arguments, on_bytes, piped_from)
             except ToolError as error:
-                if not _PASSING.search(str(error)):
+                if not _TRANSIENT_FAILURE.search(str(error)):
                     raise
-            time.sleep(_FIRST_PAUSE * 2**attempt * random.uniform(1, 1.5))
-        return self._once(program, arguments, advance, fed_by)
+            time.sleep(_FIRST_PAUSE_SECONDS * 2**attempt * random.uniform(1, 1.5))
+        return self._run_once(program, arguments, on_bytes, piped_from)
 
-    def _once(
-        self, program: str, arguments: Sequence[str | Path], advance: Advance | None, fed_by: Sequence[str]
+    def _run_once(
+        self, program: str, arguments: Sequence[str | Path], on_bytes: OnBytes | None, piped_from: Sequence[str]
     ) -> bytes:
         with ExitStack() as stack:
-            feeder = stack.enter_context(self._started(program, fed_by, None)) if fed_by else None
-            process = stack.enter_context(self._started(program, arguments, feeder.stdout if feeder else None))
-            output, errors = _watched(process, advance)
+            producer = stack.enter_context(self._started(program, piped_from, None)) if piped_from else None
+            process = stack.enter_context(self._started(program, arguments, producer.stdout if producer else None))
+            output, errors = _communicate(process, on_bytes)
             if not process.returncode:
                 return output
-            if feeder and feeder.poll() and feeder.stderr:  # then that is the cause
-                errors = feeder.stderr.read()
+            if producer and producer.poll() and producer.stderr:  # If the producer failed, that is the cause.
+                errors = producer.stderr.read()
         lines = errors.decode(errors="replace").strip().splitlines() or [f"{program} gave no reason"]
-        cause = next((each for each in lines if each.startswith("Error")), lines[-1])
+        cause = next((line for line in lines if line.startswith("Error")), lines[-1])
         raise ToolError(cause.removeprefix("Error: ")[:600])
 
     @contextmanager
     def _started(
-        self, program: str, arguments: Sequence[str | Path], given: IO[bytes] | None
+        self, program: str, arguments: Sequence[str | Path], stdin: IO[bytes] | None
     ) -> Iterator[subprocess.Popen[bytes]]:
         with processes.start(
             [manifest.programs()[program].path(), *arguments],
             environment=self.environment,
             cwd=self.scratch,
-            stdin=given or subprocess.DEVNULL,
+            stdin=stdin or subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             own_session=False,
@@ -118,17 +119,20 @@ class Tools:
                 process.kill()
 
 
-def _watched(process: subprocess.Popen[bytes], advance: Advance | None) -> tuple[bytes, bytes]:
-    """A copy reads each byte once, so what the kernel says it has read is how far it is."""
-    read, moved = 0, time.monotonic()
-    while time.monotonic() < moved + _STALLED_SECONDS:
+def _communicate(process: subprocess.Popen[bytes], on_bytes: OnBytes | None) -> tuple[bytes, bytes]:
+    """Return a program's output and errors once it has ended, and give up on it if it stalls.
+
+    A copy reads each byte once, so the kernel's count of the bytes that it has read says how far it has got.
+    """
+    bytes_read, last_progress = 0, time.monotonic()
+    while time.monotonic() < last_progress + _STALLED_SECONDS:
         with suppress(subprocess.TimeoutExpired):
             return process.communicate(timeout=0.1)
         try:
-            if (now := psutil.Process(process.pid).io_counters().read_chars) > read + _A_TRICKLE:
-                read, moved = now, time.monotonic()
-        except (psutil.Error, AttributeError):  # only Linux counts that
-            moved = time.monotonic()
-        if advance:
-            advance(read)
+            if (count := psutil.Process(process.pid).io_counters().read_chars) > bytes_read + _IDLE_BYTES:
+                bytes_read, last_progress = count, time.monotonic()
+        except (psutil.Error, AttributeError):  # Only Linux keeps that count.
+            last_progress = time.monotonic()
+        if on_bytes:
+            on_bytes(bytes_read)
     raise ToolError(f"timed out, as nothing moved for {_STALLED_SECONDS} seconds")

@@ -1,52 +1,56 @@
-"""From a digest or a version back to its commit, and on through each stage that it has reached."""
+"""Follow a digest or a version back to its commit, and on through each stage that it has reached."""
 
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from bulkhead.artifacts import catalogue, proof
-from bulkhead.artifacts.catalogue import Copy
-from bulkhead.artifacts.proof import Promotion
+from bulkhead.artifacts import catalogue
+from bulkhead.artifacts.catalogue import VersionCopy
 from bulkhead.artifacts.provenance import Build
-from bulkhead.artifacts.registry import Registry
+from bulkhead.artifacts.registry import LabRegistry
+from bulkhead.artifacts.verification import Promotion, verify_variant, verify_version
 from bulkhead.errors import BulkheadError
 
 
 @dataclass(frozen=True)
 class Trace:
-    """Builds and promotions are only those that a signature proves."""
+    """One version's copies in the order of promotion, with the builds and promotions that a signature proves."""
 
-    copies: Sequence[Copy]
+    copies: Sequence[VersionCopy]
     builds: Mapping[str, Build]
     promotions: Sequence[Promotion]
     problems: Sequence[str]
 
 
-def trace(registry: Registry, wanted: str) -> list[Trace]:
-    """One for each version that has those bytes. They may be given as an image's whole name, or as sha256sum does."""
+def trace(registry: LabRegistry, wanted: str) -> list[Trace]:
+    """Return a trace of each version that has this number or these bytes.
+
+    A digest may also be given within an image's whole name, or bare, as sha256sum prints it.
+    """
     wanted = re.sub(r"^(?:.*sha256:)?([0-9a-fA-F]{64})$", lambda found: f"sha256:{found[1].lower()}", wanted.strip())
-    alike = defaultdict(list)
-    for each in catalogue.copies(registry, registry.lab.platform.repositories):
-        alike[each.version.digest].append(each)
-    if not (found := [copies for copies in alike.values() if any(each.is_called(wanted) for each in copies)]):
+    by_digest = defaultdict(list)
+    for copy in catalogue.copies(registry, registry.lab.platform.repositories):
+        by_digest[copy.version.digest].append(copy)
+    if not (matching := [copies for copies in by_digest.values() if any(copy.matches(wanted) for copy in copies)]):
         raise BulkheadError(f"no stage has {wanted}; see `bulkhead artifact list`")
-    return [_of(registry, copies) for copies in found]
+    return [_verified_trace(registry, copies) for copies in matching]
 
 
-def _of(registry: Registry, copies: Sequence[Copy]) -> Trace:
+def _verified_trace(registry: LabRegistry, copies: Sequence[VersionCopy]) -> Trace:
     builds: dict[str, Build] = {}
     promotions: dict[str, Promotion] = {}
     problems = []
-    for each in copies:
-        version, where = each.version, each.repository
+    for copy in copies:
+        version, repository = copy.version, copy.repository
         try:
-            if each.complete:
-                proved = proof.prove(registry, where, version, each.stage)
-                builds |= proved.builds
-                promotions |= {it.repository: it for it in proved.promotions}
+            if copy.complete:
+                history = verify_version(registry, repository, version, copy.stage)
+                builds |= history.builds
+                promotions |= {promotion.repository: promotion for promotion in history.promotions}
             else:
-                builds |= {name: proof.built(registry, where, version, it) for name, it in version.variants.items()}
+                variants = version.variants.values()
+                builds |= {variant.name: verify_variant(registry, repository, version, variant) for variant in variants}
         except BulkheadError as error:
             problems.append(str(error))
     return Trace(copies, builds, list(promotions.values()), problems)

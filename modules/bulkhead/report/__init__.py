@@ -8,9 +8,11 @@ if TYPE_CHECKING:
     from bulkhead.report import access as access
     from bulkhead.report import artifacts as artifacts
     from bulkhead.report import callbacks as callbacks
+    from bulkhead.report import clusters as clusters
     from bulkhead.report import drills as drills
     from bulkhead.report import errors as errors
     from bulkhead.report import fleet as fleet
+    from bulkhead.report import gpu_health as gpu_health
     from bulkhead.report import leases as leases
     from bulkhead.report import markdown as markdown
     from bulkhead.report import nccl as nccl

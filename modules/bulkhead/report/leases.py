@@ -1,81 +1,61 @@
-"""Who holds which GPU."""
+"""Show who holds which GPU."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any
 
 from rich.text import Text
 
-from bulkhead.fleet.instances import Instance
+from bulkhead.app.leases.results import LeaseInfo, LeaseListing, MovedHost, ReclaimedLeases, ReleasedLease
 from bulkhead.report import terminal
 from bulkhead.report.terminal import printable
-from bulkhead.scheduling.leases.model import Lease, Ledger, State, now
 
-Hosts = Sequence[tuple[Instance, Ledger]]
-Outcomes = Sequence[tuple[Lease, str | None]]
-"""Each with why it stays quarantined, if it does."""
-
-_STYLES = {State.HELD: "", State.WAITING: "yellow", State.QUARANTINED: "bold red"}
+_STATE_STYLES = {"held": "", "waiting": "yellow", "quarantined": "bold red"}
 
 
-def fields(lease: Lease) -> dict[str, Any]:
-    return {
-        "id": lease.id,
-        "host": lease.host,
-        "devices": lease.places,
-        "owner": lease.owner,
-        "holder": lease.holder,
-        "token": lease.token,
-        "state": State.QUARANTINED if lease.is_lost else lease.state,
-        "since": _moment(lease.since),
-        "expires": lease.expires and _moment(lease.expires),
-        "reason": lease.reason or ("expired" if lease.is_lost else None),
-    }
+def show_listing(listing: LeaseListing) -> None:
+    terminal.table(["Host", "Devices", "State", "Owner", "Holder", "Lease", ""], _rows(listing))
 
 
-def survey(found: Hosts) -> dict[str, Any]:
-    hosts = [
-        {"name": it.name, "tenant": it.tenant, "gpus": it.gpus, "free": ledger.free_gpus(it.gpus)}
-        for it, ledger in found
-    ]
-    return {"leases": [fields(each) for _, ledger in found for each in ledger.leases], "hosts": hosts}
+def show_renewed(lease: LeaseInfo) -> None:
+    terminal.say(f"{lease}, for {lease.record.ttl} s more.")
 
 
-def show(found: Hosts) -> None:
-    terminal.table(["Host", "Devices", "State", "Owner", "Holder", "Lease", ""], _rows(found))
+def show_released(released: ReleasedLease, lease_id: str) -> None:
+    if released.freed:
+        terminal.say(f"Freed {', '.join(released.freed)}.")
+    else:
+        terminal.say(f"There is no lease {printable(lease_id)}.")
 
 
-def reclaimed(outcomes: Outcomes) -> dict[str, Any]:
-    return {
-        "freed": [lease.id for lease, reason in outcomes if not reason],
-        "quarantined": [fields(lease) | {"reason": reason} for lease, reason in outcomes if reason],
-    }
+def show_moved(moved: MovedHost) -> None:
+    terminal.say(f"{moved.lease}." if moved.lease else f"No scheduler has {moved.host}.")
 
 
-def show_reclaimed(outcomes: Outcomes) -> None:
-    for lease, reason in outcomes:
-        said = f"{lease.id} stays quarantined: {reason}" if reason else f"Freed {', '.join(lease.places)}."
-        terminal.styled(Text(printable(said), "red" if reason else ""))
-    if not outcomes:
+def show_reclaimed(reclaimed: ReclaimedLeases) -> None:
+    if reclaimed.freed:
+        terminal.say(printable(f"Freed {', '.join(reclaimed.freed_devices)}."))
+    for lease in reclaimed.quarantined:
+        terminal.styled(Text(printable(f"{lease.id} stays quarantined: {lease.reason}"), "red"))
+    if not (reclaimed.freed or reclaimed.quarantined):
         terminal.say("No lease is lost.")
 
 
-def _rows(found: Hosts) -> Iterator[list[str | Text]]:
-    for host, ledger in found:
-        for lease in ledger.leases:
-            about, devices = fields(lease), " ".join(each.partition("/")[2] or "all" for each in lease.places)
-            left = f"{terminal.duration((lease.expires - now()) / 1000)} left" if lease.expires else ""
-            holder = "" if lease.holder == lease.owner else printable(lease.holder)
-            state = Text(about["state"], _STYLES[about["state"]])
-            named = lease.id if lease.ttl else ""
-            yield [host.name, devices, state, lease.owner, holder, named, printable(about["reason"] or left)]
-        if free := ledger.free_gpus(host.gpus):
-            yield [
-                host.name,
-                "all" if len(free) == host.gpus else " ".join(f"gpu{n}" for n in free),
-                Text("free", "green"),
-            ]
+def _rows(listing: LeaseListing) -> Iterator[Sequence[str | Text]]:
+    for host in listing.hosts:
+        yield from (_lease_row(lease) for lease in listing.leases if lease.host == host.name)
+        if host.free:
+            devices = "all" if len(host.free) == host.gpus else " ".join(f"gpu{number}" for number in host.free)
+            yield [host.name, devices, Text("free", "green")]
 
 
-def _moment(milliseconds: int) -> str:
-    return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="seconds")
+def _lease_row(lease: LeaseInfo) -> Sequence[str | Text]:
+    time_left = (lease.expires - datetime.now(UTC)).total_seconds() if lease.expires else None
+    return [
+        lease.host,
+        " ".join(device.partition("/")[2] or "all" for device in lease.devices),
+        Text(lease.state, _STATE_STYLES[lease.state]),
+        lease.owner,
+        "" if lease.holder == lease.owner else printable(lease.holder),
+        lease.id if lease.expires else "",
+        printable(lease.reason or ("" if time_left is None else f"{terminal.duration(max(0, time_left))} left")),
+    ]

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
 if TYPE_CHECKING:
-    from bulkhead.artifacts.signing import Key
-    from bulkhead.artifacts.tools import Tools
+    from bulkhead.artifacts.signing import SigningKey
+    from bulkhead.artifacts.tools import OciTools
     from bulkhead.estate.live.caller import Caller
     from bulkhead.fleet.instances import Instance, Tenancies
     from bulkhead.fleet.inventory import Access
@@ -60,11 +60,11 @@ class TargetClusters(Protocol):
 class TargetRegistry(Protocol):
     """The registry that holds a lab's artifacts, and the keys that sign them."""
 
-    def prepare(self, caller: "Caller", tools: "Tools") -> str | None:
+    def prepare(self, caller: "Caller", tools: "OciTools") -> str | None:
         """Make the registry and the keys usable by `tools` as `caller`.
 
         Return the host and port that stand in for ECR's own, or None if ECR is reached directly.
         """
 
-    def signing_keys(self, caller: "Caller", tools: "Tools") -> Mapping[str, "Key"]:
+    def signing_keys(self, caller: "Caller", tools: "OciTools") -> Mapping[str, "SigningKey"]:
         """Return the builder's key and the promoter's key, by the name of each role."""

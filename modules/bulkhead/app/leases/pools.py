@@ -128,10 +128,10 @@ class LabPools:
 def lease_table(hosts: LabHosts, tenant: Tenant) -> Table:
     """Return a tenant's table of leases. A host that it does not list yet belongs to the lab file's scheduler."""
     first_owner = Owner(tenant.gpu_hosts.scheduler) if tenant.gpu_hosts.scheduler else None
-    return Table(partial(hosts.tenancies.caller, tenant), names.lease_table(hosts.lab.spec.name), first_owner)
+    return Table(partial(hosts.caller, tenant), names.lease_table(hosts.lab.spec.name), first_owner)
 
 
 def kubernetes_scheduler(hosts: LabHosts, tenant: Tenant) -> Scheduler:
     """Return what drains and opens a tenant's nodes. It does not connect until it is asked to do either."""
     clusters = hosts.lab.target.clusters
-    return Kubernetes(clusters.connector(tenant, partial(hosts.tenancies.caller, tenant)), clusters.joining_seconds)
+    return Kubernetes(clusters.connector(tenant, partial(hosts.caller, tenant)), clusters.joining_seconds)

@@ -1,8 +1,10 @@
+"""The commands under `bulkhead artifact`."""
+
 import typer
 
-from bulkhead.cli.artifact import keeping, looking, moving
+from bulkhead.cli.artifact import listing, promote, prune, publish, replica, trace, verify
 
 app = typer.Typer(no_args_is_help=True, help="Publish, promote and trace images and files.")
-for _command in (moving.publish, moving.promote, looking.verify, looking.trace, keeping.replica, keeping.prune):
+for _command in (publish.publish, promote.promote, verify.verify, trace.trace, replica.replica, prune.prune):
     app.command()(_command)
-app.command("list")(looking.list_)
+app.command("list")(listing.list_)

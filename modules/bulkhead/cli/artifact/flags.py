@@ -1,20 +1,17 @@
-"""What the artifact commands take alike."""
+"""The arguments that the artifact commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from bulkhead.errors import InputError
-from bulkhead.spec.names import Stage
+from bulkhead import app
+from bulkhead.cli import options
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="One of the lab's platform.repositories.")]
-AnyName = Annotated[str | None, typer.Argument(metavar="[NAME]", help="By default, every repository of the lab.")]
-Number = Annotated[str, typer.Argument(metavar="VERSION")]
-Tenant = Annotated[
-    str | None, typer.Option(metavar="NAME", help="This tenant's part of release, and not the shared one.")
-]
+AnyName = Annotated[str | None, typer.Argument(metavar="[NAME]", help="The default is every repository of the lab.")]
+Version = Annotated[str, typer.Argument(metavar="VERSION")]
 
 
-def check_tenant(tenant: str | None, stage: Stage) -> None:
-    if tenant and stage is not Stage.RELEASE:
-        raise InputError("only release has a part for each tenant; leave out --tenant")
+def open_artifacts(lab: Path | None) -> "app.artifacts.ArtifactsApi":
+    return app.artifacts.ArtifactsApi(options.open_lab(lab))

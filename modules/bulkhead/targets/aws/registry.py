@@ -1,8 +1,8 @@
 """A lab's artifacts on AWS: repositories in ECR, and signing keys in KMS."""
 
 from bulkhead.artifacts import keys
-from bulkhead.artifacts.signing import Key
-from bulkhead.artifacts.tools import Tools
+from bulkhead.artifacts.signing import SigningKey
+from bulkhead.artifacts.tools import OciTools
 from bulkhead.estate.live.caller import Caller
 from bulkhead.spec.model import Lab
 
@@ -13,7 +13,7 @@ class AwsRegistry:
     def __init__(self, lab: Lab) -> None:
         self._lab = lab
 
-    def prepare(self, caller: Caller, tools: Tools) -> None:
+    def prepare(self, caller: Caller, tools: OciTools) -> None:
         """Give the tools the caller's credentials, since cosign makes its own calls to KMS."""
         access_key, secret_key, token = _credentials(caller)
         tools.environment |= {
@@ -23,7 +23,7 @@ class AwsRegistry:
             "AWS_REGION": self._lab.region,
         }
 
-    def signing_keys(self, caller: Caller, tools: Tools) -> dict[str, Key]:
+    def signing_keys(self, caller: Caller, tools: OciTools) -> dict[str, SigningKey]:
         return keys.in_kms(self._lab.name, caller)
 
 

@@ -1,0 +1,275 @@
+"""The use cases of `bulkhead artifact`."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bulkhead.app.arguments import StrPath, as_list, one_of, whole_number
+from bulkhead.app.artifacts.results import (
+    ListedVersion,
+    PromotedVersion,
+    PrunedRepository,
+    PruneResult,
+    PublishedVersion,
+    ReplicaCheck,
+    ReplicatedVersion,
+    TracedVersion,
+    TraceResult,
+    VersionInfo,
+    VersionListing,
+    VersionOnHost,
+)
+from bulkhead.app.context import LabContext
+from bulkhead.app.registry_access import assume_registry_role, oci_tools
+from bulkhead.artifacts import catalogue, contents, promoting, pruning, publishing, replicas, tracing, verification
+from bulkhead.artifacts.evidence import read as read_evidence
+from bulkhead.artifacts.provenance import Build
+from bulkhead.artifacts.prune_lock import PruneLock
+from bulkhead.artifacts.registry import LabRegistry
+from bulkhead.artifacts.versions import MOST_VARIANTS, checked_number
+from bulkhead.errors import BulkheadError, InputError
+from bulkhead.programs.manifest import SYFT
+from bulkhead.spec import names
+from bulkhead.spec.names import Stage
+from bulkhead.spec.values import VARIANT
+
+if TYPE_CHECKING:
+    from bulkhead.fleet.survey import Report
+
+_MOST_DAYS = 36500
+
+
+class ArtifactsApi:
+    """Publishes a build once, promotes the same bytes from stage to stage, and traces them to the hosts.
+
+    built = lab.artifacts.publish("runtime", "1.4.0", {"wheel": "dist/trainer-1.4.0-py3-none-any.whl"})
+    lab.artifacts.promote("runtime", "1.4.0", to="staging", evidence=[f"{built.variants[0].digest}=junit.xml"])
+    lab.artifacts.promote("runtime", "1.4.0", to="release", tenant="tenant-a")
+    """
+
+    def __init__(self, lab: LabContext) -> None:
+        self._lab = lab
+
+    def publish(
+        self,
+        name: str,
+        version: str,
+        variants: Mapping[str, StrPath],
+        *,
+        commit: str | None = None,
+        run: str | None = None,
+    ) -> PublishedVersion:
+        """Put images and files into snapshot, each with its SBOM and provenance, and sign them.
+
+        `name` is one of the lab's repositories. `variants` maps each variant's name to a file, or to an image as an OCI
+        layout or its tar. `commit` is by default git's HEAD in the working folder, and `run` the CI job's address.
+        """
+        number, paths = checked_number(version), _variant_paths(variants)
+        build = Build.from_checkout(commit, run, os.environ)
+        with self._lab.target.outside_drills("artifact publish"), oci_tools(self._lab.callbacks, SYFT) as tools:
+            prepared = [contents.prepare(variant, path, tools) for variant, path in paths.items()]
+            registry, user_arn = assume_registry_role(self._lab, names.BUILDER, tools)
+            done = publishing.publish(registry, name, number, prepared, replace(build, by=user_arn))
+        return PublishedVersion.of(done.version, done.repository, complete=not done.lacking, lacking=done.lacking)
+
+    def promote(
+        self,
+        name: str,
+        version: str,
+        *,
+        to: str,
+        evidence: Sequence[StrPath] | None = None,
+        tenant: str | None = None,
+        shared: bool = False,
+        widen: bool = False,
+    ) -> PromotedVersion:
+        """Copy a signed and tested version to the next stage, "staging" or "release", by digest.
+
+        `evidence` has a passing JUnit report for each variant, as FILE or DIGEST=FILE. A release goes either to one
+        `tenant`, or with `shared` to every tenant. `widen` shares a version that was released to some tenants alone.
+        """
+        if (stage := one_of(to, "to", list(Stage))) is Stage.SNAPSHOT:
+            raise InputError("promotion goes one way, to staging and then to release; `publish` writes snapshot")
+        _check_audience(stage, tenant, shared=shared, widen=widen)
+        number, tests = checked_number(version), [read_evidence(report) for report in as_list(evidence)]
+        with self._lab.target.outside_drills("artifact promote"), oci_tools(self._lab.callbacks) as tools:
+            registry, user_arn = assume_registry_role(self._lab, names.PROMOTER, tools)
+            done = promoting.promote(registry, name, number, stage, tenant, tests, user_arn, widen=widen)
+        return PromotedVersion.of(done.version, done.repository, promotion=done.promotion, changed=done.changed)
+
+    def verify(self, name: str, version: str, *, stage: str = "release", tenant: str | None = None) -> VersionInfo:
+        """Check a version's signatures and attestations, and read every byte of it against its digest.
+
+        With `tenant`, look in that tenant's part of release, and not the shared part. A failed check raises an error.
+        """
+        chosen_stage, number = one_of(stage, "stage", list(Stage)), checked_number(version)
+        _check_tenant(tenant, chosen_stage)
+        with self._registry() as registry:
+            repository = registry.repository(name, chosen_stage, tenant)
+            if not (found := repository.version(number)):
+                raise BulkheadError(f"{repository} has no complete version {number}; see `bulkhead artifact list`")
+            verification.verify_version(registry, repository, found, chosen_stage)
+            repository.verify_bytes(found.digest)
+        return VersionInfo.of(found, repository)
+
+    def trace(self, wanted: str, *, hosts: bool = True) -> TraceResult:
+        """Return a version's commit, builds and tests, who promoted it and when, and the hosts that run it.
+
+        `wanted` is VERSION, NAME:VERSION, or the digest of a version or of any image, layer or file in one.
+        """
+        with self._registry() as registry:
+            traces = tracing.trace(registry, wanted)
+        reports, notes = self._ask_hosts() if hosts else ({}, ["The hosts are left out: they were not asked."])
+        return TraceResult([_traced_version(trace, reports) for trace in traces], notes)
+
+    def replica(self, *, restore: bool = False, fill: bool = False, every_byte: bool = False) -> ReplicaCheck:
+        """Check by digest and by signature that release and its copy in the second region are the same.
+
+        `restore` copies back what release lacks, and `fill` copies over what the replica lacks. Neither overwrites.
+        """
+        if not self._lab.spec.artifacts.replica_region:
+            raise InputError("the lab has no replica; set artifacts.replica_region, and run `bulkhead up`")
+        versions, repaired = [], 0
+        with self._registry(writing_for="replica" if restore or fill else None) as registry:
+            for pair in replicas.compare(registry, every_byte=every_byte):
+                if replicas.repair(registry, pair, restore=restore, fill=fill):
+                    pair = replicas.check(registry, pair.version, pair.release, pair.replica, every_byte=every_byte)
+                    repaired += pair.is_sound
+                flaws = {"in_release": pair.in_release, "in_replica": pair.in_replica}
+                versions.append(ReplicatedVersion.of(pair.version, pair.release, complete=True, **flaws))
+        return ReplicaCheck(not any(found.in_release or found.in_replica for found in versions), repaired, versions)
+
+    def prune(
+        self,
+        name: str | None = None,
+        *,
+        keep: int = 10,
+        days: int = 14,
+        plan: bool = False,
+        yes: bool = False,
+        on_plan: Callable[[PruneResult], None] | None = None,
+    ) -> PruneResult:
+        """Delete old versions from snapshot and staging, in one repository or in all. Release is never touched.
+
+        Each stage keeps its newest `keep` versions, and all that are younger than `days`. With `plan`, nothing is
+        deleted. Otherwise this needs confirmation, which is asked for after `on_plan` has received the plan.
+        """
+        keep = whole_number(keep, "keep", 0)
+        before = datetime.now(UTC) - timedelta(days=whole_number(days, "days", 0, _MOST_DAYS))
+        self._lab.require_confirmable("deletes versions for good", yes=yes or plan)
+        with self._registry(writing_for=None if plan else "prune") as registry:
+            locks = {
+                registry.repository(chosen, stage): PruneLock(registry, chosen)
+                for chosen in self._repositories(name)
+                for stage in (Stage.SNAPSHOT, Stage.STAGING)
+            }
+            plans = {repository: pruning.plan(repository.manifests(), keep=keep, before=before) for repository in locks}
+            doomed = [
+                PrunedRepository(repository.path, planned.versions, sorted(planned.digests), planned.bytes)
+                for repository, planned in plans.items()
+            ]
+            if on_plan:
+                on_plan(PruneResult(False, doomed))
+            if not plan and any(planned.rounds for planned in plans.values()):
+                self._lab.confirm("deletes those for good", yes=yes)
+                for repository, planned in plans.items():
+                    pruning.execute(repository, planned, locks[repository], keep=keep, before=before)
+        return PruneResult(not plan, doomed)
+
+    def _repositories(self, name: str | None) -> Sequence[str]:
+        return [name] if name else self._lab.spec.platform.repositories
+
+    @contextmanager
+    def _registry(self, *, writing_for: str | None = None) -> Iterator[LabRegistry]:
+        """Open the registry as the inspector, or as the promoter for a command that writes, outside any drill."""
+        lab = self._lab
+        with (
+            lab.target.outside_drills(f"artifact {writing_for}") if writing_for else nullcontext(),
+            oci_tools(lab.callbacks) as tools,
+        ):
+            yield assume_registry_role(lab, names.PROMOTER if writing_for else names.INSPECTOR, tools)[0]
+
+    def _ask_hosts(self) -> tuple[Mapping[str, "Report"], Sequence[str]]:
+        """Return each host's report, and notes on the hosts that could not be asked."""
+        # Only `trace` needs the fleet, and the other commands start sooner without it.
+        from bulkhead.app.fleet.context import FleetContext
+        from bulkhead.fleet import proposal
+
+        try:
+            fleet = FleetContext(self._lab)
+            with fleet.connect(roles := fleet.roles(), with_secrets=False) as connection:
+                reports = proposal.inspect(connection.ansible, roles, "all", {}).reports
+        except BulkheadError as error:
+            return {}, [f"The hosts are left out: {error}."]
+        silent = {name: report.error for name, report in reports.items() if report.error}
+        return reports, [f"{name} did not say what it runs: {error}" for name, error in silent.items()]
+
+    def list(self, name: str | None = None) -> VersionListing:
+        """Return the versions in each stage, of one repository or of all."""
+        with self._registry() as registry:
+            versions = [
+                ListedVersion.of(
+                    copy.version,
+                    copy.repository,
+                    complete=copy.complete,
+                    stage=copy.stage,
+                    tenant=copy.tenant,
+                    pushed=copy.pushed,
+                )
+                for copy in catalogue.copies(registry, self._repositories(name))
+            ]
+        return VersionListing(versions)
+
+
+def _variant_paths(variants: Mapping[str, StrPath]) -> dict[str, Path]:
+    if not isinstance(variants, Mapping) or not 0 < len(variants) <= MOST_VARIANTS:
+        raise InputError(f"give from 1 to {MOST_VARIANTS} variants, each by its name and with its path")
+    for name in variants:
+        if not re.fullmatch(VARIANT, name):
+            fix = "use up to 40 lower-case letters, digits and . _ -, as in cuda12.8-x86_64"
+            raise InputError(f"{name!r} is not a variant's name; {fix}")
+    # Unlike this function, `Path.expanduser` raises an error for a user who does not exist.
+    return {name: Path(os.path.expanduser(path)) for name, path in variants.items()}  # noqa: PTH111
+
+
+def _check_tenant(tenant: str | None, stage: Stage) -> None:
+    if tenant and stage is not Stage.RELEASE:
+        raise InputError("only release has a part for each tenant; leave out --tenant")
+
+
+def _check_audience(to: Stage, tenant: str | None, *, shared: bool, widen: bool) -> None:
+    """Refuse a release that does not say exactly who gets it, since a release cannot be withdrawn."""
+    if tenant == "":  # This is most likely a shell variable that is not set.
+        raise InputError("--tenant is empty; give a tenant's name")
+    _check_tenant(tenant, to)
+    if to is not Stage.RELEASE and shared:
+        raise InputError("no tenant can read staging; leave out --shared")
+    if to is Stage.RELEASE and bool(tenant) == bool(shared):
+        raise InputError("say who gets this release: give either --tenant NAME, or --shared for every tenant")
+    if widen and not shared:
+        raise InputError("--widen goes with --shared; add that, or leave it out")
+
+
+def _traced_version(trace: tracing.Trace, reports: Mapping[str, "Report"]) -> TracedVersion:
+    furthest = trace.copies[-1]
+    hosts = [
+        VersionOnHost(name, installed.place)
+        for name, report in reports.items()
+        for installed in report.artifacts
+        if installed.digest == furthest.version.digest
+    ]
+    return TracedVersion.of(
+        furthest.version,
+        furthest.repository,
+        complete=furthest.complete,
+        builds=trace.builds,
+        promotions=trace.promotions,
+        repositories=[copy.repository.path for copy in trace.copies],
+        hosts=hosts,
+        problems=trace.problems,
+    )

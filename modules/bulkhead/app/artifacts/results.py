@@ -1,0 +1,149 @@
+"""The results of the artifact commands."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
+
+from bulkhead.artifacts.provenance import Build
+from bulkhead.artifacts.repository import Repository
+from bulkhead.artifacts.verification import Promotion
+from bulkhead.artifacts.versions import Version
+from bulkhead.spec.names import Stage
+
+
+@dataclass(frozen=True)
+class VariantInfo:
+    """One image or file of a version."""
+
+    name: str
+    digest: str
+    file: str | None
+    """The file's name, or None for an image."""
+    reference: str
+    """The name by which a client pulls it."""
+
+
+@dataclass(frozen=True)
+class VersionInfo:
+    """A version in one repository."""
+
+    name: str
+    version: str
+    commit: str
+    digest: str | None
+    """The digest that stands for every byte of the version. It has none until it is complete."""
+    repository: str
+    complete: bool
+    variants: Sequence[VariantInfo]
+
+    @classmethod
+    def of(cls, version: Version, repository: Repository, *, complete: bool = True, **more: Any) -> Self:
+        variants = [
+            VariantInfo(variant.name, variant.digest, variant.file, repository.reference(variant.digest))
+            for variant in version.variants.values()
+        ]
+        digest = version.digest if complete else None
+        return cls(version.name, version.number, version.commit, digest, repository.path, complete, variants, **more)
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+@dataclass(frozen=True)
+class PublishedVersion(VersionInfo):
+    """A version in snapshot, with the required variants that it still waits for."""
+
+    lacking: Sequence[str]
+
+
+@dataclass(frozen=True)
+class PromotedVersion(VersionInfo):
+    """A version in the stage that it was promoted to. `changed` is false if it was there already."""
+
+    promotion: Promotion
+    changed: bool
+
+
+@dataclass(frozen=True)
+class ListedVersion(VersionInfo):
+    """A version in one stage. In release, `tenant` is whom it was released to, or None for every tenant."""
+
+    stage: Stage
+    tenant: str | None
+    pushed: datetime
+
+
+@dataclass(frozen=True)
+class VersionListing:
+    """The versions in every stage, in the order of promotion."""
+
+    versions: Sequence[ListedVersion]
+
+
+@dataclass(frozen=True)
+class VersionOnHost:
+    """A host that has a version. `place` is "current", or "previous" if it is only kept for a rollback."""
+
+    name: str
+    place: str
+
+
+@dataclass(frozen=True)
+class TracedVersion(VersionInfo):
+    """A version's history. It has only the builds and promotions that a signature proves."""
+
+    builds: Mapping[str, Build]
+    """The build of each variant, by the variant's name."""
+    promotions: Sequence[Promotion]
+    repositories: Sequence[str]
+    hosts: Sequence[VersionOnHost]
+    problems: Sequence[str]
+
+
+@dataclass(frozen=True)
+class TraceResult:
+    """Each version that has the bytes that were asked about. `notes` say which hosts could not be asked."""
+
+    versions: Sequence[TracedVersion]
+    notes: Sequence[str]
+
+    @property
+    def ok(self) -> bool:
+        """Whether every signature and attestation of these versions verifies."""
+        return not any(version.problems for version in self.versions)
+
+
+@dataclass(frozen=True)
+class ReplicatedVersion(VersionInfo):
+    """A release, with what is wrong with it in each region. Both are None if it is sound."""
+
+    in_release: str | None
+    in_replica: str | None
+
+
+@dataclass(frozen=True)
+class ReplicaCheck:
+    """Whether release and its replica are the same. `mended` is how many versions were repaired."""
+
+    ok: bool
+    mended: int
+    versions: Sequence[ReplicatedVersion]
+
+
+@dataclass(frozen=True)
+class PrunedRepository:
+    """The versions and manifests that a prune deletes from one repository, and the bytes that this frees."""
+
+    repository: str
+    versions: Sequence[str]
+    digests: Sequence[str]
+    bytes: int
+
+
+@dataclass(frozen=True)
+class PruneResult:
+    """What a prune has deleted, or, if `deleted` is false, what it would delete."""
+
+    deleted: bool
+    repositories: Sequence[PrunedRepository]

@@ -1,0 +1,154 @@
+"""Write the tenants' Kubernetes manifests, and run their clusters in a sandbox."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from bulkhead.app.arguments import StrPath, tenant_named
+from bulkhead.app.context import LabContext
+from bulkhead.app.lab_hosts import LabHosts
+from bulkhead.errors import BulkheadError, InputError
+from bulkhead.programs import manifest
+from bulkhead.scheduling.kubernetes import enrolment, manifests, survey, tree
+from bulkhead.spec.model import Tenant
+from bulkhead.targets.facets import ClusterState
+from bulkhead.targets.sandbox.target import SandboxTarget
+
+
+@dataclass(frozen=True)
+class StartedCluster:
+    """A tenant's running cluster, and how to reach it."""
+
+    tenant: str
+    server: str
+    kubeconfig: Path
+    contexts: Mapping[str, str]
+    """The names of the kubeconfig's contexts, for the roles "provisioner" and "deploy"."""
+    kubectl: Path
+    nodes: Sequence[survey.Node]
+
+
+@dataclass(frozen=True)
+class ClusterStatus:
+    """One tenant's cluster. It has no nodes unless it is running."""
+
+    tenant: str
+    state: ClusterState
+    nodes: Sequence[survey.Node]
+
+
+@dataclass(frozen=True)
+class ClusterListing:
+    """The status of each cluster."""
+
+    clusters: Sequence[ClusterStatus]
+
+    @property
+    def ok(self) -> bool:
+        """Whether no cluster has crashed, and no ready node lacks GPUs."""
+        return not any(
+            cluster.state == "crashed" or any(node.problem for node in cluster.nodes) for cluster in self.clusters
+        )
+
+
+@dataclass(frozen=True)
+class DeletedClusters:
+    """The tenants whose clusters were deleted."""
+
+    deleted: Sequence[str]
+
+
+@dataclass(frozen=True)
+class WrittenManifests:
+    """What happened to each file of a kustomize tree that was not already as it should be."""
+
+    folder: Path
+    written: Sequence[str]
+    removed: Sequence[str]
+    edited: Sequence[str]
+    """The files that you have edited, which were kept."""
+    conflicts: Sequence[str]
+    """The edited files that the lab would now change or remove. They were kept, and need your attention."""
+
+
+class ClustersApi:
+    """Writes the tenants' Kubernetes manifests, shows their clusters, and runs those of a sandbox.
+
+    cluster = lab.clusters.up(tenant="tenant-a")
+    subprocess.run([cluster.kubectl, "--kubeconfig", cluster.kubeconfig, "get", "nodes"])
+    """
+
+    def __init__(self, lab: LabContext) -> None:
+        self._lab = lab
+
+    def up(self, *, tenant: str | None = None) -> StartedCluster:
+        """Run a tenant's control plane on this machine, with its manifests and a node for each of its GPU hosts.
+
+        The default is the first tenant whose hosts Kubernetes owns. This works only in a sandbox.
+        """
+        from bulkhead.app.leases.pools import lease_table  # It imports boto3, which `status` and `down` do without.
+
+        clusters, chosen, hosts = self._sandbox("up").clusters, self._tenants(tenant)[0], LabHosts(self._lab)
+        instances = [host for host in hosts.tenancies.instances(chosen) if "kubernetes" in chosen.gpu_hosts.schedulers]
+        ledgers = lease_table(hosts, chosen).survey([host.name for host in instances])
+        owned = {ledger.host for ledger in ledgers if [lease.owner for lease in ledger.leases] == ["kubernetes"]}
+        api = clusters.up(chosen, instances, owned)
+        return StartedCluster(
+            tenant=chosen.name,
+            server=api.server,
+            kubeconfig=clusters.kubeconfig,
+            contexts=clusters.contexts(chosen.name),
+            kubectl=manifest.programs()[manifest.KUBECTL].path(),
+            nodes=survey.nodes(api),
+        )
+
+    def status(self, *, tenant: str | None = None) -> ClusterListing:
+        """Return the state and the nodes of one tenant's cluster, or of every cluster."""
+        clusters, hosts = self._lab.target.clusters, LabHosts(self._lab)
+
+        def status_of(tenant: Tenant) -> ClusterStatus:
+            connect = clusters.connector(tenant, partial(hosts.caller, tenant))
+            api = connect() if (state := clusters.state(tenant.name)) == "running" else None
+            return ClusterStatus(tenant.name, state, survey.nodes(api) if api else [])
+
+        return ClusterListing([status_of(chosen) for chosen in self._tenants(tenant)])
+
+    def down(self, *, tenant: str | None = None, yes: bool = False) -> DeletedClusters:
+        """Delete one of a sandbox's clusters or all of them, after confirmation. The cloud and the hosts stay."""
+        clusters = self._sandbox("down").clusters
+        if doomed := [name for name in clusters.tenants() if tenant in (None, name)]:
+            self._lab.confirm(f"deletes the cluster of {' and of '.join(doomed)}, and everything in it", yes=yes)
+        elif tenant:
+            self._tenants(tenant)  # A misspelt name is refused, but a cluster may outlive its tenant's entry.
+        for name in doomed:
+            clusters.down(name)
+        return DeletedClusters(doomed)
+
+    def manifests(self, folder: StrPath | None = None) -> WrittenManifests:
+        """Write the kustomize tree for Argo CD and each tenant's cluster, and keep the files that you have edited.
+
+        The default folder is the lab file's `gitops.folder`.
+        """
+        if not (path := Path(folder) if folder else self._lab.file.manifests):
+            raise InputError("name a folder, or give the lab file `gitops: {folder: clusters}`")
+        spec, hosts = self._lab.spec, LabHosts(self._lab)
+        tenants = (tenant for tenant in spec.tenants if tenant.cluster)
+        entries = {tenant.name: enrolment.entry(spec, tenant, hosts.caller(tenant)) for tenant in tenants}
+        changes = tree.write(path, manifests.of_lab(spec, entries))
+        return WrittenManifests(path, changes.written, changes.removed, changes.edited, changes.conflicts)
+
+    def _sandbox(self, command: str) -> SandboxTarget:
+        refusal = f"{self._lab.file.path} has `target: aws`, where `bulkhead {command}` manages the clusters"
+        return self._lab.require_sandbox(f"cluster {command}", refusal=refusal)
+
+    def _tenants(self, name: str | None) -> list[Tenant]:
+        """Return the named tenant, or else all that have a cluster, with those first whose hosts Kubernetes owns."""
+        spec = self._lab.spec
+        if name is not None:
+            if not (named := tenant_named(spec, name)).cluster:
+                raise InputError(f"{name} has no cluster; remove its `cluster: false`, and run `bulkhead up`")
+            return [named]
+        if not (tenants := [tenant for tenant in spec.tenants if tenant.cluster]):
+            raise BulkheadError(f"no tenant of {spec.name} has a cluster; remove a tenant's `cluster: false`")
+        return sorted(tenants, key=lambda tenant: tenant.gpu_hosts.scheduler != "kubernetes")

@@ -1,0 +1,157 @@
+"""Plan a rollout, and run one from its journal."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bulkhead.app.arguments import StrPath, as_list
+from bulkhead.app.fleet.context import FleetConnection, FleetContext
+from bulkhead.app.fleet.options import RolloutOptions, checked_settings, require_known, rollout_policy
+from bulkhead.app.fleet.rollout_results import RolloutPlan, RolloutResult
+from bulkhead.app.lab_hosts import LabHosts
+from bulkhead.errors import BulkheadError, InputError
+from bulkhead.fleet import journal, proposal
+from bulkhead.fleet.applying import Applier
+from bulkhead.fleet.drain import Hook
+from bulkhead.fleet.journal import Journal, Status
+from bulkhead.fleet.roles import Roles
+from bulkhead.fleet.rollout import Rollout, refuse_if_held
+from bulkhead.fleet.steps import Steps
+
+if TYPE_CHECKING:
+    from bulkhead.scheduling.maintenance import Maintenance
+
+OnEvent = Callable[[Mapping[str, Any]], None]
+"""Receives each entry as it is written to a rollout's journal, with the number of the current wave under "wave"."""
+
+
+class NewRollout:
+    """A rollout whose options have been checked, and that has not touched a host yet."""
+
+    def __init__(self, fleet: FleetContext, options: RolloutOptions) -> None:
+        require_known(options)
+        fleet.check_interrupt_jobs(options.get("interrupt_jobs", False))
+        self._fleet, self._options = fleet, options
+        self._roles = fleet.roles(options.get("roles"))
+        self._policy = rollout_policy(fleet.policy, options)
+        self._overrides = checked_settings(self._roles, options.get("driver"), options.get("settings"))
+        self._hook = _checked_hook(options.get("drain_hook"))
+        self._pattern = options.get("hosts", "all")
+        self._tenants = as_list(options.get("tenants"))
+        self._take_over = as_list(options.get("take_over"))
+
+    @contextmanager
+    def connect(self) -> Iterator[FleetConnection]:
+        with self._fleet.connect(
+            self._roles,
+            tenants=self._tenants,
+            overrides=self._overrides,
+            timeout=self._policy.timeout_seconds,
+            vault_password_file=self._options.get("vault_password_file"),
+            mitogen=self._options.get("mitogen", False),
+            full_check=self._options.get("full_check", False),
+            interrupt_jobs=self._options.get("interrupt_jobs", False),
+        ) as connection:
+            yield connection
+
+    def plan(self, connection: FleetConnection, *, will_run: bool, with_tasks: bool) -> RolloutPlan:
+        """Inspect the hosts and plan the waves. `with_tasks` runs check mode on the hosts that will change, too."""
+        ansible, limit = connection.ansible, self._options.get("limit")
+        found = proposal.inspect(
+            ansible, self._roles, self._pattern, self._overrides, save_copies=will_run, replay=True
+        )
+        if not (chosen := set(found.members if limit is None else ansible.matching(limit)) & set(found.members)):
+            raise InputError(f"no host of the fleet matches {limit!r}; see `bulkhead fleet list`")
+        refuse_if_held(found.reports, [*self._take_over, *journal.ended(self._fleet.journals)])
+        if will_run and all(found.members[name].gpus == 0 for name in chosen):
+            raise InputError("none of the chosen hosts has an NVIDIA GPU on its PCI bus; check --inventory and --hosts")
+        proposed = proposal.propose(ansible, self._roles, found, chosen, self._policy, check_all=with_tasks)
+        return RolloutPlan.of(proposed, self._policy)
+
+    def run(self, connection: FleetConnection, plan: RolloutPlan, on_event: OnEvent | None) -> RolloutResult:
+        """Begin a journal for the plan, and run it to its end."""
+        self._roles.keep()
+        accept_degraded = self._options.get("accept_degraded", False)
+        request = journal.Request(self._fleet.revision(), self._hook, self._tenants, self._pattern, accept_degraded)
+        path = Journal.begin(self._fleet.journals, plan.proposal, self._policy, request)
+        return run_journal(
+            path, connection, self._roles, on_event, inspected=plan.proposal.fleet, take_over=self._take_over
+        )
+
+
+def find_journal(folder: Path, rollout_id: str | None, *, unfinished: bool) -> Journal:
+    """Return the named rollout or the latest one, of those that are unfinished or else of those that changed a host."""
+    for path in journal.paths(folder):
+        if rollout_id in (None, path.stem):
+            found = Journal.read(path)
+            if not found.outcome or (found.waves and not unfinished):
+                return found
+    named, what = f" {rollout_id}" if rollout_id else "", "is unfinished" if unfinished else "has changed a host"
+    raise InputError(f"no rollout{named} of these hosts {what}; their journals are in {folder}")
+
+
+def run_journal(
+    path: Path,
+    connection: FleetConnection,
+    roles: Roles,
+    on_event: OnEvent | None,
+    *,
+    undo: bool = False,
+    inspected: proposal.Fleet | None = None,
+    take_over: Sequence[str] = (),
+) -> RolloutResult:
+    """Continue a rollout from where its journal ends, or `undo` it. The hosts are inspected unless they just were."""
+    ansible = connection.ansible
+    with Journal.writing(path) as record:
+        if on_event:
+            record.on_entry = lambda entry: on_event({**entry, "wave": len(record.waves)})
+        ansible.owner = str(path)
+        ansible.outlast()
+        hook = Hook(record.request.hook, ansible.timeout) if record.request.hook else None
+        changes_nothing = inspected and set(record.statuses.values()) <= {Status.EXCLUDED, Status.UNCHANGED}
+        leases = None
+        if connection.lab_hosts and not changes_nothing:
+            leases = _maintenance(connection.lab_hosts, f"rollout {record.id}", ansible.timeout, hook)
+        if not inspected:
+            record.reconcile(inspected := proposal.inspect(ansible, roles, record.request.pattern, {}))
+        steps = Steps(
+            Applier(ansible, roles, inspected.vault_key),
+            leases or hook,
+            record,
+            [*take_over, *journal.ended(path.parent)],
+            in_lab=bool(connection.lab_hosts),
+            vaulted={name: list(member.after.vaulted) for name, member in inspected.members.items()},
+        )
+        rollout = Rollout(steps)
+        try:
+            if undo:
+                rollout.undo()
+            else:
+                rollout.go_on()
+        except (KeyboardInterrupt, BulkheadError) as error:
+            if record.outcome:
+                raise
+            advice = f"The rollout {record.id} is unfinished: run `bulkhead fleet resume`, or `rollback`"
+            raise BulkheadError(f"{str(error) or 'interrupted'}\n{advice}") from None
+        finally:
+            if leases:
+                leases.close()
+    return RolloutResult.of(record, ok=rollout.did_as_asked)
+
+
+def _maintenance(hosts: LabHosts, holder: str, seconds: int, hook: Hook | None) -> "Maintenance":
+    """Return what takes a lab's hosts from their owners under maintenance leases."""
+    # This imports the Kubernetes client and the leases, which a rollout that changes nothing does without.
+    from bulkhead.app.leases.pools import LabPools
+
+    return LabPools(hosts).maintenance(holder, seconds, hook)
+
+
+def _checked_hook(given: StrPath | None) -> str | None:
+    if not given:
+        return None
+    if not ((program := Path(given)).is_file() and os.access(program, os.X_OK)):
+        raise InputError(f"{program} is not a program that you can run; check the path, or `chmod +x` it")
+    return str(program.resolve())

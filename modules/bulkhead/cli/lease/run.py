@@ -1,0 +1,77 @@
+"""The commands `bulkhead lease run` and `bulkhead lease exec`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from bulkhead.cli import options
+from bulkhead.cli.lease import flags
+from bulkhead.errors import InputError
+
+_Command = Annotated[list[str], typer.Argument(metavar="-- COMMAND...")]
+_Variables = Annotated[
+    list[str] | None,
+    typer.Option("--env", metavar="NAME", help="Pass this variable of yours on to the command. It may be repeated."),
+]
+
+
+def run(
+    command: _Command,
+    gpus: flags.Gpus = None,
+    devices: flags.Devices = None,
+    tenant: flags.Tenant = None,
+    host: flags.Host = None,
+    holder: flags.Holder = None,
+    ttl: flags.Ttl = 60,
+    wait: flags.Wait = 0,
+    here: Annotated[
+        bool, typer.Option("--here", help="Run it on this machine, as you. It reaches the GPUs by `lease exec`.")
+    ] = False,
+    root: Annotated[bool, typer.Option("--root", help="Take a whole host, and run the command there as root.")] = False,
+    env: _Variables = None,
+    lab: options.Lab = None,
+) -> None:
+    """Lease GPUs for a CI job, run a command on their host, and release them. The exit status is the command's."""
+    variables = _values_of(env or [])
+    job = flags.open_leases(lab).run(
+        command,
+        gpus=gpus,
+        devices=devices,
+        tenant=tenant,
+        host=host,
+        holder=holder,
+        ttl=ttl,
+        wait=wait,
+        here=here,
+        root=root,
+        env=variables,
+        forward_stdin=True,
+    )
+    raise typer.Exit(job.exit_status)
+
+
+def exec_(
+    command: _Command,
+    lease_id: Annotated[
+        str | None,
+        typer.Option("--lease", metavar="ID", envvar="BULKHEAD_LEASE", help="The lease. `run --here` sets this."),
+    ] = None,
+    root: Annotated[bool, typer.Option("--root", help="Run it as root. The lease must be on the whole host.")] = False,
+    env: _Variables = None,
+    lab: options.Lab = None,
+) -> None:
+    """Run a command on the devices of a lease that you hold. The exit status is the command's."""
+    variables = _values_of(env or [])
+    job = flags.open_leases(lab).exec(lease_id or "", command, root=root, env=variables, forward_stdin=True)
+    raise typer.Exit(job.exit_status)
+
+
+def _values_of(names: list[str]) -> dict[str, str]:
+    """Return the variables that `--env` names. A value on the command line would be visible to this machine's users."""
+    for name in names:
+        if "=" in name:
+            raise InputError(f"--env takes a name alone; export {name.partition('=')[0]} and leave out its value")
+        if name not in os.environ:
+            raise InputError(f"--env {name!r}: that variable is not set; export it first")
+    return {name: os.environ[name] for name in names}
