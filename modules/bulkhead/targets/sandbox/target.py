@@ -104,7 +104,7 @@ class SandboxTarget:
 
     def create(self, *, official_plugin: bool) -> str:
         self._sandbox.create(official_plugin=official_plugin)
-        return shell.endpoint(self._sandbox.start())
+        return shell.endpoint(self._sandbox.start_in_background())
 
     def start(self) -> None:
         self._sandbox.start()
