@@ -30,7 +30,7 @@ def _results_in(failure: AssertionError) -> Iterator[Result]:
     lines = linecache.getlines(place.filename)[(place.lineno or 1) - 1 : place.end_lineno]
     named = set(re.findall(r"\w+", "".join(lines)))
     for name, value in {**frame.f_globals, **frame.f_locals}.items():
-        if (name in named or not name.isidentifier()) and isinstance(value, Result):
+        if (name in named or not name.isidentifier()) and issubclass(type(value), Result):
             yield value
 
 
