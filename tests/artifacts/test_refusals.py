@@ -26,6 +26,12 @@ from support.labs import LAB
 BUILD = Build(COMMIT, "", "", "a test", "2030-01-01T00:00:00Z")
 
 
+@pytest.fixture(autouse=True)
+def _without_syft(monkeypatch):
+    """Attest an empty SBOM, as no refusal depends on its content. The commands' own test runs syft."""
+    monkeypatch.setattr(publishing.sbom, "scan", lambda *_: b'{"bomFormat": "CycloneDX", "components": []}')
+
+
 @pytest.fixture
 def undeployed(tmp_path, monkeypatch):
     """The artifacts of a lab with no sandbox, for refusals that come before the registry is opened."""

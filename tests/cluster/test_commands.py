@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from bulkhead.cli.cluster import source
-from bulkhead.cli.fleet.source import LabHosts
-from bulkhead.spec import load
+import bulkhead
+from bulkhead.app.lab_hosts import LabHosts
+from bulkhead.app.leases.pools import kubernetes_scheduler
 from support.clusters import eventually
 from support.commands import REPOSITORY
 from support.labs import LAB, ON_AWS
@@ -22,8 +22,8 @@ def kill(user, program):
 @pytest.mark.exhaustive
 def test_a_cluster_starts_drains_and_goes_with_the_sandbox_even_after_a_crash(copy, monkeypatch):
     monkeypatch.setenv("BULKHEAD_HOME", str(copy.home))
-    hosts = LabHosts(load.load(REPOSITORY / "stacks/sandbox.yaml"), ["tenant-a"])
-    scheduler, host = source.scheduler(hosts, hosts.lab.tenants[0]), hosts.instances[0]
+    hosts = LabHosts(bulkhead.load(REPOSITORY / "stacks/sandbox.yaml"), ["tenant-a"])
+    scheduler, host = kubernetes_scheduler(hosts, hosts.tenants[0]), hosts.instances[0]
     scheduler.drain(host, time.monotonic())  # no cluster is up
 
     started = copy.json("cluster", "up")

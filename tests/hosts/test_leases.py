@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from bulkhead.cli import options
-from bulkhead.cli.lease.resetting import ending_dropped_leases
+import bulkhead
+from bulkhead.app.lease_reset import ending_dropped_leases
 
 A1, B3 = "tenant-a-gpu-1", "tenant-b-gpu-3"
 MARK = "marked-7f3a9c"
@@ -167,7 +167,7 @@ def test_a_drills_restore_ends_only_the_jobs_whose_leases_it_drops(operator, mon
         saved = table.get_item(TableName="sandbox-leases", Key=key)["Item"]
         monkeypatch.setenv("BULKHEAD_HOME", str(operator.home))
         with start_job(1) as later:
-            with ending_dropped_leases(options.read_lab(operator.cwd / "bulkhead.yaml")):
+            with ending_dropped_leases(bulkhead.load(operator.cwd / "bulkhead.yaml")):
                 table.put_item(TableName="sandbox-leases", Item=saved)
             assert (later.wait(), earlier.poll()) == (143, None)
         earlier.terminate()

@@ -1,11 +1,11 @@
 """The use cases of `bulkhead fleet`."""
 
 import os
-import socket
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Unpack
 
 from bulkhead import processes
+from bulkhead.app import host_login
 from bulkhead.app.arguments import StrPath, as_list
 from bulkhead.app.callbacks import Callbacks, confirm
 from bulkhead.app.context import LabContext
@@ -19,7 +19,6 @@ from bulkhead.app.lab_hosts import LabHosts
 from bulkhead.errors import InputError
 from bulkhead.fleet import proposal
 from bulkhead.fleet.journal import Journal
-from bulkhead.spec.values import suggestion
 from bulkhead.targets.sandbox.target import SandboxTarget
 
 
@@ -70,14 +69,7 @@ class FleetApi:
 
     def ssh_command(self, host: str, command: Sequence[str] = ()) -> Sequence[str]:
         """Return the command line that logs in to one of the lab's hosts, or that runs `command` there."""
-        hosts = LabHosts(self._lab("ssh"))
-        if host not in (known := [instance.name for instance in hosts.instances]):
-            raise InputError(f"the lab has no host {host!r}; {suggestion(host, known, 'see `bulkhead fleet list`')}")
-        return ["ssh", "-F", str(hosts.ssh_config), "--", host, *as_list(command)]
-
-    def tunnel(self, address: str, port: int, ssh: socket.socket) -> None:
-        """Connect to a host on AWS, and pass the connection over the socket `ssh`, as SSH's ProxyUseFdpass expects."""
-        self._lab("tunnel").target.hosts.tunnel(address, port, ssh)
+        return host_login.ssh_command(self._lab("ssh"), host, command)
 
     def list(
         self, *, tenants: Sequence[str] | None = None, hosts: str = "all", vault_password_file: StrPath | None = None

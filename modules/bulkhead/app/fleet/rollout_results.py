@@ -83,7 +83,7 @@ class RolloutPlan:
 
 
 @dataclass(frozen=True)
-class HostResult(RolloutHost):
+class RolledOutHost(RolloutHost):
     """What became of one host in a rollout."""
 
     failure: str | None
@@ -105,7 +105,7 @@ class RolloutResult:
     revision: str | None
     """The commit of the lab file or of the inventory."""
     waves: Sequence[RolloutWave]
-    hosts: Sequence[HostResult]
+    hosts: Sequence[RolledOutHost]
     journal: Path
     record: Journal = field(repr=False, compare=False)
     """All that the journal holds."""
@@ -113,7 +113,7 @@ class RolloutResult:
     @classmethod
     def of(cls, journal: Journal, *, ok: bool) -> Self:
         hosts = [
-            HostResult.of(
+            RolledOutHost.of(
                 member,
                 journal.statuses[name],
                 failure=journal.failures.get(name) or journal.refusals.get(name),

@@ -11,7 +11,6 @@ from bulkhead.fleet.drain import Hook
 from bulkhead.fleet.instances import Instance
 from bulkhead.fleet.shell import Shell
 from bulkhead.scheduling.handover import Handover
-from bulkhead.scheduling.kubernetes.drain import Kubernetes
 from bulkhead.scheduling.leases.gate import NoHosts, OverSsh
 from bulkhead.scheduling.leases.keeper import Keeper
 from bulkhead.scheduling.leases.model import Lease, Ledger, Owner, parse_id
@@ -133,5 +132,8 @@ def lease_table(hosts: LabHosts, tenant: Tenant) -> Table:
 
 def kubernetes_scheduler(hosts: LabHosts, tenant: Tenant) -> Scheduler:
     """Return what drains and opens a tenant's nodes. It does not connect until it is asked to do either."""
+    # The Kubernetes client takes 50 ms to import, and only a change of owner needs it.
+    from bulkhead.scheduling.kubernetes.drain import Kubernetes
+
     clusters = hosts.lab.target.clusters
     return Kubernetes(clusters.connector(tenant, partial(hosts.caller, tenant)), clusters.joining_seconds)

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from bulkhead import app
 from bulkhead.cli import options
-from bulkhead.cli.fleet import flags
 
 
 def ssh(
@@ -18,11 +18,11 @@ def ssh(
 ) -> None:
     """Log in to one of the lab's hosts, or run a command on it. The exit status is that command's."""
     words = command or []
-    os.execvp("ssh", list(flags.open_fleet(lab).ssh_command(host, words[1:] if words[:1] == ["--"] else words)))
+    words = words[1:] if words[:1] == ["--"] else words
+    os.execvp("ssh", app.host_login.ssh_command(options.open_lab(lab), host, words))
 
 
 def tunnel(address: str, port: int, lab: options.Lab = None) -> None:
     """Serve as SSH's ProxyCommand for a host on AWS. SSH gives it a socket as its standard output."""
-    fleet = flags.open_fleet(lab)
     with socket.fromfd(sys.stdout.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as to_ssh:
-        fleet.tunnel(address, port, to_ssh)
+        app.host_login.tunnel(options.open_lab(lab), address, port, to_ssh)
