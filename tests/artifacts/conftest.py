@@ -5,5 +5,5 @@ from support.artifacts import Engineer
 
 @pytest.fixture
 def engineer(copy, monkeypatch):
-    with Engineer(copy, monkeypatch) as it:
-        yield it
+    with Engineer(copy, monkeypatch) as engineer:
+        yield engineer

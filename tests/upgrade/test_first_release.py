@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from bulkhead.app.fleet.rollout_results import RolloutResult
 from bulkhead.fleet import journal
-from bulkhead.report import rollout
+from bulkhead.report import results
 from bulkhead.sandbox import control
 from bulkhead.sandbox.folder import SandboxFolder
 from support.commands import NOTHING, User, client_with, record_at
@@ -104,10 +105,11 @@ def test_the_artifact_is_in_each_stage_and_verifies(old, said):
 
 def test_the_journals_say_what_the_rollouts_did(old, said):
     paths = sorted(journal.paths(old.home / "sandbox" / "old" / "hosts" / "rollouts"))
-    found = json.loads(json.dumps([rollout.fields(journal.Journal.read(path)) for path in paths]))
+    rollouts = [RolloutResult.of(journal.Journal.read(path), ok=True) for path in paths]
+    found = json.loads(json.dumps(list(map(results.fields, rollouts))))
     assert_has(found, [without(fields, "journal") for fields in said["rollouts"]])
     first = said["rollouts"][0]["id"]
-    assert f"{first} has nothing to put back" in old.run("fleet", "rollback", first, status=2).stderr
+    assert f"{first} has nothing to roll back" in old.run("fleet", "rollback", first, status=2).stderr
 
 
 def test_the_snapshot_has_its_verdict(old, said):
