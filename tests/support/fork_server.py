@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from threading import Lock
@@ -72,8 +73,9 @@ def _preload():
         importlib.import_module(name)
     [root] = importlib.import_module("bulkhead").__path__
     for name in PRELOADED_PACKAGES:
-        for module in pkgutil.walk_packages([str(Path(root, name))], f"bulkhead.{name}."):
-            importlib.import_module(module.name)
+        for module in pkgutil.walk_packages([str(Path(root, name))], f"bulkhead.{name}.", onerror=lambda _: None):
+            with suppress(Exception):  # A broken module fails only the commands that import it.
+                importlib.import_module(module.name)
     assert "bulkhead.report.terminal" not in sys.modules
     gc.freeze()  # The collector would otherwise make each fork copy every page.
 
