@@ -17,7 +17,7 @@ from bulkhead.errors import BulkheadError
 from bulkhead.estate.planned.resources import Planned
 from bulkhead.isolation.findings import Finding, WaivedFinding
 from bulkhead.preview import deployed, engine_steps, harm
-from bulkhead.preview.resources import Op, Operation
+from bulkhead.preview.operations import Op, Operation
 from bulkhead.preview.review import Review
 from bulkhead.spec.load import LabFile
 
