@@ -23,32 +23,33 @@ from bulkhead.sandbox import clients
 from bulkhead.sandbox.folder import SandboxFolder
 from bulkhead.sandbox.hosts.hosts import Hosts
 from bulkhead.sandbox.network.namespaces import NetworkNamespace
+from bulkhead.waiting import wait_until
 from up import bulkhead
 
-TARGET_SECONDS, ROUNDS, GLANCE = 2, 10, 0.02
+TARGET_SECONDS, ROUNDS, PROBE_SECONDS = 2, 10, 0.02
 PLATFORM, RESOLVER, NAME = "10.0.0.0/16", "10.0.0.2", "gpu-0.tenant-a.sandbox.internal"
 
 Call = Callable[[], object]
 
 
 def connects(runner: NetworkNamespace, address: str) -> bool:
-    with runner.socket() as it:
-        it.settimeout(GLANCE)
-        return it.connect_ex((address, 22)) == 0
+    with runner.socket() as client:
+        client.settimeout(PROBE_SECONDS)
+        return client.connect_ex((address, 22)) == 0
 
 
 def resolves(runner: NetworkNamespace) -> bool | None:
-    with runner.socket(socket.SOCK_DGRAM) as it, suppress(dns.exception.Timeout, OSError):
-        it.setblocking(False)
-        return bool(dns.query.udp(dns.message.make_query(NAME, "A"), RESOLVER, GLANCE, sock=it).answer)
+    with runner.socket(socket.SOCK_DGRAM) as client, suppress(dns.exception.Timeout, OSError):
+        client.setblocking(False)
+        return bool(dns.query.udp(dns.message.make_query(NAME, "A"), RESOLVER, PROBE_SECONDS, sock=client).answer)
     return None
 
 
 def changes(tenant: Caller, host: dict[str, str]) -> Iterator[tuple[str, Call, Call]]:
-    """Each with the call that breaks the runner's way to the host, and the one that mends it."""
+    """Yield each kind of change, with a call that cuts the runner off from the host and a call that restores it."""
     subnet = [{"Name": "association.subnet-id", "Values": [host["SubnetId"]]}]
     [table] = tenant.listed("ec2 describe_route_tables", "RouteTables", Filters=subnet)
-    [peering] = {each["VpcPeeringConnectionId"] for each in table["Routes"] if "VpcPeeringConnectionId" in each}
+    [peering] = {route["VpcPeeringConnectionId"] for route in table["Routes"] if "VpcPeeringConnectionId" in route}
     route = partial(tenant.one, RouteTableId=table["RouteTableId"], DestinationCidrBlock=PLATFORM)
     yield (
         "route",
@@ -66,23 +67,19 @@ def changes(tenant: Caller, host: dict[str, str]) -> Iterator[tuple[str, Call, C
     yield "security group", revoke, authorize
 
     [zone] = tenant.listed("route53 list_hosted_zones", "HostedZones")
-    [record] = (
-        each
-        for each in tenant.listed("route53 list_resource_record_sets", "ResourceRecordSets", HostedZoneId=zone["Id"])
-        if each["Name"].startswith(NAME)
-    )
+    records = tenant.listed("route53 list_resource_record_sets", "ResourceRecordSets", HostedZoneId=zone["Id"])
+    [record] = (record for record in records if record["Name"].startswith(NAME))
     edit = partial(tenant.one, "route53 change_resource_record_sets", HostedZoneId=zone["Id"])
     delete, create = ({"Changes": [{"Action": verb, "ResourceRecordSet": record}]} for verb in ("DELETE", "CREATE"))
     yield "DNS record", partial(edit, ChangeBatch=delete), partial(edit, ChangeBatch=create)
 
 
 def delay(call: Call, works: Callable[[], bool | None], wanted: bool) -> float:
+    """Make the call, and return the seconds until three probes in a row see its effect. A busy machine loses some."""
     call()
     started = time.monotonic()
-    while not all(works() is wanted for _ in range(3)):  # a busy machine can miss one glance
-        if time.monotonic() > started + 60:
-            sys.exit("a change never took effect")
-        time.sleep(GLANCE)
+    if not wait_until(lambda: all(works() is wanted for _ in range(3)), timeout=60, interval=PROBE_SECONDS):
+        sys.exit("a change never took effect")
     return time.monotonic() - started
 
 
@@ -96,16 +93,18 @@ def measure(home: Path) -> float:
     bulkhead("fleet", "up", home=home)
     record = SandboxFolder(home / "sandbox" / "sandbox").record()
     accounts = json.loads(bulkhead("outputs", "--json", home=home))["organization"]["accounts"]
-    platform, tenant = (clients.caller(record, "us-east-1", account_id=accounts[it]) for it in ("platform", "tenant-a"))
+    platform, tenant = (
+        clients.caller(record, "us-east-1", account_id=accounts[name]) for name in ("platform", "tenant-a")
+    )
     started = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         bulkhead("snapshot", f"{folder}/whole", home=home)
     print(f"Reading the whole cloud, with `snapshot`: {(whole := time.monotonic() - started):.1f} s")
     host, slowest = instance(tenant, "gpu-host"), 0.0
     with Hosts(home / "sandbox" / "sandbox").borrow(instance(platform, "runner")["NetworkInterfaceId"]) as runner:
-        for name, breaking, mending in changes(tenant, host):
+        for name, breaking, restoring in changes(tenant, host):
             works = partial(resolves, runner) if "DNS" in name else partial(connects, runner, host["PrivateIpAddress"])
-            delays = [delay(call, works, call is mending) for call in [breaking, mending] * ROUNDS]
+            delays = [delay(call, works, call is restoring) for call in [breaking, restoring] * ROUNDS]
             slowest = max(slowest, *delays)
             print(f"  {name}: median {statistics.median(delays):.2f} s, slowest {max(delays):.2f} s", flush=True)
     print(f"The slowest took {slowest / whole:.2f} of a whole reading. The target is {TARGET_SECONDS} s.")
