@@ -1,6 +1,7 @@
 """What the Linux kernel does with packets in seeded networks, compared with what the checker computes."""
 
 import random
+import resource
 from collections import Counter
 
 import pytest
@@ -60,3 +61,16 @@ def test_a_kernel_that_holds_something_else_disagrees_in_both_directions(network
     assert ssh(trials_of(network, peered(**fault), 2)) == ("blocked", "answered", True)
     network.apply(peered(**fault).estate())
     assert ssh(trials_of(network, peered(), 3)) == ("answered", "blocked", True)
+
+
+def test_a_low_limit_on_open_files_loses_no_probe(network, monkeypatch):
+    def results(seed):
+        return {(trial.subject, trial.observed) for trial in trials_of(network, peered(), seed)}
+
+    network.apply(peered().estate())
+    in_one_batch = results(1)
+    limit = 2 * len(in_one_batch)  # This allows about half of the probes in a batch.
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (limit, limit))
+    monkeypatch.setattr(resource, "setrlimit", lambda *_: None)
+    assert results(2) == in_one_batch
+    assert {"answered", "blocked"} <= {observed for _, observed in in_one_batch}
