@@ -11,7 +11,7 @@ from functools import partial
 from bulkhead.fleet import waves
 from bulkhead.spec.values import Share
 
-TARGET = 13  # about ten times
+TARGET = 13  # Ten times the hosts should take about ten times as long.
 SHAPES: dict[str, tuple[Callable[[int], int], Callable[[int], int], Share]] = {
     "125 tenants, 3 zones, 25%": (lambda _: 125, lambda _: 3, Share(25, percent=True)),
     "125 tenants, 3 zones, 1 host": (lambda _: 125, lambda _: 3, Share(1)),
@@ -28,6 +28,7 @@ def plan(fleet: list[waves.Host], bound: Share) -> None:
 
 
 def seconds(hosts: int, tenants: int, zones: int, bound: Share) -> float:
+    """Return the best of nine times for planning a fleet of this shape."""
     fleet = [waves.Host(f"h{n}", f"t{n % tenants}", f"z{n // tenants % zones}", f"k{n % 4}") for n in range(hosts)]
     return min(timeit.repeat(partial(plan, fleet, bound), number=1, repeat=9))
 

@@ -15,22 +15,19 @@ SITE = """
 - hosts: all
   gather_facts: false
   tasks:
-    - {name: Connect, command: "true", changed_when: false}
     - {name: Wait, command: "sleep {{ seconds }}", changed_when: false}
     - {name: Write, copy: {dest: "{{ folder }}/{{ inventory_hostname }}", content: "key={{ lookup('env', 'KEY') }}\\n"}}
 """
 
 
-@pytest.mark.sandbox
 def test_a_host_that_hangs_fails_alone_and_a_careless_role_leaks_no_secret(tmp_path):
     for part in ("playbooks", "roles"):
         (tmp_path / part).mkdir()
     (tmp_path / "playbooks" / "site.yml").write_text(SITE)
-    # By two names, or Mitogen would take them for one host and run their tasks in turn.
     local = f"ansible_connection=local ansible_python_interpreter={Path(sys.executable).with_name('python')}"
-    (inventory := tmp_path / "hosts.ini").write_text(f"hung {local}\nwell {local}3\n")
-    settings = {name: {"seconds": seconds, "folder": str(tmp_path)} for name, seconds in (("hung", 45), ("well", 0))}
-    with (ansible := Ansible([str(inventory)], timeout=30, secrets={"KEY": "hunter2"})).connected():
+    (inventory := tmp_path / "hosts.ini").write_text(f"hung {local}\nwell {local}\n")
+    settings = {name: {"seconds": seconds, "folder": str(tmp_path)} for name, seconds in (("hung", 15), ("well", 0))}
+    with (ansible := Ansible([str(inventory)], timeout=10, secrets={"KEY": "hunter2"})).connected():
         results = ansible._run("configure", settings, Roles.find(tmp_path), {"settings": settings}, {})
     assert "Wait: " in results["hung"].error
     assert "Timed out" in results["hung"].error
@@ -42,7 +39,7 @@ def test_a_killed_commands_playbook_may_finish_and_its_stray_workers_are_ended(t
     owner = tmp_path / "rollout.jsonl"
     marked = os.environ | {"BULKHEAD_ROLLOUT": str(owner)}
     with (
-        subprocess.Popen(["sleep", "2"], env=marked) as playbook,
+        subprocess.Popen(["sleep", "1"], env=marked) as playbook,
         subprocess.Popen(["sleep", "99"], env=marked) as stray,
     ):
         owner.with_suffix(".pid").write_text(str(playbook.pid))

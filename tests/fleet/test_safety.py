@@ -11,7 +11,8 @@ import pytest
 from bulkhead.fleet import lab_settings
 from bulkhead.fleet.journal import Journal
 from bulkhead.fleet.roles import EMPTY_VALUES, MIG, NCCL
-from bulkhead.report import fleet as fleet_report
+from bulkhead.app.fleet.results import HostCondition
+from bulkhead.app.fleet.rollout_results import RolloutPlan
 from bulkhead.report import rollout_plan
 from support.model_fleet import NEW, OLD, ROLES, ModelFleet, ModelHost
 
@@ -160,9 +161,9 @@ def test_a_new_host_that_lacks_a_gpu_is_not_recorded_as_good(fleet):
 def test_a_machine_with_no_gpu_gets_no_driver_and_does_not_fill_the_bound(fleet):
     login = ModelHost(driver=None, kind="", pci_gpus=0, expected_gpus=None)
     model = fleet(login, ModelHost(), max_unavailable=1)
-    planned = rollout_plan.fields(model.propose())["hosts"][0]
-    assert (planned["status"], planned["driver_wanted"]) == ("excluded", None)
-    assert not fleet_report.is_unfit(fleet_report.condition(model.inspected(), "h0"))
+    planned = RolloutPlan.of(model.propose(), model.policy).hosts[0]
+    assert (planned.status, planned.driver_wanted) == ("excluded", None)
+    assert not HostCondition.of(model.inspected(), "h0").is_unfit
     assert (model.rollout().outcome, login.applied) == ("succeeded", [])
 
 
@@ -170,12 +171,12 @@ def test_a_plan_tells_a_first_configuration_from_a_repeat_and_shows_every_change
     hosts = ModelHost(driver=None), ModelHost(driver=NEW, has={}), ModelHost(has={})
     model = fleet(*hosts, settings={NCCL: {"NCCL_NEW": "2"}})
     hosts[1].state["good"] = None
-    proposed = model.propose(check_all=True)
-    for host in rollout_plan.fields(proposed)["hosts"]:
-        assert host["settings"][NCCL]["after"] == {"NCCL_NEW": "2"}
-        assert host["configured"] == (host["name"] == "h2")
-        assert host["tasks"] == ([] if host["name"] == "h0" else ["nccl : Set nccl_settings"])
-    rollout_plan.show(proposed, model.policy)
+    plan = RolloutPlan.of(model.propose(check_all=True), model.policy)
+    for host in plan.hosts:
+        assert host.settings[NCCL].after == {"NCCL_NEW": "2"}
+        assert host.configured == (host.name == "h2")
+        assert list(host.tasks) == ([] if host.name == "h0" else ["nccl : Set nccl_settings"])
+    rollout_plan.show(plan)
     shown = capsys.readouterr().out
     assert (shown.count("a first configuration"), shown.count("NCCL_NEW"), "again" in shown) == (2, 3, False)
 

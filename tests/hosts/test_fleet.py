@@ -1,4 +1,4 @@
-"""The hosts' life, a first and a second run, drift, and the user's own inventory."""
+"""The hosts' life, a first and a second run, and the user's own inventory."""
 
 import json
 import os
@@ -12,9 +12,9 @@ import pytest
 from bulkhead.processes import marked
 from bulkhead.sandbox.hosts.folder import HostsFolder
 from support.host_settings import SECRET
+from support.plays import play
 
 A0, B0, B1 = "tenant-a-gpu-0", "tenant-b-gpu-0", "tenant-b-gpu-1"
-FILES = "find /etc /var/lib/bulkhead /var/lib/dpkg -type f -printf '%p %T@\\n' | sort | sha256sum"
 
 
 def holding(folder, text):
@@ -34,40 +34,15 @@ def test_the_first_rollout_starts_with_a_canary_of_each_kind_and_keeps_the_secre
     assert os.fsencode(result["journal"]) in holding(configuration.home, "host_secrets")
 
 
-@pytest.mark.exhaustive
-def test_after_a_reboot_a_second_run_changes_nothing_and_drift_finds_what_does(operator):
-    """The second run is plain ansible-playbook's, for real, on one host of each kind."""
-    ansible = Path(__file__).parents[2] / "ansible"
-    command = [Path(sys.executable).with_name("ansible-playbook"), "-i", operator.inventory, "playbooks/site.yml"]
-    environment = operator.environment | {
-        "BULKHEAD_SECRET_TENANT_A__APP": SECRET,
-        "ANSIBLE_SSH_ARGS": "-oControlMaster=auto -oControlPersist=3",
-    }
-    second = subprocess.run(
-        [*command, f"--limit={A0},{B0}", "-e", "site_batches=2"],
-        cwd=ansible,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-    )
-    assert (second.returncode, second.stdout.count("changed=0 ")) == (0, 2), second.stdout[-3000:]
-    assert "WARNING]" not in second.stderr
-
-    operator.on(B0, "echo NCCL_DEBUG=TRACE >> /etc/nccl.conf; systemctl stop nvidia-dcgm-exporter")
-    before = operator.on(B0, FILES)
-    found = operator.json("fleet", "drift", f"--hosts={A0},{B0}", status=1)
-    assert (found["drifted"], operator.on(B0, FILES)) == ([B0], before)
-    [host] = (each for each in found["hosts"] if each["name"] == B0)
-    assert "-NCCL_DEBUG=TRACE" in "".join(change["diff"] for change in host["changes"])
-    assert "nvidia-dcgm-exporter" in host["problems"][0]
-
-    planned = operator.json("fleet", "rollout", "--plan", f"--hosts={B0},{B1}")
-    assert [wave["hosts"] for wave in planned["waves"]] == [[B0]]
+def test_after_a_reboot_a_second_run_of_plain_ansible_changes_nothing(operator):
+    """The run is a real one, on the kind of host that uses the most roles."""
+    second = play(operator, A0, plain=True)
+    assert (second.failed, second.changed) == (False, []), second.output
+    assert "WARNING]" not in second.warnings
 
 
 @pytest.mark.exhaustive
-def test_an_inventory_of_the_users_own_with_a_vault(operator):
+def test_an_inventory_of_the_users_own_with_a_vault_through_mitogen(operator):
     folder = operator.cwd / "racks"
     (folder / "group_vars").mkdir(parents=True)
     (folder / "hosts.ini").write_text(f"[gpu]\n{B0} bulkhead_zone=rack-{{{{6*7}}}}\n[web]\n{B1}\n")
@@ -80,7 +55,7 @@ def test_an_inventory_of_the_users_own_with_a_vault(operator):
     vault = [Path(sys.executable).with_name("ansible-vault"), "encrypt", f"--vault-password-file={password}", vaulted]
     subprocess.run(vault, stdin=subprocess.DEVNULL, capture_output=True, check=True)
 
-    rollout = ("fleet", "rollout", "-i", folder, "--hosts=gpu", "--soak-seconds=0", "--no-mitogen")
+    rollout = ("fleet", "rollout", "-i", folder, "--hosts=gpu", "--soak-seconds=0", "--mitogen")
     assert "--yes" in operator.run(*rollout, status=2).stderr
     assert "vault" in operator.run(*rollout, "--yes", status=2).stderr
     [host] = operator.json(*rollout, "--yes", f"--vault-password-file={password}")["hosts"]

@@ -11,8 +11,6 @@ import pytest
 from bulkhead.processes import marked
 from support.host_settings import SETTINGS
 
-pytestmark = pytest.mark.exhaustive  # CI has the drills, which kill, strand and roll back on the same hosts
-
 A, B = ([f"tenant-{tenant}-gpu-{number}" for number in range(4)] for tenant in "ab")
 OLD, NEW = SETTINGS["tenant-b"]["nvidia_driver_version"], "580.105.08"
 UPGRADE_B = ("fleet", "rollout", "--tenant=tenant-b", f"--driver={NEW}", "--soak-seconds=0")
@@ -30,6 +28,7 @@ def journal(path):
     return [json.loads(line) for line in Path(path).read_text().splitlines()]
 
 
+@pytest.mark.exhaustive
 def test_a_good_upgrade_outlives_its_controller(operator):
     """On NVSwitch hosts, where Fabric Manager must move with the driver and MIG must come back after the reboot."""
     hook, calls = operator.cwd / "hook", operator.cwd / "calls"
@@ -72,7 +71,18 @@ def test_a_bad_driver_stops_at_the_canary(operator):
     assert (seen_out, operator.drivers(B)) == ({B[0]}, [OLD] * 4)
 
 
-def test_a_fault_in_wave_three_puts_every_wave_back(operator):
+def test_a_rollback_restores_what_a_rollout_changed(operator):
+    before = operator.on(B[1], "cat /etc/nccl.conf")
+    change = ("--set=nccl_settings={NCCL_SOCKET_IFNAME: ens5}", "--soak-seconds=0")
+    assert statuses(operator.json("fleet", "rollout", f"--hosts={B[1]}", *change)) == ["done"]
+    assert "ens5" in operator.on(B[1], "cat /etc/nccl.conf")
+    result = operator.json("fleet", "rollback")
+    assert (result["outcome"], statuses(result)) == ("rolled_back", ["restored"])
+    assert operator.on(B[1], "cat /etc/nccl.conf") == before
+
+
+@pytest.mark.exhaustive
+def test_a_fault_in_wave_three_rolls_back_every_wave(operator):
     """The change is the new log level, so that hosts need not reboot. The last host's DCGM dies during its soak."""
     change = ("--tenant=tenant-b", "--set=nccl_settings={NCCL_SOCKET_IFNAME: ens5}", "--soak-seconds=3")
     before = operator.on(B[0], "cat /etc/nccl.conf")
@@ -95,6 +105,7 @@ def test_a_fault_in_wave_three_puts_every_wave_back(operator):
     assert [operator.on(name, "cat /etc/nccl.conf") for name in B] == [before] * 4
 
 
+@pytest.mark.exhaustive
 def test_an_unreachable_host_spends_the_budget_and_the_bound_and_the_rest_can_be_undone(operator):
     operator.ssh(B[3], "systemctl poweroff --force")
     change = ("fleet", "rollout", "--tenant=tenant-b", "--set=nccl_settings={}", "--soak-seconds=0")
@@ -109,9 +120,10 @@ def test_an_unreachable_host_spends_the_budget_and_the_bound_and_the_rest_can_be
         assert "eth0" not in operator.on(B[0], "cat /etc/nccl.conf")
         assert statuses(operator.json("fleet", "rollback"))[0] == "restored"
     assert "eth0" in operator.on(B[0], "cat /etc/nccl.conf")
-    assert "has nothing to put back" in operator.run("fleet", "rollback", status=2).stderr
+    assert "has nothing to roll back" in operator.run("fleet", "rollback", status=2).stderr
 
 
+@pytest.mark.exhaustive
 def test_a_host_that_cannot_be_restored_stays_drained_and_is_named(operator):
     operator.on(B[0], "sandbox-gpu fault no-load")  # under any driver, from the next boot
     with operator.observing(B, per_tenant=1, per_zone=1):
@@ -124,6 +136,7 @@ def test_a_host_that_cannot_be_restored_stays_drained_and_is_named(operator):
     assert found == [("failed", True, None), *[("healthy", False, None)] * 3]
 
 
+@pytest.mark.exhaustive
 def test_a_host_of_ones_own_keeps_its_job_and_gets_back_what_it_had(operator):
     """It has no record, and CUDA does not start under the new driver."""
     host = B[1]

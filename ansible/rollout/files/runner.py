@@ -113,7 +113,13 @@ def wait_for(child: int) -> int:
 
 def replace_stream(descriptor: int, content: bytes = b"") -> None:
     """Point standard input, output or error at a new file in memory."""
-    with os.fdopen(os.memfd_create("bulkhead"), "r+b") as stream:
+    if hasattr(os, "memfd_create"):
+        stream: IO[bytes] = os.fdopen(os.memfd_create("bulkhead"), "r+b")
+    else:  # The host may be a Mac that a task is delegated to. Elsewhere, this import would slow every session.
+        import tempfile
+
+        stream = tempfile.TemporaryFile()  # noqa: SIM115 (the block below closes it)
+    with stream:
         stream.write(content)
         stream.seek(0)
         os.dup2(stream.fileno(), descriptor)

@@ -24,7 +24,7 @@ from bulkhead.fleet import agent
 from bulkhead.fleet.inventory import literal
 from bulkhead.fleet.redaction import connection_error, failure_cause, redact
 from bulkhead.fleet.roles import LOGIN_IN_URL, Roles
-from bulkhead.fleet.routes import SSH_FAILED, Route
+from bulkhead.fleet.routes import SSH_FAILED, HostRoute
 from bulkhead.waiting import wait_until
 
 AGENT = "bulkhead_agent"
@@ -76,7 +76,7 @@ class Ansible:
     full_check: bool = False
     """Whether to run the roles in check mode even on a host whose transcript shows that nothing has changed."""
     _scratch: Path = field(init=False)
-    _routes: dict[str, Route] = field(init=False, default_factory=dict)
+    _routes: dict[str, HostRoute] = field(init=False, default_factory=dict)
 
     @contextmanager
     def connected(self) -> Iterator[None]:
@@ -288,7 +288,7 @@ class Ansible:
             case "report":
                 result.reports[event["action"]] = event["report"]
             case "route":
-                self._routes[event["host"]] = Route.from_json(event["route"])
+                self._routes[event["host"]] = HostRoute.from_json(event["route"])
             case "changed":
                 result.changes.append(Change(event["task"], self._redacted(event["text"])))
             case "unreachable":

@@ -10,7 +10,9 @@ SSH_FAILED = 255
 
 
 @dataclass(frozen=True)
-class Route:
+class HostRoute:
+    """A way to run commands on one host as one user."""
+
     login: tuple[str, ...]
     """The program that takes a shell command as its last argument: ssh, or a local shell."""
     become: str

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""`ansible-playbook`, with an observer that starts after the inventory is read and before the playbook is."""
+"""Run `ansible-playbook`, with an observer that starts after the inventory is read and before the playbook is."""
 
 import gc
 import sys
+from pathlib import Path
 from typing import Any
 
+from ansible import context
 from ansible.cli.playbook import PlaybookCLI
 
 from bulkhead.fleet.controller import inputs, module_cache
@@ -13,6 +15,8 @@ from bulkhead.fleet.controller.sessions import pool
 
 
 class ObservedPlaybookCLI(PlaybookCLI):  # type: ignore[misc]
+    """Ansible's own command, with the steps that come before and after a playbook."""
+
     def run(self) -> int:
         try:
             status: int = super().run()
@@ -23,6 +27,8 @@ class ObservedPlaybookCLI(PlaybookCLI):  # type: ignore[misc]
 
     def _play_prereqs(self) -> Any:
         loader, inventory, variable_manager = super()._play_prereqs()
+        # Otherwise a `group_vars` in the working directory would count, which it does not for a playbook.
+        loader.set_basedir(str(Path(context.CLIARGS["args"][0]).parent))
         inputs.inventory.read(loader, inventory, variable_manager)
         module_cache.restore()
         observer.start()

@@ -13,8 +13,8 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from bulkhead.fleet.controller import payloads, turns
 from bulkhead.fleet.controller.observer import observer
-from bulkhead.fleet.controller.sessions import Answer, Command, SessionError, pool
-from bulkhead.fleet.routes import SSH_FAILED, Route
+from bulkhead.fleet.controller.sessions import HostAnswer, SessionError, ShellCommand, pool
+from bulkhead.fleet.routes import SSH_FAILED, HostRoute
 
 _SHELL = "/bin/sh"
 _LARGEST_INLINE_FILE = 2**20
@@ -46,7 +46,7 @@ class SessionConnection:
     def __init__(self, plain: Any, python: str, timeout: int) -> None:
         self._plain, self._python, self.timeout = plain, python, timeout
         self._deadline = time.monotonic() + timeout if timeout else None
-        self.reusable_route: Route | None = None
+        self.reusable_route: HostRoute | None = None
         """The route of the last command, if that is all that Ansible itself would need to reach the host."""
 
     def __getattr__(self, name: str) -> Any:
@@ -57,7 +57,7 @@ class SessionConnection:
         # With an `environment`, the command starts with assignments, which have to be made before Python starts.
         module = payloads.unpack(in_data) if in_data and re.fullmatch(r"[\w./+-]+", text) else None
         route = self._route(become, text if module else self._python)
-        work = module or Command(text, bytes(in_data or b""))
+        work = module or ShellCommand(text, bytes(in_data or b""))
         if not (answer := self._run(route, work)):
             return self._without_session("exec_command", cmd, in_data, sudoable)  # type: ignore[no-any-return]
         self.reusable_route = None if self._retries else route
@@ -67,7 +67,7 @@ class SessionConnection:
     def put_file(self, in_path: str, out_path: str) -> None:
         observer.note_obstacle("a task copies a file to the host")
         if Path(in_path).stat().st_size <= _LARGEST_INLINE_FILE:
-            command = Command(f"cat > {shlex.quote(out_path)}", Path(in_path).read_bytes())
+            command = ShellCommand(f"cat > {shlex.quote(out_path)}", Path(in_path).read_bytes())
             if (answer := self._run(self._route("", self._python), command)) and not answer.status:
                 return
         self._without_session("put_file", in_path, out_path)
@@ -86,9 +86,9 @@ class SessionConnection:
         command = self._plain._build_command(self._plain.get_option("ssh_executable"), "ssh", self._plain.host)
         return tuple(word.decode(errors="surrogateescape") for word in command)
 
-    def _route(self, become: str, python: str) -> Route:
+    def _route(self, become: str, python: str) -> HostRoute:
         folder = self.cwd if self._plain.transport == "local" else None
-        return Route(self._login, become, python, folder and folder.decode(errors="surrogateescape"))
+        return HostRoute(self._login, become, python, folder and folder.decode(errors="surrogateescape"))
 
     def _unwrap(self, cmd: str) -> tuple[str, str]:
         """Split `sh -c 'sudo ... sh -c "echo MARK ; COMMAND" && sleep 0'` into sudo's words and the command."""
@@ -99,11 +99,13 @@ class SessionConnection:
         *become, text = shlex.split(text)
         return shlex.join(become), text.removeprefix(f"echo {mark} ; ")
 
-    def _run(self, route: Route, work: Command | payloads.Module) -> Answer | None:
+    def _run(self, route: HostRoute, work: ShellCommand | payloads.Module) -> HostAnswer | None:
         """Return the host's answer, or None if no session starts, so that Ansible can try and give its own reason."""
         try:
             with observer.paused(), turns.given_up(), pool.borrow(route) as session:
-                return session.run(work, self._deadline, fork=isinstance(work, Command) or work.name not in _UNFORKED)
+                return session.run(
+                    work, self._deadline, fork=isinstance(work, ShellCommand) or work.name not in _UNFORKED
+                )
         except TimeoutError:
             observer.note_obstacle("a task timed out")
             raise AnsibleError(f"Timed out after {self.timeout} second(s).") from None

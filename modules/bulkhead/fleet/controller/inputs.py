@@ -37,6 +37,8 @@ _CALLS_LOOKUP = re.compile(r"\b(lookup|query|q|now)\s*\(|\|\s*(expanduser|expand
 
 @dataclass(frozen=True)
 class HostInputs:
+    """What the controller knows of one host before a run."""
+
     digest: str
     """The digest of the host's variables, of the values of its lookups, and of the roles and Ansible's setup."""
     variables: Mapping[str, Any]

@@ -21,6 +21,7 @@ _MADE_BY_ANSIBLE = ("ansible/__init__.py", "ansible/module_utils/__init__.py")
 
 
 def restore() -> None:
+    """Put the kept modules where Ansible looks for those that it has packed in this run."""
     if (kept := _kept()) and kept.is_dir():
         kept.touch()
         shutil.copytree(kept, _of_this_run(), dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))

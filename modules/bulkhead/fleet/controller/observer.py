@@ -24,8 +24,8 @@ from ansible import constants
 from bulkhead import folders
 from bulkhead.fleet.controller import templates
 from bulkhead.fleet.controller.payloads import Module
-from bulkhead.fleet.controller.sessions import Answer, Command
-from bulkhead.fleet.routes import Route
+from bulkhead.fleet.controller.sessions import HostAnswer, ShellCommand
+from bulkhead.fleet.routes import HostRoute
 
 OWN_ACTIONS = ("bulkhead_agent", "bulkhead_settings", "bulkhead_transcript")
 _PURE_LOOPS = (None, "dict", "flattened", "indexed_items", "items", "list", "nested", "subelements", "together")
@@ -39,7 +39,7 @@ _HOUSEKEEPING = re.compile(r"^echo ~\S*$|/ansible-tmp-\d")
 class Observations:
     """What was seen of one host's tasks, or of the work that all hosts share."""
 
-    calls: list[tuple[Route, Command | Module, Answer]] = field(default_factory=list)
+    calls: list[tuple[HostRoute, ShellCommand | Module, HostAnswer]] = field(default_factory=list)
     delegates: set[str] = field(default_factory=set)
     impure_templates: list[tuple[str, Mapping[str, Any]]] = field(default_factory=list)
     """The code of each template that reads more than variables, with the variables of its task."""
@@ -48,6 +48,8 @@ class Observations:
 
 @dataclass
 class _TaskWatch:
+    """What has been seen of the task that a thread is running."""
+
     seen: Observations
     name: str
     variables: Mapping[str, Any]
@@ -61,6 +63,8 @@ _diverted: ContextVar[list[str] | None] = ContextVar("diverted", default=None)
 
 
 class Observer:
+    """Collects the observations of this process's one run."""
+
     def __init__(self) -> None:
         self.hosts: defaultdict[str, Observations] = defaultdict(Observations)
         self.shared = Observations()
@@ -75,6 +79,7 @@ class Observer:
         self._transient: tuple[str, ...] = ()
 
     def start(self) -> None:
+        """Begin to listen to audit events. Files that were read before this are the inventory's."""
         self._earlier_modules = set(sys.modules)
         scratch = str(Path(os.environ["ANSIBLE_SSH_CONTROL_PATH_DIR"]).parent)
         self._transient = tuple(f"{folder}/" for folder in ("/dev", "/proc", scratch, constants.DEFAULT_LOCAL_TMP))
@@ -120,6 +125,7 @@ class Observer:
             _task.reset(token)
 
     def note_obstacle(self, reason: str) -> None:
+        """Keep the present task's host from getting a transcript, or outside a task every host."""
         if _diverted.get() is None:
             watch = _task.get()
             seen = watch.seen if watch else self.shared
@@ -146,9 +152,9 @@ class Observer:
         if watch.hides_failure and task.failed_when:
             self.note_obstacle("it may ignore a missing file")
 
-    def note_call(self, route: Route, work: Command | Module, answer: Answer) -> None:
+    def note_call(self, route: HostRoute, work: ShellCommand | Module, answer: HostAnswer) -> None:
         watch = _task.get()
-        if watch and not (isinstance(work, Command) and not route.become and _HOUSEKEEPING.search(work.text)):
+        if watch and not (isinstance(work, ShellCommand) and not route.become and _HOUSEKEEPING.search(work.text)):
             watch.seen.calls.append((route, work, answer))
 
     def note_result(self, result: Mapping[str, Any]) -> None:

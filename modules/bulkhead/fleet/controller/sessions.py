@@ -12,7 +12,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import MAGIC_NUMBER
@@ -20,21 +20,23 @@ from typing import Any, NamedTuple
 
 from bulkhead import folders
 from bulkhead.fleet.controller import payloads
-from bulkhead.fleet.routes import Route
+from bulkhead.fleet.routes import HostRoute
 
 _BOOTSTRAP = "import marshal, sys; sys.path[:] = filter(None, sys.path); exec(marshal.load(sys.stdin.buffer))"
 _GREETING = b"bulkhead-runner "
 _MARSHAL_VERSION = 4  # Every Python from 3.4 on reads it.
 
 
-class Answer(NamedTuple):
+class HostAnswer(NamedTuple):
+    """The exit status of a command or a module, and what it printed."""
+
     status: int
     output: str
     errors: str
 
 
 @dataclass(frozen=True)
-class Command:
+class ShellCommand:
     """A command for the host's shell."""
 
     text: str
@@ -49,27 +51,27 @@ class SessionError(Exception):
         self.status, self.started = status, started
 
 
-class Session:
+class RunnerSession:
     """One runner. It starts with the first request, and serves one request at a time."""
 
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: HostRoute) -> None:
         self.route, self.in_use = route, threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._sent: dict[str, str] = {}
         self._magic_number: bytes | None = None
 
-    def run(self, work: Command | payloads.Module, deadline: float | None, *, fork: bool = True) -> Answer:
+    def run(self, work: ShellCommand | payloads.Module, deadline: float | None, *, fork: bool = True) -> HostAnswer:
         """Run a command or a module. Raise TimeoutError at `deadline`, which is a time by `time.monotonic`."""
         try:
             if not self._process or self._process.poll() is not None:
                 self._start(deadline)
-            if isinstance(work, Command):
+            if isinstance(work, ShellCommand):
                 self._send({"command": work.text, "input": work.input}, deadline)
             else:
                 request = {"module": work.name, "profile": work.profile, "arguments": work.arguments, "fork": fork}
                 self._send(request | {"files": self._unsent(work.files)}, deadline)
             status, output, errors = json.loads(self._receive(deadline))
-            return Answer(int(status), str(output), str(errors))
+            return HostAnswer(int(status), str(output), str(errors))
         except TimeoutError:
             self.close()
             raise
@@ -81,8 +83,9 @@ class Session:
             self._answers.close()
             self._socket.close()
             self._errors.close()
-            self._process.terminate()
-            self._process.wait()
+            with suppress(PermissionError, subprocess.TimeoutExpired):  # A local sudo ends when its input does.
+                self._process.terminate()
+                self._process.wait(5)
         self._process, self._sent, self._magic_number = None, {}, None
 
     def _start(self, deadline: float | None) -> None:
@@ -101,6 +104,7 @@ class Session:
         self._magic_number = bytes.fromhex(line.removeprefix(_GREETING).decode())
 
     def _unsent(self, files: Mapping[str, str]) -> dict[str, tuple[bool, bytes]]:
+        """Return the files that the runner lacks, as bytecode if its Python is the same as this one."""
         unsent = {path: digest for path, digest in files.items() if self._sent.get(path) != digest}
         self._sent |= unsent
         if self._magic_number == MAGIC_NUMBER:
@@ -108,16 +112,16 @@ class Session:
         return {path: (False, payloads.source(digest)) for path, digest in unsent.items()}
 
     def _send(self, request: Any, deadline: float | None) -> None:
-        self._wait_until(deadline)
+        self._set_deadline(deadline)
         self._socket.sendall(marshal.dumps(request, _MARSHAL_VERSION))
 
     def _receive(self, deadline: float | None) -> bytes:
-        self._wait_until(deadline)
+        self._set_deadline(deadline)
         if not (line := self._answers.readline()).endswith(b"\n"):
             raise EOFError("the host closed the connection")
         return line
 
-    def _wait_until(self, deadline: float | None) -> None:
+    def _set_deadline(self, deadline: float | None) -> None:
         self._socket.settimeout(deadline and max(deadline - time.monotonic(), 0.001))
 
     def _failure(self, error: Exception) -> SessionError:
@@ -136,14 +140,14 @@ class SessionPool:
     """The open sessions of this process."""
 
     def __init__(self) -> None:
-        self._sessions: defaultdict[Route, list[Session]] = defaultdict(list)
+        self._sessions: defaultdict[HostRoute, list[RunnerSession]] = defaultdict(list)
 
     @contextmanager
-    def borrow(self, route: Route, *, wait: bool = False) -> Iterator[Session]:
+    def borrow(self, route: HostRoute, *, wait: bool = False) -> Iterator[RunnerSession]:
         """Lend a session. If all of the route's are in use, open another, or with `wait` queue for the first."""
         session = next((session for session in self._sessions[route] if session.in_use.acquire(blocking=wait)), None)
         if not session:
-            session = Session(route)
+            session = RunnerSession(route)
             session.in_use.acquire()
             self._sessions[route].append(session)
         try:

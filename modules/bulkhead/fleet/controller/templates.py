@@ -32,6 +32,8 @@ _VAULT_COPY = re.compile(r"l_0_lookup\), 'bulkhead_vault_copy', '[0-9a-f-]+'\)\)
 
 @dataclass(frozen=True)
 class Dependencies:
+    """What one template reads."""
+
     variables: frozenset[str]
     words: frozenset[str]
     """Every name in it, which includes each variable, attribute and constant key."""
@@ -44,8 +46,9 @@ class Dependencies:
 
 @cache
 def dependencies(code: str) -> Dependencies:
+    """Return what a template reads, given its generated code. Where that is unclear, it counts as read."""
     variables = frozenset(re.findall(r"= resolve\('(\w+)'\)", code))
-    words = frozenset(re.findall(r"[.'](\w+)'", code))
+    words = frozenset(re.findall(r"(?<=[.'])\w+(?=[.'])", code))
     plugins = set(re.findall(r"environment\.(?:filters|tests)\['(?:[\w.]+\.)?(\w+)'\]", code))
     named_plugins = plugins | words if plugins & _HIGHER_ORDER else plugins
     is_impure = bool(variables & _IMPURE_NAMES or named_plugins & _IMPURE_FILTERS_AND_TESTS)

@@ -28,8 +28,8 @@ from bulkhead.files import read_if_present, write_atomically
 from bulkhead.fleet.controller import inputs, payloads, vaulted
 from bulkhead.fleet.controller.observer import Observations, observer, signature
 from bulkhead.fleet.controller.payloads import Module
-from bulkhead.fleet.controller.sessions import Answer, Command, SessionError, pool
-from bulkhead.fleet.routes import Route
+from bulkhead.fleet.controller.sessions import HostAnswer, SessionError, ShellCommand, pool
+from bulkhead.fleet.routes import HostRoute
 
 FORMAT_VERSION = 1
 _CONTROL_FOLDER = "<control-folder>"
@@ -50,6 +50,8 @@ _VOLATILE: Mapping[str, tuple[str, ...]] = {
 
 @dataclass(frozen=True)
 class Question:
+    """One call that a check made on a host."""
+
     route: int
     """The place of its route in the transcript's list."""
     module: list[str] | None
@@ -63,6 +65,8 @@ class Question:
 
 @dataclass(frozen=True)
 class Transcript:
+    """All that one host's clean check depended on, apart from the inputs that its key is made from."""
+
     configuration: str
     """The digest of the settings that the roles ran with."""
     cohort: str | None
@@ -125,15 +129,15 @@ def load(host: str, host_secret: str) -> Transcript | None:
 
 def replay(transcript: Transcript, timeout: int) -> bool:
     """Return whether the host answers as it did. A later question may be safe only after the earlier answers."""
-    routes = [_moved(Route.from_json(fields), _CONTROL_FOLDER, _control_folder()) for fields in transcript.routes]
+    routes = [_moved(HostRoute.from_json(fields), _CONTROL_FOLDER, _control_folder()) for fields in transcript.routes]
     for question in transcript.questions:
-        work: Command | Module
+        work: ShellCommand | Module
         if question.module:
             name, profile, arguments = question.module
             work = Module(name, profile, arguments, transcript.code)
         else:
             text, given = question.command or ()
-            work = Command(text, base64.b64decode(given))
+            work = ShellCommand(text, base64.b64decode(given))
         try:
             with pool.borrow(routes[question.route], wait=True) as session:
                 answer = session.run(work, time.monotonic() + timeout, fork=False)
@@ -152,9 +156,9 @@ def _obstacle(host: str, seen: Observations) -> str | None:
     return observer.shared.obstacle or seen.obstacle
 
 
-def _question(route: int, work: Command | Module, answer: Answer) -> Question:
+def _question(route: int, work: ShellCommand | Module, answer: HostAnswer) -> Question:
     ignored = _ignorable(work.name if isinstance(work, Module) else payloads.module_name(work.input))
-    if isinstance(work, Command):
+    if isinstance(work, ShellCommand):
         command = [work.text, base64.b64encode(work.input).decode()]
         return Question(route, None, command, ignored, _digest(answer, ignored))
     arguments = json.loads(work.arguments)
@@ -171,7 +175,7 @@ def _ignorable(module: str) -> list[str]:
     return [f"ansible_{fact}" for fact in facts if not {fact, f"ansible_{fact}"} & observer.words]
 
 
-def _digest(answer: Answer, ignored: Collection[str]) -> str:
+def _digest(answer: HostAnswer, ignored: Collection[str]) -> str:
     def without_ignored(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
         return {key: value for key, value in pairs if key not in ignored}
 
@@ -198,7 +202,7 @@ def _control_folder() -> str:
     return os.environ["ANSIBLE_SSH_CONTROL_PATH_DIR"]
 
 
-def _moved(route: Route, old: str, new: str) -> Route:
+def _moved(route: HostRoute, old: str, new: str) -> HostRoute:
     return replace(route, login=tuple(word.replace(old, new) for word in route.login))
 
 
