@@ -72,9 +72,9 @@ def test_the_runner_finds_each_tenants_hosts(deployed):
     endpoint, runner = deployed.endpoint, deployed.outputs["platform"]["runner_id"]
     keys = control.instance_credentials(deployed.record, platform, lab.region, runner)
     tenancies = Tenancies(lab, clients.holding(endpoint, lab.region, keys))
-    found = {each.name: each for each in tenancies.instances(lab.tenants[1])}
-    expected = {f"tenant-b-{name}": it["id"] for name, it in deployed.outputs["tenant-b"]["gpu_hosts"].items()}
-    assert {name: each.id for name, each in found.items()} == expected
+    found = {host.name: host for host in tenancies.instances(lab.tenants[1])}
+    expected = {f"tenant-b-{name}": host["id"] for name, host in deployed.outputs["tenant-b"]["gpu_hosts"].items()}
+    assert {name: host.id for name, host in found.items()} == expected
     host = found["tenant-b-gpu-0"]
     assert (host.model, host.gpus) == ("L40S", 4)
 

@@ -6,8 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from bulkhead.fleet.playbooks import Ansible
 from bulkhead.fleet.roles import Roles
 

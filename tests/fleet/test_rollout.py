@@ -94,7 +94,7 @@ def test_a_host_that_cannot_be_restored_stays_drained_until_a_rollback_works(fle
     host.breaks_on = [NEW]
     done = model.rollout()
     assert (done.outcome, done.having("stranded"), list(done.notes)) == ("rollback_failed", ["h1"], ["h1"])
-    assert [name for name, each in model.hosts.items() if each.state["drained"] or not each.scheduled] == ["h1"]
+    assert [name for name, host in model.hosts.items() if host.state["drained"] or not host.scheduled] == ["h1"]
     model.on_effect, host.breaks_on = lambda: None, []
     assert model.rollback().outcome == "rolled_back"
     assert all_serve(model)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from bulkhead.app.fleet.results import HostCondition
+from bulkhead.app.fleet.rollout_results import RolloutPlan
 from bulkhead.fleet import lab_settings
 from bulkhead.fleet.journal import Journal
 from bulkhead.fleet.roles import EMPTY_VALUES, MIG, NCCL
-from bulkhead.app.fleet.results import HostCondition
-from bulkhead.app.fleet.rollout_results import RolloutPlan
 from bulkhead.report import rollout_plan
 from support.model_fleet import NEW, OLD, ROLES, ModelFleet, ModelHost
 

@@ -71,12 +71,14 @@ def test_a_host_is_planned_once_unless_hosts_that_stay_down_fill_its_bound(case)
     planned = [name for wave, _, _ in case.steps() for name in wave.hosts]
     assert len(planned) == len(set(planned))
     stay_down = case.count(case.down - case.pending)
-    shut_out = {it.name for it in case.fleet if any(stay_down[group] >= case.limits[group] for group in it.groups)}
+    shut_out = {
+        host.name for host in case.fleet if any(stay_down[group] >= case.limits[group] for group in host.groups)
+    }
     assert set(planned) == case.pending - (shut_out - case.down)
 
 
 def sizes(fleet, bound, down=frozenset()):
-    plan = waves.plan(fleet, {it.name for it in fleet} - down, down, waves.limits(fleet, bound, bound))
+    plan = waves.plan(fleet, {host.name for host in fleet} - down, down, waves.limits(fleet, bound, bound))
     return [len(wave.hosts) for wave in plan]
 
 

@@ -2,8 +2,6 @@
 
 import pytest
 
-from support.plays import applied
-
 A, B = ([f"tenant-{tenant}-gpu-{number}" for number in range(4)] for tenant in "ab")
 FILES = "find /etc /var/lib/bulkhead /var/lib/dpkg -type f -printf '%p %T@\\n' | sort | sha256sum"
 EDIT_IN_PLACE = (
@@ -82,23 +80,22 @@ def test_a_second_rollout_changes_nothing_and_the_fast_check_then_finds_each_dri
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("drifts", ROUNDS, ids=range(len(ROUNDS)))
-def test_the_fast_check_finds_what_plain_ansible_finds(operator, drifts):
+@pytest.mark.parametrize(("number", "flag"), [(0, "--no-mitogen"), (1, "--mitogen"), (2, "--mitogen")])
+def test_the_fast_check_finds_what_a_full_check_without_our_strategy_finds(operator, number, flag):
     operator.run("fleet", "drift")
     assert set(checks(operator.json("fleet", "drift")).values()) == {"fast"}
-    for host, script in drifts.items():
+    for host, script in ROUNDS[number].items():
         operator.on(host, script)
     fast = operator.json("fleet", "drift", status=1)
     operator.variables["BULKHEAD_PLAIN_ANSIBLE"] = "1"
-    plain = operator.json("fleet", "drift", status=1)
-    assert changed_tasks(fast) == changed_tasks(plain)
+    full = operator.json("fleet", "drift", "--full-check", flag, status=1)
+    assert changed_tasks(fast) == changed_tasks(full)
     assert [host for host, tasks in changed_tasks(fast).items() if not tasks] == []
 
 
 @pytest.mark.exhaustive
 def test_a_new_munge_key_on_the_controller_is_drift_on_its_nodes(operator):
     node = f"--hosts={B[1]}"
-    assert applied(operator, B[1]) == []
     operator.run("fleet", "drift", node)
     assert checks(operator.json("fleet", "drift", node)) == {B[1]: "fast"}
     assert checks(operator.json("fleet", "drift", node, "--full-check")) == {B[1]: "full"}

@@ -68,7 +68,7 @@ def test_an_inventory_of_the_users_own_with_a_vault_through_mitogen(operator):
 
 def machine():
     commands = (["ip", "-o", "address"], ["ip", "route", "show", "table", "all"], ["ip", "netns"])
-    return [subprocess.run(each, capture_output=True, check=True).stdout for each in commands]
+    return [subprocess.run(command, capture_output=True, check=True).stdout for command in commands]
 
 
 def test_hosts_check_keys_touch_nothing_of_the_machine_and_leave_no_trace_after_a_crash(operator):
@@ -78,11 +78,11 @@ def test_hosts_check_keys_touch_nothing_of_the_machine_and_leave_no_trace_after_
         "root",
         "systemd",
     ]
-    neighbour = next(each["address"] for each in operator.started["hosts"] if each["name"] == A0)
+    neighbour = next(host["address"] for host in operator.started["hosts"] if host["name"] == A0)
 
     operator.on(B0, "cd /etc/ssh; rm ssh_host_*; ssh-keygen -A; systemctl restart ssh")
     listed = operator.json("fleet", "list", f"--hosts={B0},{B1}", status=1)["hosts"]
-    assert [each["verdict"] for each in listed] == ["unknown", "healthy"]
+    assert [host["verdict"] for host in listed] == ["unknown", "healthy"]
     assert "Host key verification failed" in listed[0]["problems"][0]
 
     during = machine()
@@ -93,8 +93,10 @@ def test_hosts_check_keys_touch_nothing_of_the_machine_and_leave_no_trace_after_
     supervisor.kill()
     assert list(Path("/sys/fs/cgroup").glob(f"**/{folder.tag}"))
     operator.run("fleet", "down", "--yes")
-    assert [each for each in everything if each.is_running() and each.status() != psutil.STATUS_ZOMBIE] == []
+    assert [
+        process for process in everything if process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    ] == []
     assert list(Path("/sys/fs/cgroup").glob(f"**/{folder.tag}")) == []
     assert (folder.path.exists(), machine()) == (False, during)
-    assert [each["verdict"] for each in operator.json("fleet", "list")["hosts"]] == ["unknown"] * 8
+    assert [host["verdict"] for host in operator.json("fleet", "list")["hosts"]] == ["unknown"] * 8
     assert "bulkhead fleet up" in operator.run("fleet", "drift", status=1).stderr

@@ -107,7 +107,7 @@ def test_unattended_upgrades_pass_over_the_gpu_stack_and_nothing_else(h100):
     assert len(stack) > 10
     spared = [*stack, "linux-image-amd64", "containerd", "runc", "slurmd", "slurm-wlm-basic-plugins"]
     names = [*spared, "openssl", "openssh-server", "libnvme1"]
-    assert [name for name in names if any(re.match(each, name) for each in patterns)] == spared
+    assert [name for name in names if any(re.match(pattern, name) for pattern in patterns)] == spared
 
 
 def test_needrestart_passes_over_the_gpus_services_and_nothing_else(h100):
@@ -192,7 +192,7 @@ def test_cdi_offers_the_mig_devices_or_else_the_gpus(h100, l40s):
     for host, kind, count in ((h100, "MIG", 16), (l40s, "GPU", 4)):
         devices = re.findall(rf"UUID: ({kind}-[^)]+)", host.check_output("nvidia-smi -L"))
         assert len(devices) == count
-        assert {f"nvidia.com/gpu={each}" for each in devices} <= set(lines(host, "nvidia-ctk cdi list"))
+        assert {f"nvidia.com/gpu={device}" for device in devices} <= set(lines(host, "nvidia-ctk cdi list"))
 
 
 def test_dcgm_runs_with_the_plugins_for_its_driver(either, tenant):
@@ -212,7 +212,9 @@ def test_the_exporter_serves_metrics_where_it_is_told_to(h100, l40s):
 
 
 def test_the_exporter_logs_to_the_journal(either):
-    assert {unit(either, "nvidia-dcgm-exporter")[each] for each in ("StandardOutput", "StandardError")} == {"journal"}
+    assert {unit(either, "nvidia-dcgm-exporter")[stream] for stream in ("StandardOutput", "StandardError")} == {
+        "journal"
+    }
 
 
 def test_nccl_logs_at_info_until_a_timer_ends_it(h100):

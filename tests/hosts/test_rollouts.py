@@ -53,8 +53,8 @@ def test_a_good_upgrade_outlives_its_controller(operator):
     assert operator.drivers([*A, B[0]]) == [*[NEW] * 4, OLD]
     assert NEW in operator.on(A[3], "nv-fabricmanager --version")
 
-    steps = [each for each in journal(result["journal"]) if each["event"] == "step" and each["host"] == A[0]]
-    assert [each["step"] for each in steps] == ["preflight", "drain", "apply", "reboot", "gate", "soak", "return"]
+    steps = [entry for entry in journal(result["journal"]) if entry["event"] == "step" and entry["host"] == A[0]]
+    assert [entry["step"] for entry in steps] == ["preflight", "drain", "apply", "reboot", "gate", "soak", "return"]
     assert steps[4]["driver"] == NEW
     assert any(NEW in change["diff"] for change in steps[2]["changes"])
     assert calls.read_text().splitlines()[:2] == [f"drain {A[0]} tenant-a", f"return {A[0]} tenant-a"]
@@ -131,8 +131,8 @@ def test_a_host_that_cannot_be_restored_stays_drained_and_is_named(operator):
     assert f"stranded, and still drained: {B[0]}\n" in done.stdout
     assert f"{B[0]} could not be restored: " in done.stdout
     hosts = operator.json("fleet", "list", "--tenant=tenant-b", status=1)["hosts"]
-    assert [each["runbook"] for each in hosts] == ["failed-driver-rollout", None, None, None]
-    found = [(each["verdict"], each["drained"], each["held_by"]) for each in hosts]
+    assert [host["runbook"] for host in hosts] == ["failed-driver-rollout", None, None, None]
+    found = [(host["verdict"], host["drained"], host["held_by"]) for host in hosts]
     assert found == [("failed", True, None), *[("healthy", False, None)] * 3]
 
 

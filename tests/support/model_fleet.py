@@ -80,7 +80,9 @@ class ModelHost:
         """Return what the roles would change. They leave alone what is unset."""
         wanted = {name: settings.get(name) for name in ("baseline_users", NCCL)} if self.has is not None else {}
         return {
-            name: it for name, it in wanted.items() if it is not None and (it or None) != (self.has.get(name) or None)
+            name: value
+            for name, value in wanted.items()
+            if value is not None and (value or None) != (self.has.get(name) or None)
         }
 
 
@@ -99,7 +101,9 @@ class ModelFleet:
 
     @property
     def members(self):
-        return [waves.Host(name, it.tenant, it.zone, it.kind) for name, it in self.hosts.items() if it.pci_gpus]
+        return [
+            waves.Host(name, host.tenant, host.zone, host.kind) for name, host in self.hosts.items() if host.pci_gpus
+        ]
 
     @property
     def limits(self):
@@ -149,8 +153,8 @@ class ModelFleet:
         change()
         if not was_serving or self.hosts[name].serves:
             return
-        out = Counter(group for it in self.members if not self.hosts[it.name].serves for group in it.groups)
-        for group in next(it for it in self.members if it.name == name).groups:
+        out = Counter(group for host in self.members if not self.hosts[host.name].serves for group in host.groups)
+        for group in next(host for host in self.members if host.name == name).groups:
             assert out[group] <= self.limits[group], f"{name} took {group} past its bound"
 
     def drain(self, member):

@@ -71,7 +71,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         except InputError:
             checked = {}
         if not checked:
-            raise AnsibleActionFail(f"{name} is from a vault and does not fit its role's type; see docs/roles.md")
+            raise AnsibleActionFail(
+                f"{name} is from a vault and does not fit its role's type; see docs/reference/roles.md"
+            )
         copy_id = vaulted.key().copy_id(name, checked[name])
         if self._variables["bulkhead_save_copies"]:
             vaulted.key().save(copy_id, checked[name])

@@ -150,7 +150,7 @@ def answer(request: dict[str, Any], channels: list[IO[bytes]]) -> list[object]:
 def main() -> None:
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     importer = MemoryImporter()
-    sys.meta_path.insert(0, importer)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, importer)
     answers.write(f"\nbulkhead-runner {MAGIC_NUMBER.hex()}\n".encode())
     answers.flush()
     while requests.peek(1):

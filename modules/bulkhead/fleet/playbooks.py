@@ -272,7 +272,7 @@ class Ansible:
         for event in events:
             if event.get("host") in results:
                 self._record(results[event["host"]], event)
-        end = next((event for event in events if event["event"] == "end"), {})
+        end: dict[str, Any] = next((event for event in events if event["event"] == "end"), {})
         if finished and not end:
             kind = InputError if all(result == Result() for result in results.values()) else BulkheadError
             raise kind(f"Ansible stopped: {self._redacted(failure_cause((run / 'errors').read_bytes()))}")

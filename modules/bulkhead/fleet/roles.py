@@ -124,7 +124,7 @@ class Roles:
 
         for name in settings:
             if name not in self.declared:
-                fix = suggestion(name, self.declared, "docs/roles.md lists them")
+                fix = suggestion(name, self.declared, "docs/reference/roles.md lists them")
                 raise InputError(f"{origin}: no role has the variable {name!r}; {fix}")
             if name not in self.recordable:
                 raise InputError(f"{origin}: {name} is a secret; give it through gpu_hosts.secrets or Ansible Vault")

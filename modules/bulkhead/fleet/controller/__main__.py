@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ansible import context
+import ansible.context as context
 from ansible.cli.playbook import PlaybookCLI
 
 from bulkhead.fleet.controller import inputs, module_cache

@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ansible import constants
+import ansible.constants as constants
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import EncryptedString, VaultHelper
 from ansible.release import __version__ as ansible_version
@@ -85,7 +85,8 @@ class InventoryInputs:
         """Return a host's inputs. Its lookups are evaluated at the first call."""
         if host not in self._inputs:
             variables = self._variables.get(host, {})
-            templar, values, lookups = Templar(self._loader, variables), [], {}
+            templar, values = Templar(self._loader, variables), []
+            lookups: dict[str, frozenset[str]] = {}
             for text in self._lookups_in_use(variables):
                 with observer.paused() as compiled:
                     try:

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 import ansible
-from ansible import constants
+from ansible.constants import DEFAULT_LOCAL_TMP, DEFAULT_ROLES_PATH
 from ansible.executor.module_common import _CachedModule
 
 from bulkhead import folders
@@ -52,7 +52,7 @@ def _is_covered(packed: Path) -> bool:
 
 
 def _of_this_run() -> Path:
-    return Path(constants.DEFAULT_LOCAL_TMP, "ansiballz_cache")
+    return Path(DEFAULT_LOCAL_TMP, "ansiballz_cache")
 
 
 def _kept() -> Path | None:
@@ -64,6 +64,6 @@ def _kept() -> Path | None:
 
 @cache
 def _code_of_roles() -> dict[str, bytes]:
-    root = Path(constants.DEFAULT_ROLES_PATH[0]).parent
+    root = Path(DEFAULT_ROLES_PATH[0]).parent
     places = [f"{parent}/{kind}/**/*.py" for parent in ("roles/*", "playbooks") for kind in ("library", "module_utils")]
     return {str(path.relative_to(root)): path.read_bytes() for place in places for path in sorted(root.glob(place))}

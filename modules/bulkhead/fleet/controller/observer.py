@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import ansible
-from ansible import constants
+from ansible.constants import DEFAULT_LOCAL_TMP
 
 from bulkhead import folders
 from bulkhead.fleet.controller import templates
@@ -82,7 +82,7 @@ class Observer:
         """Begin to listen to audit events. Files that were read before this are the inventory's."""
         self._earlier_modules = set(sys.modules)
         scratch = str(Path(os.environ["ANSIBLE_SSH_CONTROL_PATH_DIR"]).parent)
-        self._transient = tuple(f"{folder}/" for folder in ("/dev", "/proc", scratch, constants.DEFAULT_LOCAL_TMP))
+        self._transient = tuple(f"{folder}/" for folder in ("/dev", "/proc", scratch, DEFAULT_LOCAL_TMP))
         handlers = {
             "compile": self._on_compile,
             "open": self._on_open,

@@ -96,7 +96,7 @@ class RunnerSession:
         with theirs:
             command = self.route.command(f"exec {self.route.python} -c {shlex.quote(_BOOTSTRAP)}")
             self._process = subprocess.Popen(
-                command, stdin=theirs, stdout=theirs, stderr=self._errors, cwd=self.route.folder
+                command, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=self._errors, cwd=self.route.folder
             )
         self._send(_runner(), deadline)
         while not (line := self._receive(deadline)).startswith(_GREETING):

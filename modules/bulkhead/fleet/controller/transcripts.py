@@ -136,7 +136,7 @@ def replay(transcript: Transcript, timeout: int) -> bool:
             name, profile, arguments = question.module
             work = Module(name, profile, arguments, transcript.code)
         else:
-            text, given = question.command or ()
+            text, given = question.command or ("", "")
             work = ShellCommand(text, base64.b64decode(given))
         try:
             with pool.borrow(routes[question.route], wait=True) as session:
