@@ -1,1 +1,1 @@
-"""One fault for each page of the folder above, under that page's name. See docs/runbooks.md."""
+"""The fault of each page in the folder above, under that page's name, and the code that faults share."""

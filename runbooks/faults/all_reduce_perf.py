@@ -1,7 +1,7 @@
 #!/usr/bin/python3
-"""Stands in for one rank of nccl-tests' all_reduce_perf, on a sandbox host.
+"""A stand-in for one rank of nccl-tests' all_reduce_perf, which runs on a sandbox host.
 
-It sends nothing. It looks at what NCCL would need of this host, and logs in NCCL's form what is lacking.
+It sends nothing. It checks what NCCL would need from this host, and logs whatever is missing as NCCL would.
 """
 
 import os
@@ -18,13 +18,14 @@ def log(text: str) -> None:
 
 
 def setting(name: str) -> str | None:
-    """The environment comes first, then the user's file, then the host's."""
-    files = (each for each in (Path.home() / ".nccl.conf", Path("/etc/nccl.conf")) if each.exists())
-    lines = (line.partition("=") for each in files for line in each.read_text().splitlines())
+    """Return one of NCCL's settings, from the environment, or else the user's file, or else the host's."""
+    files = (path for path in (Path.home() / ".nccl.conf", Path("/etc/nccl.conf")) if path.exists())
+    lines = (line.partition("=") for path in files for line in path.read_text().splitlines())
     return os.environ.get(name) or next((value for key, _, value in lines if key == name), None)
 
 
-def lack() -> str | None:
+def startup_error() -> str | None:
+    """Return the warning with which NCCL would fail to start on this host, or None."""
     wanted = tuple((setting("NCCL_SOCKET_IFNAME") or "").lstrip("=").split(","))
     if not any(name.startswith(wanted) for _, name in socket.if_nameindex()) and not wanted[0].startswith("^"):
         log(f"NCCL INFO NCCL_SOCKET_IFNAME set by environment to {','.join(wanted)}")
@@ -42,7 +43,7 @@ def main() -> int:
     member = f"comm 0x55d0c0de0000 rank {rank} nranks {ranks} cudaDev 0 nvmlDev 0 busId 10000"
     log("NCCL INFO NCCL version 2.27.7+cuda13.0")
     log(f"NCCL INFO ncclCommInitRank {member} - Init START")
-    if error := lack():
+    if error := startup_error():
         log(error)
     elif peer := os.environ.get("PEER_FAILS"):
         log(f"misc/socket.cc:54 NCCL WARN socketProgress: Connection closed by remote peer {peer}<41532>")

@@ -1,4 +1,4 @@
-"""Real calls as probes."""
+"""Probes that make real calls to the cloud."""
 
 from collections.abc import Callable
 
@@ -7,10 +7,10 @@ from bulkhead.runbook import Stage
 from bulkhead.spec import names
 
 
-def refusal(attempt: Callable[[], object]) -> str | None:
-    """The error code with which AWS answers, if it is one."""
+def error_code(call: Callable[[], object]) -> str | None:
+    """Make a call, and return the error code with which AWS refuses it, or None if it succeeds."""
     try:
-        attempt()
+        call()
     except CallError as error:
         if not error.code:
             raise
@@ -18,10 +18,10 @@ def refusal(attempt: Callable[[], object]) -> str | None:
     return None
 
 
-def deploying(stage: Stage, tenant: str, *, tagged: bool = False) -> str | None:
-    """Why the platform cannot assume a tenant's deploy role: as the runner does, or `tagged` as Argo CD does."""
-    outputs, tags = stage.outputs(tenant), [{"Key": "kubernetes-namespace", "Value": "argocd"}]
-    asked = {"RoleArn": outputs["deploy_role_arn"], "ExternalId": outputs["external_id"], "RoleSessionName": "deploy"}
-    deployer = stage.aws(names.PLATFORM, names.DEPLOYER)
-    asked |= {"Tags": tags} if tagged else {}
-    return refusal(lambda: deployer.one("sts assume_role", **asked))
+def deploy_role_error(stage: Stage, tenant: str, *, tagged: bool = False) -> str | None:
+    """Assume a tenant's deploy role as the runner does, or `tagged` as Argo CD does, and return any error code."""
+    outputs, deployer = stage.outputs(tenant), stage.aws(names.PLATFORM, names.DEPLOYER)
+    request = {"RoleArn": outputs["deploy_role_arn"], "ExternalId": outputs["external_id"], "RoleSessionName": "deploy"}
+    if tagged:
+        request["Tags"] = [{"Key": "kubernetes-namespace", "Value": "argocd"}]
+    return error_code(lambda: deployer.one("sts assume_role", **request))

@@ -6,7 +6,7 @@ from bulkhead.errors import BulkheadError
 from bulkhead.runbook import Fault, Stage
 
 from . import policies
-from .calls import deploying, refusal
+from .calls import deploy_role_error, error_code
 
 
 class CrossTenantExposure(Fault):
@@ -14,7 +14,7 @@ class CrossTenantExposure(Fault):
     hints = (
         "`bulkhead verify` names the resource, the action and the statement.",
         "Not every permission is in a policy: a KMS key also has grants.",
-        "Take out only what names the other account. The rest of each policy is needed.",
+        "Remove only what names the other account. The rest of each policy is needed.",
     )
 
     def prepare(self, stage: Stage) -> None:
@@ -27,13 +27,13 @@ class CrossTenantExposure(Fault):
         if stage.variant == "bucket":
             bucket = f"arn:aws:s3:::{outputs['data_bucket']}"
             shared = policies.statement("JointPaper", "Allow", "s3:ListBucket", bucket, Principal={"AWS": root})
-            policies.add_to_bucket(stage, shared)
+            policies.add_bucket_statement(stage, shared)
         elif stage.variant == "role":
             shared = policies.statement("JointPaper", "Allow", "sts:AssumeRole", None, Principal={"AWS": root})
-            policies.set_trust(stage, *policies.trust(stage), shared)
+            policies.set_deploy_role_trust(stage, *policies.deploy_role_trust(stage), shared)
         else:
-            uses = ["Decrypt", "DescribeKey"]
-            stage.aws().one("kms create_grant", KeyId=outputs["key_arn"], GranteePrincipal=root, Operations=uses)
+            grant = {"GranteePrincipal": root, "Operations": ["Decrypt", "DescribeKey"]}
+            stage.aws().one("kms create_grant", KeyId=outputs["key_arn"], **grant)
 
     def symptom(self, stage: Stage) -> str | None:
         outputs, neighbour = stage.outputs(), stage.aws(stage.alert["NEIGHBOUR"])
@@ -42,11 +42,11 @@ class CrossTenantExposure(Fault):
             lambda: neighbour.assuming(outputs["deploy_role_arn"]),
             lambda: neighbour.one("kms describe_key", KeyId=outputs["key_arn"]),
         ]
-        if all(map(refusal, attempts)):
+        if all(map(error_code, attempts)):
             return None
         return f"a call from {stage.alert['NEIGHBOUR']} gets through to {stage.tenant.name}"
 
     def unmended(self, stage: Stage) -> str | None:
-        if code := deploying(stage, stage.tenant.name):
+        if code := deploy_role_error(stage, stage.tenant.name):
             return f"the platform now gets {code} from the deploy role"
-        return policies.lacks_tls(stage)
+        return policies.lost_tls_requirement(stage)

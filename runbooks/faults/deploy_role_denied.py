@@ -1,10 +1,10 @@
-"""An edit by hand shuts the platform out of a tenant."""
+"""A manual edit of a policy locks the platform out of a tenant's deploy role."""
 
 from bulkhead.runbook import Fault, Stage
 from bulkhead.spec import names
 
 from . import policies
-from .calls import deploying
+from .calls import deploy_role_error
 
 
 class DeployRoleDenied(Fault):
@@ -16,21 +16,22 @@ class DeployRoleDenied(Fault):
     )
 
     def inject(self, stage: Stage) -> None:
-        trust = policies.trust(stage)
+        trust = policies.deploy_role_trust(stage)
         if stage.variant == "external-id":
             rotated = {"Condition": {"StringEquals": {"sts:ExternalId": f"{stage.random.getrandbits(64):x}"}}}
-            policies.set_trust(stage, *(each | rotated if "Condition" in each else each for each in trust))
+            edited = (statement | rotated if "Condition" in statement else statement for statement in trust)
+            policies.set_deploy_role_trust(stage, *edited)
         elif stage.variant == "session-tags":
-            policies.set_trust(stage, *(each for each in trust if "Condition" in each))
+            policies.set_deploy_role_trust(stage, *(statement for statement in trust if "Condition" in statement))
         else:
             frozen = policies.statement("Freeze", "Deny", "sts:AssumeRole", stage.outputs()["deploy_role_arn"])
             stage.aws(names.PLATFORM).one(
                 "iam put_role_policy",
-                RoleName=policies.role(stage, names.DEPLOYER),
+                RoleName=policies.role_name(stage, names.DEPLOYER),
                 PolicyName="change-freeze",
                 PolicyDocument=policies.document(frozen),
             )
 
     def symptom(self, stage: Stage) -> str | None:
-        code = deploying(stage, stage.tenant.name) or deploying(stage, stage.tenant.name, tagged=True)
+        code = deploy_role_error(stage, stage.tenant.name) or deploy_role_error(stage, stage.tenant.name, tagged=True)
         return code and f"the deployer gets {code} from the deploy role of {stage.tenant.name}"

@@ -1,4 +1,4 @@
-"""Fabric Manager is moved to another version than the driver's."""
+"""Fabric Manager is upgraded or downgraded to a version that differs from the driver's."""
 
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ class FabricManagerMismatch(hosts.HostFault):
     variants = ("restarted", "not-yet-restarted")
     hints = (
         "Compare `nv-fabricmanager --version` with the driver's version.",
-        "/var/log/apt/history.log says what moved it.",
+        "/var/log/apt/history.log says what changed it.",
         "A rollout with the same settings pins both again.",
     )
 
@@ -28,13 +28,15 @@ class FabricManagerMismatch(hosts.HostFault):
             stage.on(stage.host, "systemctl restart nvidia-fabricmanager", check=False)
 
     def symptom(self, stage: Stage) -> str | None:
-        return f"Fabric Manager is unfit on {stage.host.name}" if self.undo(stage) else super().symptom(stage)
+        if self.needs_rollout(stage):
+            return f"Fabric Manager on {stage.host.name} is stopped, or does not match the driver"
+        return super().symptom(stage)
 
     def unmended(self, stage: Stage) -> str | None:
         if "fabricmanager" not in stage.on(stage.host, "apt-mark showhold").stdout:
-            return "Fabric Manager is not held, so the next upgrade moves it again"
+            return "Fabric Manager is not held, so the next upgrade changes it again"
         return super().unmended(stage)
 
-    def undo(self, stage: Stage) -> bool:
+    def needs_rollout(self, stage: Stage) -> bool:
         installed = stage.on(stage.host, "nv-fabricmanager --version", check=False).stdout
         return hosts.driver(stage) not in installed or not hosts.is_active(stage, "nvidia-fabricmanager")

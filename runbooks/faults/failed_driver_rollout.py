@@ -1,11 +1,11 @@
-"""Something that was left on a host shows only when it reboots. So the upgrade fails, and so does the way back."""
+"""A stray file takes effect only when its host reboots, so a driver upgrade fails, and so does its rollback."""
 
 from bulkhead.errors import BulkheadError
 from bulkhead.runbook import Stage
 
 from . import hosts
 
-_LEFT = {
+_STRAY_FILES = {
     "blocked-module": ("/etc/modprobe.d/zz-passthrough.conf", "install nvidia /bin/false"),
     "unit-override": (
         "/etc/systemd/system/nvidia-persistenced.service.d/zz-debug.conf",
@@ -15,20 +15,19 @@ _LEFT = {
 
 
 class FailedDriverRollout(hosts.HostFault):
-    variants = tuple(_LEFT)
+    variants = tuple(_STRAY_FILES)
     hints = (
-        "The old driver failed too. What did the reboot bring out?",
+        "The old driver failed too. What took effect only at the reboot?",
         "On $HOST, try `sudo modprobe nvidia`, and look at `systemctl --failed`.",
-        "Look under /etc for a file that neither a package nor a role put there. Then `bulkhead fleet rollback`.",
+        "Look under /etc for a file that neither a package nor a role put there. Then run `bulkhead fleet rollback`.",
     )
 
     def inject(self, stage: Stage) -> None:
-        path, text = _LEFT[stage.variant]
+        path, text = _STRAY_FILES[stage.variant]
         stage.on(stage.host, f"echo '{text}' > {path}")
-        result = hosts.roll_out(stage, f"--driver={hosts.another_driver(stage)}", check=False)
-        if result.get("outcome") != "rollback_failed":
-            raise BulkheadError(f"the rollout was to strand the host: {result.get('outcome') or result['error']}")
+        outcome = hosts.try_rollout(stage, driver=hosts.another_driver(stage)).outcome
+        if outcome != "rollback_failed":
+            raise BulkheadError(f"the rollout should have stranded the host, but it ended as {outcome}")
 
-    def undo(self, stage: Stage) -> bool:
-        stage.on(stage.host, f"rm -f {_LEFT[stage.variant][0]}; systemctl daemon-reload")
-        return False
+    def remove_fault(self, stage: Stage) -> None:
+        stage.on(stage.host, f"rm -f {_STRAY_FILES[stage.variant][0]}; systemctl daemon-reload")

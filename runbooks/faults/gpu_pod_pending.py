@@ -1,4 +1,4 @@
-"""A pod that needs a whole node's GPUs gets none."""
+"""A pod that needs all the GPUs of one node cannot be scheduled, or cannot be created."""
 
 import shutil
 
@@ -18,8 +18,8 @@ class GpuPodPending(Fault):
     patience = 10
     hints = (
         "Is there a pod at all? A quota refuses one before the scheduler hears of it.",
-        "The scheduler gives each node one reason. Those of the system pool are noise: count the GPU nodes.",
-        "Set `bulkhead cluster status` beside the pod's tolerations, nodeSelector and limits.",
+        "The scheduler gives each node one reason. Ignore the system pool, and count the GPU nodes.",
+        "Compare `bulkhead cluster status` with the pod's tolerations, nodeSelector and limits.",
     )
 
     def suits(self, tenant: Tenant) -> bool:
@@ -31,12 +31,12 @@ class GpuPodPending(Fault):
     def prepare(self, stage: Stage) -> None:
         stage.alert |= {"NAMESPACE": f"{stage.tenant.name}-gpu", "WORKLOAD": SERVER}
         shutil.copytree(stage.home / "clusters" / stage.tenant.name / "manifests", stage.folder / "clusters")
-        stage.memory |= {"quota": _quota(stage), "nodes": _nodes(stage)}
+        stage.memory |= {"quota": _quota(stage), "nodes": _gpu_nodes(stage)}
         create(stage, deployment(SERVER, gpus=stage.host.gpus))
-        workloads.await_rollout(stage, SERVER)
+        workloads.wait_for_rollout(stage, SERVER)
 
     def inject(self, stage: Stage) -> None:
-        change: dict[str, object] = {"terminationGracePeriodSeconds": 20}  # so that the pod is made again
+        change: workloads.Manifest = {}
         if stage.variant == "no-toleration":
             change["tolerations"] = None
         elif stage.variant == "wrong-selector":
@@ -47,15 +47,15 @@ class GpuPodPending(Fault):
             patch(stage, "resourcequota/gpus", {"spec": {"hard": {QUOTA: "1"}}})
             kubectl(stage, "wait", "resourcequota/gpus", r"--for=jsonpath={.status.hard.requests\.nvidia\.com/gpu}=1")
         else:
-            _scatter(stage)
-        patch(stage, f"deployment/{SERVER}", {"spec": {"replicas": 1, "template": {"spec": change}}})
+            _fragment_nodes(stage)
+        workloads.recreate_pod(stage, SERVER, change)
         if stage.variant == "quota":
             kubectl(stage, "wait", f"deployment/{SERVER}", "--for=condition=ReplicaFailure", "--timeout=90s")
         else:
-            workloads.await_unschedulable(stage, SERVER)
+            workloads.wait_for_reason(stage, SERVER, "Unschedulable")
 
     def symptom(self, stage: Stage) -> str | None:
-        return workloads.shortfall(stage, SERVER)
+        return workloads.missing_replicas(stage, SERVER)
 
     def unmended(self, stage: Stage) -> str | None:
         [container] = get(stage, f"deployment/{SERVER}")["spec"]["template"]["spec"]["containers"]
@@ -63,9 +63,11 @@ class GpuPodPending(Fault):
             return f"{SERVER} runs, but not with the {stage.host.gpus} GPUs that it needs"
         if _quota(stage) != stage.memory["quota"]:
             return "the namespace's quota is not the one in the lab file"
-        if _nodes(stage) != stage.memory["nodes"]:
+        if _gpu_nodes(stage) != stage.memory["nodes"]:
             return "a GPU node is still cordoned, or has lost its taint"
-        return workloads.shortfall(stage, SMALL, len(stage.memory["nodes"])) if stage.variant == "fragmented" else None
+        if stage.variant == "fragmented":
+            return workloads.missing_replicas(stage, SMALL, len(stage.memory["nodes"]))
+        return None
 
     def clean_up(self, stage: Stage) -> None:
         if "nodes" in stage.memory:
@@ -77,25 +79,25 @@ class GpuPodPending(Fault):
             patch(stage, "resourcequota/gpus", {"spec": {"hard": {QUOTA: stage.memory["quota"]}}})
 
 
-def _scatter(stage: Stage) -> None:
-    """One small pod on each node, while the large one is away."""
+def _fragment_nodes(stage: Stage) -> None:
+    """Stop the large pod, and put one small pod on each node."""
     kubectl(stage, "scale", f"deployment/{SERVER}", "--replicas=0")
     kubectl(stage, "wait", "pods", f"--selector=app={SERVER}", "--for=delete", "--timeout=90s")
     term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": SMALL}}}
-    apart = {
-        "podAntiAffinity": {
-            "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": term}]
-        }
-    }
+    preferences = [{"weight": 100, "podAffinityTerm": term}]
+    apart = {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferences}}
     create(stage, deployment(SMALL, replicas=len(stage.memory["nodes"]), gpus=1, affinity=apart))
-    workloads.await_rollout(stage, SMALL)
+    workloads.wait_for_rollout(stage, SMALL)
 
 
 def _quota(stage: Stage) -> str | None:
     return get(stage, "resourcequota/gpus").get("spec", {}).get("hard", {}).get(QUOTA) or None
 
 
-def _nodes(stage: Stage) -> list[str]:
-    """Those that take GPU pods, and only those."""
-    found = get(stage, "nodes", "--selector=bulkhead/pool=hosts")["items"]
-    return [it["metadata"]["name"] for it in found if [each["key"] for each in it["spec"].get("taints", ())] == [GPU]]
+def _gpu_nodes(stage: Stage) -> list[str]:
+    """Return the nodes whose only taint is the GPU taint, so that they take GPU pods and no others."""
+    return [
+        node["metadata"]["name"]
+        for node in get(stage, "nodes", "--selector=bulkhead/pool=hosts")["items"]
+        if [taint["key"] for taint in node["spec"].get("taints", ())] == [GPU]
+    ]

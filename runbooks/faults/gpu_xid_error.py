@@ -10,7 +10,7 @@ _FAULTS = {"gsp-timeout": "xid --code 119", "off-the-bus": "lost-gpu", "double-b
 class GpuXidError(hosts.HostFault):
     variants = tuple(_FAULTS)
     hints = (
-        "`bulkhead gpu-health` reads the output of `nvidia-smi -q -x` and `dmesg`, and says what an Xid asks for.",
+        "`bulkhead gpu-health` reads the output of `nvidia-smi -q -x` and `dmesg`, and says what each Xid calls for.",
         "Take the host from its scheduler first: `bulkhead lease move $HOST --to maintenance`.",
         "Reboot it, and move it back.",
     )
@@ -20,19 +20,18 @@ class GpuXidError(hosts.HostFault):
         stage.on(stage.host, f"sandbox-gpu fault {_FAULTS[stage.variant]} --gpu {gpu} --once")
 
     def symptom(self, stage: Stage) -> str | None:
-        hosts.await_boot(stage)
-        return f"the kernel of {stage.host.name} has logged an Xid" if _is_ill(stage) else super().symptom(stage)
+        hosts.wait_for_boot(stage)
+        return f"the kernel of {stage.host.name} has logged an Xid" if _has_xid(stage) else super().symptom(stage)
 
-    def undo(self, stage: Stage) -> bool:
-        if _is_ill(stage):
+    def remove_fault(self, stage: Stage) -> None:
+        if _has_xid(stage):
             boot = "cat /proc/sys/kernel/random/boot_id"
             before = stage.on(stage.host, boot).stdout
             stage.on(stage.host, "systemctl reboot", check=False)
             stage.wait_for("a reboot", lambda: stage.on(stage.host, boot, check=False).stdout not in ("", before))
-            hosts.await_boot(stage)
-        return False
+            hosts.wait_for_boot(stage)
 
 
-def _is_ill(stage: Stage) -> bool:
-    """To clear the log cures nothing."""
+def _has_xid(stage: Stage) -> bool:
+    """Return whether the log has an Xid or the GPU still has its fault, since clearing the log fixes nothing."""
     return bool(stage.on(stage.host, "dmesg | grep Xid || sandbox-gpu show | grep -e --once", check=False).stdout)

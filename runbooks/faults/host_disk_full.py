@@ -1,9 +1,9 @@
-"""A scratch disk fills up. It is a small file system of the drill's own, so the machine's disk is never filled."""
+"""A scratch disk fills up. The disk is a small tmpfs that the drill mounts, so the machine's disk is never filled."""
 
 from bulkhead.runbook import Fault, Stage
 
 _DISK = "/scratch"
-_PRECIOUS = f"{_DISK}/runs/current/checkpoint-900.pt"
+_CHECKPOINT = f"{_DISK}/runs/current/checkpoint-900.pt"
 _FILLERS = {
     "blocks": f"""mkdir -p {_DISK}/runs/crashed; cd {_DISK}/runs/crashed
         for pid in 4711 4712 4713; do head -c 12M /dev/zero > core.$pid || true; done""",
@@ -27,23 +27,22 @@ class HostDiskFull(Fault):
     def prepare(self, stage: Stage) -> None:
         stage.alert["DISK"] = _DISK
         mount = f"mkdir {_DISK}; mount -t tmpfs -o size=32m,nr_inodes=2000,mode=1777 bulkhead-drill {_DISK}"
-        stage.on(stage.host, f"{mount}; install -D <(head -c 4M /dev/zero) {_PRECIOUS}")
+        stage.on(stage.host, f"{mount}; install -D <(head -c 4M /dev/zero) {_CHECKPOINT}")
 
     def inject(self, stage: Stage) -> None:
         stage.on(stage.host, _FILLERS[stage.variant])
 
     def symptom(self, stage: Stage) -> str | None:
-        # Asked and not tried, as a trial write that is then deleted would leave some room.
+        # This asks and does not try a write, because deleting a trial file would leave some room.
         blocks, inodes = map(int, stage.on(stage.host, f"stat -f -c '%a %d' {_DISK}").stdout.split())
         return None if min(blocks, inodes) > 100 else f"a write to {_DISK} fails: No space left on device"
 
     def unmended(self, stage: Stage) -> str | None:
-        if stage.on(stage.host, f"stat -c %s {_PRECIOUS}", check=False).stdout != str(4 * 2**20):
+        if stage.on(stage.host, f"stat -c %s {_CHECKPOINT}", check=False).stdout != str(4 * 2**20):
             return "the running job's checkpoint is gone"
         return None
 
     def clean_up(self, stage: Stage) -> None:
-        ours = f"findmnt --source bulkhead-drill --mountpoint {_DISK}"
-        stage.on(
-            stage.host, f"systemctl stop trainer-log || true; if {ours}; then umount -l {_DISK}; rmdir {_DISK}; fi"
-        )
+        is_mounted = f"findmnt --source bulkhead-drill --mountpoint {_DISK}"
+        unmount = f"if {is_mounted}; then umount -l {_DISK}; rmdir {_DISK}; fi"
+        stage.on(stage.host, f"systemctl stop trainer-log || true; {unmount}")

@@ -4,7 +4,7 @@ from bulkhead.runbook import Stage
 
 from . import hosts
 
-# What is done, and a command that succeeds for as long as it shows.
+# Each variant has the command that makes the change, and a command that succeeds for as long as the change remains.
 _CHANGES = {
     "edited-file": ("echo NCCL_P2P_DISABLE=1 >> /etc/nccl.conf", "grep -q P2P_DISABLE /etc/nccl.conf"),
     "disabled-service": ("systemctl disable nvidia-dcgm-exporter", "! systemctl is-enabled nvidia-dcgm-exporter"),
@@ -16,15 +16,17 @@ class HostDrift(hosts.HostFault):
     variants = tuple(_CHANGES)
     hints = (
         "The roles can say what they would change, without changing it.",
-        "`bulkhead fleet drift --tenant $TENANT --hosts $HOST`",
-        "A rollout with the same settings mends it, and drains the host first.",
+        "Run `bulkhead fleet drift --tenant $TENANT --hosts $HOST`.",
+        "A rollout with the same settings fixes it, and drains the host first.",
     )
 
     def inject(self, stage: Stage) -> None:
         stage.on(stage.host, _CHANGES[stage.variant][0])
 
     def symptom(self, stage: Stage) -> str | None:
-        return f"{stage.host.name} is not as the roles left it" if self.undo(stage) else super().symptom(stage)
+        if self.needs_rollout(stage):
+            return f"{stage.host.name} is not as the roles left it"
+        return super().symptom(stage)
 
-    def undo(self, stage: Stage) -> bool:
+    def needs_rollout(self, stage: Stage) -> bool:
         return not stage.on(stage.host, _CHANGES[stage.variant][1], check=False).returncode

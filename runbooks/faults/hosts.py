@@ -1,112 +1,125 @@
-"""What the faults of hosts share: how a host stands, and how to leave it as it was found."""
+"""What the faults on hosts share: reading a host's state, and leaving the host as it was found."""
 
 import json
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Unpack
 
 from bulkhead.errors import BulkheadError
 from bulkhead.runbook import Fault, Stage
 from bulkhead.spec import names
 
-_STATE = "/var/lib/bulkhead/state.json"
-_AGENTS = {"kubernetes": "kubelet", "slurm": "slurmd"}
+from . import labs
+
+if TYPE_CHECKING:
+    from bulkhead.app.fleet.options import RolloutOptions
+    from bulkhead.app.fleet.rollout_results import RolloutResult
+    from bulkhead.fleet.instances import Instance
+
+_SCHEDULER_AGENTS = {"kubernetes": "kubelet", "slurm": "slurmd"}
 
 
 class HostFault(Fault):
-    """Its symptom is that the host is out of service. Whatever is done to it, it ends with its first owner."""
+    """A fault whose symptom is that the host is out of service. The host ends with its first owner and settings."""
 
     needs = ("hosts",)
 
     def prepare(self, stage: Stage) -> None:
-        if (found := state(stage))["holder"] or found["drained"] or owner(stage) == "maintenance":
+        host_state, host_owner = state(stage), owner(stage)
+        if host_state["holder"] or host_state["drained"] or host_owner == "maintenance":
             raise BulkheadError(f"a rollout or a person is at work on {stage.host.name}; finish that first")
-        stage.memory |= {"owner": owner(stage), "good": found["good"]["configuration"]}
+        stage.memory |= {"owner": host_owner, "good": host_state["good"]["configuration"]}
 
     def symptom(self, stage: Stage) -> str | None:
         if state(stage)["drained"]:
             return f"{stage.host.name} is drained"
-        if (agent := _AGENTS.get(stage.memory["owner"])) and not is_active(stage, agent):
+        if (agent := _SCHEDULER_AGENTS.get(stage.memory["owner"])) and not is_active(stage, agent):
             return f"{stage.host.name} takes no work from {stage.memory['owner']}"
         return None
 
     def unmended(self, stage: Stage) -> str | None:
-        if (now := owner(stage)) != stage.memory["owner"]:
-            return f"its lease is {now}'s, and was {stage.memory['owner']}'s"
+        if (current := owner(stage)) != stage.memory["owner"]:
+            return f"the host's owner was {stage.memory['owner']}, and has become {current}"
         if len(stage.on(stage.host, "nvidia-smi -L | grep ^GPU", check=False).stdout.splitlines()) != stage.host.gpus:
-            return "not all of its GPUs answer"
+            return "not all of the host's GPUs answer"
         return None
 
-    def undo(self, stage: Stage) -> bool:
-        """Take the fault away, and say whether the host then needs the roles."""
+    def remove_fault(self, stage: Stage) -> None:
+        """Remove whatever part of the fault a rollout would not."""
+
+    def needs_rollout(self, stage: Stage) -> bool:
+        """Return whether the host still shows a fault that only the roles can repair."""
         return False
 
     def clean_up(self, stage: Stage) -> None:
         if "good" not in stage.memory:
             return
-        await_boot(stage)
-        needs_roles, now = self.undo(stage), state(stage)
-        if now["holder"]:
-            stage.run("bulkhead", "fleet", "rollback", check=False)
-        if owner(stage) == "maintenance":
-            stage.on(stage.host, "rm -f /var/lib/bulkhead/fenced/maintenance")  # or a rollout would pass it over
-        now = state(stage)
-        if (
-            needs_roles
-            or now["drained"]
-            or now["good"]["configuration"]["settings"] != stage.memory["good"]["settings"]
-        ):
-            roll_out(stage, *([f"--take-over={now['holder']}"] if now["holder"] else []))
+        wait_for_boot(stage)
+        self.remove_fault(stage)
+        if (host_state := state(stage))["holder"]:
+            # If the rollout cannot be rolled back, the one below takes the host over from it.
+            with labs.opened(stage) as lab, suppress(BulkheadError):
+                lab.fleet.rollback()
+            host_state = state(stage)
+        if owner(stage) == "maintenance":  # A rollout would skip a host that is fenced for maintenance.
+            stage.on(stage.host, "rm -f /var/lib/bulkhead/fenced/maintenance")
+        has_other_settings = host_state["good"]["configuration"]["settings"] != stage.memory["good"]["settings"]
+        if host_state["drained"] or has_other_settings or self.needs_rollout(stage):
+            roll_out(stage, take_over=[host_state["holder"]] if host_state["holder"] else None)
         if owner(stage) != stage.memory["owner"]:
             move(stage, stage.memory["owner"])
 
 
-def state(stage: Stage) -> Any:
-    return json.loads(stage.on(stage.host, f"cat {_STATE}").stdout)
+def state(stage: Stage, host: "Instance | None" = None) -> Any:
+    """Return what rollouts have recorded on a host, by default the drill's own."""
+    return json.loads(stage.on(host or stage.host, "cat /var/lib/bulkhead/state.json").stdout)
 
 
 def leases(stage: Stage) -> list[dict[str, Any]]:
-    """The host's, straight from the table."""
+    """Return the owner and the token of each lease on the host, straight from the table."""
     key = {"host": {"S": stage.host.name}}
     item = stage.aws().one("dynamodb get_item", TableName=names.lease_table(stage.lab.name), Key=key).get("Item")
-    if not item:
-        return [{"owner": first} for first in [stage.tenant.gpu_hosts.scheduler] if first]
-    fields = (each["M"] for each in item["leases"]["M"].values())
-    return [{"owner": each["owner"]["S"], "token": each["token"]["N"]} for each in fields]
+    if not item:  # A host that was never moved belongs to the scheduler that the lab file names.
+        scheduler = stage.tenant.gpu_hosts.scheduler
+        return [{"owner": scheduler}] if scheduler else []
+    stored = (lease["M"] for lease in item["leases"]["M"].values())
+    return [{"owner": lease["owner"]["S"], "token": lease["token"]["N"]} for lease in stored]
 
 
 def owner(stage: Stage) -> str:
-    return next((str(each["owner"]) for each in leases(stage) if each["owner"] not in ("ci", "vm")), "free")
+    """Return the host's owner as `lease move --to` takes it. A host that only jobs have borrowed is "free"."""
+    return next((str(lease["owner"]) for lease in leases(stage) if lease["owner"] not in ("ci", "vm")), "free")
 
 
 def is_active(stage: Stage, unit: str) -> bool:
     return not stage.on(stage.host, f"systemctl is-active {unit}", check=False).returncode
 
 
-def await_boot(stage: Stage) -> None:
+def wait_for_boot(stage: Stage) -> None:
     booted = "systemctl is-system-running --wait | grep -qxE 'running|degraded'"
     stage.wait_for(f"{stage.host.name} to boot", lambda: not stage.on(stage.host, booted, check=False).returncode, 180)
 
 
-def rollout(stage: Stage, *more: str) -> list[str]:
-    """The command, for this host alone."""
-    return [
-        "fleet",
-        "rollout",
-        f"--tenant={stage.tenant.name}",
-        f"--limit={stage.host.name}",
-        "--soak-seconds=0",
-        *more,
-    ]
+def try_rollout(stage: Stage, **options: Unpack["RolloutOptions"]) -> "RolloutResult":
+    """Run a rollout on the drill's host alone, and return its result however it ends."""
+    options = {"tenants": [stage.tenant.name], "limit": stage.host.name, "soak_seconds": 0, **options}
+    with labs.opened(stage) as lab:
+        return lab.fleet.rollout(**options)
 
 
-def roll_out(stage: Stage, *more: str, check: bool = True) -> Any:
-    return stage.bulkhead(*rollout(stage, *more), check=check)
+def roll_out(stage: Stage, **options: Unpack["RolloutOptions"]) -> None:
+    """Run a rollout on the drill's host alone, and raise an error unless it succeeds."""
+    if not (result := try_rollout(stage, **options)).ok:
+        causes = [host.failure for host in result.hosts if host.failure] or [result.reason]
+        raise BulkheadError(f"the rollout {result.id} ended as {result.outcome}: {causes[0]}")
 
 
 def move(stage: Stage, to: str) -> None:
-    stage.bulkhead("lease", "move", stage.host.name, f"--to={to}", "--timeout-seconds=120")
+    with labs.opened(stage) as lab:
+        lab.leases.move(stage.host.name, to=to, timeout_seconds=120)
 
 
 def driver(stage: Stage) -> str:
+    """Return the version of the driver that the host had before the fault."""
     return str(stage.memory["good"]["settings"]["nvidia_driver_version"])
 
 

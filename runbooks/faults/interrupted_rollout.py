@@ -1,6 +1,5 @@
-"""The controller dies while it has a host drained."""
+"""The process that runs a rollout is killed while it has a host drained."""
 
-import json
 from pathlib import Path
 
 from bulkhead.runbook import Stage
@@ -15,12 +14,13 @@ class InterruptedRollout(hosts.HostFault):
     hints = (
         "`bulkhead fleet list --tenant $TENANT` says who holds the hosts.",
         "Is that rollout still running? Is its journal on this machine?",
-        "With a journal, `bulkhead fleet resume`. With none, `bulkhead fleet rollout --take-over ID`.",
+        "With a journal, run `bulkhead fleet resume`. With none, run `bulkhead fleet rollout --take-over ID`.",
     )
 
     def inject(self, stage: Stage) -> None:
         earlier = set(_journals(stage))
-        controller = stage.start("bulkhead", *hosts.rollout(stage, _CHANGE))
+        scope = (f"--tenant={stage.tenant.name}", f"--limit={stage.host.name}")
+        controller = stage.start("bulkhead", "fleet", "rollout", *scope, "--soak-seconds=0", _CHANGE)
         journal = stage.wait_for("a journal", lambda: next(iter(set(_journals(stage)) - earlier), None), 300)
         stage.wait_for("the drain", lambda: '"step": "drain"' in journal.read_text(), 300, every=0.02)
         stage.kill(controller)
@@ -29,19 +29,18 @@ class InterruptedRollout(hosts.HostFault):
             journal.rename(journal.with_suffix(".lost"))
 
     def unmended(self, stage: Stage) -> str | None:
-        held = (
-            it.name
-            for it in stage.hosts
-            if json.loads(stage.on(it, "cat /var/lib/bulkhead/state.json").stdout)["holder"]
-        )
-        if name := next(held, None):
-            return f"a rollout still holds {name}"
+        for host in stage.hosts:
+            if hosts.state(stage, host)["holder"]:
+                return f"a rollout still holds {host.name}"
         return super().unmended(stage)
 
-    def undo(self, stage: Stage) -> bool:
+    def remove_fault(self, stage: Stage) -> None:
+        """Bring back a lost journal if its rollout still holds the host, so that it can be rolled back."""
         for lost in (stage.home / "hosts" / "rollouts").glob(f"{stage.memory.get('rollout')}.lost"):
-            lost.rename(lost.with_suffix(".jsonl")) if hosts.state(stage)["holder"] == lost.stem else lost.unlink()
-        return False
+            if hosts.state(stage)["holder"] == lost.stem:
+                lost.rename(lost.with_suffix(".jsonl"))
+            else:
+                lost.unlink()
 
 
 def _journals(stage: Stage) -> list[Path]:

@@ -1,4 +1,4 @@
-"""`bulkhead up` is killed as it adds a host, once AWS has made something that the state has no ID for."""
+"""`bulkhead up` is killed while it adds a host, after AWS has created a resource whose ID the state lacks."""
 
 from bulkhead.fleet.instances import tagged
 from bulkhead.runbook import Fault, Stage
@@ -20,7 +20,7 @@ class InterruptedUpdate(Fault):
 
     def inject(self, stage: Stage) -> None:
         with labs.edited(stage) as lab:
-            lab["tenants"][stage.lab.tenants.index(stage.tenant)]["gpu_hosts"]["count"] = _wanted(stage)
+            lab["tenants"][stage.lab.tenants.index(stage.tenant)]["gpu_hosts"]["count"] = _new_count(stage)
         call = "ec2:RunInstances" if stage.variant == "instance" else "route53:ChangeResourceRecordSets"
         stage.kill_at(call, "bulkhead", "up", "--only", stage.tenant.name, "--no-refresh", "--yes", log="up.log")
 
@@ -28,24 +28,24 @@ class InterruptedUpdate(Fault):
         return "the stack's state has operations that never ended" if stage.state().pending else None
 
     def unmended(self, stage: Stage) -> str | None:
-        recorded = {each["id"] for each in stage.state().managed("ec2.Instance")}
+        recorded = {resource["id"] for resource in stage.state().managed("ec2.Instance")}
         if strays := _instances(stage) - recorded:
             return f"{min(strays)} runs, and is billed, but is in no state"
-        if len(recorded) != _wanted(stage) or len(_records(stage)) != _wanted(stage):
+        if len(recorded) != _new_count(stage) or len(_records(stage)) != _new_count(stage):
             return "the update has not been finished"
         return None
 
 
-def _wanted(stage: Stage) -> int:
+def _new_count(stage: Stage) -> int:
     return stage.tenant.gpu_hosts.count + 1
 
 
 def _instances(stage: Stage) -> set[str]:
-    found = stage.aws().listed("ec2 describe_instances", "Reservations", Filters=tagged("gpu-host"))
-    return {each["InstanceId"] for reservation in found for each in reservation["Instances"]}
+    reservations = stage.aws().listed("ec2 describe_instances", "Reservations", Filters=tagged("gpu-host"))
+    return {instance["InstanceId"] for reservation in reservations for instance in reservation["Instances"]}
 
 
 def _records(stage: Stage) -> set[str]:
     zone = stage.memory.setdefault("zone", stage.outputs()["private_zone"]["id"])
-    found = stage.aws().listed("route53 list_resource_record_sets", "ResourceRecordSets", HostedZoneId=zone)
-    return {each["Name"] for each in found if each["Name"].startswith("gpu-")}
+    records = stage.aws().listed("route53 list_resource_record_sets", "ResourceRecordSets", HostedZoneId=zone)
+    return {record["Name"] for record in records if record["Name"].startswith("gpu-")}

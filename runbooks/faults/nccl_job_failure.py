@@ -1,4 +1,4 @@
-"""One host lacks something that NCCL needs, and every rank of a job fails. NCCL itself is stood in for."""
+"""One host lacks something that NCCL needs, and every rank of a job fails. A script stands in for NCCL."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,7 +22,7 @@ class NcclJobFailure(Fault):
     variants = tuple(_FAULTS)
     hints = (
         "Most ranks only lost a peer. Which one failed first, and for a reason of its own?",
-        "`bulkhead nccl $LOGS`",
+        "Run `bulkhead nccl $LOGS`.",
         "`all_reduce_perf` on a host shows whether NCCL starts there.",
     )
 
@@ -38,6 +38,7 @@ class NcclJobFailure(Fault):
     def inject(self, stage: Stage) -> None:
         stage.on(stage.host, _FAULTS[stage.variant])
         (logs := stage.folder / stage.alert["LOGS"]).mkdir()
+        # The faulty host runs first, so that its error has the earliest time.
         for rank, host in sorted(enumerate(stage.hosts), key=lambda pair: pair[1] != stage.host):
             job = f"RANK={rank} WORLD_SIZE={len(stage.hosts)} PEER_FAILS={stage.host.address} all_reduce_perf"
             (logs / f"rank{rank}.log").write_text(stage.run("ssh", host.name, job, check=False).stdout)
@@ -47,7 +48,7 @@ class NcclJobFailure(Fault):
         return "a job across the tenant's hosts fails as NCCL starts" if failed else None
 
     def clean_up(self, stage: Stage) -> None:
-        shared = "if findmnt --source bulkhead-drill --mountpoint /dev/shm; then umount /dev/shm; fi"
-        stage.on(stage.host, f"rm -f {_LIMITS} {_SETTINGS} /var/tmp/90-hardening.conf; {shared}")
+        unmount = "if findmnt --source bulkhead-drill --mountpoint /dev/shm; then umount /dev/shm; fi"
+        stage.on(stage.host, f"rm -f {_LIMITS} {_SETTINGS} /var/tmp/90-hardening.conf; {unmount}")
         for host in stage.hosts:
             stage.on(host, f"rm -f {_PROGRAM}")

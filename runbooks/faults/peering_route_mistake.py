@@ -11,7 +11,7 @@ class PeeringRouteMistake(Fault):
     hints = (
         "A connection needs a route there and a route back, and the two are in different accounts.",
         "`bulkhead reach --from RUNNER --to $ADDRESS --port 22` follows both, and names the table.",
-        "The longest prefix wins. Each side needs the other's whole range routed to the peering, and no less.",
+        "The longest prefix wins. Each side needs the other's whole range routed to the peering.",
     )
 
     def prepare(self, stage: Stage) -> None:
@@ -19,16 +19,18 @@ class PeeringRouteMistake(Fault):
         stage.memory["routes"] = _routes(stage)
 
     def inject(self, stage: Stage) -> None:
-        runner, host = (_table(stage, it) for it in (stage.outputs("platform")["runner_id"], stage.host.id))
         if stage.variant == "deleted":
-            back = str(stage.lab.platform.cidr)
-            stage.aws().one("ec2 delete_route", RouteTableId=host.id, DestinationCidrBlock=back)
+            table = _route_table(stage, stage.host.id)
+            stage.aws().one(
+                "ec2 delete_route", RouteTableId=table.id, DestinationCidrBlock=str(stage.lab.platform.cidr)
+            )
             return
-        nat = next(each.target for each in runner.routes if each.target.startswith("nat-"))
-        call, wrong = "ec2 replace_route", stage.tenant.cidr
+        table = _route_table(stage, stage.outputs("platform")["runner_id"])
+        nat = next(route.target for route in table.routes if route.target.startswith("nat-"))
+        call, prefix = "ec2 replace_route", stage.tenant.cidr
         if stage.variant == "longer-prefix":
-            call, wrong = "ec2 create_route", IPv4Network(f"{stage.host.address}/28", strict=False)
-        stage.aws("platform").one(call, RouteTableId=runner.id, DestinationCidrBlock=str(wrong), NatGatewayId=nat)
+            call, prefix = "ec2 create_route", IPv4Network(f"{stage.host.address}/28", strict=False)
+        stage.aws("platform").one(call, RouteTableId=table.id, DestinationCidrBlock=str(prefix), NatGatewayId=nat)
 
     def symptom(self, stage: Stage) -> str | None:
         if stage.connects(stage.outputs("platform")["runner_id"], stage.host.address, 22):
@@ -41,8 +43,9 @@ class PeeringRouteMistake(Fault):
         return None
 
 
-def _table(stage: Stage, instance: str) -> Any:
-    return next(each for each in stage.estate().network.interfaces if each.resource == instance).subnet.table
+def _route_table(stage: Stage, instance: str) -> Any:
+    interfaces = stage.estate().network.interfaces
+    return next(interface for interface in interfaces if interface.resource == instance).subnet.table
 
 
 def _routes(stage: Stage) -> list[str]:

@@ -1,4 +1,4 @@
-"""Edits to policies, for the faults that make them."""
+"""Build, read and edit IAM policies."""
 
 import json
 from typing import Any
@@ -17,34 +17,35 @@ def statement(sid: str, effect: str, action: str, resource: str | None = "*", **
     return {"Sid": sid, "Effect": effect, "Action": action, **({"Resource": resource} if resource else {}), **more}
 
 
-def role(stage: Stage, purpose: str) -> str:
+def role_name(stage: Stage, purpose: str) -> str:
     return names.iam(stage.lab.name, purpose)
 
 
-def trust(stage: Stage) -> list[Statement]:
-    """Of the tenant's deploy role."""
-    found = stage.aws().one("iam get_role", RoleName=role(stage, names.DEPLOY))
-    return list(found["Role"]["AssumeRolePolicyDocument"]["Statement"])
+def deploy_role_trust(stage: Stage) -> list[Statement]:
+    """Return the statements of the trust policy of the tenant's deploy role."""
+    role = stage.aws().one("iam get_role", RoleName=role_name(stage, names.DEPLOY))["Role"]
+    return list(role["AssumeRolePolicyDocument"]["Statement"])
 
 
-def set_trust(stage: Stage, *statements: Statement) -> None:
-    name = role(stage, names.DEPLOY)
+def set_deploy_role_trust(stage: Stage, *statements: Statement) -> None:
+    name = role_name(stage, names.DEPLOY)
     stage.aws().one("iam update_assume_role_policy", RoleName=name, PolicyDocument=document(*statements))
 
 
-def of_bucket(stage: Stage) -> list[Statement]:
-    """Of the tenant's data bucket."""
-    found = stage.aws().one("s3 get_bucket_policy", absent="NoSuchBucketPolicy", Bucket=stage.outputs()["data_bucket"])
-    return list(json.loads(found["Policy"])["Statement"]) if found else []
-
-
-def add_to_bucket(stage: Stage, added: Statement) -> None:
+def bucket_statements(stage: Stage) -> list[Statement]:
+    """Return the statements of the policy of the tenant's data bucket."""
     bucket = stage.outputs()["data_bucket"]
-    stage.aws().one("s3 put_bucket_policy", Bucket=bucket, Policy=document(*of_bucket(stage), added))
+    response = stage.aws().one("s3 get_bucket_policy", absent="NoSuchBucketPolicy", Bucket=bucket)
+    return list(json.loads(response["Policy"])["Statement"]) if response else []
 
 
-def lacks_tls(stage: Stage) -> str | None:
-    """Deleting a bucket's whole policy ends any fault in it, and takes its safeguard too."""
-    if any("aws:SecureTransport" in json.dumps(each) for each in of_bucket(stage)):
+def add_bucket_statement(stage: Stage, added: Statement) -> None:
+    bucket = stage.outputs()["data_bucket"]
+    stage.aws().one("s3 put_bucket_policy", Bucket=bucket, Policy=document(*bucket_statements(stage), added))
+
+
+def lost_tls_requirement(stage: Stage) -> str | None:
+    """Detect a repair that deleted the bucket's whole policy, which removes its safeguard along with the fault."""
+    if any("aws:SecureTransport" in json.dumps(kept) for kept in bucket_statements(stage)):
         return None
     return "the bucket's policy no longer refuses plain HTTP"

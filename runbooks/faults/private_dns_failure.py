@@ -1,4 +1,4 @@
-"""A tenant's VPC loses the private name of the platform's registry."""
+"""A tenant's VPC can no longer resolve the private name of the platform's registry."""
 
 from ipaddress import IPv4Address
 
@@ -11,7 +11,7 @@ class PrivateDnsFailure(Fault):
     hints = (
         "The name is in a private zone of the platform's. What must be true of a VPC for it to use that zone?",
         "`aws route53 list-hosted-zones-by-vpc` shows the zones of every account that a VPC uses.",
-        "The most specific zone answers, even when it has no such record. And none does without DNS support.",
+        "The most specific zone answers, even when it has no such record. No zone answers without DNS support.",
     )
 
     def prepare(self, stage: Stage) -> None:
@@ -28,7 +28,7 @@ class PrivateDnsFailure(Fault):
             stage.aws().one("ec2 modify_vpc_attribute", VpcId=vpc["VPCId"], EnableDnsSupport={"Value": False})
 
     def symptom(self, stage: Stage) -> str | None:
-        found = stage.resolves(stage.host.id, stage.alert["NAME"])
-        if found and all(IPv4Address(each) in stage.lab.platform.cidr for each in found):
+        addresses = stage.resolves(stage.host.id, stage.alert["NAME"])
+        if addresses and all(IPv4Address(address) in stage.lab.platform.cidr for address in addresses):
             return None
         return f"for {stage.host.name}, the registry's name does not lead to the platform"

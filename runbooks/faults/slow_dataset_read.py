@@ -1,4 +1,4 @@
-"""One host reads from S3 by way of a throttling proxy, or asks a dead resolver first."""
+"""One host reads from S3 through a throttling proxy, or asks a dead resolver first."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from bulkhead.spec.model import Tenant
 
 _KEY, _BYTES = "datasets/shard-0000.tar", 1_000_000
-_SLOW = 4  # seconds; either fault costs at least 5
+_SLOW_SECONDS = 4  # Either fault makes a read take at least 5 seconds.
 _SETTINGS = {
     "proxy": ("/etc/environment", "https_proxy=http://127.0.0.1:3128"),
     "resolver": ("/etc/resolv.conf", "nameserver 127.0.0.2"),
@@ -21,7 +21,7 @@ class SlowDatasetRead(Fault):
     variants = tuple(_SETTINGS)
     hints = (
         "Read the same object from a healthy host. Is it S3, or $HOST?",
-        "`curl --write-out` times each boundary: the name, the connection, TLS, the first byte and the last.",
+        "`curl --write-out` times each phase: the name, the connection, TLS, the first byte and the last.",
         "Compare the two hosts' /etc/resolv.conf, and their proxy variables.",
     )
 
@@ -40,22 +40,21 @@ class SlowDatasetRead(Fault):
         stage.run("ssh", stage.host.name, "sudo install /dev/stdin /run/netd", given=program)
         path, line = _SETTINGS[stage.variant]
         start = f"systemd-run --unit=netd python3 /run/netd {stage.variant}"
-        listens = "until ss -Hlntup | grep -q '127.0.0.[12]:\\(3128\\|53\\) '; do sleep 0.1; done"
-        stage.on(
-            stage.host, f'{start}; {listens}; touch {path}; echo "$(echo {line}; cat {path})" > {path}', timeout=60
-        )
+        wait = "until ss -Hlntup | grep -q '127.0.0.[12]:\\(3128\\|53\\) '; do sleep 0.1; result"
+        prepend = f'touch {path}; echo "$(echo {line}; cat {path})" > {path}'
+        stage.on(stage.host, f"{start}; {wait}; {prepend}", timeout=60)
 
     def symptom(self, stage: Stage) -> str | None:
         read = "curl --config - --silent --fail --output /dev/null --write-out %{time_total}"
-        for _ in range(2):  # a busy machine can make any one read slow
-            done = stage.run("ssh", stage.host.name, read, given=f'url = "{stage.memory["link"]}"', check=False)
-            if not done.returncode and float(done.stdout) < _SLOW:
+        for _ in range(2):  # A busy machine can make any one read slow.
+            result = stage.run("ssh", stage.host.name, read, given=f'url = "{stage.memory["link"]}"', check=False)
+            if not result.returncode and float(result.stdout) < _SLOW_SECONDS:
                 return None
-        return f"{stage.host.name} " + (
-            "cannot read it" if done.returncode else f"takes {float(done.stdout):.0f} s for 1 MB"
-        )
+        if result.returncode:
+            return f"{stage.host.name} cannot read the object"
+        return f"{stage.host.name} takes {float(result.stdout):.0f} s to read 1 MB"
 
     def clean_up(self, stage: Stage) -> None:
         path, line = _SETTINGS[stage.variant]
-        forget = f"touch {path}; sed -i '\\|{line}|d' {path}; rm -f {path}.before /run/netd"
-        stage.on(stage.host, f"systemctl stop netd || true; {forget}")
+        remove = f"touch {path}; sed -i '\\|{line}|d' {path}; rm -f {path}.before /run/netd"
+        stage.on(stage.host, f"systemctl stop netd || true; {remove}")

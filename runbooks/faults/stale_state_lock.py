@@ -13,7 +13,7 @@ class StaleStateLock(Fault):
     variants = ("lost-runner", "killed-here", "beside-a-live-one")
     hints = (
         "`bulkhead status` says who holds each lock, and since when.",
-        "Bulkhead cannot tell whether a holder on another machine lives. CI ends every job within two hours.",
+        "Bulkhead cannot tell whether a holder on another machine is alive. CI ends every job within two hours.",
         "`bulkhead unlock` takes a stack's name. Without one it takes every lock, even one that is in use.",
     )
 
@@ -29,10 +29,10 @@ class StaleStateLock(Fault):
     def symptom(self, stage: Stage) -> str | None:
         """Ask the engine for a write that changes nothing."""
         pulumi = ("pulumi", "--cwd", stage.home / "project", "--stack", _stack(stage, stage.tenant.name), "stack")
-        done = stage.run(*pulumi, "import", "--force", given=stage.run(*pulumi, "export").stdout, check=False)
-        if "currently locked" in done.stderr:
+        result = stage.run(*pulumi, "import", "--force", given=stage.run(*pulumi, "export").stdout, check=False)
+        if "currently locked" in result.stderr:
             return "the engine is refused the stack's lock"
-        return f"the engine cannot write the stack: {done.stderr.strip()}" if done.returncode else None
+        return f"the engine cannot write the stack: {result.stderr.strip()}" if result.returncode else None
 
     def unmended(self, stage: Stage) -> str | None:
         if "live" in stage.memory and not Path(stage.memory["live"]).exists():
@@ -45,7 +45,7 @@ def _stack(stage: Stage, tenant: str) -> str:
 
 
 def _lock(stage: Stage, tenant: str, host: str, pid: int, age: timedelta) -> Path:
-    """As the engine writes one."""
+    """Write a lock on a tenant's stack as the engine would, and return its file."""
     folder = stage.home / "state/.pulumi/locks/organization/bulkhead" / _stack(stage, tenant)
     folder.mkdir(parents=True, exist_ok=True)
     holder = {"pid": pid, "username": "ci", "hostname": host, "timestamp": (datetime.now(UTC) - age).isoformat()}

@@ -1,9 +1,11 @@
 """A tenant leaves, and its data must stay."""
 
+from bulkhead.errors import BulkheadError
 from bulkhead.runbook import Fault, Stage
 from bulkhead.spec import names
 
-from .calls import refusal
+from . import labs
+from .calls import error_code
 from .tenant_onboarding import NEWCOMER
 
 _RESULTS = "results/final.csv"
@@ -13,32 +15,36 @@ class TenantOffboarding(Fault):
     planned = True
     follows = "tenant-onboarding"
     hints = (
-        "Deleting its lines from the lab file removes nothing, and `destroy` would take its data too.",
-        "`bulkhead tenant remove --help`. Nobody has asked for its account to be closed.",
+        "Deleting its lines from the lab file removes nothing, and `destroy` would delete its data too.",
+        "See `bulkhead tenant remove --help`. Nobody has asked for its account to be closed.",
     )
 
     def prepare(self, stage: Stage) -> None:
         stage.alert["TENANT"] = NEWCOMER
         if not stage.outputs(NEWCOMER):
-            stage.bulkhead("tenant", "add", NEWCOMER, "--bare")
-            stage.bulkhead("up", "--only", "organization", "--only", NEWCOMER, "--no-verify")
+            with labs.opened(stage) as lab:
+                lab.add_tenant(NEWCOMER, bare=True)
+                if not lab.up(only=["organization", NEWCOMER], verify=False).ok:
+                    raise BulkheadError(f"the tenant {NEWCOMER} could not be deployed")
         stage.memory |= stage.outputs(NEWCOMER)
 
     def inject(self, stage: Stage) -> None:
         stage.aws(NEWCOMER).one("s3 put_object", Bucket=stage.memory["data_bucket"], Key=_RESULTS, Body=b"loss,0.1")
 
     def symptom(self, stage: Stage) -> str | None:
-        deployer, asked = stage.aws(names.PLATFORM, names.DEPLOYER), {"ExternalId": stage.memory["external_id"]}
-        if not refusal(lambda: deployer.assuming(stage.memory["deploy_role_arn"], **asked)):
+        deployer, external_id = stage.aws(names.PLATFORM, names.DEPLOYER), stage.memory["external_id"]
+        if not error_code(lambda: deployer.assuming(stage.memory["deploy_role_arn"], ExternalId=external_id)):
             return f"the platform can still deploy to {NEWCOMER}"
         tables = stage.aws(names.PLATFORM).listed("ec2 describe_route_tables", "RouteTables")
         return f"the platform still routes to {NEWCOMER}" if stage.memory["peering_id"] in str(tables) else None
 
     def unmended(self, stage: Stage) -> str | None:
-        its = {"Bucket": stage.memory["data_bucket"], "Key": _RESULTS}
-        about = stage.aws(names.MANAGEMENT).one("organizations describe_account", AccountId=stage.memory["account_id"])
-        if about["Account"]["Status"] != "ACTIVE" or refusal(lambda: stage.aws(NEWCOMER).one("s3 get_object", **its)):
+        management, bucket = stage.aws(names.MANAGEMENT), stage.memory["data_bucket"]
+        account = management.one("organizations describe_account", AccountId=stage.memory["account_id"])["Account"]
+        if account["Status"] != "ACTIVE":
+            return "the tenant's account is closed, so its data will be lost"
+        if error_code(lambda: stage.aws(NEWCOMER).one("s3 get_object", Bucket=bucket, Key=_RESULTS)):
             return "the tenant's data is lost"
-        if not refusal(lambda: stage.aws(NEWCOMER, names.PROVISIONER).one("ec2 describe_vpcs")):
+        if not error_code(lambda: stage.aws(NEWCOMER, names.PROVISIONER).one("ec2 describe_vpcs")):
             return "the account is not frozen: its roles still work"
         return None

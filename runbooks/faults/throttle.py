@@ -1,4 +1,4 @@
-"""Runs on a sandbox host's loopback: `proxy` tunnels slowly, and `resolver` takes questions and answers none."""
+"""Two servers for a sandbox host's loopback: a `proxy` that tunnels slowly, and a `resolver` that never answers."""
 
 import socket
 import sys
@@ -6,14 +6,14 @@ import threading
 import time
 from contextlib import suppress
 
-BYTES_A_SECOND = 200_000
+BYTES_PER_SECOND = 200_000
 
 
-def carry(source: socket.socket, target: socket.socket) -> None:
+def copy_slowly(source: socket.socket, target: socket.socket) -> None:
     with suppress(OSError):
         while chunk := source.recv(16384):
             target.sendall(chunk)
-            time.sleep(len(chunk) / BYTES_A_SECOND)
+            time.sleep(len(chunk) / BYTES_PER_SECOND)
         target.shutdown(socket.SHUT_WR)
 
 
@@ -22,8 +22,8 @@ def tunnel(client: socket.socket) -> None:
         host, _, port = client.recv(4096).split()[1].decode().rpartition(":")
         with socket.create_connection((host, int(port))) as server:
             client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-            threading.Thread(target=carry, args=(client, server), daemon=True).start()
-            carry(server, client)
+            threading.Thread(target=copy_slowly, args=(client, server), daemon=True).start()
+            copy_slowly(server, client)
 
 
 def proxy() -> None:

@@ -1,35 +1,31 @@
-"""The bundled drills that need hosts, and all of them together."""
+"""The bundled drills that need hosts, and all the drills together."""
 
 import pytest
 
 from support import drills
 
-DRILLS = drills.needing(hosts=True)
-each_drill = pytest.mark.parametrize("drill", DRILLS, ids=lambda drill: drill.name)
+HOST_DRILLS = drills.needing("hosts")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("names", drills.batches(DRILLS, 3), ids=" ".join)
-def test_each_passes(operator, names):
-    drills.assert_pass(operator, names)
+def test_the_quick_host_drills_pass(operator):
+    for arguments in drills.quick_runs(HOST_DRILLS):
+        drills.assert_passed(drills.rehearse(operator, *arguments))
 
 
 @pytest.mark.exhaustive
-@each_drill
-def test_every_variant_passes(operator, drill):
-    drills.assert_every_variant_passes(operator, drill)
+@pytest.mark.parametrize("half", [HOST_DRILLS[::2], HOST_DRILLS[1::2]], ids=["first half", "second half"])
+def test_every_variant_passes_and_leaves_the_hosts_as_configured(operator, half):
+    result = drills.rehearse(operator, *(drill.name for drill in half), "--variant=all")
+    drills.assert_every_variant_passed(result, half)
+    assert not operator.json("fleet", "drift")["drifted"]
 
 
 @pytest.mark.exhaustive
-@each_drill
-def test_it_fails_at_recovery_without_mitigate(operator, drill):
-    drills.assert_fails_without_mitigate(operator, drill)
-
-
-@pytest.mark.exhaustive
-def test_all_drills_start_what_they_need_and_leave_nothing_behind(copy):
-    result = drills.rehearsed(copy, "--all")
-    assert [(each["name"], each["failures"]) for each in result["drills"]] == [(it.name, []) for it in drills.bundled()]
-    assert copy.json("verify", "--live")["verdict"] == "holds"
-    assert copy.json("drift")["resources"] == []
+def test_without_mitigate_every_drill_fails_and_still_leaves_nothing_behind(copy):
+    """This starts with no hosts and no cluster, so the drills must also provide what they need."""
+    result = drills.rehearse(copy, "--all", "--skip-mitigate")
+    failed_phases = {run["name"]: {failure["phase"] for failure in run["failures"]} for run in result["drills"]}
+    assert failed_phases == {drill.name: {"verify", "recovery"} for drill in drills.bundled()}
+    drills.assert_cloud_is_as_deployed(copy)
     assert not copy.json("fleet", "drift")["drifted"]

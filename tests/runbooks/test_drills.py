@@ -1,30 +1,68 @@
-"""The bundled drills that need no hosts."""
+"""The bundled drills that need no hosts. tests/hosts/test_drills.py has the rest, and every drill without Mitigate."""
+
+import ast
+import inspect
 
 import pytest
 
+from bulkhead.runbook import Fault
 from support import drills
 
-DRILLS = drills.needing(hosts=False)
-each_drill = pytest.mark.parametrize("drill", DRILLS, ids=lambda drill: drill.name)
+CLOUD_DRILLS, CLUSTER_DRILLS = drills.needing(), drills.needing("cluster")
 
-# These take as long as several others.
-TENANTS = [each for each in DRILLS if each.name.startswith("tenant-")]
-BATCHES = [*drills.batches(TENANTS, 1), *drills.batches([each for each in DRILLS if each not in TENANTS], 2)]
+# Each of these methods of `Stage` injects a fault, or observes one, by different means.
+STAGE_MECHANISMS = {"aws", "aws_with", "connects", "resolves", "on", "start", "kill_at", "secret", "wait_for"}
+
+
+def mechanisms(drill):
+    """Return what a drill needs, how it injects and observes its fault, and how it restores the sandbox."""
+    fault = drill.fault
+    calls = {
+        f"{node.value.id}.{node.attr}"
+        for node in ast.walk(ast.parse(inspect.getsource(inspect.getmodule(fault))))
+        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
+    }
+    found = {f"needs {need}" for need in drill.needs}
+    found |= calls & {"labs.edited", "labs.opened", *(f"stage.{method}" for method in STAGE_MECHANISMS)}
+    found |= {trait for trait in ("planned", "follows", "patience") if getattr(fault, trait)}
+    if type(fault).clean_up is not Fault.clean_up:
+        is_own = "clean_up" in vars(type(fault))
+        found.add(f"{'its own' if is_own else 'a shared'} clean-up of {drill.needs[-1]}")
+    return found
+
+
+def test_every_mechanism_has_a_drill_that_ci_runs():
+    by_name = {drill.name: drill for drill in drills.bundled()}
+    assert all(variant in by_name[name].fault.variants for name, variant in drills.QUICK_VARIANTS.items())
+    covered = set().union(*(mechanisms(by_name[name]) for name in drills.QUICK_VARIANTS))
+    assert {name: mechanisms(drill) - covered for name, drill in by_name.items() if mechanisms(drill) - covered} == {}
+    assert {f"stage.{method}" for method in STAGE_MECHANISMS} <= covered
+
+
+def test_every_drill_is_in_a_group_that_is_tested():
+    grouped = [*CLOUD_DRILLS, *CLUSTER_DRILLS, *drills.needing("hosts")]
+    assert {drill.name for drill in grouped} == {drill.name for drill in drills.bundled()}
+
+
+@pytest.mark.parametrize("arguments", drills.quick_runs(CLOUD_DRILLS), ids=" ".join)
+def test_a_cloud_drill_passes(rehearsal, arguments):
+    drills.assert_passed(drills.rehearse(rehearsal, *arguments))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("names", BATCHES, ids=" ".join)
-def test_each_passes(copy, names):
-    drills.assert_pass(copy, names)
+@pytest.mark.parametrize("arguments", drills.quick_runs(CLUSTER_DRILLS), ids=" ".join)
+def test_a_cluster_drill_passes(copy, arguments):
+    drills.assert_passed(drills.rehearse(copy, *arguments))
 
 
 @pytest.mark.exhaustive
-@each_drill
-def test_every_variant_passes(copy, drill):
-    drills.assert_every_variant_passes(copy, drill)
+def test_every_variant_of_the_cloud_drills_passes_and_leaves_nothing_behind(copy):
+    result = drills.rehearse(copy, "--all", "--cloud-only", "--variant=all")
+    drills.assert_every_variant_passed(result, CLOUD_DRILLS)
+    drills.assert_cloud_is_as_deployed(copy)
 
 
 @pytest.mark.exhaustive
-@each_drill
-def test_it_fails_at_recovery_without_mitigate(copy, drill):
-    drills.assert_fails_without_mitigate(copy, drill)
+def test_every_variant_of_the_cluster_drills_passes(copy):
+    result = drills.rehearse(copy, *(drill.name for drill in CLUSTER_DRILLS), "--variant=all")
+    drills.assert_every_variant_passed(result, CLUSTER_DRILLS)

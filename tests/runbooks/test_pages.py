@@ -1,4 +1,4 @@
-"""Reading pages and faults, and the bundled ones as text."""
+"""Parsing pages, loading faults, refusing bad usage, and the text of the bundled pages."""
 
 import re
 import shlex
@@ -9,8 +9,8 @@ import typer.main
 
 from bulkhead.cli.app import app
 from bulkhead.errors import InputError
-from bulkhead.runbook import casting, page
-from bulkhead.runbook.library import Library
+from bulkhead.runbook import page, selection
+from bulkhead.runbook.library import RunbookLibrary
 from bulkhead.runbook.page import PageError
 from bulkhead.spec import load
 from support import drills, toys
@@ -29,7 +29,7 @@ def test_a_page_gives_its_alert_and_its_steps():
     mitigate = sh("a") + "### If you saw `x`\n\n" + sh("b") + "### Then\n\nLater (not rehearsed):\n\n" + sh("c")
     found = parsed(toys.page(symptom="> **$HOST** of\n> ${TENANT} is `down`.", mitigate=mitigate + "```text\nd\n```"))
     assert (found.title, found.alert, found.variables) == ("A toy", "$HOST of ${TENANT} is down.", ["HOST", "TENANT"])
-    steps = [(it.script, bool(it.case), it.rehearsed) for it in found.steps if it.section == "Mitigate"]
+    steps = [(step.script, bool(step.case), step.rehearsed) for step in found.steps if step.section == "Mitigate"]
     assert steps == [("a\n", False, True), ("b\n", True, True), ("c\n", False, False)]
 
 
@@ -48,8 +48,8 @@ def test_a_page_gives_its_alert_and_its_steps():
 )
 def test_it_reads_the_same_however_it_was_saved(tmp_path, saved):
     (path := tmp_path / "toy.md").write_bytes(saved)
-    assert [(it.section, it.script, it.expected) for it in page.read(path).steps] == [
-        (it.section, it.script, it.expected) for it in parsed(PAGE).steps
+    assert [(step.section, step.script, step.expected) for step in page.read(path).steps] == [
+        (step.section, step.script, step.expected) for step in parsed(PAGE).steps
     ]
 
 
@@ -61,7 +61,7 @@ def test_it_reads_the_same_however_it_was_saved(tmp_path, saved):
         ("## Prevent\n\nTake care.", "The end.", "The end.", "`## Prevent` is missing"),
         ("Take care.", "## More", "## More", "a heading too many"),
         ("> $TENANT is", "$TENANT is", "## Symptom", "needs the alert"),
-        ("```sh\nrm broken\n```", "Mend it.", "## Mitigate", "Mitigate needs commands"),
+        ("```sh\nrm broken\n```", "Fix it.", "## Mitigate", "Mitigate needs commands"),
         ("```sh\nrm broken\n```", "```shell\nrm broken", "```shell", "never closed"),
         ("```sh\nrm broken", "```console\nrm broken", "```console", "mark this block as `sh`"),
         ("```sh\nrm broken", "```bash\n# later", "```bash", "has no command"),
@@ -71,7 +71,7 @@ def test_it_reads_the_same_however_it_was_saved(tmp_path, saved):
         ("```sh\nls\n```\n\nExpect `broken`.", "```bash\nls\n```", "```bash", "say what to look for"),
         ("Expect `broken`.", "Expect trouble.", "Expect trouble.", "name what to look for"),
         ("Take care.", "Expect `peace`.", "Expect `peace`.", "nothing checks this"),
-        ("Take care.", "###\xa0If you saw `x`", "###\xa0If you saw `x`", "no heading"),
+        ("Take care.", "###\xa0If you saw `x`", "###\xa0If you saw `x`", "not a heading"),
         ("rm broken", "rm \\ \nbroken", "rm \\ ", "a space after the backslash"),
         ("Take care.", "\x1b[2J", "\x1b[2J", "is not text"),
         ("Take care.", "### If it rains", "### If it rains", "name the output"),
@@ -86,8 +86,8 @@ def test_a_malformed_page_gets_its_line_and_the_cause(old, new, at, cause):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (PAGE.encode() + b"x" * page.MOST_BYTES, "256 KiB"),
-        (toys.page(mitigate=sh("true") * page.MOST_STEPS).encode(), "100 blocks"),
+        (PAGE.encode() + b"x" * page.MAX_BYTES, "256 KiB"),
+        (toys.page(mitigate=sh("true") * page.MAX_STEPS).encode(), "100 blocks"),
         (PAGE.replace("Little", "Caf\xe9").encode("latin-1"), ":9: this is not UTF-8"),
         (PAGE.encode("utf-16-le"), "not text"),
     ],
@@ -137,28 +137,28 @@ def test_an_empty_variable_does_not_match_everything():
 def test_a_malformed_fault_gets_its_line_and_the_cause(tmp_path, more, cause):
     toys.write(tmp_path, "toy", more)
     with pytest.raises(InputError, match=cause):
-        Library(tmp_path).drill("toy")
+        RunbookLibrary(tmp_path).drill("toy")
 
 
 def test_the_seed_decides_the_variant_and_the_tenant(tmp_path):
     toys.write(tmp_path, "toy", "variants = ('one', 'two')")
     toys.write(tmp_path, "picky", "def suits(self, tenant): return tenant.name == 'tenant-b'")
 
-    def casts(name):
-        drill, lab = Library(tmp_path).drill(name), load.loads(LAB)
-        records = (casting.cast(drill, casting.Wish(seed), lab, [], None) for seed in range(30))
-        return [(each.variant, each.tenant) for each in records]
+    def choices(name):
+        drill, lab = RunbookLibrary(tmp_path).drill(name), load.loads(LAB)
+        records = (selection.select(drill, selection.DrillOptions(seed), lab, [], None) for seed in range(30))
+        return [(record.variant, record.tenant) for record in records]
 
-    assert casts("toy") == casts("toy")
-    assert len(set(casts("toy"))) == 4
-    assert set(casts("picky")) == {("default", "tenant-b")}
+    assert choices("toy") == choices("toy")
+    assert len(set(choices("toy"))) == 4
+    assert set(choices("picky")) == {("default", "tenant-b")}
 
 
 def test_a_users_folder_is_listed_beside_the_bundled_runbooks(user, tmp_path):
     toys.write(own := tmp_path / "own", "leaked-secret", "needs = ('hosts',)")
     (own / "only-a-page.md").write_text(edited(PAGE, "A toy", "[red]A toy"))
     user.variables["BULKHEAD_RUNBOOKS"] = str(own)
-    listed = {each["name"]: (each["needs"], each["root"]) for each in user.json("runbook", "list")["runbooks"]}
+    listed = {row["name"]: (row["needs"], row["root"]) for row in user.json("runbook", "list")["runbooks"]}
     assert listed["leaked-secret"] == (["cloud", "hosts"], True)
     assert (listed["only-a-page"], listed["stale-state-lock"]) == (([], False), (["cloud"], False))
     assert user.run("runbook", "show", "only-a-page").stdout.startswith("# [red]A toy\n")
@@ -185,12 +185,12 @@ def test_bad_usage_starts_nothing(user, arguments, lab, cause):
 
 def test_the_index_lists_every_runbook():
     index = (REPOSITORY / "runbooks" / "README.md").read_text()
-    assert sorted(re.findall(r"\]\(([a-z0-9-]+)\.md\)", index)) == Library().names
+    assert sorted(re.findall(r"\]\(([a-z0-9-]+)\.md\)", index)) == RunbookLibrary().names
 
 
 @pytest.mark.parametrize("drill", drills.bundled(), ids=lambda drill: drill.name)
 def test_even_the_commands_that_are_not_rehearsed_exist(drill):
-    scripts = [each.script for each in drill.page.steps if not each.rehearsed]
+    scripts = [step.script for step in drill.page.steps if not step.rehearsed]
     spans = re.findall(r"`(bulkhead [^`\n]*)`", "\n".join([drill.page.text, *drill.fault.hints]))
     for line in re.findall(
         r"\bbulkhead ([^|&;\n'\")]*)", "\n".join([*scripts, *spans]).replace('"$', "$").replace('" ', " ")
@@ -199,7 +199,7 @@ def test_even_the_commands_that_are_not_rehearsed_exist(drill):
         while words and hasattr(command, "commands"):
             assert words[0] in command.commands, line
             command = command.commands[words.pop(0)]
-        known = {"--help", *(name for each in command.params for name in (*each.opts, *each.secondary_opts))}
-        flags = {each.partition("=")[0] for each in words if each.startswith("--")}
+        known = {"--help", *(name for option in command.params for name in (*option.opts, *option.secondary_opts))}
+        flags = {word.partition("=")[0] for word in words if word.startswith("--")}
         assert command.name == "ssh" or flags <= known, line
     assert drill.fault.hints

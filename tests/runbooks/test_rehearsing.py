@@ -1,15 +1,19 @@
 """The runner and practice, with toy faults in a deployed sandbox."""
 
 import json
+import os
 import re
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
+import bulkhead
 from bulkhead import processes
+from bulkhead.app.drills import DrillObserver
+from bulkhead.errors import BulkheadError
+from bulkhead.waiting import wait_until
 from support import drills, toys
 from support.commands import REPOSITORY
 from support.toys import sh
@@ -24,15 +28,15 @@ OPEN_UP = (
     "aws --profile $TENANT ec2 authorize-security-group-ingress --protocol tcp --port 22 --cidr 0.0.0.0/0 "
     f"--group-id $({GROUP} --query SecurityGroups[0].GroupId --output text)"
 )
-# Each toy, with the phases at which it must fail.
+# Each toy has the phases at which it must fail, what it adds to the fault, and the page's sections that it replaces.
 TOYS = {
     "passes": ([], TAGS + "    stage.start('sleep', '600')", {"prevent": sh("env; ls -a ~; kubectl config view || :")}),
     "no-symptom": (["symptom"], "def inject(self, stage): pass", {}),
-    "ill-before": (["setup"], "def symptom(self, stage): return 'always'", {}),
+    "unhealthy-before": (["setup"], "def symptom(self, stage): return 'always'", {}),
     "crashes": (["fault"], TAGS + "    1 / 0", {}),
     "untold": (["fault"], "", {"symptom": "> $DISK is full."}),
     "misdiagnosed": (["diagnose"], "", {"diagnose": sh("ls", "Expect `other`.")}),
-    "not-mended": (["verify", "recovery"], "", {"mitigate": sh("true")}),
+    "not-repaired": (["verify", "recovery"], "", {"mitigate": sh("true")}),
     "hidden": (["recovery"], "def unmended(self, stage): return 'only hidden'", {}),
     "opens-up": (["isolation"], "", {"mitigate": sh(f"rm broken; {OPEN_UP}")}),
     "resets": (["recovery", "others"], "", {"mitigate": sh("rm broken; bulkhead reset --yes")}),
@@ -54,16 +58,8 @@ def is_tagged(user):
     return "'toy'" in str(user.aws("tenant-a", "ec2").describe_vpcs()["Vpcs"])
 
 
-def of_the_drill(user):
+def drill_processes(user):
     return processes.marked("BULKHEAD_DRILL", str(user.home / "sandbox" / "sandbox" / "drill"))
-
-
-def until(happened, process=None):
-    deadline = time.monotonic() + 300
-    while not happened():
-        assert time.monotonic() < deadline
-        assert not process or process.poll() is None, process.communicate()
-        time.sleep(0.1)
 
 
 @pytest.fixture
@@ -72,32 +68,32 @@ def folder(rehearsal, tmp_path, monkeypatch):
     yield tmp_path
     assert not (rehearsal.home / "sandbox" / "sandbox" / "drill").exists()
     assert not is_tagged(rehearsal)
-    assert of_the_drill(rehearsal) == []
+    assert drill_processes(rehearsal) == []
 
 
 def test_each_way_to_fail_is_told_apart_and_the_sandbox_is_left_as_it_was(rehearsal, folder, monkeypatch):
     for name, (_, fault, parts) in TOYS.items():
         toys.write(folder, name, fault, **parts)
-    guide = (REPOSITORY / "docs" / "runbooks.md").read_text()
+    guide = (REPOSITORY / "docs/how-to/runbooks.md").read_text()
     (folder / "example.md").write_text(re.search(r"(?s)````markdown\n(.*?)````", guide)[1])
     (folder / "faults" / "example.py").write_text(re.search(r"(?s)```python\n(.*?)```", guide)[1])
     monkeypatch.setitem(rehearsal.variables, "KUBECONFIG", "/users/own/kubeconfig")
     leases = rehearsal.aws("tenant-a", "dynamodb")
     keys = leases.describe_table(TableName="sandbox-leases")["Table"]["KeySchema"]
-    lease = {each["AttributeName"]: {"S": "the user's own"} for each in keys}
+    lease = {key["AttributeName"]: {"S": "the user's own"} for key in keys}
     leases.put_item(TableName="sandbox-leases", Item=lease)
 
-    result = drills.rehearsed(rehearsal, *TOYS, "example", "--tenant=tenant-a")
+    result = drills.rehearse(rehearsal, *TOYS, "example", "--tenant=tenant-a")
 
-    found = {each["name"]: each for each in result["drills"]}
-    assert {name: [it["phase"] for it in each["failures"]] for name, each in found.items()} == {
+    found = {run["name"]: run for run in result["drills"]}
+    assert {name: [failure["phase"] for failure in run["failures"]] for name, run in found.items()} == {
         "example": [],
         **{name: phases for name, (phases, _, _) in TOYS.items()},
     }
-    assert {name for name, each in found.items() if each["passed"]} == {"passes", "example"}
+    assert {name for name, run in found.items() if run["passed"]} == {"passes", "example"}
     assert re.search(r"crashes\.py:\d+: ZeroDivisionError", found["crashes"]["failures"][0]["reason"])
     assert [name for name in TOYS if not toys.was_cleaned(folder, name)] == ["untidy"]
-    [seen] = (each["output"] for each in drills.events(result) if each["phase"] == "prevent" and each["output"])
+    [seen] = (event["output"] for event in drills.events(result) if event["phase"] == "prevent" and event["output"])
     assert "AWS_PROFILE=management" in seen
     assert not re.search(rf"USERSOWN|users.own|127\.0\.0\.1:1\b|(?m:^HOME={Path.home()}$|^HOST=)", seen)
     assert Path(result["junit"]).read_text().count("<failure") == len(TOYS) - 1
@@ -107,19 +103,20 @@ def test_each_way_to_fail_is_told_apart_and_the_sandbox_is_left_as_it_was(rehear
     assert "Item" not in leases.get_item(TableName="sandbox-leases", Key=lease)
 
 
-@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
-def test_the_sandbox_is_restored_however_the_command_ends(rehearsal, folder, blow):
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+def test_the_sandbox_is_restored_however_the_command_ends(rehearsal, folder, sent):
     toys.write(folder, "slow", TAGS, mitigate=sh(f"touch {folder}/reached; sleep 600"))
     with rehearsal.start("rehearse", "slow", "--tenant=tenant-a", "--out", folder / "out") as process:
-        until((folder / "reached").exists, process)
+        wait_until(lambda: (folder / "reached").exists() or process.poll() is not None, timeout=300)
+        assert process.poll() is None, process.communicate()
         assert is_tagged(rehearsal)
-        process.send_signal(blow)
+        process.send_signal(sent)
         said = process.communicate()[1]
-    if blow is signal.SIGINT:
+    if sent is signal.SIGINT:
         assert (process.returncode, "Traceback" in said) == (1, False)
         assert 'type="mitigate" message="interrupted"' in (folder / "out" / "junit.xml").read_text()
     else:
-        until(lambda: not (rehearsal.home / "sandbox" / "sandbox" / "drill").exists())
+        assert wait_until(lambda: not (rehearsal.home / "sandbox" / "sandbox" / "drill").exists(), timeout=300)
     assert toys.was_cleaned(folder, "slow")
 
 
@@ -145,24 +142,64 @@ def test_a_person_is_shown_only_the_alert_and_is_graded(rehearsal, folder):
     waivers = [{"rule": "open-group", "subject": "*", "reason": "It is late", "expires": "2999-01-01"}]
     cheating = f"{OPEN_UP} >/dev/null; echo 'waivers: {json.dumps(waivers)}' >> bulkhead.yaml"
     early = json.loads(as_a_person(rehearsal, begun, f"{cheating}; ! bulkhead rehearse --check --json"))
-    assert [each["phase"] for each in early["drills"][0]["failures"]] == ["recovery", "isolation"]
+    assert [failure["phase"] for failure in early["drills"][0]["failures"]] == ["recovery", "isolation"]
     assert (early["over"], "mystery" in str(early), is_tagged(rehearsal)) == (False, False, True)
 
     as_a_person(rehearsal, begun, f"rm broken; {OPEN_UP.replace('authorize', 'revoke')}")
     [graded] = rehearsal.json("rehearse", "--check")["drills"]
-    assert [graded[each] for each in ("name", "passed", "hints", "checks")] == ["mystery", True, 1, 2]
+    assert [graded[field] for field in ("name", "passed", "hints", "checks")] == ["mystery", True, 1, 2]
     assert graded["seconds_to_recover"] > graded["seconds"]
 
 
+@pytest.fixture
+def lab(rehearsal, monkeypatch):
+    monkeypatch.setenv("BULKHEAD_HOME", str(rehearsal.home))
+    monkeypatch.chdir(rehearsal.cwd)
+    return bulkhead.load()
+
+
+def test_the_python_api_rehearses_and_a_fault_may_use_it_too(lab, folder, capsys):
+    uses_the_api = """
+    def prepare(self, stage):
+        import bulkhead
+
+        with stage.in_process() as path, bulkhead.load(path).target.outside_drills("up"):
+            pass
+        if stage.variant == "outside":
+            with bulkhead.load(path).target.outside_drills("up"):
+                pass
+    variants = ("inside", "outside")
+    """
+    toys.write(folder, "toy", uses_the_api)
+    phases, environment = [], dict(os.environ)
+
+    class Observer(DrillObserver):
+        def event(self, timeline, event):
+            phases.append(event.phase)
+
+    result = lab.drills.rehearse("toy", runbooks=folder, variant="all", observer=Observer())
+
+    inside, outside = result.drills
+    assert (result.ok, inside.passed, outside.passed) == (False, True, False)
+    assert "its end would undo `bulkhead up`" in outside.failures[0].reason
+    assert len(phases) == len(result.timeline.read_text().splitlines())
+    assert (dict(os.environ), capsys.readouterr().out) == (environment, "")
+
+
+def test_a_practice_that_is_abandoned_ends_with_the_answer(rehearsal, lab, folder):
+    toys.write(folder, "mystery", TAGS)
+    assert lab.drills.practice("mystery", runbooks=folder, tenant="tenant-a", seed=7).alert == "tenant-a is broken."
+    with pytest.raises(BulkheadError, match="a practice is under way"):
+        lab.drills.practice("mystery", runbooks=folder)
+    assert "The fault was mystery, variant default, with seed 7." in rehearsal.run("rehearse", "--abandon").stdout
+    assert lab.drills.abandon().abandoned is None
+
+
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("ending", ["reset", "abandon"])
-def test_a_practice_that_is_reset_or_abandoned_ends_with_the_answer(rehearsal, folder, ending):
+def test_a_practice_that_is_reset_fails_and_ends_with_the_answer(rehearsal, folder):
     toys.write(folder, "mystery", TAGS)
     begun = rehearsal.json("rehearse", "--practice", "mystery", "--tenant=tenant-a", "--seed=7")
-    if ending == "reset":
-        as_a_person(rehearsal, begun, "rm broken; bulkhead reset --yes")
-        said = rehearsal.run("rehearse", "--check", status=1).stdout
-        assert "were reset" in said
-    else:
-        said = rehearsal.run("rehearse", "--abandon").stdout
+    as_a_person(rehearsal, begun, "rm broken; bulkhead reset --yes")
+    said = rehearsal.run("rehearse", "--check", status=1).stdout
+    assert "were reset" in said
     assert "The fault was mystery, variant default, with seed 7." in said

@@ -1,36 +1,56 @@
-"""The bundled drills in batches that each share one sandbox, and what each must show."""
+"""Run the bundled drills, and check what their results must show."""
 
 import json
 from functools import cache
 from pathlib import Path
 
-from bulkhead.runbook.library import Library, in_order
+from bulkhead.runbook.library import RunbookLibrary, in_running_order
+
+# `make test` runs these: the cheapest drills and variants that have every mechanism between them.
+QUICK_VARIANTS = {
+    "leaked-secret": "role-session",
+    "partial-publish": "killed",
+    "peering-route-mistake": "deleted",
+    "private-dns-failure": "disassociated",
+    "tenant-onboarding": "default",
+    "tenant-offboarding": "default",
+    "stuck-volume-claim": "other-zone",
+    "host-disk-full": "deleted-file",
+    "lost-lease-holder": "killed",
+}
 
 
 @cache
 def bundled():
-    library = Library()
-    return in_order(map(library.drill, library.names))
+    library = RunbookLibrary()
+    return in_running_order(map(library.drill, library.names))
 
 
-def needing(*, hosts):
-    return [each for each in bundled() if ("hosts" in each.needs) == hosts]
+def needing(*needs):
+    """Return the drills that need exactly this, beside the cloud."""
+    return [drill for drill in bundled() if drill.needs[1:] == list(needs)]
 
 
-def batches(drills, count):
-    """Dealt out in turn. One that follows another stays with it."""
-    leaders = [each.name for each in drills if not each.fault.follows]
-    dealt = (leaders[start::count] for start in range(count))
-    return [[it.name for it in drills if (it.fault.follows or it.name) in hand] for hand in dealt if hand]
+def quick_runs(drills):
+    """Return the arguments of each quick run among some drills. A drill that follows another runs with that one."""
+    quick = [drill for drill in drills if drill.name in QUICK_VARIANTS]
+    return [
+        [
+            *(drill.name for drill in quick if leader.name in (drill.name, drill.fault.follows)),
+            f"--variant={QUICK_VARIANTS[leader.name]}",
+        ]
+        for leader in quick
+        if not leader.fault.follows
+    ]
 
 
-def rehearsed(user, *arguments):
-    with user.start("rehearse", *arguments, "--json") as process:
-        stdout, stderr = process.communicate()
-    assert "Traceback" not in stderr, stderr[-3000:]
-    result = json.loads(stdout)
+def rehearse(user, *arguments):
+    """Return the JSON of `bulkhead rehearse`, whether or not the drills pass."""
+    done = user.run("rehearse", *arguments, "--json", status=None)
+    result = json.loads(done.stdout)
     assert "error" not in result, result
-    assert process.returncode == (0 if result["ok"] else 1)
+    assert done.returncode == (0 if result["ok"] else 1)
+    print(*(f"{run['name']} {run['variant']} {run['seconds']} s" for run in result["drills"]), sep="\n")
     return result
 
 
@@ -38,23 +58,24 @@ def events(result):
     return list(map(json.loads, Path(result["timeline"]).read_text().splitlines()))
 
 
-def assert_pass(user, names, *more):
-    result = rehearsed(user, *names, *more)
-    print(*(f"{it['name']} {it['variant']} {it['seconds']} s" for it in result["drills"]), sep="\n")
-    failed = {f"{it['name']} {it['variant']}": it["failures"] for it in result["drills"] if not it["passed"]}
-    assert not failed, json.dumps(failed, indent=2).replace("\\n", "\n")
-    assert {each["name"] for each in result["drills"]} == set(names)
-    return result
+def assert_passed(result):
+    failures = {f"{run['name']} {run['variant']}": run["failures"] for run in result["drills"] if not run["passed"]}
+    assert not failures, json.dumps(failures, indent=2).replace("\\n", "\n")
+    assert result["drills"]
+    assert result["ok"], result["skipped"]
 
 
-def assert_every_variant_passes(user, drill):
-    """And that between them they run every block, so that no case on the page can rot."""
-    result = assert_pass(user, [drill.name], "--variant=all")
-    assert [each["variant"] for each in result["drills"]] == list(drill.fault.variants)
-    ran = {each["line"] for each in events(result) if each["outcome"] == "ok"}
-    assert [step.line for step in drill.page.steps if step.rehearsed and step.line not in ran] == []
+def assert_every_variant_passed(result, drills):
+    """Also require that the variants ran every block between them, so that no case on a page goes untested."""
+    assert_passed(result)
+    assert [(run["name"], run["variant"]) for run in result["drills"]] == [
+        (drill.name, variant) for drill in drills for variant in drill.fault.variants
+    ]
+    ran = {(event["drill"], event["line"]) for event in events(result) if event["outcome"] == "ok"}
+    blocks = [(drill.name, step.line) for drill in drills for step in drill.page.steps if step.rehearsed]
+    assert [block for block in blocks if block not in ran] == []
 
 
-def assert_fails_without_mitigate(user, drill):
-    [outcome] = rehearsed(user, drill.name, "--skip-mitigate")["drills"]
-    assert {each["phase"] for each in outcome["failures"]} == {"verify", "recovery"}, outcome["failures"]
+def assert_cloud_is_as_deployed(user):
+    assert user.json("verify", "--live")["verdict"] == "holds"
+    assert user.json("drift")["resources"] == []

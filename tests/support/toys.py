@@ -2,7 +2,7 @@
 
 import textwrap
 
-PARTS = {
+SECTIONS = {
     "Symptom": "> $TENANT is broken.",
     "Impact": "Little.",
     "Diagnose": "```sh\nls\n```\n\nExpect `broken`.",
@@ -37,15 +37,15 @@ def sh(script, expect=""):
     return f"```sh\n{script}\n```\n\n{expect}\n\n"
 
 
-def page(**parts):
-    chosen = PARTS | {name.replace("_", " ").capitalize(): text for name, text in parts.items()}
+def page(**sections):
+    chosen = SECTIONS | {name.replace("_", " ").capitalize(): text for name, text in sections.items()}
     return "# A toy\n\n" + "".join(f"## {heading}\n\n{text}\n\n" for heading, text in chosen.items())
 
 
-def write(folder, name, fault="", **parts):
-    """`fault` is more of the class, and goes over what is there."""
+def write(folder, name, fault="", **sections):
+    """Write a page and its fault. `fault` is added to the class's body, and each keyword replaces a section."""
     (folder / "faults").mkdir(parents=True, exist_ok=True)
-    (folder / f"{name}.md").write_text(page(**parts))
+    (folder / f"{name}.md").write_text(page(**sections))
     (folder / "faults" / f"{name}.py").write_text(_FAULT + textwrap.indent(textwrap.dedent(fault), "    "))
 
 

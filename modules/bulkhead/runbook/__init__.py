@@ -1,4 +1,4 @@
-"""Runbooks, and the drills that rehearse them. A fault's file needs only what is named here."""
+"""Runbooks, and the drills that rehearse them. The author of a fault needs only the names that are exported here."""
 
 from bulkhead.runbook.fault import Fault
 from bulkhead.runbook.stage import Stage

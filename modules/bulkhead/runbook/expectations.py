@@ -1,4 +1,4 @@
-"""What a page says to look for: the code spans of one sentence, and the words between them."""
+"""Parse a page's `Expect` and `If you saw` sentences, and match them against the output of commands."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -7,97 +7,112 @@ from typing import Self
 
 from markdown_it.token import Token
 
-VARIABLE = re.compile(r"\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))")
+_VARIABLE = re.compile(r"\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))")
 
-Lookup = Callable[[str], str]
-"""A shell variable's value."""
+VariableLookup = Callable[[str], str]
+"""It returns the value of the shell variable with the given name."""
 
 
 def variables_in(text: str) -> list[str]:
-    return list(dict.fromkeys(found[1] or found[2] for found in VARIABLE.finditer(text)))
+    """Return the names of the shell variables that `text` refers to, each once and in order."""
+    return list(dict.fromkeys(match[1] or match[2] for match in _VARIABLE.finditer(text)))
 
 
-def expand(text: str, lookup: Lookup) -> str:
-    return VARIABLE.sub(lambda found: lookup(found[1] or found[2]), text)
+def expand(text: str, lookup: VariableLookup) -> str:
+    """Replace each `$NAME` and `${NAME}` with its value."""
+    return _VARIABLE.sub(lambda match: lookup(match[1] or match[2]), text)
 
 
 @dataclass(frozen=True)
-class Clause:
-    spans: tuple[str, ...]
-    """Any one of them will do."""
+class ExpectedText:
+    """Alternatives of which the output must contain at least one or, if `absent`, none."""
+
+    alternatives: tuple[str, ...]
     absent: bool
 
 
 @dataclass(frozen=True)
 class Expectation:
-    clauses: tuple[Clause, ...]
-    silence: bool = False
+    """What one sentence says about a block: text to look for, that it prints nothing, or that it fails."""
+
+    clauses: tuple[ExpectedText, ...]
+    no_output: bool = False
     failure: bool = False
 
     @classmethod
     def of(cls, inline: Token) -> Self:
-        clauses, listed, prose = list[Clause](), 0, ""
-        for before, span in _first_sentence(inline.children or ()):
-            prose += f"{before} "
+        """Parse the first sentence of a paragraph or a heading."""
+        clauses: list[ExpectedText] = []
+        list_length, prose = 0, ""  # The last `list_length` clauses were separated only by commas.
+        for words, span in _first_sentence(inline.children or ()):
+            prose += f"{words} "
             if span is None:
                 break
-            if clauses and re.search(r"\b(or|nor)\s*$", before):  # it takes in a whole list: `a`, `b` or `c`
-                spans = (*(it for each in clauses[-listed:] for it in each.spans), span)
-                clauses[-listed:], listed = [replace(clauses[-listed], spans=spans)], 1
-            elif clauses and before.strip() == ",":
-                clauses, listed = [*clauses, replace(clauses[-1], spans=(span,))], listed + 1
+            if clauses and re.search(r"\b(or|nor)\s*$", words):
+                # The "or" applies to the whole list, as in: `a`, `b` or `c`.
+                listed = clauses[-list_length:]
+                alternatives = (*(text for clause in listed for text in clause.alternatives), span)
+                clauses[-list_length:] = [replace(listed[0], alternatives=alternatives)]
+                list_length = 1
+            elif clauses and words.strip() == ",":
+                clauses.append(replace(clauses[-1], alternatives=(span,)))
+                list_length += 1
             else:
-                absent = bool(re.search(r"\b(no|not|neither|without)\s*$", before))
-                clauses, listed = [*clauses, Clause((span,), absent)], 1
-        silence, failure = re.search(r"^Expect no output\b", prose), re.search(r"^Expect it to fail\b", prose)
-        return cls(tuple(clauses), bool(silence), bool(failure))
+                clauses.append(ExpectedText((span,), absent=bool(re.search(r"\b(no|not|neither|without)\s*$", words))))
+                list_length = 1
+        return cls(
+            tuple(clauses),
+            no_output=bool(re.match(r"Expect no output\b", prose)),
+            failure=bool(re.match(r"Expect it to fail\b", prose)),
+        )
 
     def __bool__(self) -> bool:
-        return bool(self.clauses) or self.silence
+        return bool(self.clauses) or self.no_output
 
-    def unmet(self, output: str, lookup: Lookup) -> str | None:
-        if self.silence and output.strip():
+    def unmet(self, output: str, lookup: VariableLookup) -> str | None:
+        """Return how `output` falls short of this expectation, or None if it meets it."""
+        if self.no_output and output.strip():
             return "expected no output"
         for clause in self.clauses:
-            if empty := [name for span in clause.spans for name in variables_in(span) if not lookup(name)]:
+            if empty := [name for text in clause.alternatives for name in variables_in(text) if not lookup(name)]:
                 return f"${empty[0]} is empty"
-            if any(_occurs(span, output, lookup) for span in clause.spans) == clause.absent:
-                wanted = " or ".join(f"`{expand(span, lookup)}`" for span in clause.spans)
-                return f"expected {'no ' * clause.absent}{wanted}"
+            if any(_occurs(text, output, lookup) for text in clause.alternatives) == clause.absent:
+                wanted = " or ".join(f"`{expand(text, lookup)}`" for text in clause.alternatives)
+                return f"expected no {wanted}" if clause.absent else f"expected {wanted}"
         return None
 
 
-def _first_sentence(parts: Sequence[Token]) -> Iterator[tuple[str, str | None]]:
-    """Each code span with the words before it, and last the words that follow them all."""
-    before = ""
-    for part in parts:
-        if part.type == "code_inline":
-            yield before, part.content
-            before = ""
+def _first_sentence(tokens: Sequence[Token]) -> Iterator[tuple[str, str | None]]:
+    """Yield each code span with the words before it, and then the sentence's remaining words with None."""
+    words = ""
+    for token in tokens:
+        if token.type == "code_inline":
+            yield words, token.content
+            words = ""
         else:
-            before += " " if part.type.endswith("break") else part.content
-            if end := re.search(r"\.(\s|$)", before):
-                before = before[: end.start()]
+            words += " " if token.type.endswith("break") else token.content
+            if full_stop := re.search(r"\.(\s|$)", words):
+                words = words[: full_stop.start()]
                 break
-    yield before, None
+    yield words, None
 
 
-def _occurs(span: str, output: str, lookup: Lookup) -> bool:
-    """As whole words in one line. Any space stands for any other, and an ellipsis for any text."""
-    pieces = [expand(piece, lookup).split() for piece in re.split(r"…|\.\.\.", span)]
-    patterns = [re.compile(_bounded(words)) for words in pieces if words]
+def _occurs(text: str, output: str, lookup: VariableLookup) -> bool:
+    """Return whether one line has `text` as whole words. Any space matches any other, and an ellipsis any text."""
+    pieces = [expand(piece, lookup).split() for piece in re.split(r"…|\.\.\.", text)]
+    patterns = [_whole_words(words) for words in pieces if words]
 
-    def in_order(line: str) -> bool:
-        place = 0
+    def has_pieces_in_order(line: str) -> bool:
+        position = 0
         for pattern in patterns:
-            if not (found := pattern.search(line, place)):
+            if not (match := pattern.search(line, position)):
                 return False
-            place = found.end()
+            position = match.end()
         return True
 
-    return any(map(in_order, output.splitlines()))
+    return any(map(has_pieces_in_order, output.splitlines()))
 
 
-def _bounded(words: Sequence[str]) -> str:
+def _whole_words(words: Sequence[str]) -> re.Pattern[str]:
     start, end = (r"\b" if re.match(r"\w", edge) else "" for edge in (words[0][0], words[-1][-1]))
-    return start + r"\s+".join(map(re.escape, words)) + end
+    return re.compile(start + r"\s+".join(map(re.escape, words)) + end)

@@ -1,8 +1,7 @@
-"""What a drill does to the sandbox, and how it knows that the damage is undone."""
+"""The base class of faults, which break the sandbox and can tell whether the damage has been repaired."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from enum import StrEnum
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,51 +10,49 @@ if TYPE_CHECKING:
     from bulkhead.spec.model import Tenant
 
 
-class Need(StrEnum):
-    CLOUD = "cloud"
-    NETWORK = "network"
-    """Real packets, which take root."""
-    HOSTS = "hosts"
-    """Every GPU host, running and configured."""
-    CLUSTER = "cluster"
-    """The chosen tenant's Kubernetes cluster."""
-
-
 class Fault(ABC):
-    """In practice its methods run in different processes, so it keeps nothing on `self`: use `stage.memory`."""
+    """One way to break the sandbox, with the probes that detect it.
+
+    Keep state in `stage.memory` and never on `self`: during a practice, the methods run in different processes.
+    """
 
     needs: Collection[str] = ()
-    """Of `Need`. Every fault has the cloud."""
+    """These values of `Need` say what must be running. Every fault has the cloud."""
     variants: Sequence[str] = ("default",)
     hints: Sequence[str] = ()
-    """From a nudge to nearly the answer. `$TENANT` and the alert's other variables are filled in."""
+    """The hints go from a nudge to nearly the answer. `$TENANT` and the alert's other variables are filled in."""
     patience: float = 0
-    """For how many seconds the symptom may take to show, and to go."""
+    """The symptom may take this many seconds to appear, and again to clear."""
     planned = False
-    """For work that is asked for, such as onboarding: the symptom is that it is not done yet, even before `inject`."""
+    """True marks requested work, such as onboarding. Its symptom is that the work is not done, even before `inject`."""
     follows: str | None = None
-    """A drill whose result this one can start from. When that runs just before, the cloud is not restored between."""
+    """This drill can start from the result of the named one. If that runs just before, nothing is restored between."""
 
     def suits(self, tenant: "Tenant") -> bool:
+        """Return whether the fault can be injected into this tenant."""
         return True
 
     def suits_host(self, host: "Instance") -> bool:
+        """Return whether the fault can be injected into this host."""
         return True
 
     def prepare(self, stage: "Stage") -> None:  # noqa: B027
-        """Make what only this drill needs. All must be well afterwards."""
+        """Create what only this drill needs. The sandbox must be healthy afterwards."""
 
     @abstractmethod
     def inject(self, stage: "Stage") -> None:
-        """Break something, as `stage.variant` says."""
+        """Break something, in the way that `stage.variant` names."""
 
     @abstractmethod
     def symptom(self, stage: "Stage") -> str | None:
-        """What a monitor would see, or None while all is well. A person who practises is shown this."""
+        """Return what a monitor would see, or None if all is well. A person who practises is shown this text."""
 
     def unmended(self, stage: "Stage") -> str | None:
-        """Once the symptom is gone: what shows that it was only hidden, or that the repair did harm."""
+        """Return evidence that the repair only hid the symptom or did harm, or None. It is asked once that is gone."""
         return None
 
     def clean_up(self, stage: "Stage") -> None:  # noqa: B027
-        """Undo what lies outside the cloud. This always runs: after a repair or none, half an `inject`, or itself."""
+        """Undo the changes outside the cloud, which restoring the sandbox does not undo.
+
+        It always runs: with or without a repair, after a partial `prepare` or `inject`, and possibly twice.
+        """

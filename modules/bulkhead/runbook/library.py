@@ -1,4 +1,4 @@
-"""Find runbooks by name: the bundled ones, and over them a folder of the user's."""
+"""Find runbooks by name, among the bundled ones and in a folder of the user's, and load their faults."""
 
 import hashlib
 import importlib
@@ -12,123 +12,139 @@ from pathlib import Path
 from types import ModuleType
 
 from bulkhead import folders
-from bulkhead.errors import InputError
+from bulkhead.errors import BulkheadError, InputError
 from bulkhead.runbook import page
-from bulkhead.runbook.fault import Fault, Need
-from bulkhead.runbook.page import Page, PageError
+from bulkhead.runbook.fault import Fault
+from bulkhead.runbook.needs import Need
+from bulkhead.runbook.page import PageError, RunbookPage
 from bulkhead.spec.values import suggestion
 
-MOST_PAGES = 1000
+ALL_VARIANTS = "all"
+MAX_PAGES = 1000
 _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 
 
 @dataclass(frozen=True)
 class Drill:
+    """A runbook's page, and the fault that it is rehearsed against."""
+
     name: str
-    page: Page
+    page: RunbookPage
     fault: Fault
 
     @property
     def needs(self) -> list[Need]:
-        return [each for each in Need if each is Need.CLOUD or each in self.fault.needs]
+        return [need for need in Need if need is Need.CLOUD or need in self.fault.needs]
 
     def explain(self, error: BaseException) -> str:
-        return _explained(error, self.page.path.parent / "faults")
+        """Describe an error, with the line of the fault's own code that it came from."""
+        return _explain(error, self.page.path.parent / "faults")
 
 
-class Library:
-    def __init__(self, own: Path | None = None) -> None:
-        self.own = own and own.resolve()
-        self._paths = _pages(folders.bundled() / "runbooks")
-        if own:
-            if not own.is_dir() or not (theirs := _pages(own.resolve())):
-                raise InputError(f"{own} is not a folder of runbooks; it should hold NAME.md and faults/NAME.py")
-            self._paths |= theirs
+class RunbookLibrary:
+    """The bundled runbooks and the user's own. One of the user's replaces a bundled one of the same name."""
+
+    def __init__(self, own_folder: Path | None = None) -> None:
+        self.own_folder = own_folder and own_folder.resolve()
+        self._paths = _find_pages(folders.bundled() / "runbooks")
+        if own_folder:
+            if not own_folder.is_dir() or not (own_pages := _find_pages(own_folder.resolve())):
+                raise InputError(f"{own_folder} is not a folder of runbooks; it should hold NAME.md and faults/NAME.py")
+            self._paths |= own_pages
         self.names = sorted(self._paths)
 
-    def page(self, name: str) -> Page:
+    def page(self, name: str) -> RunbookPage:
+        return page.read(self._page_path(name))
+
+    def has_drill(self, name: str) -> bool:
+        return self._fault_path(name).exists()
+
+    def drill(self, name: str) -> Drill:
+        runbook_page, fault_path = self.page(name), self._fault_path(name)
+        if not fault_path.exists():
+            raise InputError(f"{name} has no fault to rehearse with; write {fault_path}")
+        return Drill(name, runbook_page, _load_fault(fault_path))
+
+    def _page_path(self, name: str) -> Path:
         if name not in self._paths:
             fix = suggestion(name, self.names, "see `bulkhead runbook list`")
             raise InputError(f"there is no runbook {name!r}; {fix}")
-        return page.read(self._paths[name])
+        return self._paths[name]
 
-    def has_drill(self, name: str) -> bool:
-        return self._fault_file(name).exists()
-
-    def drill(self, name: str) -> Drill:
-        its_page = self.page(name)
-        if not self.has_drill(name):
-            raise InputError(f"{name} has no fault to rehearse with; write {self._fault_file(name)}")
-        return Drill(name, its_page, self.fault(name))
-
-    def fault(self, name: str) -> Fault:
-        return _load(self._fault_file(name))
-
-    def _fault_file(self, name: str) -> Path:
-        if name not in self._paths:
-            raise InputError(f"the runbook {name} is gone")
-        folder = self._paths[name].parent / "faults"
-        return same if (same := folder / f"{name}.py").exists() else folder / f"{name.replace('-', '_')}.py"
+    def _fault_path(self, name: str) -> Path:
+        folder = self._page_path(name).parent / "faults"
+        with_hyphens = folder / f"{name}.py"
+        return with_hyphens if with_hyphens.exists() else folder / f"{name.replace('-', '_')}.py"
 
 
-def in_order(drills: Iterable[Drill]) -> list[Drill]:
-    """Those that need least go first, and one that follows another comes straight after it."""
-    by_name = {each.name: each for each in drills}
+def in_running_order(drills: Iterable[Drill]) -> list[Drill]:
+    """Sort drills so that those with the fewest needs come first, and each follower comes straight after its leader."""
+    by_name = {drill.name: drill for drill in drills}
 
-    def place(drill: Drill) -> tuple[list[bool], str, bool]:
+    def position(drill: Drill) -> tuple[list[bool], str, bool]:
         leader = by_name.get(drill.fault.follows or "", drill)
         return [need in leader.needs for need in reversed(Need)], leader.name, leader is not drill
 
-    return sorted(by_name.values(), key=place)
+    return sorted(by_name.values(), key=position)
 
 
-def _pages(folder: Path) -> dict[str, Path]:
-    paths = [it for it in folder.glob("*.md") if it.is_file() and it.stem.lower() != "readme" and it.name[0] != "."]
-    if len(paths) > MOST_PAGES:
-        raise InputError(f"{folder} has {len(paths)} pages, and a folder of runbooks may have {MOST_PAGES}")
-    if odd := sorted(it for it in paths if not _NAME.fullmatch(it.stem)):
-        raise InputError(f"{odd[0]}: name a runbook in small letters, digits and hyphens, like disk-full.md")
-    return {each.stem: each for each in paths}
+def _find_pages(folder: Path) -> dict[str, Path]:
+    paths = [
+        path
+        for path in folder.glob("*.md")
+        if path.is_file() and path.stem.lower() != "readme" and not path.name.startswith(".")
+    ]
+    if len(paths) > MAX_PAGES:
+        raise InputError(f"{folder} has {len(paths)} pages, and a folder of runbooks may have at most {MAX_PAGES}")
+    if misnamed := sorted(path for path in paths if not _NAME.fullmatch(path.stem)):
+        raise InputError(f"{misnamed[0]}: name a runbook with lowercase letters, digits and hyphens, like disk-full.md")
+    return {path.stem: path for path in paths}
 
 
-def _load(path: Path) -> Fault:
-    """Its folder is made a package, so that faults can share code: `from .policies import deny`."""
+def _load_fault(path: Path) -> Fault:
+    """Import a fault's file. Its folder becomes a package, so that faults can share code with relative imports."""
     package = f"bulkhead_faults_{hashlib.sha256(bytes(path.parent)).hexdigest()[:12]}"
     sys.modules.setdefault(package, ModuleType(package)).__path__ = [str(path.parent)]
     try:
         module = importlib.import_module(f"{package}.{path.stem}")
     except (Exception, SystemExit) as error:
-        raise InputError(_explained(error, path.parent)) from None
-    classes = (each for _, each in inspect.getmembers(module, inspect.isclass) if each.__module__ == module.__name__)
-    if len(found := [each for each in classes if issubclass(each, Fault)]) != 1:
-        raise PageError(path, 1, f"it should define one subclass of bulkhead.runbook.Fault, and has {len(found)}")
-    if cause := _flaw(found[0]):
-        raise PageError(path, inspect.getsourcelines(found[0])[1], cause)
-    return found[0]()
+        raise InputError(_explain(error, path.parent)) from None
+    classes = [
+        member
+        for _, member in inspect.getmembers(module, inspect.isclass)
+        if member.__module__ == module.__name__ and issubclass(member, Fault)
+    ]
+    if len(classes) != 1:
+        raise PageError(path, 1, f"it should define one subclass of bulkhead.runbook.Fault, and has {len(classes)}")
+    if problem := _definition_problem(classes[0]):
+        raise PageError(path, inspect.getsourcelines(classes[0])[1], problem)
+    fault: Fault = classes[0]()
+    return fault
 
 
-def _flaw(kind: type[Fault]) -> str | None:
-    if lacking := sorted(kind.__abstractmethods__):
-        return f"{kind.__name__} needs the method {lacking[0]}(self, stage)"
-    if kind.__init__ is not Fault.__init__:
-        return "a fault has no __init__; do that in prepare, and keep it in stage.memory"
-    for name in ("needs", "variants", "hints"):
-        given = getattr(kind, name)
-        if not (isinstance(given, tuple | list) and all(isinstance(each, str) for each in given)):
+def _definition_problem(fault_class: type[Fault]) -> str | None:
+    """Return what is wrong with the way that a fault's class is written, or None."""
+    if missing := sorted(fault_class.__abstractmethods__):
+        return f"{fault_class.__name__} needs the method {missing[0]}(self, stage)"
+    if fault_class.__init__ is not Fault.__init__:
+        return "a fault cannot have an __init__; do that work in prepare, and keep the result in stage.memory"
+    needs, variants, patience = fault_class.needs, fault_class.variants, fault_class.patience
+    for name, values in (("needs", needs), ("variants", variants), ("hints", fault_class.hints)):
+        if not (isinstance(values, tuple | list) and all(isinstance(value, str) for value in values)):
             return f'`{name}` should be a tuple of strings, such as ("one",)'
-    if unknown := [each for each in kind.needs if each not in list(Need)]:
+    if unknown := [need for need in needs if need not in list(Need)]:
         return f"{unknown[0]!r} is not a need; use {', '.join(Need)}"
-    if not kind.variants or "all" in kind.variants or not all(map(_NAME.fullmatch, kind.variants)):
-        return "`variants` needs one name or more, in small letters, digits and hyphens, and none that is `all`"
-    if not (isinstance(kind.patience, int | float) and 0 <= kind.patience <= 3600):
+    if not variants or ALL_VARIANTS in variants or not all(map(_NAME.fullmatch, variants)):
+        return "`variants` needs at least one name, in lowercase letters, digits and hyphens, and none may be `all`"
+    if not (isinstance(patience, int | float) and 0 <= patience <= 3600):
         return "`patience` is a number of seconds, up to 3600"
     return None
 
 
-def _explained(error: BaseException, faults: Path) -> str:
-    """With the line of a fault's own code that it came from."""
+def _explain(error: BaseException, faults_folder: Path) -> str:
     if isinstance(error, SyntaxError):
-        return f"{error.filename or faults}:{error.lineno or 1}: {error.msg}"
-    own = [it for it in traceback.extract_tb(error.__traceback__) if Path(it.filename).is_relative_to(faults)]
-    what = str(error) if hasattr(error, "exit_status") else f"{type(error).__name__}: {error}"
-    return f"{own[-1].filename}:{own[-1].lineno}: {what}" if own else what
+        return f"{error.filename or faults_folder}:{error.lineno or 1}: {error.msg}"
+    frames = traceback.extract_tb(error.__traceback__)
+    own_frames = [frame for frame in frames if Path(frame.filename).is_relative_to(faults_folder)]
+    message = str(error) if isinstance(error, BulkheadError) else f"{type(error).__name__}: {error}"
+    return f"{own_frames[-1].filename}:{own_frames[-1].lineno}: {message}" if own_frames else message

@@ -1,36 +1,37 @@
-"""A drill with a person at the keyboard. Each of these is a command of its own, and the record joins them."""
+"""A drill with a person at the keyboard. Each step here is a separate command, and the drill's record joins them."""
 
 from pathlib import Path
 
+from bulkhead.errors import BulkheadError
+from bulkhead.runbook.drill_run import DrillRun
 from bulkhead.runbook.expectations import expand
-from bulkhead.runbook.scene import Scene
 
 
-def begin(scene: Scene) -> Path | None:
-    """The file for the person's shell to source, unless the fault could not be set up."""
+def begin(run: DrillRun) -> Path:
+    """Inject the fault, hand the drill over to the person, and return the script that their shell should source."""
     try:
-        if scene.open():
-            entry = scene.workplace.write_entry(scene.told)
-            scene.record.owner = None
-            scene.save()
-            return entry
+        if run.start():
+            script = run.workspace.write_entry_script(run.alert_variables)
+            run.record.owner = None
+            run.save()
+            return script
     finally:
-        if scene.record.owner:
-            scene.close()
-    return None
+        if run.record.owner:
+            run.finish()
+    raise BulkheadError(f"{run.drill.name} could not be set up: {run.timeline.failures[0].message}")
 
 
-def hints(scene: Scene) -> list[str]:
-    """All that were given so far, and one more if there is one."""
-    known, record = scene.drill.fault.hints, scene.record
-    record.hints = min(record.hints + 1, len(known))
-    scene.save()
-    return [expand(each, lambda name: record.alert.get(name, f"${name}")) for each in known[: record.hints]]
+def next_hint(run: DrillRun) -> list[str]:
+    """Give one more hint if there is one, and return all that have been given."""
+    hints, record = run.drill.fault.hints, run.record
+    record.hints = min(record.hints + 1, len(hints))
+    run.save()
+    return [expand(hint, lambda name: record.alert.get(name, f"${name}")) for hint in hints[: record.hints]]
 
 
-def grade(scene: Scene) -> bool:
-    """Whether it is over: the repair has passed, or a reset has left nothing to repair."""
-    scene.record.checks += 1
-    scene.judge()
-    scene.save()
-    return scene.timeline.passed or scene.was_reset()
+def grade(run: DrillRun) -> bool:
+    """Grade the repair, and return whether the practice is over: it has passed, or a reset has removed the fault."""
+    run.record.checks += 1
+    run.grade()
+    run.save()
+    return run.timeline.passed or run.was_reset()

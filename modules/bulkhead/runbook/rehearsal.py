@@ -1,42 +1,41 @@
-"""A drill with nobody at the keyboard: the page's own commands must find the fault and mend it."""
+"""A drill with nobody at the keyboard, in which the page's own commands must find the fault and fix it."""
 
 from contextlib import closing
 
-from bulkhead.runbook.page import Section
-from bulkhead.runbook.reading import Reader
-from bulkhead.runbook.scene import Scene
-from bulkhead.runbook.shell import Shell
-from bulkhead.runbook.timeline import Phase
+from bulkhead.runbook.drill_run import DrillRun
+from bulkhead.runbook.page import PageSection
+from bulkhead.runbook.page_runner import PageRunner
+from bulkhead.runbook.shell import PageShell
+from bulkhead.runbook.timeline import DrillPhase
 
 
-def rehearse(scene: Scene, *, mitigate: bool = True, followed: bool = False) -> None:
-    """If it is `followed` and passes, the cloud stays as it is for the next drill."""
+def rehearse(run: DrillRun, *, mitigate: bool = True, has_follower: bool = False) -> None:
+    """Run a drill from start to finish. If it passes and has a follower, leave the cloud as it is for that one."""
     try:
-        if scene.open():
-            _follow(scene, mitigate, followed)
+        if run.start():
+            _follow_page(run, mitigate=mitigate, roll_back=not has_follower)
     finally:
-        scene.close(keeping_cloud=followed and scene.timeline.passed)
+        run.finish(keep_cloud=has_follower and run.timeline.passed)
 
 
-def _follow(scene: Scene, mitigate: bool, followed: bool) -> None:
-    shell = Shell(scene.stage.environment | scene.told, scene.stage.folder, scene.folder.path)
-    reader = Reader(scene.drill.page, shell, scene.timeline)
+def _follow_page(run: DrillRun, *, mitigate: bool, roll_back: bool) -> None:
+    shell = PageShell(run.stage.environment | run.alert_variables, run.stage.folder, run.folder.path)
+    runner = PageRunner(run.drill.page, shell, run.timeline)
 
-    def through(*sections: Section) -> bool:
-        for section in sections:
-            with scene.during(Phase(section.lower())):
-                if reader.follow(section):
-                    continue
-            return False
-        return True
+    def passes(section: PageSection, *, wanted: bool = True) -> bool:
+        if not wanted:
+            runner.skip(section)
+            return True
+        with run.phase(DrillPhase(section.lower())):
+            return runner.run(section)
+        return False
 
     with closing(shell):
-        if not through(Section.SYMPTOM, Section.IMPACT, Section.DIAGNOSE, *[Section.MITIGATE] * mitigate):
+        diagnosed = all(map(passes, (PageSection.SYMPTOM, PageSection.IMPACT, PageSection.DIAGNOSE)))
+        if not (diagnosed and passes(PageSection.MITIGATE, wanted=mitigate)):
             return
-        if not mitigate:
-            reader.leave_out(Section.MITIGATE)
-        through(Section.VERIFY)
-        scene.judge()
-        # Rolling back undoes the repair, and so comes last.
-        if scene.timeline.passed and through(Section.PREVENT):
-            reader.leave_out(Section.ROLL_BACK) if followed else through(Section.ROLL_BACK)
+        passes(PageSection.VERIFY)
+        run.grade()
+        # Rolling back undoes the repair, so it comes last.
+        if run.timeline.passed and passes(PageSection.PREVENT):
+            passes(PageSection.ROLL_BACK, wanted=roll_back)

@@ -1,4 +1,4 @@
-"""The files that a run of drills leaves: its timeline, and JUnit XML for CI."""
+"""Write the files that a run of drills leaves behind: its timeline, and JUnit XML for CI."""
 
 import json
 import re
@@ -8,61 +8,50 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from bulkhead.files import write_atomically
-from bulkhead.runbook.timeline import Event, Timeline
+from bulkhead.runbook.timeline import DrillEvent, Timeline
 
 FORMAT_VERSION = 1
-TIMELINE, JUNIT = "timeline.jsonl", "junit.xml"
+TIMELINE_FILE = "timeline.jsonl"
+JUNIT_FILE = "junit.xml"
 
-_NOT_IN_XML = re.compile("[^\t\n\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
-
-
-def fields(timeline: Timeline) -> dict[str, object]:
-    return {
-        "name": timeline.name,
-        "passed": timeline.passed,
-        "seconds": timeline.seconds,
-        "seconds_to_recover": timeline.seconds_to_recover,
-        "variant": timeline.variant,
-        "tenant": timeline.tenant,
-        "host": timeline.host,
-        "seed": timeline.seed,
-        "failures": [{"phase": it.phase, "reason": it.message, "output": it.output} for it in timeline.failures],
-    }
+_ILLEGAL_IN_XML = re.compile("[^\t\n\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 def write(folder: Path, timelines: Sequence[Timeline], skipped: Mapping[str, str]) -> None:
+    """Write both files. `skipped` gives the reason for each drill that did not run."""
     lines = (
-        json.dumps({"format": FORMAT_VERSION, "drill": each.name, "variant": each.variant, **asdict(event)}) + "\n"
-        for each in timelines
-        for event in each.events
+        json.dumps({"format": FORMAT_VERSION, "drill": timeline.name, "variant": timeline.variant, **asdict(event)})
+        for timeline in timelines
+        for event in timeline.events
     )
-    write_atomically(folder / TIMELINE, "".join(lines), mode=0o644)
-    write_atomically(folder / JUNIT, junit(timelines, skipped), mode=0o644)
+    write_atomically(folder / TIMELINE_FILE, "".join(f"{line}\n" for line in lines), mode=0o644)
+    write_atomically(folder / JUNIT_FILE, _junit(timelines, skipped), mode=0o644)
 
 
-def junit(timelines: Sequence[Timeline], skipped: Mapping[str, str]) -> str:
+def _junit(timelines: Sequence[Timeline], skipped: Mapping[str, str]) -> str:
     counts = {
         "tests": str(len(timelines) + len(skipped)),
-        "failures": str(sum(not each.passed for each in timelines)),
+        "failures": str(sum(not timeline.passed for timeline in timelines)),
         "errors": "0",
         "skipped": str(len(skipped)),
-        "time": f"{sum(each.seconds for each in timelines):.1f}",
+        "time": f"{sum(timeline.seconds for timeline in timelines):.1f}",
     }
-    suite = SubElement(root := Element("testsuites", counts), "testsuite", counts, name="bulkhead rehearse")
-    for each in timelines:
-        name = f"{each.name}[{each.variant}]"
-        case = SubElement(suite, "testcase", classname="runbooks", name=name, time=str(each.seconds))
-        if failures := each.failures:
+    root = Element("testsuites", counts)
+    suite = SubElement(root, "testsuite", counts, name="bulkhead rehearse")
+    for timeline in timelines:
+        name = f"{timeline.name}[{timeline.variant}]"
+        case = SubElement(suite, "testcase", classname="runbooks", name=name, time=str(timeline.seconds))
+        if failures := timeline.failures:
             failure = SubElement(case, "failure", type=failures[0].phase, message=failures[0].message)
-            failure.text = "".join(map(_told, failures))
-        cast = f"seed {each.seed}, tenant {each.tenant}, host {each.host or 'none'}\n"
-        SubElement(case, "system-out").text = cast + "".join(map(_told, each.events))
+            failure.text = "".join(map(_describe, failures))
+        heading = f"seed {timeline.seed}, tenant {timeline.tenant}, host {timeline.host or 'none'}\n"
+        SubElement(case, "system-out").text = heading + "".join(map(_describe, timeline.events))
     for name, reason in skipped.items():
         SubElement(SubElement(suite, "testcase", classname="runbooks", name=name), "skipped", message=reason)
     indent(root)
-    return _NOT_IN_XML.sub("\ufffd", f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n')
+    return _ILLEGAL_IN_XML.sub("\ufffd", f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n')
 
 
-def _told(event: Event) -> str:
+def _describe(event: DrillEvent) -> str:
     details = "".join(f"    {line}\n" for line in (*event.command.splitlines(), *event.output.splitlines()))
     return f"{event.seconds:7.1f}  {event.phase}: {event.message}\n{details}"

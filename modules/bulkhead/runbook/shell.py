@@ -1,4 +1,4 @@
-"""One bash for a whole page, as an operator has one terminal: what a block sets, the next can use."""
+"""One bash for a whole page, as an operator has one terminal, so that a block can use what an earlier one has set."""
 
 import os
 import select
@@ -15,20 +15,25 @@ from bulkhead import processes
 from bulkhead.errors import BulkheadError
 from bulkhead.files import write_atomically
 
-STEP_SECONDS = 1800
-MOST_OUTPUT = 16 * 2**20
+BLOCK_TIMEOUT_SECONDS = 1800
+MAX_OUTPUT_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True)
-class Done:
+class BlockResult:
+    """A block's exit status, and its stdout and stderr together, as a terminal would show them."""
+
     status: int
     output: str
-    """Both streams, as a terminal shows them."""
 
 
-class Shell:
-    def __init__(self, environment: Mapping[str, str], cwd: Path, scratch: Path, seconds: float = STEP_SECONDS) -> None:
-        self._script, self._output, self._seconds = scratch / "step.sh", scratch / "step.out", seconds
+class PageShell:
+    """A running bash that sources one block at a time. It keeps each block and its output in `scratch`."""
+
+    def __init__(
+        self, environment: Mapping[str, str], cwd: Path, scratch: Path, timeout: float = BLOCK_TIMEOUT_SECONDS
+    ) -> None:
+        self._script, self._output, self._timeout = scratch / "step.sh", scratch / "step.out", timeout
         self._bash = processes.start(
             ["bash", "--noprofile", "--norc", "-u"],
             environment=environment,
@@ -42,21 +47,24 @@ class Shell:
     def is_alive(self) -> bool:
         return self._bash.poll() is None
 
-    def run(self, script: str, *, strictly: bool) -> Done:
-        """Strictly, the first command that fails ends the shell, even within a pipeline."""
+    def run(self, script: str, *, strict: bool) -> BlockResult:
+        """Run a block. If `strict`, the first command that fails ends the shell, even within a pipeline."""
         write_atomically(self._script, script)
-        self._output.unlink(missing_ok=True)  # what an earlier block left running keeps the old file
-        source, output, sign = shlex.quote(str(self._script)), shlex.quote(str(self._output)), "-" if strictly else "+"
-        answer = self._ask(f"set {sign}eo pipefail; . {source} </dev/null >{output} 2>&1; printf '%s\\0' $?")
-        status = self._bash.wait() if answer is None else int(answer)
-        self._limit_output()
-        said = self._output.read_text(errors="replace") if self._output.exists() else ""
-        return Done(status, said.replace(f"{self._script}: ", ""))
+        self._output.unlink(missing_ok=True)  # A background job of an earlier block keeps writing to the old file.
+        source, output = shlex.quote(str(self._script)), shlex.quote(str(self._output))
+        settings = "-eo pipefail" if strict else "+eo pipefail"
+        reply = self._ask(f"set {settings}; . {source} </dev/null >{output} 2>&1; printf '%s\\0' $?")
+        status = self._bash.wait() if reply is None else int(reply)
+        self._refuse_excess_output()
+        printed = self._output.read_text(errors="replace") if self._output.exists() else ""
+        return BlockResult(status, printed.replace(f"{self._script}: ", ""))
 
     def lookup(self, name: str) -> str:
+        """Return the value of a shell variable, which is empty if it is not set."""
         return self._ask(f"printf '%s\\0' \"${{{name}-}}\"") or ""
 
     def close(self) -> None:
+        """Kill the shell and its background jobs."""
         if self._bash.returncode is None:
             with suppress(ProcessLookupError):
                 os.killpg(self._bash.pid, signal.SIGKILL)
@@ -64,24 +72,24 @@ class Shell:
             pass
 
     def _ask(self, line: str) -> str | None:
-        """None if the shell has ended."""
+        """Send bash a line, and return its reply up to a NUL, or None if the shell has ended."""
         assert self._bash.stdin
         assert self._bash.stdout
         with suppress(BrokenPipeError):
             os.write(self._bash.stdin.fileno(), f"{line}\n".encode())
-        answer, deadline = b"", time.monotonic() + self._seconds
-        while not answer.endswith(b"\0"):
+        reply, deadline = b"", time.monotonic() + self._timeout
+        while not reply.endswith(b"\0"):
             if select.select([self._bash.stdout], [], [], 0.1)[0]:
-                if not (more := os.read(self._bash.stdout.fileno(), 65536)):
+                if not (chunk := os.read(self._bash.stdout.fileno(), 65536)):
                     return None
-                answer += more
+                reply += chunk
             elif not self.is_alive:
                 return None
             elif time.monotonic() > deadline:
-                raise BulkheadError(f"it had not ended after {self._seconds:g} seconds")
-            self._limit_output()
-        return answer[:-1].decode(errors="replace")
+                raise BulkheadError(f"it had not ended after {self._timeout:g} seconds")
+            self._refuse_excess_output()
+        return reply[:-1].decode(errors="replace")
 
-    def _limit_output(self) -> None:
-        if self._output.exists() and self._output.stat().st_size > MOST_OUTPUT:
-            raise BulkheadError(f"it printed more than {MOST_OUTPUT // 2**20} MiB")
+    def _refuse_excess_output(self) -> None:
+        if self._output.exists() and self._output.stat().st_size > MAX_OUTPUT_BYTES:
+            raise BulkheadError(f"it printed more than {MAX_OUTPUT_BYTES // 2**20} MiB")

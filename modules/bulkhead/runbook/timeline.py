@@ -1,4 +1,4 @@
-"""What happened in a drill and when, with no secret in it."""
+"""The record of what happened in a drill and when, with every known secret hidden."""
 
 import re
 import time
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
 
-MOST_KEPT = 20_000  # characters of one command's output
+MAX_OUTPUT_CHARACTERS = 20_000
 
 _HIDDEN = "[hidden]"
 _NAMED_SECRET = re.compile(
@@ -18,7 +18,9 @@ _NAMED_SECRET = re.compile(
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*")
 
 
-class Phase(StrEnum):
+class DrillPhase(StrEnum):
+    """The phases of a drill, in their order."""
+
     SETUP = "setup"
     FAULT = "fault"
     SYMPTOM = "symptom"
@@ -34,42 +36,45 @@ class Phase(StrEnum):
     RESTORE = "restore"
 
 
-class Outcome(StrEnum):
+class EventOutcome(StrEnum):
     OK = "ok"
     FAILED = "failed"
     SKIPPED = "skipped"
 
 
 @dataclass(frozen=True)
-class Event:
+class DrillEvent:
+    """One line of timeline.jsonl. Only an event for a page's block has a `line`, a `command` and an `output`."""
+
     at: str
     seconds: float
-    """Since the drill began."""
-    phase: Phase
-    outcome: Outcome
+    """This counts from the start of the drill."""
+    phase: DrillPhase
+    outcome: EventOutcome
     message: str
     line: int | None = None
-    """Of a page's block, as are the next two."""
     command: str = ""
     output: str = ""
 
 
 @dataclass
 class Timeline:
+    """The events of one drill. `on_event` is called as each is recorded."""
+
     name: str
-    watcher: Callable[["Timeline", Event], None]
-    seed: int = 0
     variant: str = ""
     tenant: str = ""
     host: str | None = None
-    secrets: Sequence[str] = ()
-    events: list[Event] = field(default_factory=list)
+    seed: int = 0
+    secrets: Sequence[str] = field(default=(), repr=False)
+    on_event: Callable[["Timeline", DrillEvent], None] | None = None
+    events: list[DrillEvent] = field(default_factory=list)
     seconds_to_recover: float | None = None
     _started: float = field(default_factory=time.monotonic)
 
     @property
-    def failures(self) -> list[Event]:
-        return [each for each in self.events if each.outcome is Outcome.FAILED]
+    def failures(self) -> list[DrillEvent]:
+        return [event for event in self.events if event.outcome is EventOutcome.FAILED]
 
     @property
     def passed(self) -> bool:
@@ -79,26 +84,30 @@ class Timeline:
     def seconds(self) -> float:
         return self.events[-1].seconds if self.events else 0
 
-    def note(
+    def record(
         self,
-        phase: Phase,
+        phase: DrillPhase,
         message: str,
-        outcome: Outcome = Outcome.OK,
+        outcome: EventOutcome = EventOutcome.OK,
         *,
         line: int | None = None,
         command: str = "",
         output: str = "",
     ) -> None:
+        """Add an event, with its secrets hidden and the middle of a long output left out."""
         at, seconds = datetime.now(UTC).isoformat(timespec="seconds"), round(time.monotonic() - self._started, 1)
-        if len(output := self._hide(output)) > MOST_KEPT:
-            output = f"{output[: MOST_KEPT // 2]}\n[…]\n{output[-MOST_KEPT // 2 :]}"
-        self.events.append(Event(at, seconds, phase, outcome, self._hide(message), line, command, output))
-        self.watcher(self, self.events[-1])
+        if len(output := self._hide_secrets(output)) > MAX_OUTPUT_CHARACTERS:
+            half = MAX_OUTPUT_CHARACTERS // 2
+            output = f"{output[:half]}\n[…]\n{output[-half:]}"
+        event = DrillEvent(at, seconds, phase, outcome, self._hide_secrets(message), line, command, output)
+        self.events.append(event)
+        if self.on_event:
+            self.on_event(self, event)
 
-    def fail(self, phase: Phase, reason: str) -> None:
-        self.note(phase, reason, Outcome.FAILED)
+    def fail(self, phase: DrillPhase, reason: str) -> None:
+        self.record(phase, reason, EventOutcome.FAILED)
 
-    def _hide(self, text: str) -> str:
+    def _hide_secrets(self, text: str) -> str:
         for secret in sorted(filter(None, self.secrets), key=len, reverse=True):
             text = text.replace(secret, _HIDDEN)
         return _PRIVATE_KEY.sub(_HIDDEN, _NAMED_SECRET.sub(rf"\1{_HIDDEN}", text))

@@ -1,10 +1,10 @@
-"""Read a sandbox's estate again and again, asking only what the writes since the last time can have changed."""
+"""Read a sandbox's estate repeatedly, making again only the calls whose answers a write may have changed."""
 
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from bulkhead.estate import live
 from bulkhead.estate.live.caller import Caller
@@ -14,86 +14,101 @@ from bulkhead.estate.responses import Item
 from bulkhead.sandbox import clients, control, credentials
 from bulkhead.sandbox.folder import SandboxFolder
 
-Answers = dict[tuple[str, str, str], bytes]
-"""By account, service and call."""
+# A write to one of these services changes no other service's answers.
+_SELF_CONTAINED_SERVICES = ("dynamodb", "ec2", "ecr", "iam", "kms", "route53", "s3", "secretsmanager")
+# An operation with one of these in its name can change what another account sees.
+_CROSS_ACCOUNT_OPERATIONS = ("Peering", "AssociateVPC", "DisassociateVPC", "TransitGateway", "VpcEndpoint")
 
-_SELF_CONTAINED = ("dynamodb", "ec2", "ecr", "iam", "kms", "route53", "s3", "secretsmanager")
-_TWO_SIDED = ("Peering", "ssociateVPC", "TransitGateway", "VpcEndpoint")
+
+class _CallKey(NamedTuple):
+    account: str
+    service: str
+    request: str
 
 
 @dataclass
-class _Remembering(Caller):
-    """Its calls carry the sandbox's token, so they are not in the trail that a runbook searches."""
+class _CachingCaller(Caller):
+    """A caller that keeps its answers. Its calls carry the sandbox's token, which keeps them out of the audit trail."""
 
     account: str = credentials.MANAGEMENT_ACCOUNT_ID
-    answers: Answers = field(default_factory=dict)
-    made: dict[tuple[str, str], Any] = field(default_factory=dict)
+    answers: dict[_CallKey, bytes] = field(default_factory=dict)
+    """They are pickled, so that a reader that changes its copy cannot change the cache."""
+    shared_clients: dict[tuple[str, str], Any] = field(default_factory=dict)
 
     def one(self, call: str, *, absent: str = "", **arguments: Any) -> Item:
-        return self._recall(call, arguments, partial(super().one, absent=absent))
+        return self._cached(call, f"one {call} {arguments}", partial(super().one, call, absent=absent, **arguments))
 
     def pages(self, call: str, **arguments: Any) -> Item:
-        return self._recall(f"{call} ", arguments, super().pages)
+        return self._cached(call, f"pages {call} {arguments}", partial(super().pages, call, **arguments))
 
     def assuming(self, role_arn: str, **more: str) -> Caller:
         account = role_arn.split(":")[4]
         settings = {**self.settings, "aws_access_key_id": credentials.access_key(account)}
         return replace(self, account=account, settings=settings)
 
-    def _recall(self, call: str, arguments: dict[str, Any], ask: Callable[..., Item]) -> Item:
-        if (key := (self.account, call.split()[0], f"{call} {arguments}")) not in self.answers:
-            self.answers[key] = pickle.dumps(ask(call.strip(), **arguments))
+    def _cached(self, call: str, request: str, send: Callable[[], Item]) -> Item:
+        if (key := _CallKey(self.account, call.split()[0], request)) not in self.answers:
+            self.answers[key] = pickle.dumps(send())
         answer: Item = pickle.loads(self.answers[key])
         return answer
 
     def _client(self, service: str) -> Any:
-        if (key := (self.account, service)) not in self.made:
-            self.made[key] = super()._client(service)
-        return self.made[key]
+        if (key := (self.account, service)) not in self.shared_clients:
+            self.shared_clients[key] = super()._client(service)
+        return self.shared_clients[key]
 
 
-class Readings:
+class EstateCache:
+    """A sandbox's estate, which is kept up to date from the server's list of writes."""
+
     def __init__(self, folder: SandboxFolder, region: str) -> None:
         self._folder, self._region = folder, region
-        self._answers: Answers = {}
+        self._answers: dict[_CallKey, bytes] = {}
         self._clients: dict[tuple[str, str], Any] = {}
         self._cursor: str | None = None
         self._estate: Estate | None = None
 
-    def estate(self) -> Estate:
+    def current(self) -> Estate:
+        """Return the estate as it is at this moment."""
         record = self._folder.record()
         cursor, changes = control.changes(record, self._cursor)
-        if changes is None:
+        if changes is None:  # The server cannot tell what has changed, and may have moved to another port.
             self._answers.clear()
             self._clients.clear()
         for change in set(changes or ()):
-            for key in [each for each in self._answers if _is_stale(*each[:2], change)]:
+            for key in [key for key in self._answers if _is_stale(key, change)]:
                 del self._answers[key]
         if changes != [] or not self._estate:
             plain = clients.caller(record, self._region, unchecked=True)
-            caller = _Remembering(
-                plain.session, plain.region, plain.settings, plain.config, answers=self._answers, made=self._clients
+            caller = _CachingCaller(
+                plain.session,
+                plain.region,
+                plain.settings,
+                plain.config,
+                answers=self._answers,
+                shared_clients=self._clients,
             )
-            self._estate = None
+            self._estate = None  # If the read fails, the next call must not return the old estate.
             self._estate = parse(
-                live.read(caller, [self._region], "", lambda own, it: dict.fromkeys([own, *it.values()]))
+                live.read(caller, [self._region], "", lambda own, members: dict.fromkeys([own, *members.values()]))
             )
         self._cursor = cursor
         return self._estate
 
     def bookmark(self) -> Callable[[], None]:
-        """What to call once the cloud has been put back to what it is now."""
-        estate, answers, port = self.estate(), dict(self._answers), self._folder.record().port
+        """Return a function to call once the cloud has been restored to its present state, to save reading it again."""
+        estate, answers, port = self.current(), dict(self._answers), self._folder.record().port
 
-        def go_back() -> None:
+        def rewind() -> None:
             if (record := self._folder.record()).port == port:
                 self._estate, self._answers, self._cursor = estate, dict(answers), control.changes(record, None)[0]
 
-        return go_back
+        return rewind
 
 
-def _is_stale(account: str, service: str, change: control.Change) -> bool:
-    where, changed, operation = change
-    if account != where:
-        return service == changed and any(word in operation for word in _TWO_SIDED)
-    return service == changed or (changed, service) == ("s3", "s3control") or changed not in _SELF_CONTAINED
+def _is_stale(key: _CallKey, change: control.Change) -> bool:
+    account, service, operation = change
+    if key.account != account:
+        return key.service == service and any(word in operation for word in _CROSS_ACCOUNT_OPERATIONS)
+    is_same_service = key.service == service or (service, key.service) == ("s3", "s3control")
+    return is_same_service or service not in _SELF_CONTAINED_SERVICES

@@ -1,3 +1,5 @@
+"""The commands `bulkhead runbook` and `bulkhead rehearse`."""
+
 import typer
 
 from bulkhead.cli.runbook import pages

@@ -15,7 +15,7 @@ from bulkhead.spec.load import LAB_VARIABLE
 def outside_drills(home: Path, command: str, progress: Progress) -> Iterator[None]:
     """Refuse a command that changes a sandbox during a drill, and keep a drill from starting until the command ends.
 
-    The drill's own shell is not refused. Enter this before the project's lock, as a drill does.
+    The drill's own commands are not refused. Enter this before the project's lock, as a drill does.
     """
     with _locked(home, fcntl.LOCK_SH, "a drill is copying the sandbox", progress):
         if would_be_undone(home):
@@ -27,7 +27,7 @@ def outside_drills(home: Path, command: str, progress: Progress) -> Iterator[Non
 
 
 def would_be_undone(home: Path) -> bool:
-    """Return whether a drill is under way, and this is not its own shell, which names the drill's lab file."""
+    """Return whether a drill is under way, and this is not its own command, whose environment names its lab."""
     drill, named = (home / "drill").resolve(), os.environ.get(LAB_VARIABLE)
     return (drill / "saved").exists() and not (named and Path(named).resolve().is_relative_to(drill))
 
@@ -41,6 +41,7 @@ def without_other_work(home: Path, progress: Progress) -> Iterator[None]:
 
 @contextmanager
 def _locked(home: Path, kind: int, cause: str, progress: Progress) -> Iterator[None]:
+    """Hold the sandbox's work lock, shared or exclusively. If that means waiting, report `cause` first."""
     home.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with Path(f"{home}.work.lock").open("ab") as lock:
         try:

@@ -1,4 +1,4 @@
-"""A page's commands in their shell, and the reports. No sandbox takes part."""
+"""Running a page's blocks in their shell, and writing the reports. None of this needs a sandbox."""
 
 import os
 from contextlib import closing
@@ -8,10 +8,10 @@ from xml.etree import ElementTree
 import pytest
 
 from bulkhead.runbook import page, reports
-from bulkhead.runbook.page import Section
-from bulkhead.runbook.reading import Reader
-from bulkhead.runbook.shell import Shell
-from bulkhead.runbook.timeline import Phase, Timeline
+from bulkhead.runbook.page import PageSection
+from bulkhead.runbook.page_runner import PageRunner
+from bulkhead.runbook.shell import PageShell
+from bulkhead.runbook.timeline import DrillPhase, Timeline
 from support import toys
 from support.toys import sh
 
@@ -20,9 +20,9 @@ from support.toys import sh
 def follow(tmp_path):
     def follow(seconds=60, **parts):
         (tmp_path / "broken").touch()
-        timeline = Timeline("toy", lambda *_: None, secrets=["hunter2"])
-        with closing(Shell({"PATH": os.defpath, "TENANT": "a; touch pwned"}, tmp_path, tmp_path, seconds)) as shell:
-            Reader(page.parse(toys.page(**parts), Path("toy.md")), shell, timeline).follow(*Section)
+        timeline = Timeline("toy", secrets=["hunter2"])
+        with closing(PageShell({"PATH": os.defpath, "TENANT": "a; touch pwned"}, tmp_path, tmp_path, seconds)) as shell:
+            PageRunner(page.parse(toys.page(**parts), Path("toy.md")), shell, timeline).run(*PageSection)
         return timeline
 
     return follow
@@ -39,7 +39,7 @@ def test_variables_last_and_only_the_case_that_was_seen_is_taken(follow, tmp_pat
         + sh("touch wrong"),
         verify=sh("cat broken", "Expect it to fail with `No such file`."),
     )
-    assert [each.outcome for each in timeline.events] == ["ok", "skipped", "ok", "skipped", "ok"]
+    assert [event.outcome for event in timeline.events] == ["ok", "skipped", "ok", "skipped", "ok"]
     assert (tmp_path / "right").read_text() == "disk\n"
     assert not {"wrong", "pwned"} & set(os.listdir(tmp_path))  # noqa: PTH208
 
@@ -74,12 +74,12 @@ def test_reports_are_well_formed_and_hold_no_secret(follow, tmp_path):
     )
     failed, passed = follow(verify=sh("cat said", "Expect `peace`.")), follow()
     passed.seconds_to_recover = 1
-    passed.note(Phase.RECOVERY, "well")
+    passed.record(DrillPhase.RECOVERY, "well")
     reports.write(tmp_path, [failed, passed], {"other": "it needs root"})
 
     [suite] = ElementTree.parse(tmp_path / "junit.xml").getroot()
-    assert [suite.get(each) for each in ("tests", "failures", "skipped")] == ["3", "1", "1"]
+    assert [suite.get(count) for count in ("tests", "failures", "skipped")] == ["3", "1", "1"]
     assert [[part.tag for part in case] for case in suite] == [["failure", "system-out"], ["system-out"], ["skipped"]]
     assert "<b> &" in suite[0].findtext("failure")
     written = (tmp_path / "junit.xml").read_text() + (tmp_path / "timeline.jsonl").read_text()
-    assert [each for each in ("first", "fifth", "third", "fourth", "hunter2") if each in written] == []
+    assert [secret for secret in ("first", "fifth", "third", "fourth", "hunter2") if secret in written] == []

@@ -1,34 +1,33 @@
-"""Real work and drills are kept apart, as a drill's end undoes whatever was done meanwhile."""
+"""Real work and drills are kept apart, because the end of a drill undoes whatever was done meanwhile."""
 
 import threading
 
 import pytest
 
-from bulkhead.cli.runbook.exclusion import outside_drills, without_other_work
 from bulkhead.deploy.project import Project
 from bulkhead.errors import BulkheadError
-from bulkhead.report import terminal
+from bulkhead.progress import Progress
 from bulkhead.runbook.record import DrillFolder
 from bulkhead.spec import load
+from bulkhead.targets.sandbox.drill_lock import outside_drills, without_other_work
 from support.labs import SMALLEST
-
-LAB = load.loads(SMALLEST).lab
 
 
 @pytest.fixture
-def drill(user, monkeypatch):
+def home(user, monkeypatch):
     monkeypatch.setenv("BULKHEAD_HOME", str(user.home))
     user.write_lab(SMALLEST)
-    return DrillFolder.within(Project.of(LAB).home)
+    return Project.of(load.loads(SMALLEST).lab).home
 
 
-def test_only_the_drills_own_shell_may_change_the_sandbox(user, drill, monkeypatch):
+def test_only_the_drills_own_shell_may_change_the_sandbox(user, home, monkeypatch):
     def attempt():
-        with outside_drills(LAB, "up"):
+        with outside_drills(home, "up", Progress()):
             return "done"
 
     assert attempt() == "done"
-    drill.saved.mkdir(parents=True)
+    drill = DrillFolder.within(home)
+    drill.savepoint.mkdir(parents=True)
     with pytest.raises(BulkheadError, match="its end would undo `bulkhead up`"):
         attempt()
     with monkeypatch.context() as in_its_shell:
@@ -38,17 +37,19 @@ def test_only_the_drills_own_shell_may_change_the_sandbox(user, drill, monkeypat
     assert attempt() == "done"
 
 
-@pytest.mark.usefixtures("drill")
-def test_a_drill_waits_for_work_that_is_under_way(monkeypatch):
+def test_a_drill_waits_for_work_that_is_under_way(home):
     events, waiting = [], threading.Event()
-    monkeypatch.setattr(terminal, "note", lambda _: waiting.set())
+
+    class Waiting(Progress):
+        def note(self, message):
+            waiting.set()
 
     def copy():
-        with without_other_work(Project.of(LAB).home):
+        with without_other_work(home, Waiting()):
             events.append("copied")
             waiting.set()
 
-    with outside_drills(LAB, "artifact publish"):
+    with outside_drills(home, "artifact publish", Progress()):
         (copying := threading.Thread(target=copy)).start()
         waiting.wait()
         events.append("published")

@@ -1,0 +1,82 @@
+"""Check what every drill must leave alone: isolation, and the other tenants."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+from bulkhead.isolation.findings import Finding, Grant, Report
+from bulkhead.isolation.ownership import Ownership
+from bulkhead.isolation.verify import verify
+from bulkhead.runbook.needs import Need
+from bulkhead.runbook.protocol import DrillSandbox
+from bulkhead.runbook.record import DrillRecord, TenantBaseline
+from bulkhead.runbook.stage import Stage
+from bulkhead.spec import load
+
+# A reboot, a drain, another driver or a lost GPU would each change what this prints.
+_HOST_CONDITION = """cut -d' ' -f22 /proc/1/stat
+grep -o '"drained": *[a-z]*' /var/lib/bulkhead/state.json
+nvidia-smi --query-gpu=uuid,driver_version --format=csv,noheader"""
+# Tenants write to these services all the time by themselves, as when a lease's holder renews it.
+_ROUTINE_SERVICES = ("dynamodb", "sts")
+
+
+class BlastRadius:
+    """Measures how far a fault, or its repair, has reached beyond the drill's own tenant."""
+
+    def __init__(self, sandbox: DrillSandbox, record: DrillRecord, stage: Stage) -> None:
+        self._sandbox, self._record, self._stage = sandbox, record, stage
+
+    def verify_isolation(self) -> Report:
+        """Verify the estate. The drill's copy of the lab names the tenants, but cannot add a waiver or a flow."""
+        original, estate = self._sandbox.lab_file.lab, self._sandbox.estate()
+        edited = load.load(self._stage.lab_path).lab
+        lab = edited.model_copy(update={"waivers": original.waivers, "flows": original.flows})
+        return verify(estate, Ownership.of_lab(lab, estate), datetime.now(UTC).date())
+
+    def baseline(self, report: Report) -> TenantBaseline:
+        cursor, _ = self._sandbox.writes_since(None)
+        return TenantBaseline(access=self._approved_access(report), hosts=self._host_conditions(), cursor=cursor)
+
+    def harm_to_others(self, report: Report) -> Iterator[str]:
+        """Yield everything that the other tenants could have noticed since the baseline."""
+        before, others = self._record.baseline, self._other_tenants
+        for finding in report.findings:
+            if finding.target in others or (finding.source in others and finding.target != self._record.tenant):
+                yield finding.summary
+        for lost in sorted(set(before.access) - set(self._approved_access(report))):
+            yield f"{lost.source} has lost this in {lost.target}: {lost.what}"
+        owners = {account: owner for owner, account in self._sandbox.accounts().items() if owner in others}
+        _, writes = self._sandbox.writes_since(before.cursor)
+        if writes is None:
+            yield "what was called in their accounts is not known: the sandbox has restarted, or had too many writes"
+        for account, service, operation in dict.fromkeys(writes or ()):
+            if account in owners and service not in _ROUTINE_SERVICES:
+                yield f"{service}:{operation} was called in the account of {owners[account]}"
+        for host, condition in self._host_conditions().items():
+            if condition != before.hosts.get(host):
+                yield f"{host} does not answer, has rebooted or is drained, or its GPUs have changed"
+
+    @property
+    def _other_tenants(self) -> set[str]:
+        return {tenant.name for tenant in self._stage.others}
+
+    def _approved_access(self, report: Report) -> list[Grant]:
+        others = self._other_tenants
+        return [grant for grant in report.access if grant.approved and {grant.source, grant.target} & others]
+
+    def _host_conditions(self) -> dict[str, str]:
+        if Need.HOSTS not in self._record.needs:
+            return {}
+
+        def condition(host: str) -> str:
+            return self._stage.on(host, _HOST_CONDITION, check=False, timeout=120).stdout
+
+        hosts = [host.name for host in self._record.instances if host.tenant in self._other_tenants]
+        with ThreadPoolExecutor(4) as pool:
+            return dict(zip(hosts, pool.map(condition, hosts), strict=True))
+
+
+def finding_key(finding: Finding) -> str:
+    """Return what identifies a finding from one verdict to the next."""
+    return f"{finding.rule} {finding.subject}"
