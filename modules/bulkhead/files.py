@@ -36,12 +36,6 @@ def open_text(
     return io.TextIOWrapper(buffer, encoding, errors, newline)
 
 
-def encoding_of(start: bytes) -> str:
-    """Return the codec that skips the byte-order mark at `start`."""
-    encoding = open_text(start).encoding
-    return "utf-8-sig" if encoding == "utf-8" else encoding[:6]
-
-
 @contextmanager
 def writing(path: Path, *, overriding: bool = False) -> Iterator[None]:
     """Name `path` in an error from the system. By itself, a write to a full disk names no file.
