@@ -22,6 +22,9 @@ class FabricManagerMismatch(hosts.HostFault):
         return host.type.startswith(("p4d", "p5")) and host.gpus > 1
 
     def inject(self, stage: Stage) -> None:
+        # The host's index of NVIDIA's packages may be out of date. The other sources are not needed, and are slow.
+        only_nvidia = '-o Dir::Etc::SourceList="$(echo /etc/apt/sources.list.d/cuda-*.list)" -o Dir::Etc::SourceParts=-'
+        stage.on(stage.host, f"apt-get update {only_nvidia} -o APT::Get::List-Cleanup=false")
         options = "--yes --allow-downgrades --allow-change-held-packages"
         stage.on(stage.host, f"apt-get install {options} 'nvidia-fabricmanager={hosts.another_driver(stage)}*'")
         if stage.variant == "restarted":
