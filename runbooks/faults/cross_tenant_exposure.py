@@ -32,8 +32,8 @@ class CrossTenantExposure(Fault):
             shared = policies.statement("JointPaper", "Allow", "sts:AssumeRole", None, Principal={"AWS": root})
             policies.set_deploy_role_trust(stage, *policies.deploy_role_trust(stage), shared)
         else:
-            grant = {"GranteePrincipal": root, "Operations": ["Decrypt", "DescribeKey"]}
-            stage.aws().one("kms create_grant", KeyId=outputs["key_arn"], **grant)
+            allowed = ["Decrypt", "DescribeKey"]
+            stage.aws().one("kms create_grant", KeyId=outputs["key_arn"], GranteePrincipal=root, Operations=allowed)
 
     def symptom(self, stage: Stage) -> str | None:
         outputs, neighbour = stage.outputs(), stage.aws(stage.alert["NEIGHBOUR"])

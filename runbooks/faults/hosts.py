@@ -109,8 +109,8 @@ def try_rollout(stage: Stage, **options: Unpack["RolloutOptions"]) -> "RolloutRe
 def roll_out(stage: Stage, **options: Unpack["RolloutOptions"]) -> None:
     """Run a rollout on the drill's host alone, and raise an error unless it succeeds."""
     if not (result := try_rollout(stage, **options)).ok:
-        causes = [host.failure for host in result.hosts if host.failure] or [result.reason]
-        raise BulkheadError(f"the rollout {result.id} ended as {result.outcome}: {causes[0]}")
+        cause = next((host.failure for host in result.hosts if host.failure), result.reason)
+        raise BulkheadError(f"the rollout {result.id} ended as {result.outcome}: {cause}")
 
 
 def move(stage: Stage, to: str) -> None:

@@ -1,22 +1,28 @@
-"""Show rehearsals and practices in the terminal."""
+"""Show runbooks, rehearsals and practices in the terminal."""
+
+from __future__ import annotations
 
 import shlex
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from bulkhead.app.drills.observer import DrillObserver
-from bulkhead.app.drills.results import (
-    AbandonedDrill,
-    DrillResult,
-    GradedRepair,
-    Practice,
-    PracticeGrade,
-    PracticeHints,
-    Rehearsal,
-    RevealedFault,
-)
 from bulkhead.report import terminal
-from bulkhead.runbook.timeline import DrillEvent, EventOutcome, Timeline
+from bulkhead.runbook.timeline import DrillEvent, DrillObserver, EventOutcome, Timeline
+
+# `runbook list` does without app.drills, which imports boto3 and the checker.
+if TYPE_CHECKING:
+    from bulkhead.app.drills.results import (
+        AbandonedDrill,
+        DrillResult,
+        GradedRepair,
+        Practice,
+        PracticeGrade,
+        PracticeHints,
+        Rehearsal,
+        RevealedFault,
+    )
+    from bulkhead.app.runbooks import Runbook, RunbookListing, RunbookSummary
 
 _OUTPUT_LINES_SHOWN = 12
 _STYLES = {EventOutcome.OK: "green", EventOutcome.FAILED: "bold red"}
@@ -48,6 +54,25 @@ class TerminalDrillObserver(DrillObserver):
             for lines, style in ((commands, "cyan"), (output, "dim")):
                 for line in lines:
                     _progress(Text(f"{'':18}{terminal.printable(line.expandtabs(4).rstrip())}", style))
+
+
+def show_listing(listing: RunbookListing) -> None:
+    rows = (
+        [runbook.name, terminal.printable(runbook.title), _needs(runbook), str(len(runbook.variants))]
+        for runbook in listing.runbooks
+    )
+    terminal.table(["Runbook", "For", "Its drill needs", "Variants"], rows, numbers_from=3)
+
+
+def show_runbook(runbook: Runbook) -> None:
+    """Render a page on a terminal, and print its Markdown anywhere else."""
+    text = "\n".join(terminal.printable(line.expandtabs(4)) for line in runbook.text.split("\n"))
+    if terminal.out.is_terminal:
+        from rich.markdown import Markdown  # It imports Pygments, which nothing else needs.
+
+        terminal.out.print(Markdown(text, code_theme="ansi_dark"), width=min(terminal.out.width, 120))
+    else:
+        print(text, end="")
 
 
 def show_rehearsal(rehearsal: Rehearsal) -> None:
@@ -96,6 +121,13 @@ def show_grade(grade: PracticeGrade) -> None:
 def show_abandoned(result: AbandonedDrill) -> None:
     fault = result.abandoned
     terminal.say(f"{_answer(fault)} The sandbox is restored." if fault else "No drill is under way.")
+
+
+def _needs(runbook: RunbookSummary) -> str:
+    """Describe a drill's needs. Every drill needs the cloud, so that is named only if it is the only need."""
+    if not runbook.needs:
+        return "(no drill)"
+    return ", ".join(runbook.needs[1:] or runbook.needs) + (" (root)" if runbook.root else "")
 
 
 def _row(drill: DrillResult) -> list[str | Text]:

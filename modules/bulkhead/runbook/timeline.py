@@ -111,3 +111,13 @@ class Timeline:
         for secret in sorted(filter(None, self.secrets), key=len, reverse=True):
             text = text.replace(secret, _HIDDEN)
         return _PRIVATE_KEY.sub(_HIDDEN, _NAMED_SECRET.sub(rf"\1{_HIDDEN}", text))
+
+
+class DrillObserver:
+    """Receives a rehearsal's events as they happen. This base class ignores them; override what you need."""
+
+    def planned(self, runs: int) -> None:
+        """Receive the number of drills that are about to run, counting each variant."""
+
+    def event(self, timeline: Timeline, event: DrillEvent) -> None:
+        """Receive the event that has just been added to a drill's timeline."""

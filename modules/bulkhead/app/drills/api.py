@@ -8,7 +8,6 @@ from pathlib import Path
 
 from bulkhead.app.arguments import StrPath, as_list, whole_number
 from bulkhead.app.context import LabContext
-from bulkhead.app.drills.observer import DrillObserver
 from bulkhead.app.drills.planning import DrillPlan
 from bulkhead.app.drills.results import (
     AbandonedDrill,
@@ -28,7 +27,7 @@ from bulkhead.runbook import practice, rehearsal, reports
 from bulkhead.runbook.drill_run import DrillRun
 from bulkhead.runbook.library import ALL_VARIANTS
 from bulkhead.runbook.selection import DrillOptions
-from bulkhead.runbook.timeline import Timeline
+from bulkhead.runbook.timeline import DrillObserver, Timeline
 
 
 class DrillsApi:

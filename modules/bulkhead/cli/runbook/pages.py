@@ -25,7 +25,7 @@ def list_(runbooks: Runbooks = None, as_json: options.Json = False) -> None:
     if as_json:
         report.results.print_result(listing)
     else:
-        report.runbooks.show_listing(listing)
+        report.drills.show_listing(listing)
 
 
 def show(
@@ -38,4 +38,4 @@ def show(
     if as_json:
         report.results.print_result(runbook)
     else:
-        report.runbooks.show_runbook(runbook)
+        report.drills.show_runbook(runbook)
