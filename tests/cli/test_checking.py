@@ -140,4 +140,4 @@ def test_each_rule_has_its_page(rule):
     page = " ".join((REPOSITORY / "docs" / "rules" / f"{rule}.md").read_text().split())
     assert rule.meaning in page
     assert rule.fix in page
-    assert f"(rules/{rule}.md)" in (REPOSITORY / "docs" / "verify.md").read_text()
+    assert f"(../rules/{rule}.md)" in (REPOSITORY / "docs/reference/verify.md").read_text()

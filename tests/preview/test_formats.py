@@ -83,7 +83,8 @@ def test_access_that_is_not_approved_is_never_crowded_out():
 
 
 def test_the_picture_shows_who_changes_and_who_gains_or_loses():
-    review = replace(busy(1, number=2), lost=[Grant(INTERNET, "t0", "network", "tcp/443 to load_balancer", True)])
+    review, lost = busy(1, number=2), [Grant(INTERNET, "t0", "network", "tcp/443 to load_balancer", True)]
+    review = replace(review, access=replace(review.access, lost=lost))
     assert picture(review) == [
         "flowchart LR",
         '  n0["platform"]',

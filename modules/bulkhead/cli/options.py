@@ -1,22 +1,17 @@
 """The options that commands share, and what each of them does."""
 
-import shlex
-import shutil
-import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bulkhead import app, folders, report
-from bulkhead.errors import BulkheadError, InputError
+from bulkhead import app, report
+from bulkhead.errors import InputError
 
 if TYPE_CHECKING:
     from bulkhead.app.callbacks import Callbacks
     from bulkhead.app.context import LabContext
     from bulkhead.app.estates import EstateView
-    from bulkhead.spec.load import LabFile
 
 
 Lab = Annotated[
@@ -73,35 +68,3 @@ def open_estate(lab: Path | None, snapshot: Path | None, plan: bool, owners: Pat
     if owners:
         return app.estates.of_accounts(owners, callbacks())
     return app.estates.of_plan(open_lab(lab)) if plan else app.estates.of_cloud(open_lab(lab))
-
-
-def read_lab(path: Path | None, *, warn: bool = False) -> "LabFile":
-    from bulkhead.report import terminal
-    from bulkhead.spec import discovery, load
-
-    found = discovery.find(path)
-    # Whoever has deployed the bundled lab need not hear of it from each command that works on its sandbox.
-    is_expected = found.is_fallback and not warn and (folders.home() / "sandbox" / "sandbox").exists()
-    if found.notice and not is_expected:
-        terminal.note(found.notice)
-    lab_file = replace(load.load(found.path), is_bundled=found.is_bundled)
-    for warning in lab_file.warnings if warn else ():
-        terminal.note(str(warning), "warning", "yellow")
-    return lab_file
-
-
-def can_confirm(consequence: str, *, yes: bool) -> None:
-    if not yes and not (sys.stdin and sys.stdin.isatty()):
-        raise InputError(f"this {consequence}, and there is no terminal to ask on; pass --yes to go ahead")
-
-
-def confirm(consequence: str, *, yes: bool) -> None:
-    can_confirm(consequence, yes=yes)
-    if not yes and not typer.confirm(f"This {consequence}. Go ahead?", err=True):
-        raise BulkheadError("nothing was changed")
-
-
-def again(command: str, lab: Path | None) -> str:
-    """Another command on the same lab, as the user can type it."""
-    program = "bulkhead" if shutil.which("bulkhead") or not sys.argv[0].endswith("bulkhead") else sys.argv[0]
-    return shlex.join([program, *command.split(), *(["--lab", str(lab)] if lab else [])])

@@ -1,15 +1,13 @@
 """Live progress: a display that redraws on a terminal, and plain lines in a log."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich import progress
 from rich.table import Column
 
 from bulkhead.deploy.results import StackResult
-from bulkhead.programs.fetch import OnProgress, fetch
-from bulkhead.programs.manifest import Program
 from bulkhead.report import terminal
 
 _LOG_EVERY_SECONDS = 15
@@ -24,28 +22,6 @@ def _display(*columns: progress.ProgressColumn) -> progress.Progress:
 
 def _text(template: str) -> progress.TextColumn:
     return progress.TextColumn(template, markup=False, table_column=Column(no_wrap=True, overflow="ellipsis"))
-
-
-@contextmanager
-def downloads() -> Iterator[OnProgress]:
-    tasks: dict[str, progress.TaskID] = {}
-    columns = (_text("{task.description}"), progress.BarColumn(), progress.DownloadColumn())
-    with _display(*columns, progress.TransferSpeedColumn()) as display:
-
-        def update(program: Program, received: int, size: int) -> None:
-            if program.name not in tasks:
-                terminal.note(f"Fetching {program.name} {program.version} ({size / 1e6:.0f} MB)")
-                tasks[program.name] = display.add_task(program.name, total=size)
-            display.update(tasks[program.name], completed=received)
-
-        yield update
-
-
-def fetch_missing(programs: Iterable[Program]) -> None:
-    if missing := [each for each in programs if not each.find()]:
-        with downloads() as on_progress:
-            for program in missing:
-                fetch(program, on_progress)
 
 
 @contextmanager
