@@ -24,7 +24,10 @@ from bulkhead.app.context import LabContext
 from bulkhead.app.deployment.results import RefusedError, RunResult
 from bulkhead.app.drift import Drift, DriftFixResult
 from bulkhead.app.estates import EstateView
+from bulkhead.app.fleet import FleetApi
+from bulkhead.app.gpu_health import check_gpu_health
 from bulkhead.app.iam_requests import AccessDecision, decide_requests
+from bulkhead.app.nccl import triage_nccl
 from bulkhead.app.preparation import init, schema
 from bulkhead.app.up import UpResult
 from bulkhead.errors import BulkheadError, InputError
@@ -41,6 +44,7 @@ __all__ = [
     "DriftFixResult",
     "EstateView",
     "Finding",
+    "FleetApi",
     "InputError",
     "OpenLab",
     "RefusedError",
@@ -49,6 +53,7 @@ __all__ = [
     "RunResult",
     "UpResult",
     "Verdict",
+    "check_gpu_health",
     "decide_requests",
     "html_report",
     "init",
@@ -58,6 +63,7 @@ __all__ = [
     "read_snapshot",
     "sarif_log",
     "schema",
+    "triage_nccl",
 ]
 
 
@@ -96,9 +102,9 @@ class OpenLab(LabContext):
     connect = shells.connect
 
     @property
-    def fleet(self) -> "app.fleet.FleetApi":
+    def fleet(self) -> FleetApi:
         """The GPU hosts and their rollouts."""
-        return app.fleet.FleetApi(self)
+        return FleetApi(self)
 
     @property
     def leases(self) -> "app.leases.LeasesApi":
