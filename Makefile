@@ -63,6 +63,7 @@ benchmark: system-packages ## Time each command beside its baseline
 	$(BIN)/python benchmarks/can.py
 	$(BIN)/python benchmarks/verify.py
 	$(BIN)/python benchmarks/up.py
+	$(BIN)/python benchmarks/sandbox.py
 	$(BIN)/python benchmarks/fixtures.py
 	$(BIN)/python benchmarks/preview.py
 	$(BIN)/python benchmarks/waves.py

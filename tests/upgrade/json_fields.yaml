@@ -64,7 +64,7 @@ commands:
     organization: {accounts, audit_bucket, organization_id, tenants_path, trail_arn, verifier_role_arn}
   outputs if platform.runner_id:
     platform: {account_id, artifact_roles: {builder, inspector, promoter}, artifact_stores: {release, snapshot, staging},
-               cluster: {endpoint, name}, deployer_role_arn, key_arn, name_servers, operator_role_arn,
+               cluster: {endpoint, name}, deployer_role_arn, key_arn, name_servers,
                private_route_tables, public_zone_id, shared_zones, tenant_link_role_arn, verifier_role_arn, vpc_id}
   outputs if tenant-a.database:
     tenant-a: {account_id, cluster: {endpoint, name}, data_bucket, database: {address}, deploy_role_arn, external_id,

@@ -23,7 +23,7 @@ from bulkhead.fleet.instances import Instance
 from bulkhead.fleet.shell import Shell
 from bulkhead.spec.load import LabFile
 from bulkhead.spec.values import suggestion
-from bulkhead.targets.sandbox import copies, sessions
+from bulkhead.targets.sandbox import boto3_sessions, copies
 
 PLACEHOLDER_SECRET = "placeholder"
 """What the hosts are given for each secret that the lab file wants on them, as a new sandbox's secrets are empty."""
@@ -94,7 +94,7 @@ def _configure(lab: LabContext) -> None:
     """Start the lab's hosts and roll the roles out, as quickly as it can be done, since they run no jobs."""
     for tenant in lab.spec.tenants:
         for name in tenant.gpu_hosts.secrets:
-            secrets = sessions.session(app.shells.env(lab, tenant.name)).client("secretsmanager")
+            secrets = boto3_sessions.session(app.shells.env(lab, tenant.name)).client("secretsmanager")
             secrets.put_secret_value(SecretId=f"{lab.spec.name}/{tenant.name}/{name}", SecretString=PLACEHOLDER_SECRET)
     fleet = app.fleet.FleetApi(lab)
     fleet.up()
@@ -153,7 +153,7 @@ class ReusableSandbox:
 
     def session(self, account: str, role: str | None = None) -> boto3.Session:
         """Return a boto3 session as an account's administrator, or as one of its roles."""
-        return sessions.session(self.environment(account, role))
+        return boto3_sessions.session(self.environment(account, role))
 
     def environment(self, account: str, role: str | None = None) -> dict[str, str]:
         """Return this process's environment as `bulkhead env` would leave it, with none of the user's AWS settings."""
