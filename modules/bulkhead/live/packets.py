@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from bulkhead.estate.network import ALL_PORTS, ICMP, TCP, UDP, Interface, Kind, Network
 from bulkhead.estate.placement import GATEWAY_SERVICES, INTERNET, WEB, ipv4, placed, present
 from bulkhead.estate.ranges import show
+from bulkhead.isolation.network.hops import FixedHop
 from bulkhead.isolation.network.journey import journey
 from bulkhead.isolation.network.outcomes import Fate, Outcome
 from bulkhead.isolation.network.packets import EPHEMERAL, PROTOCOL_NAMES, Packets, box
@@ -165,5 +166,5 @@ def _compare(walker: Walker, probe: Probe, sender: _ProbeEnd, receiver: _ProbeEn
 
 
 def _crosses_transit_gateway(outcomes: Sequence[Outcome]) -> bool:
-    checks = (check for outcome in outcomes for leg in outcome.legs for check in leg.gates)
-    return any(" goes to tgw-" in getattr(check, "detail", "") for check in checks)
+    hops = (hop for outcome in outcomes for leg in outcome.legs for hop in leg.hops)
+    return any(isinstance(hop, FixedHop) and " goes to tgw-" in hop.detail for hop in hops)
