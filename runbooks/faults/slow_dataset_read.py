@@ -40,7 +40,7 @@ class SlowDatasetRead(Fault):
         stage.run("ssh", stage.host.name, "sudo install /dev/stdin /run/netd", given=program)
         path, line = _SETTINGS[stage.variant]
         start = f"systemd-run --unit=netd python3 /run/netd {stage.variant}"
-        wait = "until ss -Hlntup | grep -q '127.0.0.[12]:\\(3128\\|53\\) '; do sleep 0.1; result"
+        wait = "until ss -Hlntup | grep -q '127.0.0.[12]:\\(3128\\|53\\) '; do sleep 0.1; done"
         prepend = f'touch {path}; echo "$(echo {line}; cat {path})" > {path}'
         stage.on(stage.host, f"{start}; {wait}; {prepend}", timeout=60)
 
