@@ -32,7 +32,7 @@ def problem(text):
 
 def offered(region):
     offerings = INSTANCE_TYPE_OFFERINGS["availability-zone-id"][region]
-    return {(each["InstanceType"], each["Location"]) for each in offerings}
+    return {(offering["InstanceType"], offering["Location"]) for offering in offerings}
 
 
 @pytest.mark.parametrize("region", regions.ZONES)

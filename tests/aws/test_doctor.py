@@ -232,7 +232,9 @@ def test_a_reservation_is_held_against_the_hosts_that_name_it(management, text, 
 
 def test_the_sandbox_starts_only_the_types_that_a_zone_offers(management, account_id):
     tokyo = management.in_region("ap-northeast-1")
-    subnets = {each["AvailabilityZoneId"]: each["SubnetId"] for each in tokyo.listed("ec2 describe_subnets", "Subnets")}
+    subnets = {
+        subnet["AvailabilityZoneId"]: subnet["SubnetId"] for subnet in tokyo.listed("ec2 describe_subnets", "Subnets")
+    }
     role = f"arn:aws:iam::{account_id}:role/nodes"
     tokyo.one("eks create_cluster", name="c", roleArn=role, resourcesVpcConfig={"subnetIds": list(subnets.values())})
 
@@ -261,7 +263,10 @@ def test_a_secret_that_waits_for_deletion_leaves_no_gap(management, account_id):
 
     found = live.read_some(management, account_id, "us-east-1", [access._secrets])
     assert not found.gaps
-    assert {each["Name"]: each["Policy"] for each in found.each("SecretList")} == {"kept": policy, "removed": None}
+    assert {secret["Name"]: secret["Policy"] for secret in found.each("SecretList")} == {
+        "kept": policy,
+        "removed": None,
+    }
 
 
 def test_a_table_is_read_without_describing_it(management, account_id):
@@ -270,7 +275,7 @@ def test_a_table_is_read_without_describing_it(management, account_id):
     made = management.one("dynamodb create_table", TableName="keyed", AttributeDefinitions=attributes, **shape)
     management.answers["dynamodb describe_table"] = lambda *_, **__: pytest.fail("it may need kms:Decrypt")
     found = live.read_some(management, account_id, "us-east-1", [access._tables])
-    assert [each["TableArn"] for each in found.each("Tables")] == [made["TableDescription"]["TableArn"]]
+    assert [table["TableArn"] for table in found.each("Tables")] == [made["TableDescription"]["TableArn"]]
 
 
 @pytest.fixture

@@ -92,23 +92,23 @@ def test_a_flow_that_is_approved_twice_makes_one_rule():
 def test_the_administrator_role_makes_only_the_baseline(owner):
     resources = plan(SMALLEST, owner)
     providers = {
-        name: json.loads(each.get("assumeRoles", "[{}]"))[0]
-        for name, each in of_type(resources, "pulumi:providers:aws").items()
+        name: json.loads(provider.get("assumeRoles", "[{}]"))[0]
+        for name, provider in of_type(resources, "pulumi:providers:aws").items()
     }
     [admin] = (
         name for name, role in providers.items() if role.get("roleArn", "").endswith("/OrganizationAccountAccessRole")
     )
     assert json.loads(providers[admin]["policy"])["Statement"][0]["Action"] == ["iam:*"]
-    made = {name for (kind, name), each in resources.items() if "." in kind and each["provider"] == [admin]}
+    made = {name for (kind, name), inputs in resources.items() if "." in kind and inputs["provider"] == [admin]}
     assert made == {"provisioner", "verifier", "workload-boundary", "deploy-boundary"}
-    assert all(each["provider"] for (kind, _), each in resources.items() if "." in kind)
+    assert all(inputs["provider"] for (kind, _), inputs in resources.items() if "." in kind)
 
 
 def test_the_platform_has_no_inline_routes_or_rules():
     resources = plan(SMALLEST, "platform")
     for kind in ("ec2.RouteTable", "ec2.NetworkAcl", "ec2.SecurityGroup"):
         assert of_type(resources, kind)
-        assert not any(each.keys() & {"routes", "ingress", "egress"} for each in of_type(resources, kind).values())
+        assert not any(inputs.keys() & {"routes", "ingress", "egress"} for inputs in of_type(resources, kind).values())
 
 
 def test_on_aws_data_is_kept():
@@ -137,7 +137,7 @@ def test_the_longest_names_fit_aws():
         ("rds.Instance", "identifier"): 63,
     }
     for (kind, key), limit in limits.items():
-        assert max(len(each[key]) for each in of_type(resources, kind).values()) <= limit, kind
+        assert max(len(inputs[key]) for inputs in of_type(resources, kind).values()) <= limit, kind
 
 
 def test_a_component_works_in_another_program():

@@ -24,19 +24,22 @@ def planned():
 def state_of(planned, layer, *more):
     resources = [
         {
-            "urn": each.urn,
-            "type": each.urn.split("::")[2].rpartition("$")[2],
-            "id": each.id,
-            "inputs": each.inputs,
-            "outputs": each.values,
-            "protect": each.protected,
-            "dependencies": [urn for urns in each.depends_on.values() for urn in urns],
-            "propertyDependencies": dict(each.depends_on),
+            "urn": resource.urn,
+            "type": resource.urn.split("::")[2].rpartition("$")[2],
+            "id": resource.id,
+            "inputs": resource.inputs,
+            "outputs": resource.values,
+            "protect": resource.protected,
+            "dependencies": [urn for urns in resource.depends_on.values() for urn in urns],
+            "propertyDependencies": dict(resource.depends_on),
         }
-        for each in planned
-        if f".{layer}" in each.stack
+        for resource in planned
+        if f".{layer}" in resource.stack
     ]
-    return State(next(each.stack for each in planned if f".{layer}" in each.stack), {"resources": [*resources, *more]})
+    return State(
+        next(resource.stack for resource in planned if f".{layer}" in resource.stack),
+        {"resources": [*resources, *more]},
+    )
 
 
 def own(kind, name, **fields):
@@ -46,18 +49,22 @@ def own(kind, name, **fields):
 
 def survivors(state, parts):
     """What is left once the engine has destroyed the parts with all that depends on them."""
-    gone = {each["urn"] for each in dismantling.removed(state, parts)}
+    gone = {resource["urn"] for resource in dismantling.removed(state, parts)}
     dismantling.prepare(parts, state)
-    for each in state.resources:  # Each comes after those that it depends on.
-        by_property = [urn for urns in each.get("propertyDependencies", {}).values() for urn in urns]
-        if gone & {*each.get("dependencies", ()), *by_property, each.get("parent")}:
-            gone.add(each["urn"])
-    assert not [each["urn"] for each in state.resources if each["urn"] in gone and each.get("protect")]
-    return {(short_type(each["type"]), name_in(each["urn"])) for each in state.managed() if each["urn"] not in gone}
+    for resource in state.resources:  # Each comes after those that it depends on.
+        by_property = [urn for urns in resource.get("propertyDependencies", {}).values() for urn in urns]
+        if gone & {*resource.get("dependencies", ()), *by_property, resource.get("parent")}:
+            gone.add(resource["urn"])
+    assert not [resource["urn"] for resource in state.resources if resource["urn"] in gone and resource.get("protect")]
+    return {
+        (short_type(resource["type"]), name_in(resource["urn"]))
+        for resource in state.managed()
+        if resource["urn"] not in gone
+    }
 
 
 def of_services(state, *services):
-    found = ((short_type(each["type"]), name_in(each["urn"])) for each in state.managed())
+    found = ((short_type(resource["type"]), name_in(resource["urn"])) for resource in state.managed())
     return {(kind, name) for kind, name in found if kind.startswith(services)}
 
 
@@ -83,7 +90,7 @@ def test_offboarding_keeps_the_releases_and_ends_the_trust(planned):
 
 @pytest.mark.parametrize("parts", [SHUTTING_DOWN, OFFBOARDING], ids=["down", "tenant remove"])
 def test_a_users_own_data_stays_though_it_depends_on_what_goes(planned, parts):
-    vpc = next(each.urn for each in planned if each.type == "ec2.Vpc" and ".tenant" in each.stack)
+    vpc = next(resource.urn for resource in planned if resource.type == "ec2.Vpc" and ".tenant" in resource.stack)
     parent = own("aws:sns/topic:Topic", "events")
     bucket = own("aws:s3/bucket:Bucket", "datasets", dependencies=[vpc], parent=parent["urn"])
     table = own("aws:dynamodb/table:Table", "runs", propertyDependencies={"tags": [vpc]})
@@ -93,7 +100,7 @@ def test_a_users_own_data_stays_though_it_depends_on_what_goes(planned, parts):
 
 
 def test_outputs_go_with_the_resources_that_they_name(planned):
-    first = {each.type: each for each in planned if ".platform" in each.stack}
+    first = {resource.type: resource for resource in planned if ".platform" in resource.stack}
     outputs = {
         "account_id": first["ec2.Vpc"].account,
         "key_arn": first["kms.Key"]["arn"],
@@ -134,7 +141,7 @@ def host(empty_sandbox):
 
     def snapshots():
         found = caller.listed("ec2 describe_snapshots", "Snapshots", OwnerIds=["self"])
-        return [each for each in found if instance_id in each.get("Description", "")]
+        return [resource for resource in found if instance_id in resource.get("Description", "")]
 
     return SimpleNamespace(
         caller=caller,
@@ -148,10 +155,10 @@ def test_a_host_is_stopped_and_each_disk_is_saved_once(host):
     for _ in range(2):
         host.take()
     assert host.it.status() == "stopped"
-    volumes = [each["Ebs"]["VolumeId"] for each in host.it.describe()["BlockDeviceMappings"]]
+    volumes = [mapping["Ebs"]["VolumeId"] for mapping in host.it.describe()["BlockDeviceMappings"]]
     assert len(volumes) == 2
-    assert sorted(each["VolumeId"] for each in host.snapshots()) == sorted(volumes)
-    assert all({"Key": "Name", "Value": "gpu-0"} in each["Tags"] for each in host.snapshots())
+    assert sorted(snapshot["VolumeId"] for snapshot in host.snapshots()) == sorted(volumes)
+    assert all({"Key": "Name", "Value": "gpu-0"} in snapshot["Tags"] for snapshot in host.snapshots())
 
 
 def test_a_snapshot_that_fails_stops_it(host, monkeypatch):
@@ -159,7 +166,7 @@ def test_a_snapshot_that_fails_stops_it(host, monkeypatch):
 
     def failing(caller, call, key, **arguments):
         found = listed(caller, call, key, **arguments)
-        return [each | {"State": "error"} for each in found] if key == "Snapshots" else found
+        return [resource | {"State": "error"} for resource in found] if key == "Snapshots" else found
 
     monkeypatch.setattr(type(host.caller), "listed", failing)
     with pytest.raises(BulkheadError, match="has the status 'error', so its stack was left in place"):

@@ -39,7 +39,7 @@ def test_a_stack_that_stays_locked_stops_no_other_and_is_named(copy):
     copy.variables["BULKHEAD_LOCK_WAIT"] = "0"
     result = copy.json("up", status=1)
     assert result["rerun"] == [STACK]
-    assert [each["outcome"] for each in result["stacks"]].count("done") == 3
+    assert [stack["outcome"] for stack in result["stacks"]].count("done") == 3
     assert "--dead-elsewhere" in copy.run("unlock", status=1).stderr
     assert copy.json("unlock", "tenant-a", "--dead-elsewhere", "--yes")["unlocked"][0]["stack"] == STACK
     assert not held.exists()

@@ -73,7 +73,10 @@ def release_setup(operator):
     """The keys that a release is verified with, and the repositories that it lies in."""
     kms, ecr = (operator.aws("platform", service) for service in ("kms", "ecr"))
     keys = [kms.get_public_key(KeyId=names.signing_key("acme", who)) for who in (names.BUILDER, names.PROMOTER)]
-    repositories = {each["repositoryName"]: each["createdAt"] for each in ecr.describe_repositories()["repositories"]}
+    repositories = {
+        repository["repositoryName"]: repository["createdAt"]
+        for repository in ecr.describe_repositories()["repositories"]
+    }
     return [(key["KeyId"], key["PublicKey"]) for key in keys], repositories
 
 
@@ -96,7 +99,7 @@ def run_job(operator, name, **variables):
 @pytest.mark.slow
 @pytest.mark.usefixtures("deployment")  # it has fetched the provider, which a lab on AWS does not
 def test_a_lab_goes_up_down_and_up_again_in_an_existing_organisation(operator):
-    organizations, s3 = (operator.aws("management", each) for each in ("organizations", "s3"))
+    organizations, s3 = (operator.aws("management", service) for service in ("organizations", "s3"))
     organization = organizations.create_organization(FeatureSet="ALL")["Organization"]["Id"]
     made = organizations.create_account(Email="research@example.org", AccountName="research")
     account = made["CreateAccountStatus"]["AccountId"]
@@ -115,7 +118,7 @@ def test_a_lab_goes_up_down_and_up_again_in_an_existing_organisation(operator):
     organizations.enable_policy_type(RootId=root, PolicyType="SERVICE_CONTROL_POLICY")
     before = governance()
     assert [operator.json("backend", "--yes")["created"] for _ in range(2)] == [True, False]
-    [bucket] = (each["Name"] for each in s3.list_buckets()["Buckets"])
+    [bucket] = (entry["Name"] for entry in s3.list_buckets()["Buckets"])
     assert s3.get_bucket_versioning(Bucket=bucket)["Status"] == "Enabled"
 
     done = operator.run("up", "--yes", "--json")
@@ -135,7 +138,7 @@ def test_a_lab_goes_up_down_and_up_again_in_an_existing_organisation(operator):
     assert instances(operator, "research")[0]["State"]["Name"] == "running"
     put_in_maintenance(operator, account, "research-gpu-0")
     assert "Kept: accounts, audit logs, releases" in operator.run("down", "--yes").stdout
-    research, platform = (census(operator, each).keys() for each in ("research", "platform"))
+    research, platform = (census(operator, owner).keys() for owner in ("research", "platform"))
     assert not (research | platform) & {"Vpcs", "instances", "clusters", "databases", "NatGateways", "Addresses"}
     assert research >= {"buckets", "keys", "snapshots", "secrets"}
     assert platform >= {"buckets", "repositories"}

@@ -17,7 +17,9 @@ class NewAccount:
         return {} if absent else {"Quota": {"Value": 0 if QuotaCode == "L-417A185B" else 10}}
 
     def listed(self, call, key, InstanceTypes):
-        return [{"InstanceType": it, "VCpuInfo": {"DefaultVCpus": 192 if "48x" in it else 2}} for it in InstanceTypes]
+        return [
+            {"InstanceType": name, "VCpuInfo": {"DefaultVCpus": 192 if "48x" in name else 2}} for name in InstanceTypes
+        ]
 
 
 def test_a_quota_that_is_too_low_is_named_with_its_code():

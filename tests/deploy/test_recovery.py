@@ -27,8 +27,8 @@ def adopted(monkeypatch, inputs, reported, guessed=()):
 
     def refresh(resources):
         read = [
-            each | {"id": "its-id", "inputs": {}, "outputs": (each["outputs"] or dict(guessed)) | reported}
-            for each in resources[1:]
+            given | {"id": "its-id", "inputs": {}, "outputs": (given["outputs"] or dict(guessed)) | reported}
+            for given in resources[1:]
             if reported
         ]
         return State("s", {"resources": read})
@@ -73,13 +73,16 @@ def test_a_finished_creation_of_any_type_needs_no_update(copy):
         latest = saved["checkpoint"]["latest"]
         # A group that is adopted loses its outbound rules, as a new one has only AWS's own.
         kinds = finders.FINDERS.keys() - {"ec2.SecurityGroup"}
-        chosen = {it["type"]: it for it in latest["resources"] if short_type(it["type"]) in kinds}.values()
+        chosen = {
+            resource["type"]: resource for resource in latest["resources"] if short_type(resource["type"]) in kinds
+        }.values()
         latest["pending_operations"] = [
-            {"type": "creating", "resource": {key: it[key] for key in it.keys() - {"id", "outputs"}}} for it in chosen
+            {"type": "creating", "resource": {key: resource[key] for key in resource.keys() - {"id", "outputs"}}}
+            for resource in chosen
         ]
-        for each in chosen:
-            each["pendingReplacement"] = True  # which holds its place before those that depend on it
-        undone.update(short_type(each["type"]) for each in chosen)
+        for resource in chosen:
+            resource["pendingReplacement"] = True  # which holds its place before those that depend on it
+        undone.update(short_type(resource["type"]) for resource in chosen)
         path.write_text(json.dumps(saved))
     (copy.home / "sandbox/sandbox/unfinished").touch()
 
@@ -95,7 +98,8 @@ def test_each_role_may_look_for_all_that_it_makes(deployed):
     for path in paths:
         state = State(path.stem, json.loads(path.read_text())["checkpoint"]["latest"])
         made = {
-            (state.role_for(it), it["type"], it["inputs"].get("region")): it for it in state.managed(*finders.FINDERS)
+            (state.role_for(managed), managed["type"], managed["inputs"].get("region")): managed
+            for managed in state.managed(*finders.FINDERS)
         }
         callers = {role: management.assuming(role) if role else management for role in {role for role, *_ in made}}
         for (role, kind, region), resource in made.items():

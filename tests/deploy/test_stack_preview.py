@@ -30,9 +30,9 @@ def test_what_an_unfinished_replacement_has_left_is_a_deletion():
     state = State("lab.organization", {"resources": [{"urn": urn("a")}, {"urn": urn("a"), "delete": True}]})
     preview = StackPreview.of(state, [step("same", "a")], PLAN)
     assert not preview.changes_nothing
-    assert [(each.op, each.loses_data) for each in engine_steps.operations(state.stack, preview.steps)] == [
-        ("delete", True)
-    ]
+    assert [
+        (operation.op, operation.loses_data) for operation in engine_steps.operations(state.stack, preview.steps)
+    ] == [("delete", True)]
 
 
 def test_the_engine_is_not_held_to_a_plan_that_a_provider_has_not_checked():

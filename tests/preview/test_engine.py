@@ -28,7 +28,10 @@ def agreed(user, changes):
     for change in changes:
         edits.apply(user.cwd, *change)
     quick, engine = (user.json("preview", "--allow-data-loss", "*", *more) for more in ((), ("--engine",)))
-    fates = [{(it["urn"], it["op"], it["interrupts"]) for it in each["resources"]} for each in (quick, engine)]
+    fates = [
+        {(resource["urn"], resource["op"], resource["interrupts"]) for resource in result["resources"]}
+        for result in (quick, engine)
+    ]
     assert fates[0] == fates[1]
     assert (quick["base"], quick["access"]) == ("the last `up` here", engine["access"])
     return quick["changes"]

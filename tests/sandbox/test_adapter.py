@@ -92,7 +92,8 @@ def test_create_update_replace_read_and_delete(stack):
 
     def repositories():
         return {
-            each["repositoryName"]: each["imageTagMutability"] for each in ecr.describe_repositories()["repositories"]
+            repository["repositoryName"]: repository["imageTagMutability"]
+            for repository in ecr.describe_repositories()["repositories"]
         }
 
     assert stack.preview()["where"]["op"] == "create"  # though its value is not known yet
@@ -142,12 +143,12 @@ def test_no_provider_outlives_an_engine_that_is_killed(stack):
         return ""
 
     with subprocess.Popen(**stack.command("preview"), stdout=subprocess.DEVNULL) as engine:
-        while not any(about(each, "name").startswith("terraform") for each in stack.processes()):
+        while not any(about(process, "name").startswith("terraform") for process in stack.processes()):
             assert engine.poll() is None
-        started = [each for each in stack.processes() if "terraform" in about(each, "cmdline")]
+        started = [process for process in stack.processes() if "terraform" in about(process, "cmdline")]
         engine.kill()
     _, alive = psutil.wait_procs(started, timeout=15)
-    assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
+    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
     for language_host in stack.processes():
         with suppress(psutil.NoSuchProcess):
             language_host.kill()

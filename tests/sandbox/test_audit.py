@@ -34,14 +34,16 @@ class Trail:
 
     def files(self):
         listed = self.s3.list_objects_v2(Bucket=self.bucket, Prefix="AWSLogs/").get("Contents", ())
-        read = {each["Key"]: self.s3.get_object(Bucket=self.bucket, Key=each["Key"])["Body"].read() for each in listed}
+        read = {
+            entry["Key"]: self.s3.get_object(Bucket=self.bucket, Key=entry["Key"])["Body"].read() for entry in listed
+        }
         return {name: json.loads(gzip.decompress(content))["Records"] for name, content in read.items()}
 
     def records(self, name=None):
-        return [it for each in self.files().values() for it in each if name in (None, it["eventName"])]
+        return [record for batch in self.files().values() for record in batch if name in (None, record["eventName"])]
 
     def names(self):
-        return {each["eventName"] for each in self.records()}
+        return {record["eventName"] for record in self.records()}
 
 
 @pytest.fixture
@@ -67,7 +69,7 @@ def test_a_call_and_a_refusal_land_in_the_archive_and_delivery_is_no_write(org, 
     client(org.endpoint, org.red, "ec2", org.record.token).describe_key_pairs()
     writes = control.ask(org.record)["writes"]
 
-    [(name, records)] = (each for each in trail.files().items() if f"/{org.red}/" in each[0])
+    [(name, records)] = (batch for batch in trail.files().items() if f"/{org.red}/" in batch[0])
     file = rf"{org.red}_CloudTrail_us-east-1_\d{{8}}T\d{{4}}Z_\w{{16}}\.json\.gz"
     assert re.fullmatch(rf"AWSLogs/{org.id}/{org.red}/CloudTrail/us-east-1/\d{{4}}/\d\d/\d\d/{file}", name)
     made, refused = records[-2:]
@@ -85,9 +87,9 @@ def test_a_call_and_a_refusal_land_in_the_archive_and_delivery_is_no_write(org, 
 def test_both_accounts_learn_of_a_call_across_them(org, trail):
     assert outcome(org.admin(org.red, "kms").describe_key, KeyId=org.key(org.blue)) == "AccessDeniedException"
     records = trail.records("DescribeKey")
-    kinds = {each["recipientAccountId"]: each["userIdentity"]["type"] for each in records}
+    kinds = {record["recipientAccountId"]: record["userIdentity"]["type"] for record in records}
     assert kinds == {org.red: "AssumedRole", org.blue: "AWSAccount"}
-    assert len({each["sharedEventID"] for each in records}) == 1
+    assert len({record["sharedEventID"] for record in records}) == 1
 
 
 def test_no_secret_reaches_a_record(org, trail):
@@ -105,7 +107,7 @@ def test_no_secret_reaches_a_record(org, trail):
     assert key["AccessKeyId"] in text
     assert session["AccessKeyId"] in text
     secrets = (key["SecretAccessKey"], session["SecretAccessKey"], session["SessionToken"], pair.splitlines()[1])
-    assert [each for each in (SECRET, org.record.token, *secrets) if each in text] == []
+    assert [value for value in (SECRET, org.record.token, *secrets) if value in text] == []
 
 
 def test_a_trail_takes_only_its_accounts_and_region_and_only_while_it_logs(org, trail):
@@ -113,8 +115,8 @@ def test_a_trail_takes_only_its_accounts_and_region_and_only_while_it_logs(org, 
     org.admin(org.red, "kms").list_keys()
     org.admin(org.management, "kms").list_aliases()
     client(org.endpoint, org.management, "ecr", region_name="eu-west-1").describe_registry()
-    for each in (own, trail):
-        each.cloudtrail.stop_logging(Name=each.name)
+    for source in (own, trail):
+        source.cloudtrail.stop_logging(Name=source.name)
     org.admin(org.management, "iam").list_groups()
     calls = {"ListKeys", "ListAliases", "DescribeRegistry", "StopLogging"}
     assert trail.names() & {*calls, "ListGroups"} == calls
@@ -135,7 +137,7 @@ def test_selectors_choose_the_events(org, trail, form):
     for bucket in (watched, other):
         s3.put_object(Bucket=bucket, Key="new", Body=SECRET.encode())
     s3.get_bucket_location(Bucket=watched)
-    puts = [each["requestParameters"]["bucket"] for each in trail.records("PutObject")]
+    puts = [record["requestParameters"]["bucket"] for record in trail.records("PutObject")]
     assert (puts, "GetBucketLocation" in trail.names()) == (([], True) if form == "default" else ([watched], False))
     assert SECRET not in json.dumps(trail.records())
 
@@ -159,14 +161,14 @@ def test_lookup_finds_who_changed_what_even_after_a_restart(org):
     assert org.sandbox.start().port == org.record.port
 
     events = looked_up(org, org.red, "ResourceName", vpc, PaginationConfig={"PageSize": 1})
-    assert [each["EventName"] for each in events] == ["DescribeVpcAttribute", "DeleteVpc", "CreateVpc"]
-    assert {each["Username"] for each in events} == {"bulkhead-env"}
+    assert [event["EventName"] for event in events] == ["DescribeVpcAttribute", "DeleteVpc", "CreateVpc"]
+    assert {event["Username"] for event in events} == {"bulkhead-env"}
     assert events[1]["Resources"] == [{"ResourceType": "AWS::EC2::VPC", "ResourceName": vpc}]
     assert looked_up(org, org.red, "EventName", "DeleteVpc")[0] == events[1]
     assert looked_up(org, org.blue, "ResourceName", vpc) == []
-    soon, earlier = (datetime.now(UTC) + timedelta(minutes=each) for each in (5, -5))
+    soon, earlier = (datetime.now(UTC) + timedelta(minutes=offset) for offset in (5, -5))
     windows = ({"StartTime": soon}, {"EndTime": earlier}, {"StartTime": earlier, "EndTime": soon})
-    assert [len(looked_up(org, org.red, "ResourceName", vpc, **each)) for each in windows] == [0, 0, 3]
+    assert [len(looked_up(org, org.red, "ResourceName", vpc, **window)) for window in windows] == [0, 0, 3]
     lookup = org.admin(org.red, "cloudtrail").lookup_events
     assert outcome(lookup, NextToken="mine") == "InvalidNextTokenException"
     assert outcome(lookup, StartTime=soon, EndTime=earlier) == "InvalidTimeRangeException"

@@ -51,7 +51,7 @@ def test_another_account_associates_a_zone_only_once_authorised(aws):
 
 def test_an_access_entry_is_made_once_and_found_until_deleted(aws):
     eks, role = aws(ONE, "eks"), f"arn:aws:iam::{ONE}:role/some/role"
-    subnets = [each["SubnetId"] for each in aws(ONE, "ec2").describe_subnets()["Subnets"][:2]]
+    subnets = [subnet["SubnetId"] for subnet in aws(ONE, "ec2").describe_subnets()["Subnets"][:2]]
     eks.create_cluster(name="c", roleArn=role, resourcesVpcConfig={"subnetIds": subnets})
     entry = {"clusterName": "c", "principalArn": role}
     with pytest.raises(ClientError, match="authentication mode"):
@@ -72,7 +72,7 @@ def test_trails_are_filtered_by_name(aws):
     cloudtrail = aws(ONE, "cloudtrail")
     for name in ("first", "second"):
         cloudtrail.create_trail(Name=name, S3BucketName="trails")
-    assert [each["Name"] for each in cloudtrail.describe_trails(trailNameList=["second"])["trailList"]] == ["second"]
+    assert [trail["Name"] for trail in cloudtrail.describe_trails(trailNameList=["second"])["trailList"]] == ["second"]
 
 
 def test_a_call_that_moto_lacks_fails_at_once_and_by_name(aws):
@@ -93,7 +93,7 @@ def test_calls_at_the_same_time_lose_nothing(aws):
     ssm = aws(ONE, "ssm")
     with ThreadPoolExecutor(10) as pool:
         puts = pool.map(lambda n: ssm.put_parameter(Name="n", Value=str(n), Type="String", Overwrite=True), range(60))
-        assert sorted(each["Version"] for each in puts) == list(range(1, 61))
+        assert sorted(put["Version"] for put in puts) == list(range(1, 61))
 
 
 def test_keys_and_certificates_survive_a_restart_on_another_port(aws, empty_sandbox):
@@ -105,7 +105,7 @@ def test_keys_and_certificates_survive_a_restart_on_another_port(aws, empty_sand
     trust = {"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": ONE}}
     aws(OTHER, "iam").create_role(RoleName="any", AssumeRolePolicyDocument=json.dumps({"Statement": trust}))
     assumed = aws(ONE, "sts").assume_role(RoleArn=f"arn:aws:iam::{OTHER}:role/any", RoleSessionName="test")
-    keys = [assumed["Credentials"][each] for each in ("AccessKeyId", "SecretAccessKey", "SessionToken")]
+    keys = [assumed["Credentials"][field] for field in ("AccessKeyId", "SecretAccessKey", "SessionToken")]
     port = empty_sandbox.start().port
     empty_sandbox.stop()
     with socket.create_server(("127.0.0.1", port)):
@@ -168,7 +168,7 @@ def test_the_checkpoint_moves_only_when_a_run_completes_a_change(aws, empty_sand
     up(5, finished=False, changed=True)
     assert empty_sandbox.changed_since_checkpoint()
     empty_sandbox.reset()
-    names = (each["Name"] for each in aws(ONE, "s3").list_buckets()["Buckets"])
+    names = (entry["Name"] for entry in aws(ONE, "s3").list_buckets()["Buckets"])
     assert sorted(name for name in names if name.startswith("run-")) == ["run-1", "run-2", "run-3"]
 
 

@@ -61,7 +61,7 @@ def launch(org, account):
 def write_to_each_service(org, account):
     """Return a function that reads it all back."""
     services = ("cloudtrail", "dynamodb", "ec2", "ecr", "iam", "kms", "s3", "secretsmanager")
-    cloudtrail, dynamodb, ec2, ecr, iam, kms, s3, secrets = (org.admin(account, each) for each in services)
+    cloudtrail, dynamodb, ec2, ecr, iam, kms, s3, secrets = (org.admin(account, service) for service in services)
     key = kms.create_key(KeyUsage="SIGN_VERIFY", KeySpec="ECC_NIST_P256")["KeyMetadata"]["Arn"]
     launch(org, account)
     ec2.allocate_address()
@@ -99,7 +99,7 @@ def write_to_each_service(org, account):
 
 
 def keys_in(org, bucket):
-    return [each["Key"] for each in org.admin(org.red, "s3").list_objects_v2(Bucket=bucket)["Contents"]]
+    return [entry["Key"] for entry in org.admin(org.red, "s3").list_objects_v2(Bucket=bucket)["Contents"]]
 
 
 def test_every_acknowledged_write_survives_a_kill_with_its_ids_and_times(org):

@@ -47,7 +47,7 @@ def assume(sts, role, **more):
 def test_each_protocol_refuses_with_its_own_codes(org, call):
     service, operation = call.split()
     role = org.role(org.red)
-    key, secret, token = (role.credentials[each] for each in ("AccessKeyId", "SecretAccessKey", "Token"))
+    key, secret, token = (role.credentials[field] for field in ("AccessKeyId", "SecretAccessKey", "Token"))
     role_id = org.admin(org.red, "iam").get_role(RoleName=role.name)["Role"]["RoleId"]
     old = Sessions(org.record.token).issue(
         SessionClaims(org.red, role.arn, role_id, "old", int(time.time()) - 901, 900)
@@ -126,7 +126,7 @@ def test_an_scp_binds_a_members_administrator_and_not_the_management_account(org
         organizations.attach_policy(PolicyId=made["Policy"]["PolicySummary"]["Id"], TargetId=account)
     assert "explicit deny in a service control policy (none)" in refusal(org.admin(org.red, "kms").list_aliases)
     assert outcome(client(org.endpoint, org.red, "kms", region_name="eu-west-1").list_aliases) == "ok"
-    assert [outcome(org.admin(each, "kms").list_aliases) for each in (org.blue, org.management)] == ["ok", "ok"]
+    assert [outcome(org.admin(account, "kms").list_aliases) for account in (org.blue, org.management)] == ["ok", "ok"]
     assert outcome(client(org.endpoint, org.red, "kms", org.record.token).list_aliases) == "ok"
     assert outcome(client(org.endpoint, org.red, "kms", "not the token").list_aliases) == "AccessDeniedException"
 
@@ -152,7 +152,7 @@ def test_an_instance_has_its_roles_credentials_while_the_role_trusts_ec2(org):
     iam.add_role_to_instance_profile(InstanceProfileName=role.name, RoleName=role.name)
     one = {"ImageId": "ami-12345678", "MinCount": 1, "MaxCount": 1}
     profiles = ({"IamInstanceProfile": {"Name": role.name}}, {})
-    its, bare = (ec2.run_instances(**one, **each)["Instances"][0]["InstanceId"] for each in profiles)
+    its, bare = (ec2.run_instances(**one, **profile)["Instances"][0]["InstanceId"] for profile in profiles)
     keys = control.instance_credentials(org.record, org.red, "us-east-1", its)
     identity = clients.holding(org.endpoint, "us-east-1", keys).one("sts get_caller_identity")
     assert identity["Arn"] == f"arn:aws:sts::{org.red}:assumed-role/{role.name}/{its}"
@@ -193,8 +193,11 @@ def fetch(url, **headers):
 
 def test_an_unsigned_read_needs_a_public_bucket_or_a_presigned_url(org):
     closed, public = org.bucket(org.red), org.bucket(org.red, lambda arn: [allow("s3:GetObject", f"{arn}/*", "*")])
-    assert [fetch(f"{org.endpoint}/{each}/file") for each in (closed, public)] == [403, 200]
-    by_name = [fetch(f"{org.endpoint}/file", Host=f"{each}.s3.us-east-1.amazonaws.com") for each in (closed, public)]
+    assert [fetch(f"{org.endpoint}/{bucket_name}/file") for bucket_name in (closed, public)] == [403, 200]
+    by_name = [
+        fetch(f"{org.endpoint}/file", Host=f"{bucket_name}.s3.us-east-1.amazonaws.com")
+        for bucket_name in (closed, public)
+    ]
     assert by_name == [403, 200]
     s3 = client(org.endpoint, org.red, "s3", signature_version="s3v4")
     s3.put_public_access_block(Bucket=public, PublicAccessBlockConfiguration={"RestrictPublicBuckets": True})
@@ -213,7 +216,7 @@ def test_s3s_operations_all_have_an_action():
     operations = "DeleteBucketCors DeleteBucketEncryption DeleteBucketPolicy DeleteBucketTagging DeleteBucketLifecycle"
     operations += " DeletePublicAccessBlock GetBucketAccelerateConfiguration GetBucketReplication HeadBucket ListParts"
     operations += " GetObjectLockConfiguration ListBucketMetricsConfigurations PutBucketNotificationConfiguration"
-    assert [each for each in operations.split() if f"s3:{action_of(each)}" not in actions.of("s3")] == []
+    assert [operation for operation in operations.split() if f"s3:{action_of(operation)}" not in actions.of("s3")] == []
 
 
 def test_what_is_under_a_key_needs_the_key_too(org):
@@ -247,7 +250,7 @@ def test_another_accounts_key_opens_by_a_grant_within_its_constraint(org):
     assert decrypting({"for": "red"}) == "AccessDeniedException"
     only = {"EncryptionContextSubset": {"for": "red"}}
     owner.create_grant(KeyId=key, GranteePrincipal=role.arn, Operations=["Decrypt"], Constraints=only)
-    assert [decrypting({"for": each}) for each in ("red", "blue")] == ["ok", "AccessDeniedException"]
+    assert [decrypting({"for": colour}) for colour in ("red", "blue")] == ["ok", "AccessDeniedException"]
 
 
 def test_another_accounts_secret_and_repository_open_by_their_policies(org):
@@ -275,7 +278,7 @@ def test_ec2_checks_each_resource_and_a_refusal_or_a_dry_run_changes_nothing(org
     assert f"vpc/{theirs}" in refusal(ec2.create_route_table, VpcId=theirs)
     tagged = [{"ResourceType": "route-table", "Tags": tag}]
     assert "ec2:CreateTags" in refusal(ec2.create_route_table, VpcId=ours, TagSpecifications=tagged)
-    dry = [outcome(ec2.create_route_table, VpcId=each, DryRun=True) for each in (ours, theirs)]
+    dry = [outcome(ec2.create_route_table, VpcId=target, DryRun=True) for target in (ours, theirs)]
     assert dry == ["DryRunOperation", "UnauthorizedOperation"]
     assert control.changes(org.record, cursor) == (cursor, [])
     ec2.create_route_table(VpcId=ours)
@@ -285,18 +288,20 @@ def test_ec2_checks_each_resource_and_a_refusal_or_a_dry_run_changes_nothing(org
 
 def test_route_53_and_cloudtrail_check_the_resource(org):
     route53, cloudtrail = org.admin(org.red, "route53"), org.admin(org.red, "cloudtrail")
-    zones = [route53.create_hosted_zone(Name=f"{it}.test", CallerReference=it)["HostedZone"]["Id"] for it in "ab"]
+    zones = [
+        route53.create_hosted_zone(Name=f"{letter}.test", CallerReference=letter)["HostedZone"]["Id"] for letter in "ab"
+    ]
     trails = [cloudtrail.create_trail(Name=org.name(), S3BucketName=org.bucket(org.red)) for _ in "ab"]
     role = org.role(org.red, allow("*", [f"arn:aws:route53:::{zones[0][1:]}", trails[0]["TrailARN"]]))
     listing, stop = role.aws("route53").list_resource_record_sets, role.aws("cloudtrail").stop_logging
-    assert [outcome(listing, HostedZoneId=each) for each in zones] == ["ok", "AccessDenied"]
-    assert [outcome(stop, Name=each["Name"]) for each in trails] == ["ok", "AccessDeniedException"]
+    assert [outcome(listing, HostedZoneId=zone) for zone in zones] == ["ok", "AccessDenied"]
+    assert [outcome(stop, Name=trail["Name"]) for trail in trails] == ["ok", "AccessDeniedException"]
 
 
 def test_a_service_without_a_map_is_checked_against_the_resource_that_its_call_names(org):
     role = org.role(org.red, allow("logs:CreateLogGroup", "arn:aws:logs:*:*:log-group:own*"))
     logs = role.aws("logs")
-    assert [outcome(logs.create_log_group, logGroupName=it) for it in ("own", "other")] == ["ok", JSON[0]]
+    assert [outcome(logs.create_log_group, logGroupName=label) for label in ("own", "other")] == ["ok", JSON[0]]
     assert outcome(logs.delete_log_group, logGroupName="own") == JSON[0]
     role.permit(EVERYTHING, deny("logs:Delete*", "arn:aws:logs:*:*:log-group:own:*"))
     assert outcome(logs.delete_log_group, logGroupName="own") == JSON[0]
@@ -333,8 +338,8 @@ def test_queues_and_topics_are_checked_against_their_policies(org):
     def sent(account):
         to_queue = outcome(org.admin(account, "sqs").send_message, QueueUrl=url, MessageBody="text")
         return [
-            each == "ok"
-            for each in (to_queue, outcome(org.admin(account, "sns").publish, TopicArn=topic, Message="text"))
+            answer == "ok"
+            for answer in (to_queue, outcome(org.admin(account, "sns").publish, TopicArn=topic, Message="text"))
         ]
 
     assert (sent(org.blue), sent(org.red)) == ([True, True], [False, False])
@@ -359,7 +364,7 @@ def test_a_call_from_a_host_is_judged_by_where_it_came_from(org):
         return org.from_a_host(client(org.endpoint, org.red, "s3"), **origin)
 
     origins = (through, {"address": "203.0.113.7"}, {"vpc": vpc}, through | {"token": "a guess"})
-    reads = [outcome(s3(**each).get_object, Bucket=bucket, Key="file") for each in origins]
+    reads = [outcome(s3(**origin).get_object, Bucket=bucket, Key="file") for origin in origins]
     assert reads == ["ok", "ok", "AccessDenied", "AccessDenied"]
     assert "no VPC endpoint policy allows" in refusal(s3(**through).list_objects_v2, Bucket=bucket)
     assert outcome(s3().list_objects_v2, Bucket=bucket) == "ok"

@@ -25,33 +25,37 @@ def test_calls_agree_with_the_checker_and_change_nothing(lab):
     record, estate = lab
     writes = control.ask(record)["writes"]
     found = trials.calls(record, estate)
-    assert [each for each in found if not each.agrees] == []
+    assert [trial for trial in found if not trial.agrees] == []
     assert control.ask(record)["writes"] == writes
 
     def works(who, action, word):
-        [trial] = (each for each in found if each.subject.startswith(f"{who} -> {action}") and word in each.subject)
+        [trial] = (trial for trial in found if trial.subject.startswith(f"{who} -> {action}") and word in trial.subject)
         return trial.works
 
     for action in ("secretsmanager:GetSecretValue", "s3:ListBucket", "ecr:ListImages"):
-        assert [works("tenant-a/sandbox-gpu-hosts", action, f"tenant-{it}'s") for it in "ab"] == [True, False]
+        assert [works("tenant-a/sandbox-gpu-hosts", action, f"tenant-{letter}'s") for letter in "ab"] == [True, False]
     external_ids = ("ExternalId tenant-a", "ExternalId tenant-b", "no ExternalId")
-    tried = [works("platform/sandbox-deployer", "sts:AssumeRole on tenant-a", each) for each in external_ids]
+    tried = [
+        works("platform/sandbox-deployer", "sts:AssumeRole on tenant-a", external_id) for external_id in external_ids
+    ]
     assert tried == [True, False, False]
     for action in ("ec2:DescribeKeyPairs", "kms:DescribeKey"):
-        assert {each.works for each in found if action in each.subject} == {True, False}
+        assert {trial.works for trial in found if action in trial.subject} == {True, False}
 
 
 def test_a_checker_that_misses_the_scps_is_found_out(lab):
     record, estate = lab
-    accounts = {its_id: replace(each, scps=[]) for its_id, each in estate.access.accounts.items()}
+    accounts = {its_id: replace(account, scps=[]) for its_id, account in estate.access.accounts.items()}
     blind = replace(estate, access=replace(estate.access, accounts=accounts))
-    wrong = [each for each in trials.calls(record, blind) if not each.agrees]
-    assert [(each.computed, each.observed, bool(each.evidence)) for each in wrong] == [("allowed", "denied", True)] * 4
+    wrong = [trial for trial in trials.calls(record, blind) if not trial.agrees]
+    assert [(trial.computed, trial.observed, bool(trial.evidence)) for trial in wrong] == [
+        ("allowed", "denied", True)
+    ] * 4
 
 
 def test_env_gives_a_shell_as_a_role(deployed):
     variables = deployed.json("env", "--account", "tenant-a", "--role", "deploy")
-    keys = [variables[f"AWS_{each}"] for each in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN")]
+    keys = [variables[f"AWS_{field}"] for field in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN")]
     ec2 = client_with(deployed.endpoint, keys, "ec2")
     assert [outcome(ec2.describe_instances), outcome(ec2.describe_vpcs)] == ["ok", "UnauthorizedOperation"]
     assert "did you mean 'deploy'?" in deployed.run("env", "--account", "tenant-a", "--role", "deplo", status=2).stderr
@@ -59,13 +63,13 @@ def test_env_gives_a_shell_as_a_role(deployed):
 
 def test_the_deployment_was_refused_nothing_and_is_in_the_archive(deployed):
     s3, bucket = deployed.aws("audit", "s3"), deployed.outputs["organization"]["audit_bucket"]
-    names = [each["Key"] for each in s3.list_objects_v2(Bucket=bucket)["Contents"]]
+    names = [entry["Key"] for entry in s3.list_objects_v2(Bucket=bucket)["Contents"]]
     files = (gzip.decompress(s3.get_object(Bucket=bucket, Key=name)["Body"].read()) for name in names)
-    records = [it for each in files for it in json.loads(each)["Records"]]
-    ours = [each for each in records if each["userIdentity"].get("arn", "").endswith("/bulkhead")]
-    builders = {each["userIdentity"]["arn"].split("/")[1] for each in ours if each["eventName"] == "CreateRoute"}
+    records = [record for file in files for record in json.loads(file)["Records"]]
+    ours = [record for record in records if record["userIdentity"].get("arn", "").endswith("/bulkhead")]
+    builders = {record["userIdentity"]["arn"].split("/")[1] for record in ours if record["eventName"] == "CreateRoute"}
     assert builders == {"sandbox-provisioner", "sandbox-tenant-link"}
-    assert [each["errorMessage"] for each in ours if "not authorized" in each.get("errorMessage", "")] == []
+    assert [record["errorMessage"] for record in ours if "not authorized" in record.get("errorMessage", "")] == []
 
 
 def test_recovery_finds_a_tenants_repository_as_the_role_that_makes_it(deployed):
@@ -73,5 +77,8 @@ def test_recovery_finds_a_tenants_repository_as_the_role_that_makes_it(deployed)
         deployed.outputs["platform"]["tenant_link_role_arn"]
     )
     listed = deployed.aws("platform", "ecr").describe_repositories()["repositories"]
-    name = next(each["repositoryName"] for each in listed if "/tenants/" in each["repositoryName"])
-    assert [list(FINDERS["ecr.Repository"](link, {"name": each})) for each in (name, f"{name}-not")] == [[name], []]
+    name = next(entry["repositoryName"] for entry in listed if "/tenants/" in entry["repositoryName"])
+    assert [list(FINDERS["ecr.Repository"](link, {"name": candidate})) for candidate in (name, f"{name}-not")] == [
+        [name],
+        [],
+    ]

@@ -59,9 +59,11 @@ def signed_upload(org, url, body):
 
 def test_only_the_sandboxs_own_secret_signs_for_an_administrator(org):
     variables = org.sandbox.variables("management")
-    key, secret, token = (variables[f"AWS_{each}"] for each in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN"))
+    key, secret, token = (
+        variables[f"AWS_{field}"] for field in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN")
+    )
     secrets = (secret, "sandbox", Record("another sandbox's token").secret_key)
-    tried = [outcome(client_with(org.endpoint, (key, each, token), "iam").list_roles) for each in secrets]
+    tried = [outcome(client_with(org.endpoint, (key, value, token), "iam").list_roles) for value in secrets]
     assert tried == ["ok", "SignatureDoesNotMatch", "SignatureDoesNotMatch"]
     assert f"aws_secret_access_key = {secret}\n" in (org.sandbox.folder.path / "aws-config").read_text()
     assert token != secret, "a presigned URL shows the session token"
@@ -70,7 +72,7 @@ def test_only_the_sandboxs_own_secret_signs_for_an_administrator(org):
 def test_a_presigned_url_is_good_only_for_what_was_signed(org):
     bucket, s3 = org.bucket(org.red), client(org.endpoint, org.red, "s3", signature_version="s3v4")
     url, too_long = (
-        s3.generate_presigned_url("put_object", {"Bucket": bucket, "Key": "new"}, it) for it in (60, 10**6)
+        s3.generate_presigned_url("put_object", {"Bucket": bucket, "Key": "new"}, seconds) for seconds in (60, 10**6)
     )
     assert status_of("PUT", url, headers={"x-amz-copy-source": f"{bucket}/file"}) == 403
     assert status_of("PUT", too_long, b"mine") == 400
@@ -79,7 +81,10 @@ def test_a_presigned_url_is_good_only_for_what_was_signed(org):
 
 def test_a_signature_is_good_only_for_its_body_and_its_time(org, monkeypatch):
     url = f"{org.endpoint}/{org.bucket(org.red)}/new"
-    assert [status_of("PUT", url, each, signed_upload(org, url, b"mine")) for each in (b"mine", b"your")] == [200, 400]
+    assert [status_of("PUT", url, content, signed_upload(org, url, b"mine")) for content in (b"mine", b"your")] == [
+        200,
+        400,
+    ]
     monkeypatch.setattr(botocore.auth, "get_current_datetime", lambda: datetime.now(UTC) - timedelta(minutes=16))
     assert status_of("PUT", url, b"mine", signed_upload(org, url, b"mine")) == 403
 
@@ -87,7 +92,7 @@ def test_a_signature_is_good_only_for_its_body_and_its_time(org, monkeypatch):
 @as_root
 def test_a_public_bucket_is_closed_to_the_machines_other_users(org):
     public = org.bucket(org.red, lambda arn: [allow("s3:GetObject", f"{arn}/*", "*")])
-    assert [status_of("GET", f"{org.endpoint}/{public}/file", user=each) for each in (None, NOBODY)] == [200, 403]
+    assert [status_of("GET", f"{org.endpoint}/{public}/file", user=who) for who in (None, NOBODY)] == [200, 403]
 
 
 @pytest.mark.parametrize("path", ["/moto-api/data.json", "/favicon.ico", "/latest/meta-data/iam/security-credentials/"])
@@ -99,9 +104,9 @@ def test_the_secrets_are_on_no_command_line_and_in_a_private_folder(org):
     org.sandbox.folder.path.chmod(0o755)
     org.sandbox.start()
     assert stat.S_IMODE(org.sandbox.folder.path.stat().st_mode) == 0o700
-    lines = " ".join(" ".join(each.info["cmdline"] or ()) for each in psutil.process_iter(["cmdline"]))
+    lines = " ".join(" ".join(process.info["cmdline"] or ()) for process in psutil.process_iter(["cmdline"]))
     assert str(org.sandbox.folder.path) in lines
-    assert [each for each in (org.record.token, org.record.secret_key) if each in lines + repr(org.record)] == []
+    assert [value for value in (org.record.token, org.record.secret_key) if value in lines + repr(org.record)] == []
 
 
 @as_root

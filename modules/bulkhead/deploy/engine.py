@@ -26,7 +26,7 @@ from bulkhead.deploy.results import Outcome, StackResult, Watcher
 from bulkhead.deploy.stack_preview import StackPreview
 from bulkhead.deploy.state import State
 from bulkhead.errors import BulkheadError
-from bulkhead.files import write_atomically, writing
+from bulkhead.files import read_if_present, write_atomically, writing
 
 # On AWS most operations only wait, and a slow one must not keep the next from starting. In a sandbox none waits, and
 # each operation under way makes every checkpoint larger.
@@ -59,6 +59,7 @@ class Engine:
         self._project, self._secrets_provider = project, secrets_provider
         self.command, self.locks = Command(executable, environment), locks
         self._stacks: dict[str, Future[None]] = {}
+        self._first_settings: bytes | None = None
 
     @cached_property
     def _workspace(self) -> automation.LocalWorkspace:
@@ -116,12 +117,20 @@ class Engine:
         return self._project.work_dir / f"Pulumi.{name}.yaml"
 
     def _open(self, name: str) -> None:
+        """Create a stack unless it exists."""
         # Without this file, the engine would ask for a passphrase for a stack that another machine has made.
         if self._secrets_provider and not (settings := self._settings(name)).exists():
             write_atomically(settings, json.dumps({"secretsprovider": self._secrets_provider}))
         if not (self._local_backend and self._local_backend.has(name)):
             provider = ["--secrets-provider", self._secrets_provider] if self._secrets_provider else []
+            # Stacks with one salt have one key, which an engine then derives once, however many of them it reads.
+            # A sandbox's passphrase is no secret.
+            if self._local_backend and self._first_settings and not self._settings(name).exists():
+                write_atomically(self._settings(name), self._first_settings)
+            is_new = not self._settings(name).exists()
             self._pulumi(name, "stack", "select", "--create", *provider)
+            if is_new:
+                self._first_settings = read_if_present(self._settings(name))
 
     def preview(
         self, state: State, watcher: Watcher, *, refresh: bool = False

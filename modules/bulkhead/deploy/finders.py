@@ -7,7 +7,7 @@ from bulkhead.estate.live.caller import Caller
 from bulkhead.estate.responses import Item, tags_of
 
 Finder = Callable[[Caller, Item], Iterable[str]]
-"""Takes a caller in the resource's account and the creation's inputs, and yields import IDs."""
+"""A function that takes a caller in the resource's account and the creation's inputs, and yields import IDs."""
 
 # Making one of these a second time changes nothing, so the next update simply does it again.
 HARMLESS_TO_REPEAT = (

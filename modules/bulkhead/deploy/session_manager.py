@@ -31,7 +31,7 @@ _TUNNEL_SECONDS = 60
 
 
 def require_plugin() -> None:
-    """Refuse to go on without AWS's Session Manager plugin."""
+    """Raise an error if AWS's Session Manager plugin is not on the PATH."""
     if not shutil.which(PLUGIN):
         raise InputError(f"{PLUGIN} is not on the PATH; install AWS's Session Manager plugin for the AWS CLI")
 

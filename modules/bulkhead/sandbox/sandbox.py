@@ -62,7 +62,7 @@ class Sandbox:
             raise InputError("this sandbox was made with the adapter; run `bulkhead down` before changing plugins")
 
     def require(self) -> None:
-        """Refuse to go on if the lab has no sandbox."""
+        """Raise an error if the lab has no sandbox."""
         if not self.folder.exists():
             raise BulkheadError(f"the lab {self._lab.name!r} has no sandbox; deploy one with `bulkhead up`")
 

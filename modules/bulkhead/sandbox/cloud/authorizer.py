@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 class Authorizer:
-    """Enforces the deployed policies on each call, and writes its audit record."""
+    """The enforcer of the deployed policies, which also writes each call's audit record."""
 
     def __init__(self, sessions: Sessions, *, enforcing: bool) -> None:
         self.sessions, self.enforcing = sessions, enforcing

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    """Passes calls through the authoriser to moto, and counts the writes."""
+    """The link between the authoriser and moto, which also counts the writes."""
 
     def __init__(self, authorizer: Authorizer) -> None:
         self._authorizer = authorizer

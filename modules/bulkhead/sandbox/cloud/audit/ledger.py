@@ -75,10 +75,10 @@ def deliver() -> None:
             files[destination, place].append(text)
     for (history_name, place), lines in batches.items():
         state[history_name].append((place, gzip.compress("\n".join(lines).encode(), 5)))
-    for history_name in (state[_READS], state[_CHANGES]):
-        size = sum(len(batch) for _, batch in history_name)
+    for kept in (state[_READS], state[_CHANGES]):
+        size = sum(len(batch) for _, batch in kept)
         while size > _HISTORY_BYTES:
-            size -= len(history_name.popleft()[1])
+            size -= len(kept.popleft()[1])
     for (destination, (account, region)), texts in files.items():
         archive.put(destination, account, region, texts, state["files"])
 

@@ -16,7 +16,7 @@ _NAMES = re.compile(r"(Arn|Id|Identifier|Name)s?$", re.I)
 
 
 class Redactor:
-    """Hides the secrets of one call, and remembers them so that they are hidden in its error message too."""
+    """A filter for the secrets of one call. It remembers them, so that its error message can hide them too."""
 
     def __init__(self, service: str) -> None:
         self._reviewed = service in _REVIEWED
