@@ -69,8 +69,14 @@ def test_the_guard_comes_before_any_write(operator):
     assert census(operator, "management") == {}
 
 
+def outputs(operator):
+    """Return this lab's outputs. `User.json` would expect those of the bundled lab, which has an audit account."""
+    with operator.start("outputs", "--json") as process:
+        return json.loads(process.communicate()[0])
+
+
 def release_setup(operator):
-    """The keys that a release is verified with, and the repositories that it lies in."""
+    """Return the keys that a release is verified with, and the repositories that it lies in."""
     kms, ecr = (operator.aws("platform", service) for service in ("kms", "ecr"))
     keys = [kms.get_public_key(KeyId=names.signing_key("acme", who)) for who in (names.BUILDER, names.PROMOTER)]
     repositories = {
@@ -126,7 +132,7 @@ def test_a_lab_goes_up_down_and_up_again_in_an_existing_organisation(operator):
     assert json.loads(done.stdout)["verdict"] == "holds"
     state = s3.get_object(Bucket=bucket, Key=".pulumi/stacks/bulkhead/acme.organization.json")
     assert json.load(state["Body"])["checkpoint"]["latest"]["secrets_providers"]["state"]["url"].startswith("awskms:")
-    del operator.outputs
+    operator.outputs = outputs(operator)
     assert operator.account_id("research") == account
     assert governance() == before
 
@@ -144,7 +150,7 @@ def test_a_lab_goes_up_down_and_up_again_in_an_existing_organisation(operator):
     assert platform >= {"buckets", "repositories"}
     assert disks.snapshotted(operator, "research") == volumes != []
     assert disks.snapshotted(operator, "platform")  # the runner's
-    assert "vpc_id" not in operator.json("outputs")["platform"]
+    assert "vpc_id" not in outputs(operator)["platform"]
 
     [plan_id] = re.findall(r"--field plan=(\w+)", run_job(operator, "plan"))
     assert not instances(operator, "research")
