@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 from bulkhead.app import estates
 from bulkhead.app.arguments import as_list
 from bulkhead.app.context import LabContext
+from bulkhead.app.deployment.baseline import LabVersion, last_deployed
 from bulkhead.app.deployment.deployment import Deployment
 from bulkhead.app.deployment.results import VerifiedRunResult
 from bulkhead.app.deployment.runner import StackRunner, all_done
 from bulkhead.app.deployment.schedule import Schedule
 from bulkhead.app.gitops import Manifests
-from bulkhead.app.preview import LabVersion, allowed_harm, last_deployed
+from bulkhead.app.preview import allowed_harm
 from bulkhead.deploy import order, plan
 from bulkhead.deploy.program import Program
 from bulkhead.deploy.results import Outcome, StackResult, Watcher

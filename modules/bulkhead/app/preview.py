@@ -3,12 +3,13 @@
 import tempfile
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from bulkhead.app.arguments import StrPath, as_list
 from bulkhead.app.context import LabContext
+from bulkhead.app.deployment.baseline import LabVersion, last_deployed, review_against_state
 from bulkhead.app.deployment.runner import StackRunner
 from bulkhead.app.gitops import Manifests, changing_clusters
 from bulkhead.deploy import order, plan
@@ -18,7 +19,6 @@ from bulkhead.deploy.saved_plan import SavedPlan
 from bulkhead.deploy.stack_preview import StackPreview
 from bulkhead.deploy.state import State
 from bulkhead.errors import BulkheadError, InputError
-from bulkhead.estate.planned.resources import Planned
 from bulkhead.isolation.findings import Finding
 from bulkhead.preview import deployed, engine_steps, revisions
 from bulkhead.preview.compare import compare
@@ -29,14 +29,6 @@ from bulkhead.spec import load
 from bulkhead.spec.load import LabFile
 
 _LONGEST_SUBJECT = 1000
-
-
-@dataclass(frozen=True)
-class LabVersion:
-    """A lab file, with the Pulumi program that it is deployed by."""
-
-    lab_file: LabFile
-    program: Program
 
 
 def preview(
@@ -98,34 +90,6 @@ def preview_edit(lab: LabContext, edited: LabFile) -> Review:
     """Preview an edit of the lab file that has not been saved yet."""
     earlier = LabVersion(lab.file, Program.of(lab.file.path))
     return _under_mocks(earlier, lab.with_file(edited), "the lab file as it was", NOTHING)
-
-
-def review_against_state(
-    lab: LabContext,
-    resources: Sequence[Planned],
-    planned: Sequence[Planned],
-    operations: Sequence[Operation],
-    allowed: Allowed,
-    manifests: Sequence[Finding] | None = None,
-) -> Review:
-    """Review the operations that lead from the deployed `resources` to the `planned` ones.
-
-    The state does not say which access was approved, so that comes from the last `up` here, or else from this lab.
-    """
-    before = None
-    if resources:
-        earlier = last_deployed(lab)
-        before = Revision(earlier.lab_file.lab if earlier else lab.spec, resources)
-    after, today = Revision(lab.spec, planned), datetime.now(UTC).date()
-    return review(
-        before, after, operations, base="the deployed state", today=today, allowed=allowed, manifests=manifests
-    )
-
-
-def last_deployed(lab: LabContext) -> LabVersion | None:
-    """Return the lab as the last `up` on this machine had it, or None if `up` has not run here."""
-    project = lab.target.project
-    return LabVersion(load.load(project.lab_file), Program(project.work_dir)) if project.lab_file.exists() else None
 
 
 def _under_mocks(earlier: LabVersion | None, lab: LabContext, base: str, allowed: Allowed) -> Review:

@@ -2,8 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from bulkhead.app.deployment.baseline import review_against_state
 from bulkhead.app.deployment.deployment import Deployment
-from bulkhead.app.preview import review_against_state
 from bulkhead.deploy import plan
 from bulkhead.errors import BulkheadError
 from bulkhead.preview.compare import compare

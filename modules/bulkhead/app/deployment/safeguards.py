@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bulkhead.app import host_drains
 from bulkhead.app.context import LabContext
-from bulkhead.app.preview import last_deployed
+from bulkhead.app.deployment.baseline import last_deployed
 from bulkhead.deploy import dismantling
 from bulkhead.deploy.state import State, name_in, short_type
 from bulkhead.errors import BulkheadError, InputError

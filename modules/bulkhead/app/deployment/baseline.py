@@ -1,0 +1,51 @@
+"""What a change is measured from: the deployed state, and the lab as the last `up` had it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from bulkhead.app.context import LabContext
+from bulkhead.deploy.program import Program
+from bulkhead.estate.planned.resources import Planned
+from bulkhead.isolation.findings import Finding
+from bulkhead.preview.harm import Allowed
+from bulkhead.preview.operations import Operation
+from bulkhead.preview.review import Review, Revision, review
+from bulkhead.spec import load
+from bulkhead.spec.load import LabFile
+
+
+@dataclass(frozen=True)
+class LabVersion:
+    """A lab file, with the Pulumi program that it is deployed by."""
+
+    lab_file: LabFile
+    program: Program
+
+
+def review_against_state(
+    lab: LabContext,
+    resources: Sequence[Planned],
+    planned: Sequence[Planned],
+    operations: Sequence[Operation],
+    allowed: Allowed,
+    manifests: Sequence[Finding] | None = None,
+) -> Review:
+    """Review the operations that lead from the deployed `resources` to the `planned` ones.
+
+    The state does not say which access was approved, so that comes from the last `up` here, or else from this lab.
+    """
+    before = None
+    if resources:
+        earlier = last_deployed(lab)
+        before = Revision(earlier.lab_file.lab if earlier else lab.spec, resources)
+    after, today = Revision(lab.spec, planned), datetime.now(UTC).date()
+    return review(
+        before, after, operations, base="the deployed state", today=today, allowed=allowed, manifests=manifests
+    )
+
+
+def last_deployed(lab: LabContext) -> LabVersion | None:
+    """Return the lab as the last `up` on this machine had it, or None if `up` has not run here."""
+    project = lab.target.project
+    return LabVersion(load.load(project.lab_file), Program(project.work_dir)) if project.lab_file.exists() else None
