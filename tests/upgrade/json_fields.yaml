@@ -66,7 +66,7 @@ commands:
     platform: {account_id, artifact_roles: {builder, inspector, promoter}, artifact_stores: {release, snapshot, staging},
                cluster: {endpoint, name}, deployer_role_arn, key_arn, name_servers,
                private_route_tables, public_zone_id, shared_zones, tenant_link_role_arn, verifier_role_arn, vpc_id}
-  outputs if tenant-a.database:
+  outputs if tenant-a.database tenant-a.cluster tenant-a.load_balancer:
     tenant-a: {account_id, cluster: {endpoint, name}, data_bucket, database: {address}, deploy_role_arn, external_id,
                gpu_hosts: {"*": {id, address}}, key_arn, load_balancer: {dns_name, target_group}, peering_id,
                private_zone: {id, domain}, secrets, verifier_role_arn, vpc_id}
