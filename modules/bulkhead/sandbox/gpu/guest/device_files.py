@@ -7,30 +7,31 @@ with EPERM where it does not.
 
 import os
 import stat
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from .host import Host
 
 _GPU_MAJOR, _UVM_MAJOR, _CAPS_MAJOR = 4000, 4001, 4002
 _INSTANCES_IN_A_GPU, _MINORS_IN_AN_INSTANCE, _FIRST_INSTANCE_MINOR = 15, 9, 3
 
 
-def create(host: "Host") -> None:
-    """Create the device files that are missing, as the driver does when it loads."""
-    numbers = {f"nvidia{gpu.number}": (_GPU_MAJOR, gpu.number) for gpu in host.gpus}
-    numbers |= {"nvidiactl": (_GPU_MAJOR, 255), "nvidia-uvm": (_UVM_MAJOR, 0), "nvidia-uvm-tools": (_UVM_MAJOR, 1)}
+def mig_minors(gpus: int) -> dict[str, int]:
+    """Return the minor number of every MIG capability that this many GPUs can have."""
     minors: dict[str, int] = {}
-    for gpu in host.gpus if host.model.mig else ():
+    for gpu in range(gpus):
         for instance in range(_INSTANCES_IN_A_GPU):
-            minors |= _capabilities(gpu.number, instance)
-    numbers |= {f"nvidia-caps/nvidia-cap{minor}": (_CAPS_MAJOR, minor) for minor in minors.values()}
-    host.write("proc/driver/nvidia-caps/mig-minors", "".join(f"{name} {minor}\n" for name, minor in minors.items()))
+            minors |= _capabilities(gpu, instance)
+    return minors
+
+
+def create(root: Path, gpus: int, minors: Iterable[int], *, as_devices: bool) -> None:
+    """Create the device files that are missing, as the driver does when it loads. Tests get plain files instead."""
+    numbers = {f"nvidia{gpu}": (_GPU_MAJOR, gpu) for gpu in range(gpus)}
+    numbers |= {"nvidiactl": (_GPU_MAJOR, 255), "nvidia-uvm": (_UVM_MAJOR, 0), "nvidia-uvm-tools": (_UVM_MAJOR, 1)}
+    numbers |= {f"nvidia-caps/nvidia-cap{minor}": (_CAPS_MAJOR, minor) for minor in minors}
     for name, number in numbers.items():
-        if not (path := host.root / "dev" / name).exists():
+        if not (path := root / "dev" / name).exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            os.mknod(path, stat.S_IFCHR, os.makedev(*number)) if host.is_container else path.touch()
+            os.mknod(path, stat.S_IFCHR, os.makedev(*number)) if as_devices else path.touch()
             path.chmod(0o666)
 
 

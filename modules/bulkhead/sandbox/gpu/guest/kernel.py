@@ -178,7 +178,9 @@ def _publish_driver(host: Host) -> None:
         facts = {"Model": host.model.product, "GPU UUID": gpu.uuid, "Bus Location": gpu.address}
         lines = "".join(f"{name}: \t {value}\n" for name, value in (facts | {"Device Minor": gpu.number}).items())
         host.write(f"proc/driver/nvidia/gpus/{gpu.address}/information", lines)
-    device_files.create(host)
+    minors = device_files.mig_minors(len(host.gpus)) if host.model.mig else {}
+    host.write("proc/driver/nvidia-caps/mig-minors", "".join(f"{name} {minor}\n" for name, minor in minors.items()))
+    device_files.create(host.root, len(host.gpus), minors.values(), as_devices=host.is_container)
 
 
 def _remove(path: Path) -> None:
