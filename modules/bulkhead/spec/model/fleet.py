@@ -74,6 +74,7 @@ class RolloutPolicy(FileSection):
 
     max_unavailable: v.Bound = Field(
         v.Share(25, percent=True),
+        json_schema_extra={"default": "25%"},  # The schema shows a default as the user would write it.
         description="At most this many of each tenant's hosts may be out of service at once. Write a number or a "
         "share, such as `2` or `25%`. A share is rounded down, to no less than one host.",
     )
@@ -84,6 +85,7 @@ class RolloutPolicy(FileSection):
     )
     max_failures: v.Budget = Field(
         v.Share(0),
+        json_schema_extra={"default": 0},
         description="This many hosts, as a number or a share, may fail before the rollout rolls itself back. A "
         "canary's failure always rolls it back.",
     )
