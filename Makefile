@@ -3,12 +3,17 @@ PYTHON ?= python3
 WORKERS ?= 4
 
 BIN := .venv/bin
+BUILD_SITE = NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 TOGETHER = $(MAKE) --no-print-directory --keep-going --jobs=2
 # Half of the installed source is never imported: most of pulumi_aws, and Kubernetes' asynchronous client.
 USED_SERVICES = $(shell grep -rhoE --include='*.py' 'aws\.[a-z0-9]+\.[A-Z]' modules stacks | cut -d. -f2 | sort -u | paste -sd'|' -)
 UNUSED_SOURCE = /kubernetes/aio/|/pulumi_aws/(?!($(USED_SERVICES))/)\w+/
+CHECK_PYTHON = @$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Bulkhead needs Python 3.11 or later: make PYTHON=python3.11")'
 
-.PHONY: sandbox test test-full check pytest lint setup system-packages lock schema replacements benchmark
+.PHONY: demo docs reference sandbox test test-full check pytest lint setup system-packages lock schema replacements benchmark
+
+demo: .venv/.installed ## Preview a change that breaks isolation. This needs no root and no cloud
+	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/break-isolation/run
 
 sandbox: system-packages ## Deploy the bundled lab into a local sandbox and, as root, configure its hosts and try its isolation
 	$(BIN)/bulkhead up
@@ -34,6 +39,14 @@ lint: setup ## Run the linters
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 	PATH="$(CURDIR)/$(BIN):$$PATH" ANSIBLE_CONFIG=ansible/ansible.cfg ansible-lint -q ansible
+	$(BIN)/python tools/write_reference.py --check
+	$(BUILD_SITE)
+
+docs: setup ## Build the manual into site/
+	$(BUILD_SITE)
+
+reference: schema ## Write the generated parts of docs/reference
+	$(BIN)/python tools/write_reference.py
 
 setup: .venv/.ready ## Build .venv from the locked dependencies
 
@@ -41,12 +54,23 @@ system-packages: setup ## Install what the sandbox's network and hosts need, if 
 	@tools/system-packages $(BIN)/python
 
 .venv/.ready: requirements.lock pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Bulkhead needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(CHECK_PYTHON)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile --no-deps --require-hashes --requirement requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	$(BIN)/python -m compileall -qq -j0 -x '$(UNUSED_SOURCE)' .venv/lib modules || true # some packages ship files that do not compile
-	touch $@
+	touch .venv/.installed $@
+
+# This installs the same locked packages in a fraction of the time: with uv, and without compiling them.
+.venv/.installed: requirements.lock pyproject.toml
+	$(CHECK_PYTHON)
+	@echo "Installing the locked dependencies into .venv"
+	@$(PYTHON) -m venv .venv
+	@awk '/^[a-z]/ {keep = /^uv==/} keep' requirements.lock > .venv/uv.lock
+	@$(BIN)/python -m pip install --quiet --no-deps --require-hashes --requirement .venv/uv.lock
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --require-hashes --requirement requirements.lock
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --no-build-isolation --editable .
+	@touch $@
 
 lock: ## Bring requirements.lock in line with pyproject.toml
 	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \

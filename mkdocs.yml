@@ -1,0 +1,79 @@
+site_name: Bulkhead
+site_description: A multi-tenant GPU platform on AWS, with a sandbox to rehearse in
+copyright: Copyright the Bulkhead authors
+use_directory_urls: false # The built site then also works from a folder, with no server.
+
+theme:
+  name: material
+  font: false # The site loads nothing from elsewhere.
+  features: [content.code.copy, navigation.footer, navigation.sections]
+
+hooks: [tools/site_hook.py]
+watch: [README.md, CONTRIBUTING.md, CHANGELOG.md, runbooks]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - tables
+  - toc:
+      permalink: true
+      # These anchors are the same as GitHub's, so one link works in both places.
+      slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+# The rules are listed in reference/verify.md, and the runbooks in their own index.
+not_in_nav: |
+  /rules/
+  /runbooks/
+  /source/
+
+nav:
+  - Home: index.md
+  - Tutorials:
+      - tutorials/deploy-a-sandbox.md
+      - tutorials/preview-changes-in-ci.md
+      - tutorials/rehearse-runbooks.md
+      - tutorials/pulumi-tour.md
+      - tutorials/ansible-tour.md
+  - How-to guides:
+      - how-to/python-api.md
+      - how-to/pytest.md
+      - how-to/aws.md
+      - how-to/ci.md
+      - how-to/operations.md
+      - how-to/fleet.md
+      - how-to/leases.md
+      - how-to/kubernetes.md
+      - how-to/artifacts.md
+      - how-to/snapshots.md
+      - how-to/runbooks.md
+      - The runbooks: runbooks/README.md
+      - contributing.md
+  - Reference:
+      - reference/commands.md
+      - reference/scripting.md
+      - reference/lab-file.md
+      - reference/python-api.md
+      - reference/components.md
+      - reference/roles.md
+      - reference/verify.md
+      - reference/preview.md
+      - reference/can.md
+      - reference/gpu-health.md
+      - reference/nccl.md
+      - reference/simulated-gpu.md
+      - reference/faults.md
+      - reference/glossary.md
+      - changelog.md
+  - Explanation:
+      - explanation/architecture.md
+      - explanation/sandbox.md
+      - explanation/sandbox-network.md
+      - explanation/sandbox-permissions.md
+      - explanation/tested.md
+      - explanation/performance.md
