@@ -142,7 +142,7 @@ class Rule(StrEnum):
     )
     UNDECIDED = (
         "undecided",
-        "The answer hangs on something that Bulkhead cannot see or decide",
+        "The answer depends on something that Bulkhead cannot see or decide",
         "Bring what the last step names into the estate, or check it yourself and waive this.",
     )
     UNREAD = (
