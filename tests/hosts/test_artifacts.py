@@ -61,6 +61,7 @@ def test_an_image_and_a_wheel_are_traced_from_a_host_and_roll_back_to_the_digest
     built, layout = wheel(tmp_path, "1"), image(tmp_path, "1")
     first = engineer.release("1", "tenant-b", wheel=built, **{"cuda12.8": layout})
     inspector = engineer.as_role("inspector")
+    release = inspector.repository("runtime", Stage.RELEASE, "tenant-b")  # Opening it logs the tools in.
     bills = (bill for variant in first.variants for bill in inspector.builder.predicates(variant.reference, SBOM))
     listed = {component["name"] for bill in bills for component in bill["components"]}
     assert listed >= {"trainer", "kernels-amd64", "kernels-arm64"}
@@ -77,7 +78,7 @@ def test_an_image_and_a_wheel_are_traced_from_a_host_and_roll_back_to_the_digest
     [traced] = operator.json("artifact", "trace", hashlib.sha256(built.read_bytes()).hexdigest())["versions"]
     assert (traced["digest"], traced["commit"]) == (first.digest, COMMIT)
     assert traced["hosts"] == [{"name": B0, "place": "previous"}]
-    promotions, release = traced["promotions"], inspector.repository("runtime", Stage.RELEASE, "tenant-b")
+    promotions = traced["promotions"]
     assert [promotion["repository"] for promotion in promotions] == ["staging/runtime", release.path]
     signers = {record["by"] for record in (*promotions, *traced["builds"].values())}
     assert signers == {"arn:aws:iam::123456789012:user/admin"}

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from bulkhead.report import review as review
     from bulkhead.report import rollout as rollout
     from bulkhead.report import rollout_plan as rollout_plan
-    from bulkhead.report import runbooks as runbooks
     from bulkhead.report import runs as runs
     from bulkhead.report import sarif as sarif
     from bulkhead.report import stacks as stacks
