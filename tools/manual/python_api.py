@@ -19,14 +19,14 @@ from manual.signatures import Function
 def reference() -> str:
     """Return the functions, a section for each class that has the use cases as its methods, and a table of results."""
     exported = [getattr(api, name) for name in api.__all__]
-    functions = [thing for thing in exported if inspect.isfunction(thing)]
+    functions: list[Function] = [thing for thing in exported if inspect.isfunction(thing)]
     parts_of_lab = [found for getter in signatures.properties(api.OpenLab).values() for found in _mentioned(getter)]
     classes = [api.OpenLab, api.EstateView, *parts_of_lab, api.Callbacks, SandboxFixture]
     methods = [method for owner in classes for method in signatures.methods(owner).values()]
 
     parts = ["## Functions", *(_function("bulkhead", function.__name__, function) for function in functions)]
     parts += map(_class, classes)
-    mentioned = [found for function in (*functions, *methods) for found in _mentioned(function)]
+    mentioned = [found for function in functions + methods for found in _mentioned(function)]
     results = _with_their_parts([*filter(inspect.isclass, exported), *mentioned]) - set(classes)
     rows = [_result(result) for result in sorted(results, key=lambda result: (result.__name__, result.__module__))]
     return markdown.join([*parts, "## Results, options and errors", markdown.table(("Type", "Is", "Has"), rows)])
