@@ -139,7 +139,7 @@ def test_a_host_that_names_another_is_checked_again_when_that_one_changes(tmp_pa
 
 def test_a_task_that_could_not_be_checked_again_keeps_only_its_own_host_on_the_full_check(tmp_path):
     unrepeatable = {
-        "lookup": "{assert: {that: \"lookup('env', 'PATH') is string\"}}",
+        "lookup": "{assert: {that: \"lookup('pipe', 'echo') is string\"}}",
         "clock": '{assert: {that: "now().year > 2000"}}',
         "local_file": "{assert: {that: \"['/'] | select('exists') | length == 1\"}}",
         "glob": "{debug: {var: item}, with_fileglob: [/none/*]}",

@@ -177,7 +177,10 @@ def _ignorable(module: str) -> list[str]:
 
 def _digest(answer: HostAnswer, ignored: Collection[str]) -> str:
     def without_ignored(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-        return {key: value for key, value in pairs if key not in ignored}
+        kept = {key: value for key, value in pairs if key not in ignored}
+        if isinstance(facts := kept.get("ansible_facts"), dict) and any(key.startswith("ansible_") for key in ignored):
+            kept["ansible_facts"] = dict(sorted(facts.items()))  # `setup` gathers them in no fixed order.
+        return kept
 
     try:
         output = json.loads(answer.output, object_pairs_hook=without_ignored)
