@@ -57,6 +57,17 @@ def test_a_session_ignores_the_users_own_settings(bulkhead_sandbox, deployment, 
     assert (environment["AWS_PROFILE"], "AWS_ENDPOINT_URL_EC2" in environment) == ("tenant-b", False)
 
 
+@pytest.mark.usefixtures("deployment")
+def test_code_that_makes_its_own_client_gets_the_sandbox(request, monkeypatch):
+    for name, value in USERS_AWS.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(boto3, "DEFAULT_SESSION", object())
+    endpoint = request.getfixturevalue("bulkhead_sandbox").environment()["AWS_ENDPOINT_URL"]
+    client = boto3.client("sts")
+    assert client.meta.endpoint_url == endpoint
+    assert client.get_caller_identity()["Account"] == "123456789012"
+
+
 def test_a_session_is_bound_by_the_sandboxs_permissions(bulkhead_sandbox, deployment):
     bucket = deployment.outputs["tenant-b"]["data_bucket"]
     assert bulkhead_sandbox.session("tenant-b").client("s3").list_objects_v2(Bucket=bucket)["KeyCount"] == 0

@@ -158,7 +158,9 @@ class EstateView:
     def _full_name(self, name: str) -> str:
         """Put the lab's name in front of a name such as `fleet list` shows, unless something has that very name."""
         network = self.model.network
-        known = {thing.name for thing in (*network.interfaces, *network.subnets.values())}
+        known = {interface.name for interface in network.interfaces} | {
+            subnet.name for subnet in network.subnets.values()
+        }
         if name in known or not callable(self._owners) or not any(other.endswith(f"-{name}") for other in known):
             return name
         full_name = f"{self._owners().spec.name}-{name}"

@@ -3,8 +3,9 @@
 pytest loads this module into every project that has Bulkhead installed, so it imports the rest only when it is used.
 """
 
+import os
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -64,14 +65,17 @@ def bulkhead_plan(bulkhead_lab_file: Path) -> "bulkhead.EstateView":
 def bulkhead_sandbox(_bulkhead_reusable: "ReusableSandbox") -> Iterator["SandboxFixture"]:
     """The lab in a sandbox, as it was deployed, with `live()`, `session(account_name)` and `host(name)`.
 
-    It is deployed once, cached between runs and reset between tests. During the test, BULKHEAD_HOME names its home.
+    It is deployed once, cached between runs and reset between tests. During the test, BULKHEAD_HOME and the AWS
+    variables name the sandbox, so that code under test that makes its own boto3 client cannot reach real AWS.
     """
     from bulkhead.testing.sandbox import SandboxFixture
 
     with _plain_failures():
         _bulkhead_reusable.reset()
-    with _bulkhead_reusable.sandbox.as_home():
-        yield SandboxFixture(_bulkhead_reusable)
+        sandbox = SandboxFixture(_bulkhead_reusable)
+        environment = sandbox.environment()
+    with _bulkhead_reusable.sandbox.as_home(), _aws_settings_from(environment):
+        yield sandbox
 
 
 @pytest.fixture(scope="session")
@@ -95,6 +99,19 @@ def _bulkhead_reusable(
 
     with DisposableSandbox(bulkhead.load(bulkhead_lab_file).file, tmp_path_factory.mktemp("bulkhead")) as sandbox:
         yield ReusableSandbox(sandbox, _bulkhead_saved_homes)
+
+
+@contextmanager
+def _aws_settings_from(environment: Mapping[str, str]) -> Iterator[None]:
+    """Replace this process's AWS settings, and boto3's default session, which may hold the user's own credentials."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name, value in environment.items():
+            if name.startswith("AWS_") or name.lower() == "no_proxy":
+                patch.setenv(name, value)
+        patch.setattr("boto3.DEFAULT_SESSION", None)
+        yield
 
 
 @contextmanager
