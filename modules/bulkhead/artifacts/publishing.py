@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from bulkhead.artifacts import sbom
 from bulkhead.artifacts.contents import PreparedVariant
@@ -33,8 +32,10 @@ def publish(
 
     Several jobs may each publish some of the variants. Running this again finishes what an interrupted run left.
     """
-    write = partial(_publish, registry, name, number, contents, build)
-    return PruneLock(registry, name).write_safely(write, partial(_require_intact, registry, contents))
+    return PruneLock(registry, name).write_safely(
+        lambda: _publish(registry, name, number, contents, build),
+        lambda published: _require_intact(registry, contents, published),
+    )
 
 
 def _publish(
