@@ -1,8 +1,11 @@
 """The Python API. It does all that the commands do, and its results have the names of their JSON fields."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import wraps
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from bulkhead import app, report
 from bulkhead.app import (
@@ -34,6 +37,7 @@ from bulkhead.errors import BulkheadError, InputError
 from bulkhead.isolation.findings import Finding, Report, Verdict
 from bulkhead.isolation.network.reach import Answer
 from bulkhead.preview.review import Review
+from bulkhead.spec.load import load as load_lab_file
 
 __all__ = [
     "AccessDecision",
@@ -67,64 +71,92 @@ __all__ = [
 ]
 
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _method(use_case: Callable[Concatenate[LabContext, P], R]) -> "Callable[Concatenate[OpenLab, P], R]":
+    """Make a use case a method of `OpenLab`."""
+
+    @wraps(use_case)
+    def method(lab: "OpenLab", /, *arguments: P.args, **options: P.kwargs) -> R:
+        context = lab._for_one_call()
+        try:
+            result = use_case(context, *arguments, **options)
+        finally:
+            lab.file = replace(context.file, path=context.file.path.absolute())  # The use case may have edited it.
+        if isinstance(result, RunResult) and result.interrupted:
+            raise KeyboardInterrupt  # The engine has recorded its work. The caller's own loop must stop too.
+        return result
+
+    return method
+
+
 class OpenLab(LabContext):
-    """A lab that `load` has opened. Each method is the use case that the command of the same name runs."""
+    """A lab that `load` has opened. Each method is the use case that the command of the same name runs.
+
+    Like a command, each call reads the lab file, BULKHEAD_HOME and the AWS credentials as they are at that moment.
+    """
 
     def __repr__(self) -> str:
         return f"<OpenLab {self.spec.name} from {self.file.path}>"
 
+    def _for_one_call(self) -> LabContext:
+        self.file = replace(load_lab_file(self.file.path), is_bundled=self.file.is_bundled)
+        return self.with_file(self.file)
+
     def plan(self) -> EstateView:
         """Run the lab's Pulumi program under mocks, and return the estate that it would make. This needs no cloud."""
-        return estates.of_plan(self).read_now()
+        return estates.of_plan(self._for_one_call()).read_now()
 
     def live(self) -> EstateView:
         """Read the lab's accounts, on AWS or in its sandbox, and return the estate as it is at this moment."""
-        return estates.of_cloud(self).read_now()
+        return estates.of_cloud(self._for_one_call()).read_now()
 
-    validate = preparation.validate
-    doctor = preparation.doctor
-    create_backend = preparation.create_backend
+    validate = _method(preparation.validate)
+    doctor = _method(preparation.doctor)
+    create_backend = _method(preparation.create_backend)
 
-    preview = preview.preview
-    up = up.up
-    fix_drift = drift.fix_drift
-    drift = drift.find_drift
-    add_tenant = onboarding.add_tenant
-    remove_tenant = offboarding.remove_tenant
-    reset = teardown.reset
-    down = teardown.down
-    destroy = destroy.destroy
+    preview = _method(preview.preview)
+    up = _method(up.up)
+    fix_drift = _method(drift.fix_drift)
+    drift = _method(drift.find_drift)
+    add_tenant = _method(onboarding.add_tenant)
+    remove_tenant = _method(offboarding.remove_tenant)
+    reset = _method(teardown.reset)
+    down = _method(teardown.down)
+    destroy = _method(destroy.destroy)
 
-    status = stacks.status
-    outputs = stacks.outputs
-    unlock = stacks.unlock
-    env = shells.env
-    connect = shells.connect
+    status = _method(stacks.status)
+    outputs = _method(stacks.outputs)
+    unlock = _method(stacks.unlock)
+    env = _method(shells.env)
+    connect = _method(shells.connect)
 
     @property
     def fleet(self) -> FleetApi:
         """The GPU hosts and their rollouts."""
-        return FleetApi(self)
+        return FleetApi(self._for_one_call())
 
     @property
     def leases(self) -> "app.leases.LeasesApi":
         """The leases that give each GPU one owner."""
-        return app.leases.LeasesApi(self)
+        return app.leases.LeasesApi(self._for_one_call())
 
     @property
     def clusters(self) -> "app.clusters.ClustersApi":
         """The tenants' Kubernetes clusters and their manifests."""
-        return app.clusters.ClustersApi(self)
+        return app.clusters.ClustersApi(self._for_one_call())
 
     @property
     def artifacts(self) -> "app.artifacts.ArtifactsApi":
         """The registry of images and wheels, from publishing to release."""
-        return app.artifacts.ArtifactsApi(self)
+        return app.artifacts.ArtifactsApi(self._for_one_call())
 
     @property
     def drills(self) -> "app.drills.DrillsApi":
         """The runbooks, and the drills that rehearse them in the sandbox."""
-        return app.drills.DrillsApi(self)
+        return app.drills.DrillsApi(self._for_one_call())
 
 
 def load(path: StrPath | None = None, *, callbacks: Callbacks | None = None) -> OpenLab:
@@ -132,6 +164,10 @@ def load(path: StrPath | None = None, *, callbacks: Callbacks | None = None) -> 
 
     A file with a mistake in it raises `InputError`. `callbacks` receives progress, and is asked for confirmation.
     """
+    if not isinstance(path, str | PathLike | None):
+        raise InputError(f"{path!r} is not the path of a lab file")
+    if not isinstance(callbacks, Callbacks | None):
+        raise InputError(f"callbacks is {callbacks!r}; give an instance of a subclass of bulkhead.Callbacks")
     lab = OpenLab.open(None if path is None else Path(path), callbacks)
     lab.file = replace(lab.file, path=lab.file.path.absolute())  # The caller may change its folder later.
     return lab

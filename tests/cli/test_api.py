@@ -2,9 +2,12 @@
 
 import dataclasses
 import json
+import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 import typer
@@ -79,6 +82,53 @@ def test_an_opened_lab_follows_its_own_edits_and_not_the_current_folder(here, mo
     assert (added.ok, added.file) == (True, here / "bulkhead.yaml")
     assert "extra" in lab.validate().tenants
     assert "extra" in bulkhead.markdown_comment(added)
+
+
+def test_each_call_reads_the_lab_file_and_the_home_anew(here, monkeypatch):
+    (here / "bulkhead.yaml").write_text(SMALLEST)
+    lab = bulkhead.load()
+    assert lab.status().folder.is_relative_to(here / "home")
+    monkeypatch.setenv("BULKHEAD_HOME", str(here / "other"))
+    assert lab.status().folder.is_relative_to(here / "other")
+    (here / "bulkhead.yaml").write_text("garbage: [")
+    with pytest.raises(bulkhead.InputError, match=r"bulkhead\.yaml"):
+        lab.validate()
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda lab: lab.destroy(tenants=[], yes=True), "tenants is empty"),
+        (lambda lab: lab.up(only=[]), "only is empty"),
+        (lambda lab: lab.fleet.rollout(tenants=[]), "tenants is empty"),
+        (lambda lab: lab.drills.rehearse([]), "names is empty"),
+        (lambda lab: lab.down(yes="no"), "give True or False"),
+        (lambda lab: lab.remove_tenant("a", close_account="false", yes=True), "give True or False"),
+        (lambda lab: lab.up(only=5), "neither a name nor a list"),
+        (lambda lab: lab.up(memory="8"), "in GiB"),
+    ],
+)
+def test_an_argument_that_could_be_taken_for_more_than_was_meant_is_refused(here, call, cause):
+    with pytest.raises(bulkhead.InputError, match=cause):
+        call(bulkhead.load("bundled"))
+
+
+def test_an_interrupted_run_stops_the_script(copy, monkeypatch):
+    class Interrupting(bulkhead.Callbacks):
+        def running_stacks(self):
+            return nullcontext(self)
+
+        def working(self, *_):
+            if not sent:
+                sent.append(os.kill(os.getpid(), signal.SIGINT))
+
+        finished = notice = staticmethod(lambda _: None)
+
+    sent = []
+    monkeypatch.setenv("BULKHEAD_HOME", str(copy.home))
+    copy.write_lab(f"{LAB}  - {{name: extra, cidr: 10.30.0.0/21}}\n")
+    with pytest.raises(KeyboardInterrupt):
+        bulkhead.load(copy.cwd / "bulkhead.yaml", callbacks=Interrupting()).up(only="extra", verify=False)
 
 
 def test_what_destroys_needs_confirmation(here):

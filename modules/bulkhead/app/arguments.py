@@ -29,9 +29,29 @@ def one_of(value: str, name: str, choices: Collection[Word]) -> Word:
     raise InputError(f"{name} is {value!r}; give one of {', '.join(choices)}")
 
 
+def flag(value: bool, name: str) -> bool:
+    """Return `value` if it is True or False. Text such as "no" would otherwise count as a yes."""
+    if not isinstance(value, bool):
+        raise InputError(f"{name} is {value!r}; give True or False")
+    return value
+
+
 def as_list(given: StrPath | Iterable[StrPath] | None) -> list[str]:
     """Return the items of an argument that may be repeated. A lone string or path is one item, not its characters."""
-    return [os.fspath(item) for item in ([given] if isinstance(given, str | os.PathLike) else given or ())]
+    try:
+        return [os.fspath(item) for item in ([given] if isinstance(given, str | os.PathLike) else given or ())]
+    except TypeError:
+        raise InputError(f"{given!r} is neither a name nor a list of names") from None
+
+
+def selection(given: str | Iterable[str] | None, name: str) -> list[str]:
+    """Return the names that narrow a use case, or none if it is to work on everything, which only None asks for.
+
+    An empty list is refused. It is what a script's filter gives when nothing matches, and must never mean everything.
+    """
+    if not (names := as_list(given)) and given is not None:
+        raise InputError(f"{name} is empty, so nothing was done; leave it out to choose all")
+    return names
 
 
 def tenant_named(lab: Lab, name: str) -> Tenant:

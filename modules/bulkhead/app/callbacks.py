@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from bulkhead.app.arguments import flag
 from bulkhead.deploy.results import StackResult, Watcher
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.progress import Progress
@@ -38,7 +39,7 @@ class Callbacks(Progress):
 
 def confirm(callbacks: Callbacks, consequence: str, *, yes: bool) -> None:
     """Return if the user agrees to `consequence`, or has done so already with `yes`. Otherwise raise."""
-    if not yes and not callbacks.confirm(consequence):
+    if not flag(yes, "yes") and not callbacks.confirm(consequence):
         raise BulkheadError("nothing was changed")
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from bulkhead import folders
+from bulkhead.app.arguments import flag
 from bulkhead.app.callbacks import Callbacks, confirm
 from bulkhead.spec import discovery, load
 from bulkhead.spec.load import LabFile
@@ -68,7 +69,7 @@ class LabContext:
 
     def require_confirmable(self, consequence: str, *, yes: bool) -> None:
         """Refuse before long work if nobody could be asked for confirmation after it."""
-        if not yes:
+        if not flag(yes, "yes"):
             self.callbacks.require_confirmable(consequence)
 
     def suggested_command(self, command: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from bulkhead.app.arguments import as_list
+from bulkhead.app.arguments import selection
 from bulkhead.app.context import LabContext
 from bulkhead.app.deployment import safeguards
 from bulkhead.app.deployment.results import RunResult
@@ -37,14 +37,13 @@ class AwsDownResult(RunResult):
 
 
 def destroy(
-    lab: LabContext, *, tenants: str | Iterable[str] = (), memory: float | None = None, yes: bool = False
+    lab: LabContext, *, tenants: str | Iterable[str] | None = None, memory: float | None = None, yes: bool = False
 ) -> RunResult:
     """Destroy the stacks of some tenants, or every stack, with all their data. This needs confirmation.
 
     A stack that was deployed with `keep_data` is refused. A sandbox keeps running, and `reset` brings it all back.
     """
-    target, runner = lab.target, StackRunner(lab, memory)
-    chosen: list[str] = as_list(tenants)
+    target, runner, chosen = lab.target, StackRunner(lab, memory), selection(tenants, "tenants")
     what = ", ".join(chosen) or f"every stack of {lab.spec.name}"
     lab.confirm(f"destroys {what} {target.location}, with all data", yes=yes)
     with target.exclusively("destroy"):

@@ -10,7 +10,7 @@ from itertools import dropwhile
 from typing import TYPE_CHECKING
 
 from bulkhead.app import estates
-from bulkhead.app.arguments import as_list
+from bulkhead.app.arguments import selection
 from bulkhead.app.context import LabContext
 from bulkhead.app.deployment.baseline import LabVersion, last_deployed
 from bulkhead.app.deployment.deployment import Deployment
@@ -62,10 +62,9 @@ class DriftFixResult(VerifiedRunResult):
     """The additions that only deny. Each stays unless it is named, as it may be containing an incident."""
 
 
-def find_drift(lab: LabContext, *, only: str | Iterable[str] = (), memory: float | None = None) -> Drift:
+def find_drift(lab: LabContext, *, only: str | Iterable[str] | None = None, memory: float | None = None) -> Drift:
     """Return what was changed outside Pulumi, and what that does to isolation. Nothing is changed."""
-    runner = StackRunner(lab, memory)
-    owners: list[str] = as_list(only)
+    runner, owners = StackRunner(lab, memory), selection(only, "only")
     lab.target.start()
     engine = lab.target.engine()
     if not (recorded := {state.stack: state for state in engine.states()}):

@@ -1,8 +1,6 @@
 """Read an estate from a plan, a live cloud or a snapshot, and ask the checker about it."""
 
-import gc
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
@@ -72,13 +70,11 @@ class EstateView:
     @cached_property
     def responses(self) -> Responses:
         """The estate as AWS's API describes it."""
-        with _few_collections():
-            return self._read()
+        return self._read()
 
     @cached_property
     def model(self) -> Estate:
-        with _few_collections():
-            return parse(self.responses)
+        return parse(self.responses)
 
     @cached_property
     def ownership(self) -> Ownership:
@@ -167,8 +163,7 @@ class EstateView:
         return full_name if full_name in known else name
 
     def _verify(self, manifest_findings: Iterable[Finding] | None) -> Report:
-        with _few_collections():
-            return verify(self.model, self.ownership, datetime.now(UTC).date(), manifest_findings)
+        return verify(self.model, self.ownership, datetime.now(UTC).date(), manifest_findings)
 
 
 def of_plan(lab: LabContext) -> EstateView:
@@ -248,14 +243,3 @@ def _protocol_number(text: str, port: int | None, source_port: int | None) -> in
     elif number not in _PROTOCOL_NUMBERS.values() and (port or source_port):
         raise InputError(f"AWS filters protocol {number} with no regard to ports; leave them out")
     return number
-
-
-@contextmanager
-def _few_collections() -> Iterator[None]:
-    """Run the garbage collector seldom. An estate is millions of small objects that all stay alive."""
-    before = gc.get_threshold()
-    gc.set_threshold(200_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Literal
 
 from bulkhead.app import estates
+from bulkhead.app.arguments import flag
 from bulkhead.app.context import LabContext
 from bulkhead.app.deployment import safeguards
 from bulkhead.app.deployment.results import VerifiedRunResult
@@ -45,7 +46,7 @@ def remove_tenant(lab: LabContext, name: str, *, close_account: bool = False, ye
     With `close_account`, its releases are deleted and its account is closed. This needs confirmation.
     """
     runner = StackRunner(lab)
-    offboarding = _Offboarding(runner, name, close=close_account)
+    offboarding = _Offboarding(runner, name, close=flag(close_account, "close_account"))
     fate = (
         "deletes its releases and closes its account, with all its data"
         if close_account

@@ -80,7 +80,7 @@ def preview(
 
 def allowed_harm(data_loss: str | Iterable[str], lifted_denials: str | Iterable[str] = ()) -> Allowed:
     """Return the harm that the user has allowed by name."""
-    subjects: list[str] = as_list(data_loss)
+    subjects = as_list(data_loss)
     if not all(0 < len(subject.strip()) <= _LONGEST_SUBJECT for subject in subjects):
         raise InputError("--allow-data-loss takes a finding's subject, such as tenant-a/rds.Instance/database")
     return Allowed(subjects, as_list(lifted_denials))

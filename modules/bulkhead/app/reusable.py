@@ -85,9 +85,11 @@ class CachedHomes:
 def _deploy(sandbox: DisposableSandbox) -> None:
     # A lab that breaks isolation is deployed all the same, since that is for the tests to find.
     result = app.up.up(sandbox.lab, verify=False)
+    if result.interrupted:
+        raise KeyboardInterrupt
     if not result.ok:
         errors = (f"{stack.name}: {error}" for stack in result.stacks for error in stack.errors)
-        raise BulkheadError(f"the lab did not deploy; try `bulkhead up` on it. {next(errors, 'It was interrupted')}")
+        raise BulkheadError(f"the lab did not deploy; try `bulkhead up` on it. {next(errors, '')}")
 
 
 def _configure(lab: LabContext) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bulkhead.app.arguments import flag
 from bulkhead.app.context import LabContext
 from bulkhead.deploy import order
 from bulkhead.deploy.state import name_in, short_type
@@ -137,6 +138,7 @@ def unlock(
 
     With `dead_elsewhere`, you vouch that a holder on another machine has died. That needs confirmation, as does AWS.
     """
+    flag(dead_elsewhere, "dead_elsewhere")
     locks = lab.target.engine().locks
     held = locks.held()
     owners = dict.fromkeys(map(stack_owner, [*order.stacks(lab.spec), *(lock.stack for lock in held)]))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bulkhead.app import estates
-from bulkhead.app.arguments import StrPath, as_list
+from bulkhead.app.arguments import StrPath, selection
 from bulkhead.app.context import LabContext
 from bulkhead.app.deployment import gate
 from bulkhead.app.deployment.deployment import Deployment
@@ -32,7 +32,7 @@ class UpResult(VerifiedRunResult):
 def up(
     lab: LabContext,
     *,
-    only: str | Iterable[str] = (),
+    only: str | Iterable[str] | None = None,
     refresh: bool | None = None,
     plan: StrPath | None = None,
     allow_data_loss: str | Iterable[str] = (),
@@ -52,7 +52,7 @@ def up(
     allowed = allowed_harm(allow_data_loss, lift_denial)
     target, runner, saved = lab.target, StackRunner(lab, memory), SavedPlan.read(Path(plan)) if plan else None
     all_stacks = order.stacks(lab.spec)
-    stacks = order.chosen(all_stacks, as_list(only))
+    stacks = order.chosen(all_stacks, selection(only, "only"))
     if target.is_real:
         lab.require_confirmable("changes real AWS", yes=yes)
 

@@ -16,6 +16,6 @@ def destroy(
     as_json: options.Json = False,
 ) -> None:
     """Destroy stacks that have `keep_data: false`, with all their data. A sandbox keeps running."""
-    result = app.destroy.destroy(options.open_lab(lab), tenants=tenant or (), memory=memory, yes=yes)
+    result = app.destroy.destroy(options.open_lab(lab), tenants=tenant, memory=memory, yes=yes)
     report.runs.show(result, as_json=as_json)
     raise typer.Exit(0 if result.ok else 1)

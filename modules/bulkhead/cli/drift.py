@@ -18,7 +18,7 @@ def drift(
 ) -> None:
     """Show what was changed outside Pulumi, and what that does to isolation. Without --fix, nothing changes."""
     opened = options.open_lab(lab)
-    found = app.drift.find_drift(opened, only=only or (), memory=memory)
+    found = app.drift.find_drift(opened, only=only, memory=memory)
     if not as_json:
         report.review.show(found, report.review.drift_headline(found))
     if not fix:

@@ -36,7 +36,7 @@ def up(
     opened = options.open_lab(lab, warn=True)
     result = app.up.up(
         opened,
-        only=only or (),
+        only=only,
         refresh=refresh,
         plan=plan,
         allow_data_loss=allow_data_loss or (),

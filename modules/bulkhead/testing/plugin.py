@@ -108,7 +108,8 @@ def _aws_settings_from(environment: Mapping[str, str]) -> Iterator[None]:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             patch.delenv(name)
         for name, value in environment.items():
-            if name.startswith("AWS_") or name.lower() == "no_proxy":
+            # With BULKHEAD_SANDBOX set, Bulkhead refuses any lab that has `target: aws`.
+            if name.startswith("AWS_") or name in ("BULKHEAD_SANDBOX", "NO_PROXY", "no_proxy"):
                 patch.setenv(name, value)
         patch.setattr("boto3.DEFAULT_SESSION", None)
         yield

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bulkhead.app.arguments import StrPath, as_list, one_of, whole_number
+from bulkhead.app.arguments import StrPath, as_list, flag, one_of, whole_number
 from bulkhead.app.artifacts.results import (
     ListedVersion,
     PromotedVersion,
@@ -95,7 +95,7 @@ class ArtifactsApi:
         """
         if (stage := one_of(to, "to", list(Stage))) is Stage.SNAPSHOT:
             raise InputError("promotion goes one way, to staging and then to release; `publish` writes snapshot")
-        _check_audience(stage, tenant, shared=shared, widen=widen)
+        _check_audience(stage, tenant, shared=flag(shared, "shared"), widen=flag(widen, "widen"))
         number, tests = checked_number(version), [read_evidence(report) for report in as_list(evidence)]
         with self._lab.target.outside_drills("artifact promote"), oci_tools(self._lab.callbacks) as tools:
             registry, user_arn = assume_registry_role(self._lab, names.PROMOTER, tools)

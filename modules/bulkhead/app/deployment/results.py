@@ -32,6 +32,12 @@ class RunResult:
         return [stack.name for stack in self.stacks if stack.outcome is not Outcome.DONE]
 
     @property
+    def interrupted(self) -> bool:
+        """Whether a signal, and no failure, is why some stacks are not done."""
+        outcomes = {stack.outcome for stack in self.stacks}
+        return Outcome.INTERRUPTED in outcomes or (Outcome.SKIPPED in outcomes and Outcome.FAILED not in outcomes)
+
+    @property
     def changes(self) -> Changes:
         return Changes.total(stack.changes for stack in self.stacks)
 

@@ -27,8 +27,8 @@ class StackRunner:
 
     def __init__(self, lab: LabContext, memory: float | None = None) -> None:
         """`memory` is in GiB. By default it is 7, or what is free."""
-        if memory is not None and not _LEAST_GIB <= memory <= _MOST_GIB:
-            raise InputError(f"{memory} is no use as --memory; give it in GiB, from {_LEAST_GIB} to {_MOST_GIB}")
+        if memory is not None and not (isinstance(memory, int | float) and _LEAST_GIB <= memory <= _MOST_GIB):
+            raise InputError(f"{memory!r} is no use as --memory; give it in GiB, from {_LEAST_GIB} to {_MOST_GIB}")
         self.lab, self._memory, self._started = lab, memory, time.monotonic()
 
     def read(self, engine: "Engine", stacks: Sequence[str], operation: Read) -> list[StackResult]:

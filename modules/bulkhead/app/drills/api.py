@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bulkhead.app.arguments import StrPath, as_list, whole_number
+from bulkhead.app.arguments import StrPath, as_list, selection, whole_number
 from bulkhead.app.context import LabContext
 from bulkhead.app.drills.planning import DrillPlan
 from bulkhead.app.drills.results import (
@@ -49,7 +49,7 @@ class DrillsApi:
 
     def rehearse(
         self,
-        names: str | Sequence[str] = (),
+        names: str | Sequence[str] | None = None,
         *,
         cloud_only: bool = False,
         skip_mitigate: bool = False,
@@ -68,9 +68,10 @@ class DrillsApi:
         `tenant` and `host` is not given, and the variant "all" runs each in turn. The reports are written to the folder
         `out`. Confirmation is needed only to undo a drill that was interrupted, perhaps long ago.
         """
+        names = selection(names, "names")
         runner, observer = DrillRunner(self._lab), observer or DrillObserver()
         options = DrillOptions(whole_number(seed, "seed", 0), variant, tenant, host)
-        plan = DrillPlan(runner.sandbox, open_library(runbooks), as_list(names), options, cloud_only=cloud_only)
+        plan = DrillPlan(runner.sandbox, open_library(runbooks), names, options, cloud_only=cloud_only)
         folder = _create_folder(out)
         timelines: list[Timeline] = []
         with runner.new_drills(yes=yes) as owner:

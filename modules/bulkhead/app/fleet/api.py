@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from bulkhead import processes
 from bulkhead.app import host_login
-from bulkhead.app.arguments import StrPath, as_list
+from bulkhead.app.arguments import StrPath, as_list, flag, selection
 from bulkhead.app.callbacks import Callbacks, confirm
 from bulkhead.app.context import LabContext
 from bulkhead.app.fleet import lab_inventory, rollouts
@@ -75,9 +75,9 @@ class FleetApi:
         self, *, tenants: Sequence[str] | None = None, hosts: str = "all", vault_password_file: StrPath | None = None
     ) -> HostListing:
         """Return each host's driver and health, and who holds it. The arguments are as in `RolloutOptions`."""
-        lab, roles = self._fleet.hosts_lab, self._fleet.roles()
+        lab, roles, tenants = self._fleet.hosts_lab, self._fleet.roles(), selection(tenants, "tenants")
         if lab and not lab.target.hosts.are_running():
-            instances = LabHosts(lab, as_list(tenants)).instances
+            instances = LabHosts(lab, tenants).instances
             return HostListing([HostCondition.not_running(instance) for instance in instances], ok=True)
         with self._fleet.connect(
             roles, tenants=tenants, vault_password_file=vault_password_file, with_secrets=False
@@ -107,7 +107,7 @@ class FleetApi:
         overrides = checked_settings(chosen_roles, driver, settings)
         with self._fleet.connect(
             chosen_roles,
-            tenants=tenants,
+            tenants=selection(tenants, "tenants"),
             overrides=overrides,
             vault_password_file=vault_password_file,
             mitogen=mitogen,
@@ -134,7 +134,7 @@ class FleetApi:
         A rollout that ends badly raises no error, so look at the result's `ok`. On real hosts, this needs confirmation,
         which is asked for after `on_plan` has received the plan. `on_event` receives each entry of the journal.
         """
-        rollout, must_ask = NewRollout(self._fleet, options), self._fleet.is_real and not yes
+        rollout, must_ask = NewRollout(self._fleet, options), self._fleet.is_real and not flag(yes, "yes")
         if must_ask:
             self._callbacks.require_confirmable("changes real hosts")
         with rollout.connect() as connection:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bulkhead.app.arguments import StrPath, as_list
+from bulkhead.app.arguments import StrPath, as_list, selection
 from bulkhead.app.fleet.context import FleetConnection, FleetContext
 from bulkhead.app.fleet.options import RolloutOptions, checked_settings, require_known, rollout_policy
 from bulkhead.app.fleet.rollout_results import RolloutPlan, RolloutResult
@@ -39,7 +39,7 @@ class NewRollout:
         self._overrides = checked_settings(self._roles, options.get("driver"), options.get("settings"))
         self._hook = _checked_hook(options.get("drain_hook"))
         self._pattern = options.get("hosts", "all")
-        self._tenants = as_list(options.get("tenants"))
+        self._tenants = selection(options.get("tenants"), "tenants")
         self._take_over = as_list(options.get("take_over"))
 
     @contextmanager

@@ -29,6 +29,8 @@ class LeasedCommand:
     def __post_init__(self) -> None:
         if isinstance(self.words, str) or not self.words or not all(isinstance(word, str) for word in self.words):
             raise InputError("give the command as a list of strings, such as ['nvidia-smi', '-L']")
+        if not isinstance(self.environment, Mapping):
+            raise InputError("give the environment as a mapping of names to values, such as {'EPOCHS': '3'}")
         for name, value in self.environment.items():
             if not name or "=" in name or not isinstance(value, str):
                 raise InputError(f"the variable {name!r} needs a name with no = in it, and a string as its value")

@@ -94,7 +94,7 @@ def rehearse(
         render(begun, lambda result: report.drills.show_practice(result, context.suggested_command("rehearse")))
     else:
         rehearsal = drills.rehearse(
-            names or (),
+            names or None,
             cloud_only=cloud_only,
             skip_mitigate=skip_mitigate,
             seed=seed or 0,
