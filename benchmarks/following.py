@@ -18,10 +18,10 @@ import dns.exception
 import dns.message
 import dns.query
 
-from bulkhead.estate.live.caller import Caller
+from bulkhead.aws_client import Caller
 from bulkhead.sandbox import clients
 from bulkhead.sandbox.folder import SandboxFolder
-from bulkhead.sandbox.hosts.hosts import Hosts
+from bulkhead.sandbox.hosts.hosts import HostContainers
 from bulkhead.sandbox.network.namespaces import NetworkNamespace
 from bulkhead.waiting import wait_until
 from up import bulkhead
@@ -101,7 +101,9 @@ def measure(home: Path) -> float:
         bulkhead("snapshot", f"{folder}/whole", home=home)
     print(f"Reading the whole cloud, with `snapshot`: {(whole := time.monotonic() - started):.1f} s")
     host, slowest = instance(tenant, "gpu-host"), 0.0
-    with Hosts(home / "sandbox" / "sandbox").borrow(instance(platform, "runner")["NetworkInterfaceId"]) as runner:
+    with HostContainers(home / "sandbox" / "sandbox").borrow(
+        instance(platform, "runner")["NetworkInterfaceId"]
+    ) as runner:
         for name, breaking, restoring in changes(tenant, host):
             works = partial(resolves, runner) if "DNS" in name else partial(connects, runner, host["PrivateIpAddress"])
             delays = [delay(call, works, call is restoring) for call in [breaking, restoring] * ROUNDS]

@@ -20,7 +20,7 @@ SHAPES: dict[str, tuple[Callable[[int], int], Callable[[int], int], Share]] = {
 }
 
 
-def plan(fleet: list[waves.Host], bound: Share) -> None:
+def plan(fleet: list[waves.WaveHost], bound: Share) -> None:
     down = {host.name for host in fleet[::97]}
     planned = waves.plan(fleet, {host.name for host in fleet}, down, waves.limits(fleet, bound, bound))
     if sum(len(wave.hosts) for wave in planned) != len(fleet):
@@ -29,7 +29,7 @@ def plan(fleet: list[waves.Host], bound: Share) -> None:
 
 def seconds(hosts: int, tenants: int, zones: int, bound: Share) -> float:
     """Return the best of nine times for planning a fleet of this shape."""
-    fleet = [waves.Host(f"h{n}", f"t{n % tenants}", f"z{n // tenants % zones}", f"k{n % 4}") for n in range(hosts)]
+    fleet = [waves.WaveHost(f"h{n}", f"t{n % tenants}", f"z{n // tenants % zones}", f"k{n % 4}") for n in range(hosts)]
     return min(timeit.repeat(partial(plan, fleet, bound), number=1, repeat=9))
 
 

@@ -34,14 +34,13 @@ from bulkhead.app.nccl import triage_nccl
 from bulkhead.app.preparation import init, schema
 from bulkhead.app.up import UpResult
 from bulkhead.errors import BulkheadError, InputError
-from bulkhead.isolation.findings import Finding, Report, Verdict
-from bulkhead.isolation.network.reach import Answer
+from bulkhead.isolation.findings import Finding, IsolationReport, Verdict
+from bulkhead.isolation.network.reach import ReachAnswer
 from bulkhead.preview.review import Review
 from bulkhead.spec.load import load as load_lab_file
 
 __all__ = [
     "AccessDecision",
-    "Answer",
     "BulkheadError",
     "Callbacks",
     "Drift",
@@ -50,9 +49,10 @@ __all__ = [
     "Finding",
     "FleetApi",
     "InputError",
+    "IsolationReport",
     "OpenLab",
+    "ReachAnswer",
     "RefusedError",
-    "Report",
     "Review",
     "RunResult",
     "UpResult",

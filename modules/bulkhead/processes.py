@@ -46,7 +46,7 @@ def run(
     return subprocess.CompletedProcess(command, process.returncode, output, errors)
 
 
-def last_words(done: subprocess.CompletedProcess[bytes]) -> str:
+def last_error_line(done: subprocess.CompletedProcess[bytes]) -> str:
     """Return the last line that a program wrote to stderr, for an error message."""
     return done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "it gave no reason"
 
@@ -96,7 +96,7 @@ def kill_marked(variable: str, value: str) -> None:
         end(process)
 
 
-def end_family(pid: int, *, patience: float) -> None:
+def end_process_tree(pid: int, *, patience: float) -> None:
     """End a process, and all that it has started."""
     with suppress(psutil.Error):
         for process in (parent := psutil.Process(pid), *parent.children(recursive=True)):

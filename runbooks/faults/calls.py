@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from bulkhead.estate.live.caller import CallError
+from bulkhead.aws_client import CallError
 from bulkhead.runbook import Stage
 from bulkhead.spec import names
 

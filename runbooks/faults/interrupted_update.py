@@ -1,6 +1,6 @@
 """`bulkhead up` is killed while it adds a host, after AWS has created a resource whose ID the state lacks."""
 
-from bulkhead.fleet.instances import tagged
+from bulkhead.fleet.instances import role_filters
 from bulkhead.runbook import Fault, Stage
 from bulkhead.spec.model import Tenant
 
@@ -41,7 +41,7 @@ def _new_count(stage: Stage) -> int:
 
 
 def _instances(stage: Stage) -> set[str]:
-    reservations = stage.aws().listed("ec2 describe_instances", "Reservations", Filters=tagged("gpu-host"))
+    reservations = stage.aws().listed("ec2 describe_instances", "Reservations", Filters=role_filters("gpu-host"))
     return {instance["InstanceId"] for reservation in reservations for instance in reservation["Instances"]}
 
 

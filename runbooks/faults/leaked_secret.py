@@ -12,7 +12,7 @@ from .calls import error_code
 from .policies import document, statement
 
 if TYPE_CHECKING:
-    from bulkhead.estate.live.caller import Caller
+    from bulkhead.aws_client import Caller
 
 _HOSTS, _USER = "gpu-hosts", "notebook-sync"
 _SECRET_FIELDS = ("SecretAccessKey", "SessionToken")

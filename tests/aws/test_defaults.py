@@ -8,7 +8,7 @@ from moto.ec2.models.instance_types import INSTANCE_TYPE_OFFERINGS
 from ruamel.yaml import YAML
 
 from bulkhead.deploy import failed_creations
-from bulkhead.deploy.state import State
+from bulkhead.deploy.state import StackState
 from bulkhead.spec import deployable, load, machines, model, regions
 from bulkhead.spec.problems import BadLabError
 from support.labs import ON_AWS, SMALLEST, edited
@@ -147,4 +147,4 @@ def test_what_failed_as_it_was_made_is_replaced_even_after_a_refresh():
         resource("on its way out", group, outputs={"status": "CREATE_FAILED"}, delete=True),
         resource("slow, and holds data", "rds/instance:Instance", initErrors=["timeout"]),
     ]
-    assert failed_creations.urns(State("stack", {"resources": resources})) == ["just failed", "refreshed"]
+    assert failed_creations.urns(StackState("stack", {"resources": resources})) == ["just failed", "refreshed"]

@@ -11,13 +11,13 @@ from datetime import UTC, datetime, timedelta
 import boto3
 import pytest
 
+from bulkhead.aws_client import Caller, CallError
 from bulkhead.deploy import aws, capacity, engine_credentials, quotas
 from bulkhead.deploy.accounts import Accounts
 from bulkhead.deploy.backend import Backend
 from bulkhead.errors import InputError
 from bulkhead.estate import live
 from bulkhead.estate.live import access
-from bulkhead.estate.live.caller import Caller, CallError
 from bulkhead.preview.operations import Op, Operation
 from bulkhead.sandbox import clients, credentials, shell
 from bulkhead.spec import load
@@ -263,7 +263,7 @@ def test_a_secret_that_waits_for_deletion_leaves_no_gap(management, account_id):
 
     found = live.read_some(management, account_id, "us-east-1", [access._secrets])
     assert not found.gaps
-    assert {secret["Name"]: secret["Policy"] for secret in found.each("SecretList")} == {
+    assert {secret["Name"]: secret["Policy"] for secret in found.items_of("SecretList")} == {
         "kept": policy,
         "removed": None,
     }
@@ -275,7 +275,7 @@ def test_a_table_is_read_without_describing_it(management, account_id):
     made = management.one("dynamodb create_table", TableName="keyed", AttributeDefinitions=attributes, **shape)
     management.answers["dynamodb describe_table"] = lambda *_, **__: pytest.fail("it may need kms:Decrypt")
     found = live.read_some(management, account_id, "us-east-1", [access._tables])
-    assert [table["TableArn"] for table in found.each("Tables")] == [made["TableDescription"]["TableArn"]]
+    assert [table["TableArn"] for table in found.items_of("Tables")] == [made["TableDescription"]["TableArn"]]
 
 
 @pytest.fixture

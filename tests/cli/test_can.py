@@ -3,7 +3,7 @@ import json
 import pytest
 
 from bulkhead.errors import InputError
-from bulkhead.isolation.iam.requests import MAX_LINE, read
+from bulkhead.isolation.iam.request_file import MAX_LINE, read
 from support.commands import REPOSITORY
 
 REPORTS = REPOSITORY.parent / "shared" / "cases" / "reports"

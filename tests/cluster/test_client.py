@@ -15,7 +15,7 @@ from bulkhead.errors import BulkheadError
 from bulkhead.sandbox.cluster import logins
 from bulkhead.sandbox.cluster.folder import ClusterFolder, ClusterRecord
 from bulkhead.scheduling.kubernetes import api as api_module
-from bulkhead.scheduling.kubernetes.api import Api, ApiError
+from bulkhead.scheduling.kubernetes.api import ClusterClient, ClusterError
 
 SECRET = "secret-7f3a9c"
 NO_PODS = json.dumps({"items": []})
@@ -65,7 +65,7 @@ def list_pods(api):
 
 
 def failure_of(api):
-    with pytest.raises(ApiError) as failure:
+    with pytest.raises(ClusterError) as failure:
         list_pods(api)
     assert SECRET not in "".join(traceback.format_exception(failure.value))
     return failure.value
@@ -80,18 +80,18 @@ def test_each_request_has_a_fresh_token_and_ignores_the_users_settings(server, s
     theirs = client.Configuration(host=f"https://{silent}", api_key={"BearerToken": "Bearer theirs"})
     monkeypatch.setattr(client.Configuration, "_default", theirs)
     numbers = itertools.count()
-    api = Api(server.url, server.authority, lambda: f"token-{next(numbers)}")
+    api = ClusterClient(server.url, server.authority, lambda: f"token-{next(numbers)}")
     assert list_pods(api) == list_pods(api) == []
     assert server.tokens == ["Bearer token-0", "Bearer token-1"]
 
 
 def test_only_the_clusters_own_authority_is_trusted(server, tmp_path):
     another = new_certificate(tmp_path / "another").certificate.read_text()
-    assert "certificate verify failed" in str(failure_of(Api(server.url, another, lambda: SECRET)))
+    assert "certificate verify failed" in str(failure_of(ClusterClient(server.url, another, lambda: SECRET)))
     assert server.tokens == []
     for authority in ("", "not a certificate"):
         with pytest.raises(BulkheadError, match="is not a certificate"):
-            Api(server.url, authority, lambda: SECRET)
+            ClusterClient(server.url, authority, lambda: SECRET)
 
 
 @pytest.mark.parametrize(
@@ -107,28 +107,28 @@ def test_only_the_clusters_own_authority_is_trusted(server, tmp_path):
 )
 def test_a_bad_answer_is_an_error_with_no_secret_in_it_and_is_not_retried(server, answer, code, message):
     server.answer = answer
-    error = failure_of(Api(server.url, server.authority, lambda: SECRET))
+    error = failure_of(ClusterClient(server.url, server.authority, lambda: SECRET))
     assert (error.code, len(server.tokens)) == (code, 1)
     assert message in str(error)
 
 
 def test_a_malformed_token_is_not_quoted(server):
-    assert "malformed" in str(failure_of(Api(server.url, server.authority, lambda: f"{SECRET}\n")))
+    assert "malformed" in str(failure_of(ClusterClient(server.url, server.authority, lambda: f"{SECRET}\n")))
 
 
 def test_a_server_that_never_answers_times_out(server, silent, monkeypatch):
     monkeypatch.setattr(api_module, "_REQUEST_SECONDS", 0.05)
-    assert "timed out" in str(failure_of(Api(f"https://{silent}", server.authority, lambda: SECRET)))
+    assert "timed out" in str(failure_of(ClusterClient(f"https://{silent}", server.authority, lambda: SECRET)))
 
 
 def test_a_watch_gives_typed_objects_until_the_server_has_forgotten_its_version(server):
     added = {"type": "ADDED", "object": {"metadata": {"name": "web", "resourceVersion": "2"}}}
     expired = {"type": "ERROR", "object": {"code": 410, "reason": "Expired", "message": "too old"}}
     server.answer = (200, f"{json.dumps(added)}\n{json.dumps(expired)}\n", {})
-    api = Api(server.url, server.authority, lambda: SECRET)
+    api = ClusterClient(server.url, server.authority, lambda: SECRET)
     events = api.watch(api.core.list_pod_for_all_namespaces, since="1")
     kind, pod = next(events)
     assert (kind, pod.metadata.name) == ("ADDED", "web")
-    with pytest.raises(ApiError, match="too old") as failure:
+    with pytest.raises(ClusterError, match="too old") as failure:
         next(events)
     assert failure.value.code == 410

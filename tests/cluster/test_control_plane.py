@@ -14,10 +14,10 @@ from kubernetes import client
 from bulkhead import processes
 from bulkhead.errors import BulkheadError
 from bulkhead.fleet.instances import Instance
-from bulkhead.sandbox.cluster.cluster import Clusters
-from bulkhead.sandbox.cluster.folder import MARK, Node
+from bulkhead.sandbox.cluster.cluster import LocalClusters
+from bulkhead.sandbox.cluster.folder import MARK, NodeRecord
 from bulkhead.scheduling.kubernetes import drain, marks, survey
-from bulkhead.scheduling.kubernetes.api import Api
+from bulkhead.scheduling.kubernetes.api import ClusterClient
 from bulkhead.scheduling.kubernetes.objects import is_ready
 from bulkhead.spec import load
 from support.clusters import (
@@ -60,14 +60,14 @@ def shared(tmp_path_factory, worker_id):
     base = tmp_path_factory.getbasetemp()
     folder = (base if worker_id == "master" else base.parent) / "cluster"
     folder.mkdir(exist_ok=True)
-    cluster, lock = Clusters(folder / "sandbox").of("a"), FileLock(folder / "lock")
+    cluster, lock = LocalClusters(folder / "sandbox").of("a"), FileLock(folder / "lock")
     with lock:
         (folder / f"{worker_id}.user").touch()
         if not cluster.running():
             fetch_programs()
             nodes = [
-                Node("system", "zone-0", "m7i.large"),
-                *(Node(host.name, host.zone, host.type, host.id, 8) for host in HOSTS),
+                NodeRecord("system", "zone-0", "m7i.large"),
+                *(NodeRecord(host.name, host.zone, host.type, host.id, 8) for host in HOSTS),
             ]
             cluster.up(LAB, LAB.tenants[0], nodes, OPEN)
     yield cluster, lock
@@ -124,7 +124,7 @@ def deploy(cluster):
 
 @pytest.fixture
 def kubernetes(deploy):
-    return drain.Kubernetes(lambda: deploy)
+    return drain.KubernetesScheduler(lambda: deploy)
 
 
 def pods_in(api, namespace, **selectors):
@@ -166,7 +166,7 @@ def test_only_the_api_server_listens_and_only_on_loopback_and_for_its_users(clus
     sockets = [sock for process in found for sock in process.net_connections() if sock.status == psutil.CONN_LISTEN]
     assert [f"https://{sock.laddr.ip}:{sock.laddr.port}" for sock in sockets] == [admin.server]
     for token in ("", "guess"):
-        stranger = Api(admin.server, cluster.folder.certificate.read_text(), lambda token=token: token)
+        stranger = ClusterClient(admin.server, cluster.folder.certificate.read_text(), lambda token=token: token)
         assert "Unauthorized" in refusal(client.VersionApi(stranger).get_code)
     assert client.VersionApi(admin).get_code().minor == "34"
 
@@ -321,7 +321,7 @@ def test_daemons_run_on_closed_nodes_and_take_no_gpu(admin, deploy):
     events = partial(admin.core.list_namespaced_event, APPROVED)
     eventually(lambda: any("may not ask for a GPU" in event.message for event in events().items))
     assert running(deploy, APPROVED, 1, "logs") == [HOST.name]
-    drain.Kubernetes(lambda: deploy).drain(HOST, time.monotonic() + 30)
+    drain.KubernetesScheduler(lambda: deploy).drain(HOST, time.monotonic() + 30)
     assert running(deploy, APPROVED, 1) == [HOST.name]
 
 
@@ -450,4 +450,4 @@ def test_opening_keeps_a_persons_cordon_and_a_stranger_is_drained_already(admin,
     stranger = Instance("i-9", "gpu-9", "a", "zone-0", "p5.48xlarge", "", "H100", 8)
     kubernetes.drain(stranger, time.monotonic())
     with pytest.raises(BulkheadError, match="gpu-9 has not joined"):
-        drain.Kubernetes(lambda: deploy, joining_seconds=0).open(stranger)
+        drain.KubernetesScheduler(lambda: deploy, joining_seconds=0).open(stranger)

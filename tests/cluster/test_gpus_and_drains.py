@@ -10,18 +10,18 @@ from kubernetes import client
 from bulkhead.errors import BulkheadError
 from bulkhead.fleet.health import catalog
 from bulkhead.fleet.health.kernel_log import KernelLog
-from bulkhead.fleet.health.model import Gpu, Health, Verdict
+from bulkhead.fleet.health.model import GpuHealth, Health, HealthVerdict
 from bulkhead.fleet.instances import Instance
 from bulkhead.sandbox.cluster import hosts, nodes
 from bulkhead.sandbox.cluster.device_plugin import DevicePlugin
-from bulkhead.sandbox.cluster.folder import Node
+from bulkhead.sandbox.cluster.folder import NodeRecord
 from bulkhead.scheduling.kubernetes import drain, objects, survey
 from support.clusters import GITOPS, GPU, generated
 
 WITH_MIG = GITOPS.replace("{name: a,", "{name: a, gpu_hosts: {count: 1, settings: {nvidia_mig_profiles: [7g.80gb]}},")
 SLICE = "nvidia.com/mig-7g.80gb"
 LISTING = "GPU 0: H100 (UUID: GPU-0)\n  MIG 7g.80gb  Device  0: (UUID: MIG-0)\nGPU 1: H100 (UUID: GPU-1)\n"
-NODE = Node("gpu-0", "zone", "p5.48xlarge", "i-0", 2)
+NODE = NodeRecord("gpu-0", "zone", "p5.48xlarge", "i-0", 2)
 HOST = Instance("i-0", "gpu-0", "a", "zone", "p5.48xlarge", "", "H100", 2)
 SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
@@ -34,14 +34,14 @@ def plugin_pod(lab=GITOPS):
 def after_xid(code=None):
     """Two GPUs that pass the checks, so that only the plugin can withdraw one."""
     log = KernelLog(io.StringIO(f"NVRM: Xid (PCI:0000:00:00): {code}, x" if code else ""))
-    gpus = tuple(Gpu(f"GPU-{number}", "H100", f"PCI:0000:0{number}:00", ()) for number in range(2))
-    return Health(Verdict.HEALTHY, None, gpus, tuple(log.xids), ())
+    gpus = tuple(GpuHealth(f"GPU-{number}", "H100", f"PCI:0000:0{number}:00", ()) for number in range(2))
+    return Health(HealthVerdict.HEALTHY, None, gpus, tuple(log.xids), ())
 
 
 def test_the_plugin_withdraws_a_gpu_for_just_the_xids_that_the_checks_mind():
     ours = DevicePlugin.of_pod(plugin_pod())
     for code in range(1, 200):
-        harmless = catalog.xid(code, "")[0] is Verdict.HEALTHY
+        harmless = catalog.xid(code, "")[0] is HealthVerdict.HEALTHY
         assert hosts.usable(after_xid(code), "", ours) == {GPU: 2 if harmless else 1}, code
     assert [hosts.usable(after_xid(code), "")[GPU] for code in (13, 109, 63, 94, 137)] == [2, 2, 1, 1, 1]
 
@@ -94,7 +94,7 @@ def sampled(health, listing):
 )
 def test_a_node_that_lacks_gpus_is_named_when_it_is_shown_or_opened(state, problem):
     api = OneNode(state)
-    scheduler, [shown] = drain.Kubernetes(lambda: api, offering_seconds=0), survey.nodes(api)
+    scheduler, [shown] = drain.KubernetesScheduler(lambda: api, offering_seconds=0), survey.nodes(api)
     if problem:
         assert problem in shown.problem
         with pytest.raises(BulkheadError, match=problem):
@@ -108,7 +108,7 @@ def test_a_node_that_lacks_gpus_is_named_when_it_is_shown_or_opened(state, probl
 def test_where_hosts_must_join_a_node_must_also_be_ready():
     def open_node(state):
         api = OneNode(state)
-        drain.Kubernetes(lambda: api, joining_seconds=0, offering_seconds=0).open(HOST)
+        drain.KubernetesScheduler(lambda: api, joining_seconds=0, offering_seconds=0).open(HOST)
         return api.node
 
     assert not objects.is_closed(open_node(nodes.NodeState.nominal(NODE)))

@@ -9,11 +9,11 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import yaml
 
+from bulkhead.aws_client import Caller
 from bulkhead.errors import InputError
-from bulkhead.estate.live.caller import Caller
-from bulkhead.fleet.health.model import Gpu, Health, Problem, Verdict
+from bulkhead.fleet.health.model import GpuHealth, Health, HealthProblem, HealthVerdict
 from bulkhead.sandbox.cluster import hosts, nodes
-from bulkhead.sandbox.cluster.folder import Node
+from bulkhead.sandbox.cluster.folder import NodeRecord
 from bulkhead.scheduling.kubernetes import eks, tree
 from bulkhead.spec import load
 from support.clusters import GITOPS, GPU, generated
@@ -61,17 +61,17 @@ def test_a_name_that_yaml_would_take_for_something_else_stays_text():
 
 def test_a_tree_follows_the_lab_and_keeps_what_people_wrote(tmp_path):
     assert len(tree.write(tmp_path, generated()).written) == len(generated())
-    assert tree.write(tmp_path, generated()) == tree.Changes()
+    assert tree.write(tmp_path, generated()) == tree.TreeChanges()
     for name in (POLICY, WORKLOADS, "tenants/b/notes.md"):
         (tmp_path / name).write_text("mine")
-    assert tree.write(tmp_path, generated()) == tree.Changes(edited=[POLICY])
+    assert tree.write(tmp_path, generated()) == tree.TreeChanges(edited=[POLICY])
 
     for _ in range(2):
-        assert tree.write(tmp_path, generated(SMALLER)) == tree.Changes(conflicts=[POLICY])
+        assert tree.write(tmp_path, generated(SMALLER)) == tree.TreeChanges(conflicts=[POLICY])
     proposal = tmp_path / f"{POLICY}.new"
     assert proposal.read_text() == generated(SMALLER)[POLICY]
     proposal.unlink()
-    assert tree.write(tmp_path, generated(SMALLER)) == tree.Changes(edited=[POLICY])
+    assert tree.write(tmp_path, generated(SMALLER)) == tree.TreeChanges(edited=[POLICY])
 
     (tmp_path / "platform/tenants/b.yaml").write_text("mine")
     without_b = "\n".join(line for line in SMALLER.splitlines() if "name: b" not in line)
@@ -102,7 +102,7 @@ def test_a_damaged_ledger_changes_nothing(tmp_path, ledger):
 
 def test_the_stand_in_registers_a_node_as_the_role_does():
     templates = REPOSITORY / "ansible/roles/eks_node/templates"
-    node = Node("gpu-0", "zone", "p5.48xlarge", "${INSTANCE_ID}", 8)
+    node = NodeRecord("gpu-0", "zone", "p5.48xlarge", "${INSTANCE_ID}", 8)
     registered = nodes.registration(node, nodes.UNSAMPLED, datetime.now(UTC)).model_dump(
         by_alias=True, exclude_none=True
     )
@@ -114,15 +114,23 @@ def test_the_stand_in_registers_a_node_as_the_role_does():
 
 def test_a_node_offers_the_gpus_and_slices_that_can_be_used():
     def gpu(number, *severities):
-        return Gpu(f"GPU-{number}", "H100", None, tuple(Problem("xid", severity, "") for severity in severities))
+        return GpuHealth(
+            f"GPU-{number}", "H100", None, tuple(HealthProblem("xid", severity, "") for severity in severities)
+        )
 
     def usable(*codes):
-        gpus = (gpu(0), gpu(1, Verdict.DEGRADED), gpu(2, Verdict.FAILED), gpu(3, Verdict.UNKNOWN), gpu(4))
+        gpus = (
+            gpu(0),
+            gpu(1, HealthVerdict.DEGRADED),
+            gpu(2, HealthVerdict.FAILED),
+            gpu(3, HealthVerdict.UNKNOWN),
+            gpu(4),
+        )
         listing = (
             "GPU 0: H100 (UUID: GPU-0)\nGPU 4: H100 (UUID: GPU-4)\n" + "  MIG 3g.40gb  Device  0: (UUID: MIG-0)\n" * 2
         )
-        problems = tuple(Problem(code, Verdict.FAILED, "") for code in codes)
-        return hosts.usable(Health(Verdict.FAILED, None, gpus, (), problems), listing)
+        problems = tuple(HealthProblem(code, HealthVerdict.FAILED, "") for code in codes)
+        return hosts.usable(Health(HealthVerdict.FAILED, None, gpus, (), problems), listing)
 
     assert usable("service-inactive") == {GPU: 2, "nvidia.com/mig-3g.40gb": 2}
     assert usable("fabric-manager") == {GPU: 0}

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 from bulkhead.app.deployment import safeguards
-from bulkhead.deploy import dismantling, final_snapshots, plan
-from bulkhead.deploy.dismantling import OFFBOARDING, SHUTTING_DOWN
-from bulkhead.deploy.program import Program
-from bulkhead.deploy.state import State, name_in, short_type
+from bulkhead.deploy import final_snapshots, plan, stack_teardown
+from bulkhead.deploy.program import PulumiProgram
+from bulkhead.deploy.stack_teardown import OFFBOARDING, SHUTTING_DOWN
+from bulkhead.deploy.state import StackState, resource_name, short_type
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.spec import load, names
 from support.commands import REPOSITORY
@@ -18,7 +18,7 @@ from support.labs import SMALLEST, edited
 @pytest.fixture(scope="module")
 def planned():
     lab = edited(SMALLEST, "version: 1\n", "version: 1\nkeep_data: true\nartifacts: {replica_region: us-west-2}\n")
-    return plan.resources(load.loads(lab), Program(REPOSITORY))
+    return plan.resources(load.loads(lab), PulumiProgram(REPOSITORY))
 
 
 def state_of(planned, layer, *more):
@@ -36,7 +36,7 @@ def state_of(planned, layer, *more):
         for resource in planned
         if f".{layer}" in resource.stack
     ]
-    return State(
+    return StackState(
         next(resource.stack for resource in planned if f".{layer}" in resource.stack),
         {"resources": [*resources, *more]},
     )
@@ -49,22 +49,22 @@ def own(kind, name, **fields):
 
 def survivors(state, parts):
     """What is left once the engine has destroyed the parts with all that depends on them."""
-    gone = {resource["urn"] for resource in dismantling.removed(state, parts)}
-    dismantling.prepare(parts, state)
+    gone = {resource["urn"] for resource in stack_teardown.removed(state, parts)}
+    stack_teardown.prepare(parts, state)
     for resource in state.resources:  # Each comes after those that it depends on.
         by_property = [urn for urns in resource.get("propertyDependencies", {}).values() for urn in urns]
         if gone & {*resource.get("dependencies", ()), *by_property, resource.get("parent")}:
             gone.add(resource["urn"])
     assert not [resource["urn"] for resource in state.resources if resource["urn"] in gone and resource.get("protect")]
     return {
-        (short_type(resource["type"]), name_in(resource["urn"]))
+        (short_type(resource["type"]), resource_name(resource["urn"]))
         for resource in state.managed()
         if resource["urn"] not in gone
     }
 
 
 def of_services(state, *services):
-    found = ((short_type(resource["type"]), name_in(resource["urn"])) for resource in state.managed())
+    found = ((short_type(resource["type"]), resource_name(resource["urn"])) for resource in state.managed())
     return {(kind, name) for kind, name in found if kind.startswith(services)}
 
 
@@ -108,13 +108,13 @@ def test_outputs_go_with_the_resources_that_they_name(planned):
         "tables": {"use1-az1": first["ec2.RouteTable"].id},
     }
     platform = state_of(planned, "platform", own("pulumi:pulumi:Stack", "platform", outputs=outputs))
-    dismantling.prepare(SHUTTING_DOWN, platform)
+    stack_teardown.prepare(SHUTTING_DOWN, platform)
     assert platform.outputs.keys() == {"account_id", "key_arn"}
 
 
 def test_data_that_can_be_neither_kept_nor_snapshotted_stops_it(planned):
     safeguards.refuse_to_lose_data([state_of(planned, "tenant"), state_of(planned, "platform")], SHUTTING_DOWN)
-    safeguards.refuse_to_lose_data([state_of(planned, "tenant")], dismantling.OFFBOARDING)
+    safeguards.refuse_to_lose_data([state_of(planned, "tenant")], stack_teardown.OFFBOARDING)
     for resource in (
         own("aws:fsx/lustreFileSystem:LustreFileSystem", "ours"),
         own("aws:ec2/eip:Eip", "ours", protect=True),
@@ -137,7 +137,7 @@ def host(empty_sandbox):
     )
     instance_id, provider = made["Instances"][0]["InstanceId"], own("pulumi:providers:aws", "here")
     resource = own("aws:ec2/instance:Instance", "gpu-0", id=instance_id, provider=f"{provider['urn']}::1")
-    state = State("s", {"resources": [provider, resource]})
+    state = StackState("s", {"resources": [provider, resource]})
 
     def snapshots():
         found = caller.listed("ec2 describe_snapshots", "Snapshots", OwnerIds=["self"])
@@ -145,7 +145,7 @@ def host(empty_sandbox):
 
     return SimpleNamespace(
         caller=caller,
-        it=final_snapshots.Host(state, resource, caller),
+        it=final_snapshots.ManagedInstance(state, resource, caller),
         take=lambda: final_snapshots.take(state, [resource], caller, lambda _: None),
         snapshots=snapshots,
     )

@@ -7,8 +7,8 @@ import pytest
 
 from bulkhead.sandbox import clients, credentials, shell
 from bulkhead.sandbox.sandbox import Sandbox
-from bulkhead.scheduling.leases.model import Owner
-from bulkhead.scheduling.leases.table import Table, standing
+from bulkhead.scheduling.leases.model import LeaseOwner
+from bulkhead.scheduling.leases.table import LeaseStore, standing_lease
 from bulkhead.spec import load, names
 from support import disks, jobs
 from support.commands import User, record_at
@@ -89,8 +89,8 @@ def release_setup(operator):
 def put_in_maintenance(operator, account, host):
     """Write the table as `lease move` on the runner would."""
     caller = clients.caller(record_at(operator.endpoint), "us-east-1", account_id=account)
-    table = Table(lambda: caller, names.lease_table("acme"), None)
-    assert table.grant(table.read(host), standing(host, Owner.MAINTENANCE, "ada"))
+    table = LeaseStore(lambda: caller, names.lease_table("acme"), None)
+    assert table.grant(table.read(host), standing_lease(host, LeaseOwner.MAINTENANCE, "ada"))
 
 
 def run_job(operator, name, **variables):

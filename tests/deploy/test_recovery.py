@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from bulkhead.deploy import finders, recovery
-from bulkhead.deploy.state import State, short_type
+from bulkhead.deploy import import_ids, recovery
+from bulkhead.deploy.state import StackState, short_type
 from bulkhead.sandbox import clients
 from support.commands import NOTHING, record_at
 
@@ -22,8 +22,10 @@ def adopted(monkeypatch, inputs, reported, guessed=()):
     """From a provider that reads as Terraform's does: it overwrites what AWS reports, and an import loses inputs."""
     resource = {"urn": "urn:pulumi:s::p::aws:rds/instance:Instance::it", "type": "aws:rds/instance:Instance"}
     resource |= {"inputs": inputs, "provider": f"{PROVIDER['urn']}::1", "protect": True}
-    state = State("s", {"resources": [PROVIDER], "pending_operations": [{"type": "creating", "resource": resource}]})
-    monkeypatch.setitem(finders.FINDERS, "rds.Instance", lambda *_: ["its-name"])
+    state = StackState(
+        "s", {"resources": [PROVIDER], "pending_operations": [{"type": "creating", "resource": resource}]}
+    )
+    monkeypatch.setitem(import_ids.FINDERS, "rds.Instance", lambda *_: ["its-name"])
 
     def refresh(resources):
         read = [
@@ -31,9 +33,11 @@ def adopted(monkeypatch, inputs, reported, guessed=()):
             for given in resources[1:]
             if reported
         ]
-        return State("s", {"resources": read})
+        return StackState("s", {"resources": read})
 
-    recovery.settle(state, None, refresh, {"rds.Instance": {"port": 3306, "forceDestroy": False}}, print)
+    recovery.resolve_pending_operations(
+        state, None, refresh, {"rds.Instance": {"port": 3306, "forceDestroy": False}}, print
+    )
     assert not state.pending
     return list(state.managed())
 
@@ -72,7 +76,7 @@ def test_a_finished_creation_of_any_type_needs_no_update(copy):
         saved = json.loads(path.read_text())
         latest = saved["checkpoint"]["latest"]
         # A group that is adopted loses its outbound rules, as a new one has only AWS's own.
-        kinds = finders.FINDERS.keys() - {"ec2.SecurityGroup"}
+        kinds = import_ids.FINDERS.keys() - {"ec2.SecurityGroup"}
         chosen = {
             resource["type"]: resource for resource in latest["resources"] if short_type(resource["type"]) in kinds
         }.values()
@@ -96,14 +100,14 @@ def test_each_role_may_look_for_all_that_it_makes(deployed):
     management = clients.caller(record_at(deployed.endpoint), "us-east-1")
     paths = list(deployed.home.glob("sandbox/sandbox/state/.pulumi/stacks/*/*.json"))
     for path in paths:
-        state = State(path.stem, json.loads(path.read_text())["checkpoint"]["latest"])
+        state = StackState(path.stem, json.loads(path.read_text())["checkpoint"]["latest"])
         made = {
             (state.role_for(managed), managed["type"], managed["inputs"].get("region")): managed
-            for managed in state.managed(*finders.FINDERS)
+            for managed in state.managed(*import_ids.FINDERS)
         }
         callers = {role: management.assuming(role) if role else management for role in {role for role, *_ in made}}
         for (role, kind, region), resource in made.items():
             caller = callers[role].in_region(region) if region not in (None, "us-east-1") else callers[role]
-            assert list(finders.FINDERS[short_type(kind)](caller, resource["inputs"])), resource["urn"]
+            assert list(import_ids.FINDERS[short_type(kind)](caller, resource["inputs"])), resource["urn"]
     assert len(paths) == 4
-    assert list(finders.FINDERS["s3.Bucket"](management, {"bucket": "sandbox-not-made"})) == []
+    assert list(import_ids.FINDERS["s3.Bucket"](management, {"bucket": "sandbox-not-made"})) == []

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
 
 from bulkhead.deploy import order
-from bulkhead.deploy.results import Outcome, StackResult
+from bulkhead.deploy.results import StackOutcome, StackResult
 from bulkhead.deploy.run import run
 from bulkhead.spec import load
 from support.labs import with_tenants
@@ -27,7 +27,7 @@ class Engines:
 def outcomes(operation, at_once=3, engines=None):
     results = run(
         LAYERS,
-        lambda stack: StackResult(stack, operation(stack.rpartition(".")[2]) or Outcome.DONE),
+        lambda stack: StackResult(stack, operation(stack.rpartition(".")[2]) or StackOutcome.DONE),
         at_once=at_once,
         engines=engines or Engines(),
         watcher=Mock(),
@@ -46,19 +46,19 @@ def test_layers_run_in_order_and_tenants_together_within_the_bound():
         most.append(len(running))
         running.remove(owner)
 
-    assert set(outcomes(operation).values()) == {Outcome.DONE}
+    assert set(outcomes(operation).values()) == {StackOutcome.DONE}
     assert started[:2] == ["organization", "platform"]
     assert max(most) == 3
 
 
 def test_a_failed_tenant_stops_no_other():
-    found = outcomes(lambda owner: Outcome.FAILED if owner == "t5" else None, at_once=1)
-    assert [owner for owner, outcome in found.items() if outcome is not Outcome.DONE] == ["t5"]
+    found = outcomes(lambda owner: StackOutcome.FAILED if owner == "t5" else None, at_once=1)
+    assert [owner for owner, outcome in found.items() if outcome is not StackOutcome.DONE] == ["t5"]
 
 
 def test_a_failed_platform_holds_back_the_tenants():
-    found = outcomes(lambda owner: Outcome.FAILED if owner == "platform" else None)
-    assert list(found.values()) == [Outcome.DONE, Outcome.FAILED, *[Outcome.SKIPPED] * 6]
+    found = outcomes(lambda owner: StackOutcome.FAILED if owner == "platform" else None)
+    assert list(found.values()) == [StackOutcome.DONE, StackOutcome.FAILED, *[StackOutcome.SKIPPED] * 6]
 
 
 def test_after_ctrl_c_no_stack_starts():
@@ -69,13 +69,13 @@ def test_after_ctrl_c_no_stack_starts():
             os.kill(os.getpid(), signal.SIGINT)
             assert engines.told.wait(10)
 
-    assert list(outcomes(operation, 1, engines).values()) == [Outcome.DONE] * 3 + [Outcome.SKIPPED] * 5
+    assert list(outcomes(operation, 1, engines).values()) == [StackOutcome.DONE] * 3 + [StackOutcome.SKIPPED] * 5
     assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_a_run_works_from_a_thread_that_cannot_handle_signals():
     with ThreadPoolExecutor(1) as pool:
-        assert set(pool.submit(outcomes, lambda _: None).result().values()) == {Outcome.DONE}
+        assert set(pool.submit(outcomes, lambda _: None).result().values()) == {StackOutcome.DONE}
 
 
 def test_less_memory_means_fewer_stacks_but_never_none():

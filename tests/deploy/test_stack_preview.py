@@ -3,7 +3,7 @@
 import json
 
 from bulkhead.deploy.stack_preview import UNKNOWN, StackPreview
-from bulkhead.deploy.state import State
+from bulkhead.deploy.state import StackState
 from bulkhead.preview import engine_steps
 
 PLAN = {"steps": {"resourcePlans": {}}}
@@ -27,7 +27,7 @@ def test_a_stack_is_passed_over_only_if_its_state_would_stay_as_it_is_too():
 
 
 def test_what_an_unfinished_replacement_has_left_is_a_deletion():
-    state = State("lab.organization", {"resources": [{"urn": urn("a")}, {"urn": urn("a"), "delete": True}]})
+    state = StackState("lab.organization", {"resources": [{"urn": urn("a")}, {"urn": urn("a"), "delete": True}]})
     preview = StackPreview.of(state, [step("same", "a")], PLAN)
     assert not preview.changes_nothing
     assert [
@@ -54,5 +54,5 @@ def test_a_wave_brings_along_what_it_needs_and_no_other_host():
 def test_a_providers_role_may_be_a_secret():
     roles = json.dumps([{"roleArn": "arn:aws:iam::111111111111:role/own"}])
     for given in (roles, {"4dabf18193072939515e22adb298388d": "secret", "plaintext": json.dumps(roles)}):
-        state = State("stack", {"resources": [{"urn": "p", "inputs": {"assumeRoles": given}}]})
+        state = StackState("stack", {"resources": [{"urn": "p", "inputs": {"assumeRoles": given}}]})
         assert state.role_for({"provider": "p::1"}) == "arn:aws:iam::111111111111:role/own"

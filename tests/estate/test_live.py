@@ -88,7 +88,7 @@ def test_anyones_accounts_are_read_with_the_standard_credentials(endpoint, tmp_p
         ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_EC2", "AWS_ENDPOINT_URL_STS"), endpoint
     )
     user.variables["AWS_SECRET_ACCESS_KEY"] = record_at(endpoint).secret_key
-    user.variables |= shell.past_proxies(user.environment)
+    user.variables |= shell.proxy_exemptions(user.environment)
     (tmp_path / "config").write_text("[profile own]\nregion = us-east-1\n")
     (user.cwd / "owners.yaml").write_text(
         f"version: 1\nrole: audit\ntrusted: [{OWN}]\n"

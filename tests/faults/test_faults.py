@@ -6,8 +6,8 @@ from datetime import date
 
 import pytest
 
+from bulkhead.aws_client import Caller
 from bulkhead.estate import live
-from bulkhead.estate.live.caller import Caller
 from bulkhead.estate.parse import parse
 from bulkhead.isolation.ownership import Ownership
 from bulkhead.isolation.verify import verify

@@ -10,7 +10,7 @@ import pytest
 from bulkhead.fleet.health.gate import Expected, Sample, judge
 from bulkhead.sandbox.gpu import hardware, libcuda, packages
 from bulkhead.sandbox.gpu.guest import boot, faults
-from bulkhead.sandbox.gpu.guest.host import ROOT_VARIABLE, Host
+from bulkhead.sandbox.gpu.guest.host import ROOT_VARIABLE, SimulatedHost
 from support import kernel_logs
 from support.commands import REPOSITORY
 from support.model_fleet import ModelHost
@@ -108,16 +108,16 @@ def test_the_gate_starts_cuda_and_fails_a_host_where_it_fails_or_hangs(agent, mo
     for package in packages.catalogue():
         if package.version == "580.95.05-1" and package.name in ("nvidia-kernel-open-dkms", "libnvidia-ml1"):
             for name, content in package.files.items():
-                Host().write(name, content)
+                SimulatedHost().write(name, content)
             for name, target in package.links.items():
                 (tmp_path / name).symlink_to(target)
-    Host().write("etc/modprobe.d/nouveau.conf", "blacklist nouveau")
-    boot.main(Host(), [])
+    SimulatedHost().write("etc/modprobe.d/nouveau.conf", "blacklist nouveau")
+    boot.main(SimulatedHost(), [])
     assert (result := agent.start_cuda(), verdict(cuda=result)) == (0, "healthy")
 
-    faults.main(Host(), ["fault", "cuda-fails"])
+    faults.main(SimulatedHost(), ["fault", "cuda-fails"])
     assert (result := agent.start_cuda(), verdict(cuda=result)) == (3, "failed")
 
-    faults.main(Host(), ["fault", "cuda-hangs"])
+    faults.main(SimulatedHost(), ["fault", "cuda-hangs"])
     agent.TIMEOUT_SECONDS = 1
     assert (result := agent.start_cuda(), verdict(cuda=result)) == ("cuInit did not return in time", "failed")

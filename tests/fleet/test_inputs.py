@@ -6,12 +6,12 @@ import pytest
 
 from bulkhead.errors import BulkheadError
 from bulkhead.fleet import inventory, proposal
-from bulkhead.fleet.drain import Hook
+from bulkhead.fleet.drain import DrainHook
 from bulkhead.fleet.instances import Instance
 from bulkhead.fleet.playbooks import Ansible
 from bulkhead.fleet.proposal import Member
 from bulkhead.fleet.roles import Roles
-from bulkhead.sandbox import needs
+from bulkhead.sandbox import requirements
 from support.labs import ON_AWS, SMALLEST, edited
 
 ROLES = Roles.find(None)
@@ -54,15 +54,15 @@ def test_the_lab_file_is_checked(user):
 
 def test_a_machine_that_cannot_run_hosts_is_told_why(monkeypatch, tmp_path):
     monkeypatch.setattr(os, "geteuid", lambda: 1000)
-    monkeypatch.setattr(needs, "search_path", lambda: str(tmp_path))
+    monkeypatch.setattr(requirements, "search_path", lambda: str(tmp_path))
     with pytest.raises(BulkheadError, match=r"need root.*apt-get install .*mmdebstrap.*cloud's commands work"):
-        needs.require()
+        requirements.require()
 
 
 def test_the_labs_text_stays_text_and_secrets_are_not_recorded(tmp_path):
     text = {"NCCL_X": "{{ lookup('pipe', 'false') }}"}
     # The "host" is a program that fails, so nothing is connected to.
-    access = inventory.Access("admin", tmp_path / "a key", tmp_path / "100%", {"ProxyCommand": "false"})
+    access = inventory.SshAccess("admin", tmp_path / "a key", tmp_path / "100%", {"ProxyCommand": "false"})
     written = inventory.write(tmp_path / "a folder", [HOST], access, {"a": {"nccl_settings": text}}, {"a": ["app"]})
     secrets = {inventory.secret_variable("a", "app"): "hunter2"}
     with (ansible := Ansible([str(written.inventory)], 30, secrets=secrets)).connected():
@@ -72,7 +72,7 @@ def test_the_labs_text_stays_text_and_secrets_are_not_recorded(tmp_path):
     assert member.after.settings["nccl_settings"] == text
     assert "hunter2" not in repr(fleet) + written.inventory.read_text()
     assert "host_secrets_files" not in ROLES.variables(member.after)
-    assert fleet.trouble(HOST.name).startswith("unreachable")
+    assert fleet.outage_reason(HOST.name).startswith("unreachable")
 
 
 def test_a_url_with_a_login_is_not_recorded():
@@ -107,7 +107,7 @@ def test_settings_take_their_declared_types_and_gain_no_keys():
 def test_a_drain_hook_that_fails_or_hangs_says_so(tmp_path, script, message):
     (program := tmp_path / "hook").write_text(f'#!/bin/sh\n[ "$1" = return ] && exit\n{script}\n')
     program.chmod(0o755)
-    hook, member = Hook(str(program), 1), Member("h; true", "a", "x", "h100", 8, None, None)
+    hook, member = DrainHook(str(program), 1), Member("h; true", "a", "x", "h100", 8, None, None)
     with pytest.raises(BulkheadError, match=message):
         hook.drain(member)
     hook.give_back(member)

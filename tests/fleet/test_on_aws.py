@@ -8,10 +8,10 @@ import boto3
 import pytest
 from botocore.stub import Stubber
 
+from bulkhead.aws_client import Caller
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.live.caller import Caller
-from bulkhead.fleet import on_aws
-from bulkhead.fleet.instances import Instance, Tenancies
+from bulkhead.fleet import aws_login
+from bulkhead.fleet.instances import Instance, TenantAccounts
 from bulkhead.sandbox import clients, control
 from bulkhead.spec import load
 from support.host_settings import PUBLIC_KEY
@@ -36,8 +36,8 @@ def encoded(key):
 def test_host_keys_come_from_the_console_once_and_are_never_replaced(tmp_path):
     known, hosts = tmp_path / "known_hosts", [instance(1), instance(2)]
     consoles = {"i-1": console("ssh-ed25519 AAAAfirst"), "i-2": "still booting"}
-    assert on_aws.learn_host_keys(known, hosts, lambda it: consoles[it.id]) == hosts[1:]
-    assert on_aws.learn_host_keys(known, hosts, lambda _: console("ssh-ed25519 AAAAsecond")) == []
+    assert aws_login.learn_host_keys(known, hosts, lambda it: consoles[it.id]) == hosts[1:]
+    assert aws_login.learn_host_keys(known, hosts, lambda _: console("ssh-ed25519 AAAAsecond")) == []
     assert known.read_text() == "i-1 ssh-ed25519 AAAAfirst\ni-2 ssh-ed25519 AAAAsecond\n"
 
 
@@ -63,7 +63,7 @@ def test_the_live_console_is_read_before_the_buffered_one(latest, buffered, key)
         if buffered:
             stub.add_response("get_console_output", {"Output": buffered}, {"InstanceId": "i-1"})
         caller = Caller(SimpleNamespace(client=lambda *_, **__: ec2), "us-east-1")
-        assert key in on_aws.read_console(caller, instance(1))
+        assert key in aws_login.read_console(caller, instance(1))
         stub.assert_no_pending_responses()
 
 
@@ -71,16 +71,16 @@ def test_the_runner_finds_each_tenants_hosts(deployed):
     lab, platform = load.loads(LAB).lab, deployed.account_id("platform")
     endpoint, runner = deployed.endpoint, deployed.outputs["platform"]["runner_id"]
     keys = control.instance_credentials(deployed.record, platform, lab.region, runner)
-    tenancies = Tenancies(lab, clients.holding(endpoint, lab.region, keys))
+    tenancies = TenantAccounts(lab, clients.caller_with_keys(endpoint, lab.region, keys))
     found = {host.name: host for host in tenancies.instances(lab.tenants[1])}
     expected = {f"tenant-b-{name}": host["id"] for name, host in deployed.outputs["tenant-b"]["gpu_hosts"].items()}
     assert {name: host.id for name, host in found.items()} == expected
     host = found["tenant-b-gpu-0"]
     assert (host.model, host.gpus) == ("L40S", 4)
 
-    on_aws.admit(lab, tenancies, IPv4Address(host.address), PUBLIC_KEY)
+    aws_login.admit(lab, tenancies, IPv4Address(host.address), PUBLIC_KEY)
     with pytest.raises(BulkheadError, match="no GPU host"):
-        on_aws.admit(lab, tenancies, IPv4Address("10.20.200.1"), PUBLIC_KEY)
+        aws_login.admit(lab, tenancies, IPv4Address("10.20.200.1"), PUBLIC_KEY)
 
 
 @pytest.mark.exhaustive

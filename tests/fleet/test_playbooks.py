@@ -41,5 +41,5 @@ def test_a_killed_commands_playbook_may_finish_and_its_stray_workers_are_ended(t
         subprocess.Popen(["sleep", "99"], env=marked) as stray,
     ):
         owner.with_suffix(".pid").write_text(str(playbook.pid))
-        Ansible([], timeout=200, owner=str(owner)).outlast()
+        Ansible([], timeout=200, owner=str(owner)).wait_for_orphaned_run()
     assert (playbook.returncode, stray.returncode) == (0, -signal.SIGTERM)

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from bulkhead.errors import BulkheadError
-from bulkhead.fleet.journal import FORMAT_VERSION, Journal
+from bulkhead.fleet.journal import FORMAT_VERSION, RolloutJournal
 from support.model_fleet import NEW, OLD, ROLES, Killed, ModelFleet, ModelHost
 
 NEWER = "590.1.1"
@@ -45,7 +45,7 @@ def test_a_good_driver_reaches_every_host_once_and_then_nothing_is_left_to_do(fl
 
 def test_a_failed_canary_stops_the_rollout_whatever_the_budget(fleet):
     done = (model := fleet({"h0": ModelHost(breaks_on=[NEW])}, max_failures=8)).rollout()
-    assert (done.outcome, done.undoing) == ("rolled_back", "the canary h0 failed")
+    assert (done.outcome, done.rollback_reason) == ("rolled_back", "the canary h0 failed")
     assert [host.applied for host in model.hosts.values()] == [[NEW, OLD], *[[]] * 7]
     assert all_serve(model)
 
@@ -93,7 +93,7 @@ def test_a_host_that_cannot_be_restored_stays_drained_until_a_rollback_works(fle
     model.on_effect = lambda: host.applied and setattr(host, "breaks_on", [NEW, OLD])
     host.breaks_on = [NEW]
     done = model.rollout()
-    assert (done.outcome, done.having("stranded"), list(done.notes)) == ("rollback_failed", ["h1"], ["h1"])
+    assert (done.outcome, done.hosts_with("stranded"), list(done.notes)) == ("rollback_failed", ["h1"], ["h1"])
     assert [name for name, host in model.hosts.items() if host.state["drained"] or not host.scheduled] == ["h1"]
     model.on_effect, host.breaks_on = lambda: None, []
     assert model.rollback().outcome == "rolled_back"
@@ -103,7 +103,7 @@ def test_a_host_that_cannot_be_restored_stays_drained_until_a_rollback_works(fle
 def test_new_hosts_have_nothing_to_return_to(fleet):
     hosts = {f"h{number}": ModelHost(driver=None, breaks_on=[NEW] * (number == 2)) for number in range(8)}
     done = fleet(hosts).rollout()
-    assert (done.having("kept"), done.notes) == (["h0", "h1"], {"h2": "it has no earlier configuration"})
+    assert (done.hosts_with("kept"), done.notes) == (["h0", "h1"], {"h2": "it has no earlier configuration"})
 
 
 def test_a_host_that_was_set_up_by_other_means_gets_its_driver_back(fleet):
@@ -160,7 +160,7 @@ def test_a_host_cannot_set_the_controllers_variables_through_its_record(fleet):
 def test_a_kill_does_not_excuse_the_canary(fleet, harm):
     model = fleet({f"h{number}": ModelHost(**{harm: [NEW]}) for number in range(8)}, max_failures=3)
     model.killed_when(lambda: model.hosts["h0"].applied)
-    assert model.resume().undoing == "the canary h0 failed"
+    assert model.resume().rollback_reason == "the canary h0 failed"
     assert [name for name, host in model.hosts.items() if host.applied] == ["h0"]
 
 
@@ -175,7 +175,7 @@ def test_a_rollback_has_a_canary_too(fleet):
     for host in model.hosts.values():
         host.breaks_on = [OLD]
     done = model.rollback()
-    assert (done.outcome, done.having("stranded"), drivers(model)) == ("rollback_failed", ["h0"], [OLD, *[NEW] * 7])
+    assert (done.outcome, done.hosts_with("stranded"), drivers(model)) == ("rollback_failed", ["h0"], [OLD, *[NEW] * 7])
 
 
 @pytest.mark.parametrize(("field", "value"), [("obstacles", ["its disk is full"]), ("drains", False)])
@@ -227,7 +227,7 @@ def test_after_a_kill_at_any_moment_resume_keeps_every_promise(fleet, tmp_path, 
     with suppress(Killed):
         model.rollout()
     model.kill_at = None
-    finished = (done := Journal.read(model.path)).having("done")
+    finished = (done := RolloutJournal.read(model.path)).hosts_with("done")
     done = done if done.outcome else model.resume()
 
     assert all_serve(model)
@@ -255,4 +255,4 @@ def test_a_journal_opens_with_half_a_last_line_and_names_other_damage(fleet):
     ):
         model.path.write_text("".join(lines))
         with pytest.raises(BulkheadError, match=message):
-            Journal.read(model.path)
+            RolloutJournal.read(model.path)

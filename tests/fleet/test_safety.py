@@ -11,7 +11,7 @@ import pytest
 from bulkhead.app.fleet.results import HostCondition
 from bulkhead.app.fleet.rollout_results import RolloutPlan
 from bulkhead.fleet import lab_settings
-from bulkhead.fleet.journal import Journal
+from bulkhead.fleet.journal import RolloutJournal
 from bulkhead.fleet.roles import EMPTY_VALUES, MIG, NCCL
 from bulkhead.report import rollout_plan
 from support.model_fleet import NEW, OLD, ROLES, ModelFleet, ModelHost
@@ -208,7 +208,7 @@ def test_a_journal_and_the_host_records_of_the_first_release_are_resumed_and_rol
     model = fleet(*(ModelHost(**fields) for fields in states), recorded=False)
     [journal] = RELEASED.glob("*.jsonl")
     model.path = Path(shutil.copy(journal, tmp_path))
-    assert Journal.read(model.path).statuses == {"h0": "done", "h1": "changing"}
+    assert RolloutJournal.read(model.path).statuses == {"h0": "done", "h1": "changing"}
     assert (model.resume().outcome, [host.driver for host in model.hosts.values()]) == ("succeeded", [NEW, NEW])
     undone = model.rollback()
     assert [(host.driver, host.serves) for host in model.hosts.values()] == [(OLD, True)] * 2

@@ -40,7 +40,7 @@ class Controller:
 def test_a_node_that_slurm_itself_keeps_closed_is_an_error(monkeypatch, controller, resumed, error):
     monkeypatch.setattr(slurm, "_OPEN_SECONDS", -1)
     with pytest.raises(BulkheadError, match=error) if error else nullcontext():
-        slurm.Slurm(controller, "gpu-0").open(HOST)
+        slurm.SlurmScheduler(controller, "gpu-0").open(HOST)
     assert controller.resumed == resumed
 
 

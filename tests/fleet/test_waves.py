@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bulkhead.fleet import waves
-from bulkhead.fleet.waves import Host
+from bulkhead.fleet.waves import WaveHost
 from bulkhead.spec.values import Share
 
 SHARES = st.one_of(st.builds(Share, st.integers(1, 6)), st.builds(Share, st.integers(1, 100), st.just(True)))
@@ -36,7 +36,9 @@ class Case:
 
 @st.composite
 def cases(draw):
-    fleet = [Host(f"h{number}", *place) for number, place in enumerate(draw(st.lists(PLACES, min_size=1, max_size=40)))]
+    fleet = [
+        WaveHost(f"h{number}", *place) for number, place in enumerate(draw(st.lists(PLACES, min_size=1, max_size=40)))
+    ]
     some = st.sets(st.sampled_from([host.name for host in fleet]), max_size=5)
     limits = waves.limits(fleet, draw(SHARES), draw(SHARES))
     return Case(fleet, {host.name for host in fleet} - draw(some), draw(some), limits, draw(st.sets(st.just("a10g"))))
@@ -83,13 +85,13 @@ def sizes(fleet, bound, down=frozenset()):
 
 
 def test_waves_grow_to_the_bound_less_those_that_are_down():
-    fleet = [Host(f"h{number}", "a", "x", "h100") for number in range(40)]
+    fleet = [WaveHost(f"h{number}", "a", "x", "h100") for number in range(40)]
     assert sizes(fleet, Share(25, percent=True)) == [1, 2, 4, 8, 10, 10, 5]
     assert sizes(fleet, Share(25, percent=True), {"h0", "h1", "h2"}) == [1, 2, 4, 7, 7, 7, 7, 2]
 
 
 def test_a_canary_is_healthy_if_there_is_room_for_one():
-    fleet = [Host(name, "a", "x", "h100") for name in ("sick", "well")]
+    fleet = [WaveHost(name, "a", "x", "h100") for name in ("sick", "well")]
     for bound, canary in ((2, "well"), (1, "sick")):
         limits = waves.limits(fleet, Share(bound), Share(bound))
         assert next(waves.plan(fleet, {"sick", "well"}, {"sick"}, limits)).hosts == (canary,)

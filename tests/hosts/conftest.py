@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from bulkhead.sandbox import needs
+from bulkhead.sandbox import requirements
 from bulkhead.sandbox.hosts import image
 from support import saved
 from support.hosts import HOSTS_LAB, SETTLED, Operator
@@ -10,7 +10,7 @@ from support.hosts import HOSTS_LAB, SETTLED, Operator
 
 @pytest.fixture(scope="session", autouse=True)
 def _hosts_can_run():
-    if obstacle := needs.obstacle():
+    if obstacle := requirements.obstacle():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"hosts cannot run here: {obstacle}")
     image.build(print)  # Another worker deploys meanwhile.
 

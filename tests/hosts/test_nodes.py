@@ -7,7 +7,7 @@ import tomllib
 import pytest
 from ruamel.yaml import YAML
 
-from bulkhead.sandbox.cluster.cluster import Clusters
+from bulkhead.sandbox.cluster.cluster import LocalClusters
 from bulkhead.scheduling.kubernetes import survey
 from support.clusters import eventually
 
@@ -43,7 +43,7 @@ def test_the_runtime_takes_gpus_from_the_device_plugin_and_not_from_an_images_en
 @pytest.mark.exhaustive
 def test_a_node_follows_its_hosts_gpus_kubelet_and_power(operator):
     nominal = {node["name"]: node["gpus"] for node in operator.json("cluster", "up")["nodes"] if node["ready"]}
-    api = Clusters(operator.home / "sandbox" / "sandbox").of("tenant-a").api()
+    api = LocalClusters(operator.home / "sandbox" / "sandbox").of("tenant-a").api()
 
     def becomes(ready, gpus):
         wanted = {name: (True, count) for name, count in nominal.items()} | {HOST: (ready, gpus)}

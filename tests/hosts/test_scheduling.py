@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from bulkhead.sandbox.cluster.cluster import Clusters
+from bulkhead.sandbox.cluster.cluster import LocalClusters
 from bulkhead.scheduling.kubernetes import survey
-from bulkhead.scheduling.kubernetes.api import ApiError
+from bulkhead.scheduling.kubernetes.api import ClusterError
 from bulkhead.waiting import wait_until
 from support.clusters import is_serving
 from support.labs import edited
@@ -41,7 +41,7 @@ def submit(operator, host, script):
 
 def cluster_of(operator, tenant):
     operator.json("cluster", "up", f"--tenant={tenant}")
-    return Clusters(operator.home / "sandbox" / "sandbox").of(tenant)
+    return LocalClusters(operator.home / "sandbox" / "sandbox").of(tenant)
 
 
 def nodes(api):
@@ -70,7 +70,7 @@ def test_a_driver_rollout_crosses_running_pods_and_a_slurm_job_and_harms_neither
     first = {pod.metadata.name for pod in listed.items}
 
     def watch(serving, since):  # every change that the API server records, in order
-        with suppress(ApiError):  # the cluster ends with the test
+        with suppress(ClusterError):  # the cluster ends with the test
             while True:
                 for _, pod in api.watch(list_pods, NAMESPACE, since=since):
                     name, since = pod.metadata.name, pod.metadata.resource_version

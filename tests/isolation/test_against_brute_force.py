@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bulkhead.estate.parse import parse
-from bulkhead.estate.ranges import PrefixTable, Ranges, address
+from bulkhead.estate.ranges import PrefixTable, Ranges, parse_address
 from bulkhead.estate.responses import Response, Responses
 from bulkhead.isolation.iam.callers import PossibleCaller
-from bulkhead.isolation.iam.directory import UNLIMITED, Actor, Directory
+from bulkhead.isolation.iam.directory import UNLIMITED, Actor, PolicyDirectory
 from bulkhead.isolation.iam.evaluation import evaluate
 from bulkhead.isolation.iam.pattern_examples import examples
 from bulkhead.isolation.iam.principals import principal
@@ -140,7 +140,11 @@ def test_the_range_walk_agrees_with_a_walk_of_single_packets(thorough):
                 [*addresses.values(), "10.1.1.77", "8.8.8.8"], traffic
             ):
                 packet = sets.Packet(
-                    address(to), address(addresses[name]), protocol, port * (256 if protocol == 1 else 1), source_port
+                    parse_address(to),
+                    parse_address(addresses[name]),
+                    protocol,
+                    port * (256 if protocol == 1 else 1),
+                    source_port,
                 )
                 fates = [result for result in outcomes if packet in result.packets]
                 expected = by_hand.answered(name, packet_walk.Packet(addresses[name], to, protocol, port, source_port))
@@ -196,7 +200,7 @@ def test_the_search_finds_a_request_exactly_when_trying_them_all_does():
         dice = random.Random(seed)
         statements = [random_statement(dice, effect) for effect in ["Allow"] + ["Deny"] * dice.randrange(1, 4)]
         bucket = {"Name": "data", "Grants": [], "Policy": {"Version": "2012-10-17", "Statement": statements}}
-        directory = Directory(parse(Responses([Response("Buckets", [bucket], "222222222222", "", "")])))
+        directory = PolicyDirectory(parse(Responses([Response("Buckets", [bucket], "222222222222", "", "")])))
         resource = directory.resource("arn:aws:s3:::data")
         found = AccessSearch(directory).first(
             PossibleCaller("111111111111"), SearchSpace(f"{resource.arn}/", actions, resource, open_ended=True)

@@ -10,11 +10,11 @@ from bulkhead.errors import InputError
 from bulkhead.estate.parse import parse
 from bulkhead.estate.responses import Response, Responses
 from bulkhead.isolation.iam import actions, reserved
-from bulkhead.isolation.iam.asking import ask
 from bulkhead.isolation.iam.callers import PossibleCaller
-from bulkhead.isolation.iam.directory import Directory
+from bulkhead.isolation.iam.directory import PolicyDirectory
+from bulkhead.isolation.iam.estate_query import ask
 from bulkhead.isolation.iam.patterns import arn_like
-from bulkhead.isolation.iam.requests import question
+from bulkhead.isolation.iam.request_file import question
 from bulkhead.isolation.iam.search import AccessSearch, SearchSpace
 from support.permissions import Organization, outcome, refusal
 
@@ -340,7 +340,7 @@ def directory():
         for name, its in (("data", None), ("closed", None), ("shared", shared))
     ]
     found = [Response("RoleDetailList", [role], ONE, "", ""), Response("Buckets", buckets, ONE, "", "")]
-    return Directory(parse(Responses(found)))
+    return PolicyDirectory(parse(Responses(found)))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bulkhead.isolation.iam.evaluation import evaluate
 from bulkhead.isolation.iam.patterns import like
-from bulkhead.isolation.iam.requests import request
+from bulkhead.isolation.iam.request_file import request
 
 ONE, OTHER = "111111111111", "222222222222"
 USER, ROOT = f"arn:aws:iam::{ONE}:user/team/ci", f"arn:aws:iam::{ONE}:root"

@@ -70,7 +70,7 @@ def test_a_tunnel_leads_to_a_tenants_cluster_and_takes_no_credential_to_the_runn
     keys = {part: run["environment"][f"AWS_{variable}"] for part, variable in parts.items()}
     assert (
         "/sandbox-operator/"
-        in clients.holding(deployed.endpoint, "us-east-1", keys).one("sts get_caller_identity")["Arn"]
+        in clients.caller_with_keys(deployed.endpoint, "us-east-1", keys).one("sts get_caller_identity")["Arn"]
     )
     assert not Path(environment["KUBECONFIG"]).exists()
 

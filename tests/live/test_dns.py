@@ -9,7 +9,7 @@ import dns.query
 import pytest
 
 from bulkhead.live import lookups
-from bulkhead.sandbox.network.namespaces import opening
+from bulkhead.sandbox.network.namespaces import socket_opener
 from support.networks import peered
 
 
@@ -73,7 +73,7 @@ def test_a_peer_cannot_ask_another_vpcs_server(network):
 
 def test_lookups_agree_with_the_checker_until_only_one_of_them_knows_of_a_change(network):
     def trials(layout):
-        with opening(network.borrow) as opener:
+        with socket_opener(network.borrow) as opener:
             return lookups.trials(layout.estate(), opener, random.Random(0))
 
     network.apply(named().estate())

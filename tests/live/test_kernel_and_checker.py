@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from bulkhead.live.packets import Prober
-from bulkhead.sandbox.network.namespaces import opening
+from bulkhead.sandbox.network.namespaces import socket_opener
 from bulkhead.sandbox.network.network import RunningNetwork
 from support import random_networks
 from support.networks import entry, peered, rule
@@ -16,7 +16,7 @@ FAULTS_EACH, PROBES_EACH = 3, 400
 
 
 def trials_of(network, layout, seed=0):
-    with opening(network.borrow) as opener:
+    with socket_opener(network.borrow) as opener:
         return Prober(opener, random.Random(seed)).trials(layout.estate().network, PROBES_EACH)
 
 

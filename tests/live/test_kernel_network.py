@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.placement import ipv4, placed
+from bulkhead.estate.placement import ipv4, with_concrete_addresses
 from bulkhead.sandbox.network.namespaces import NetworkNamespace
 from bulkhead.sandbox.network.network import RunningNetwork
 from support.networks import entry, peered, rule
@@ -87,7 +87,9 @@ def test_a_change_that_fails_half_way_is_finished_by_the_next(network, monkeypat
 
 def test_a_derived_interface_keeps_its_address_while_others_come():
     def addresses(layout):
-        return {interface.name: ipv4(interface) for interface in placed(layout.estate().network).interfaces}
+        return {
+            interface.name: ipv4(interface) for interface in with_concrete_addresses(layout.estate().network).interfaces
+        }
 
     before = addresses(layout := peered().balancer("first", "a", 443, {}))
     for number in range(3):

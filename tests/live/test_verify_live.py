@@ -2,12 +2,12 @@
 
 import pytest
 
-from bulkhead.isolation.findings import Report, Verdict
+from bulkhead.isolation.findings import IsolationReport, Verdict
+from bulkhead.live.comparison import add_trials
 from bulkhead.live.trial import Trial
-from bulkhead.live.verdict import combined
 from support.labs import ON_AWS
 
-HOLDS = Report([], [], [], [], [], {})
+HOLDS = IsolationReport([], [], [], [], [], {})
 
 
 @pytest.mark.usefixtures("packets_can_be_sent")
@@ -20,9 +20,9 @@ def test_it_starts_a_network_of_its_own_and_finds_it_as_computed(deployed):
 
 def test_a_disagreement_or_a_machine_that_cannot_send_fails_it():
     same, other = (Trial("iam", "a reads b", "denied", seen, seen == "allowed") for seen in ("denied", "allowed"))
-    assert combined(HOLDS, [same], undecided=0, obstacle=None).verdict is Verdict.HOLDS
+    assert add_trials(HOLDS, [same], undecided=0, obstacle=None).verdict is Verdict.HOLDS
     for trials, obstacle, rule in (([same, other], None, "live-disagreement"), ([same], "that needs root", "unread")):
-        report = combined(HOLDS, trials, undecided=0, obstacle=obstacle)
+        report = add_trials(HOLDS, trials, undecided=0, obstacle=obstacle)
         assert (report.verdict, [finding.rule for finding in report.findings]) == (Verdict.UNKNOWN, [rule])
 
 

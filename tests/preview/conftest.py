@@ -1,7 +1,7 @@
 import pytest
 
 from bulkhead.deploy import plan
-from bulkhead.deploy.program import Program
+from bulkhead.deploy.program import PulumiProgram
 from bulkhead.spec import load
 from support.commands import REPOSITORY
 
@@ -13,4 +13,4 @@ def bundled():
 
 @pytest.fixture(scope="session")
 def planned(bundled):
-    return plan.resources(bundled, Program(REPOSITORY))
+    return plan.resources(bundled, PulumiProgram(REPOSITORY))

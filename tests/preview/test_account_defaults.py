@@ -3,11 +3,11 @@
 import pytest
 
 from bulkhead.deploy import plan
-from bulkhead.deploy.program import Program
+from bulkhead.deploy.program import PulumiProgram
 from bulkhead.estate import planned as planned_estate
 from bulkhead.estate.parse import parse
-from bulkhead.isolation.iam.asking import ask
-from bulkhead.isolation.iam.directory import Directory
+from bulkhead.isolation.iam.directory import PolicyDirectory
+from bulkhead.isolation.iam.estate_query import ask
 from bulkhead.isolation.iam.evaluation import evaluate
 from bulkhead.isolation.ownership import Ownership
 from bulkhead.preview.compare import compare
@@ -21,7 +21,7 @@ ELB = "elasticloadbalancing.amazonaws.com"
 @pytest.fixture(scope="module")
 def decision(planned, bundled):
     estate = parse(planned_estate.responses(planned))
-    directory, owners = Directory(estate), Ownership.of_lab(bundled.lab, estate).accounts
+    directory, owners = PolicyDirectory(estate), Ownership.of_lab(bundled.lab, estate).accounts
 
     def decide(who, action, arn, context=None):
         [account] = (account for account, owner in owners.items() if owner == who.partition("/")[0])
@@ -101,7 +101,7 @@ def edited_plan(bundled):
     text = edited(bundled.text, "environment: lab", "environment: rehearsal")
     text = edited(text, "    cidr: 10.20.0.0/16\n", "    cidr: 10.20.0.0/16\n    cluster: {retag_nodes: true}\n")
     text = edited(text, "p5.48xlarge,", "p5.48xlarge, zones: [use1-az1], capacity_block: cr-0123456789abcdef0,")
-    return plan.resources(load.loads(text), Program(REPOSITORY))
+    return plan.resources(load.loads(text), PulumiProgram(REPOSITORY))
 
 
 def test_editing_a_tag_rolls_only_the_nodes_of_a_cluster_that_asks_for_it(planned, edited_plan):

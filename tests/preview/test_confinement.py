@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from bulkhead.deploy import confinement, plan
-from bulkhead.deploy.program import Program
+from bulkhead.deploy.program import PulumiProgram
 from bulkhead.errors import BulkheadError
 from bulkhead.spec import load
 from support.labs import SMALLEST
@@ -48,7 +48,7 @@ pulumi.CustomResource("test:index:Probe", "probe", {{"found": json.dumps(found)}
 def program_of(folder, code):
     (folder / "stacks").mkdir(parents=True)
     (folder / "stacks" / "__main__.py").write_text(code)
-    return Program(folder)
+    return PulumiProgram(folder)
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import pytest
 
 from bulkhead.app.context import LabContext
 from bulkhead.deploy.local_backend import LocalBackend
-from bulkhead.deploy.program import Program
+from bulkhead.deploy.program import PulumiProgram
 from bulkhead.deploy.project import Project
 from bulkhead.preview import deployed as state_as_plan
 from bulkhead.preview.review import Revision
@@ -62,7 +62,7 @@ def test_reading_the_state_files_gives_what_the_engine_gives(deployed, monkeypat
 def test_an_upgrade_is_not_compared_with_itself(tmp_path):
     project = Project(tmp_path)
     assert not project.has_other_components()
-    project.stage(load.loads(LAB), Program(REPOSITORY))
+    project.stage(load.loads(LAB), PulumiProgram(REPOSITORY))
     assert not project.has_other_components()
     (project.work_dir / "components.sha256").write_text("of another version")
     assert project.has_other_components()

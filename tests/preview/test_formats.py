@@ -10,8 +10,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from bulkhead.isolation.findings import INTERNET, Finding, Grant, Verdict, WaivedFinding
-from bulkhead.isolation.steps import Step
-from bulkhead.preview.operations import Op, Operation, Property
+from bulkhead.isolation.steps import EvidenceStep
+from bulkhead.preview.operations import Op, Operation, PropertyChange
 from bulkhead.preview.review import AccessChange, Review
 from bulkhead.report import markdown, sarif
 from bulkhead.report.review import show
@@ -34,13 +34,14 @@ def busy(tenants, text="text", number=1):
     """A review in which every tenant has something in every section, with `text` wherever a user can put some."""
     owners = [f"t{index}" for index in range(tenants)]
     operations = [
-        Operation(stack, "ec2.Route", f"{text}{index}", Op.UPDATE, "", [Property(text, index, text, False)])
+        Operation(stack, "ec2.Route", f"{text}{index}", Op.UPDATE, "", [PropertyChange(text, index, text, False)])
         for stack in (names.tenant_stack("demo", "us-east-1", owner) for owner in owners)
         for index in range(number)
     ]
     grants = [Grant("platform", owner, "iam", f"{text}{index}", True) for owner in owners for index in range(number)]
     findings = [
-        Finding(Rule.TENANT_PATH, text, text, [Step("route", text, text)] * number, "t0", owner) for owner in owners
+        Finding(Rule.TENANT_PATH, text, text, [EvidenceStep("route", text, text)] * number, "t0", owner)
+        for owner in owners
     ]
     waived = [WaivedFinding(**vars(finding), reason=f"x{text}", expires=date(2030, 1, 1)) for finding in findings]
     access = AccessChange(grants, grants)
@@ -120,7 +121,9 @@ def test_a_users_text_cannot_steer_the_terminal(capsys):
 
 
 def test_sarif_points_at_the_owners_line():
-    path = Finding(Rule.TENANT_PATH, "a -> b", "See [this](1) {0}", [Step("route", "rtb-1", "sends")], "t", "tenant-b")
+    path = Finding(
+        Rule.TENANT_PATH, "a -> b", "See [this](1) {0}", [EvidenceStep("route", "rtb-1", "sends")], "t", "tenant-b"
+    )
     bucket = Finding(Rule.PUBLIC_BUCKET, "platform/s3.Bucket/logs", "Open", [], target="platform")
     web_site = WaivedFinding(**vars(bucket), reason="A web site", expires=date(2030, 1, 1))
     review = replace(NOTHING, findings=[path], waived=[web_site])

@@ -25,7 +25,7 @@ def changed(planned, kind, **inputs):
 
 
 def judged(bundled, planned, operations, **allowed):
-    findings, _ = harm.judge(operations, planned, bundled.lab, harm.Allowed(**allowed), date(2030, 1, 1))
+    findings, _ = harm.judge(operations, planned, bundled.lab, harm.AllowedHarm(**allowed), date(2030, 1, 1))
     return [(finding.rule, finding.subject) for finding in findings]
 
 

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from bulkhead.deploy import pins, scaffold
-from bulkhead.deploy.program import Program
+from bulkhead.deploy import requirements_file, scaffold
+from bulkhead.deploy.program import PulumiProgram
 from bulkhead.errors import BulkheadError
 from bulkhead.preview import revisions
 from bulkhead.spec import load
@@ -35,7 +35,7 @@ def base_of(user, before, after, lab="bulkhead.yaml"):
     write(user, before)
     commit(user)
     after() if callable(after) else write(user, after)
-    return revisions.at("HEAD", user.cwd / lab, Program.of(user.cwd / lab), user.folder / "scratch")
+    return revisions.load_revision("HEAD", user.cwd / lab, PulumiProgram.of(user.cwd / lab), user.folder / "scratch")
 
 
 @pytest.mark.parametrize(
@@ -140,9 +140,9 @@ def test_pins_that_cannot_be_compared_fail(user, old, new, complaint):
 )
 def test_a_new_project_never_asks_a_package_index_for_bulkhead(monkeypatch, tmp_path, origin, requirement):
     installed = SimpleNamespace(version="0.1.0", read_text=lambda _: origin and json.dumps(origin))
-    for module in (scaffold, pins):
+    for module in (scaffold, requirements_file):
         monkeypatch.setattr(module, "distribution", lambda _: installed)
     assert scaffold.files("bulkhead.yaml")["requirements.txt"].decode() == f"{requirement}\n"
     needs_a_wheel = requirement.startswith("./")
     assert bool(scaffold.pin().command(tmp_path)) == needs_a_wheel
-    assert pins.is_running(requirement, tmp_path) != needs_a_wheel
+    assert requirements_file.is_running(requirement, tmp_path) != needs_a_wheel

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from bulkhead.deploy import plan
-from bulkhead.deploy.program import Program
+from bulkhead.deploy.program import PulumiProgram
 from bulkhead.preview.compare import compare
 from bulkhead.spec import names
 from support.commands import REPOSITORY
@@ -50,7 +50,7 @@ def test_a_renamed_component_is_made_anew_only_without_an_alias(planned, bundled
     apply(tmp_path, *EDITS["renamed-with-alias"])
     apply(tmp_path, TENANT, "merge(here, former)", 'merge(here, former if tenant.name == "tenant-a" else None)')
 
-    renamed = plan.resources(bundled, Program(tmp_path))
+    renamed = plan.resources(bundled, PulumiProgram(tmp_path))
     assert {names.stack_owner(resource.stack) for resource in renamed if "VpcLogs" in resource.urn} == {
         "tenant-a",
         "tenant-b",

@@ -10,7 +10,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from bulkhead.programs.fetch import fetch
-from bulkhead.programs.manifest import Pin, Program
+from bulkhead.programs.manifest import PackagePin, PinnedProgram
 from bulkhead.report.markdown import MARKER
 from bulkhead.spec import load
 from bulkhead.spec.problems import BadLabError
@@ -19,10 +19,10 @@ from support.commands import REPOSITORY
 from support.labs import LAB, edited
 
 SHIPPED = sorted((REPOSITORY / "workflows").glob("*.yml"))
-PIN = Pin(
+PIN = PackagePin(
     "actionlint-1.7.12-h8bc977c_0.conda", 2131192, "1fff5ee0d83045ef90104ca83f52b4c44feb4ab2036fc7903fe9733f50721209"
 )
-ACTIONLINT = Program("actionlint", "actionlint", "1.7.12", "bin/actionlint", {"linux-64": PIN})
+ACTIONLINT = PinnedProgram("actionlint", "actionlint", "1.7.12", "bin/actionlint", {"linux-64": PIN})
 
 
 def lint(*paths):

@@ -15,7 +15,7 @@ from rattler import Subdir
 from bulkhead.errors import BulkheadError
 from bulkhead.programs import manifest
 from bulkhead.programs.fetch import fetch
-from bulkhead.programs.manifest import Pin, Program
+from bulkhead.programs.manifest import PackagePin, PinnedProgram
 
 SUBDIR, FILE = str(Subdir.current()), "tool-1.0-0.tar.bz2"
 
@@ -40,8 +40,8 @@ def channel(tmp_path, monkeypatch):
 @pytest.fixture
 def tool(channel):
     content = (channel / FILE).read_bytes()
-    return Program(
-        "tool", "tool", "1.0", "bin/tool", {SUBDIR: Pin(FILE, len(content), hashlib.sha256(content).hexdigest())}
+    return PinnedProgram(
+        "tool", "tool", "1.0", "bin/tool", {SUBDIR: PackagePin(FILE, len(content), hashlib.sha256(content).hexdigest())}
     )
 
 

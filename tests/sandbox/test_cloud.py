@@ -154,11 +154,11 @@ def test_a_folder_has_one_server(empty_sandbox):
 
 def test_the_checkpoint_moves_only_when_a_run_completes_a_change(aws, empty_sandbox):
     def up(bucket, **outcome):
-        empty_sandbox.begin()
+        empty_sandbox.begin_change()
         aws(ONE, "s3").create_bucket(Bucket=f"run-{bucket}")
         if outcome:
             empty_sandbox.save()
-            empty_sandbox.settle(**outcome)
+            empty_sandbox.finish_change(**outcome)
 
     up(1, finished=True, changed=True)
     assert not empty_sandbox.changed_since_checkpoint()

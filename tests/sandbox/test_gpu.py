@@ -17,7 +17,7 @@ import pytest
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.sandbox.gpu import hardware, packages, repository
 from bulkhead.sandbox.gpu.guest import boot, faults, kernel, nics, services, smi, system, toolkit
-from bulkhead.sandbox.gpu.guest.host import ROOT_VARIABLE, Host, ProgramError
+from bulkhead.sandbox.gpu.guest.host import ROOT_VARIABLE, ProgramError, SimulatedHost
 
 OLD, GOOD, NEW = "570.172.08", "580.95.05", "580.105.08"
 PROGRAMS = {
@@ -42,7 +42,7 @@ class Machine:
 
     def unpack(self, package):
         for name, content in package.files.items():
-            Host().write(name, content)
+            SimulatedHost().write(name, content)
         for name, target in package.links.items():
             (self.root / name).unlink(missing_ok=True)
             (self.root / name).symlink_to(target)
@@ -50,13 +50,13 @@ class Machine:
     def reboot(self):
         for name in ("run", "sys", "proc"):
             shutil.rmtree(self.root / name, ignore_errors=True)
-        boot.main(Host(), [])
+        boot.main(SimulatedHost(), [])
 
     def run(self, command, status=0):
         program, *arguments = command.split()
         found, message = 0, ""
         try:
-            PROGRAMS[program](Host(), arguments)
+            PROGRAMS[program](SimulatedHost(), arguments)
         except ProgramError as refusal:
             found, message = refusal.status, str(refusal)
         output = self.capsys.readouterr().out + message
@@ -85,7 +85,7 @@ def machine(tmp_path, monkeypatch, capsys):
         hardware.install(tmp_path, name="gpu-1", model=model, gpus=2, nvswitch=nvswitch, efa=True)
         made = Machine(tmp_path, capsys)
         if blacklist:
-            Host().write("etc/modprobe.d/nouveau.conf", "blacklist nouveau\n")
+            SimulatedHost().write("etc/modprobe.d/nouveau.conf", "blacklist nouveau\n")
         made.install(driver)
         made.reboot()
         return made
@@ -181,7 +181,7 @@ def test_nouveau_holds_the_gpus_until_it_is_blacklisted(machine):
     host = machine(blacklist=False)
     host.run("nvidia-smi", 9)
     assert "No such device" in host.run("modprobe nvidia", 1)
-    Host().write("etc/modprobe.d/off.conf", "blacklist nouveau\n")
+    SimulatedHost().write("etc/modprobe.d/off.conf", "blacklist nouveau\n")
     host.run("nvidia-smi", 9)
     host.reboot()
     host.run("nvidia-smi")
@@ -337,7 +337,7 @@ def test_a_service_dies_on_time(machine):
 def test_a_bad_fault_is_refused(machine, arguments, message):
     host = machine()
     assert message in host.run(f"sandbox-gpu fault {arguments}", 2)
-    assert Host().faults == []
+    assert SimulatedHost().faults == []
 
 
 def test_the_exporter_serves_each_gpus_metrics(machine):
@@ -355,7 +355,7 @@ def test_the_exporter_serves_each_gpus_metrics(machine):
                     time.sleep(0.02)
         finally:
             process.terminate()
-    assert page == services.metrics(Host())
+    assert page == services.metrics(SimulatedHost())
     assert page.count("DCGM_FI_DEV_GPU_TEMP{") == 2
 
 

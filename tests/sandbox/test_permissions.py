@@ -154,7 +154,7 @@ def test_an_instance_has_its_roles_credentials_while_the_role_trusts_ec2(org):
     profiles = ({"IamInstanceProfile": {"Name": role.name}}, {})
     its, bare = (ec2.run_instances(**one, **profile)["Instances"][0]["InstanceId"] for profile in profiles)
     keys = control.instance_credentials(org.record, org.red, "us-east-1", its)
-    identity = clients.holding(org.endpoint, "us-east-1", keys).one("sts get_caller_identity")
+    identity = clients.caller_with_keys(org.endpoint, "us-east-1", keys).one("sts get_caller_identity")
     assert identity["Arn"] == f"arn:aws:sts::{org.red}:assumed-role/{role.name}/{its}"
     assert control.instance_credentials(org.record, org.red, "us-east-1", bare) is None
     nobody = document(allow("sts:AssumeRole", None, {"AWS": org.red}))

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from bulkhead.deploy.finders import FINDERS
+from bulkhead.deploy.import_ids import FINDERS
 from bulkhead.estate import live
 from bulkhead.estate.parse import parse
-from bulkhead.sandbox import clients, control, trials
+from bulkhead.sandbox import clients, control, live_calls
 from support.commands import client_with, record_at
 from support.permissions import outcome
 
@@ -24,7 +24,7 @@ def lab(deployed):
 def test_calls_agree_with_the_checker_and_change_nothing(lab):
     record, estate = lab
     writes = control.ask(record)["writes"]
-    found = trials.calls(record, estate)
+    found = live_calls.calls(record, estate)
     assert [trial for trial in found if not trial.agrees] == []
     assert control.ask(record)["writes"] == writes
 
@@ -47,7 +47,7 @@ def test_a_checker_that_misses_the_scps_is_found_out(lab):
     record, estate = lab
     accounts = {its_id: replace(account, scps=[]) for its_id, account in estate.access.accounts.items()}
     blind = replace(estate, access=replace(estate.access, accounts=accounts))
-    wrong = [trial for trial in trials.calls(record, blind) if not trial.agrees]
+    wrong = [trial for trial in live_calls.calls(record, blind) if not trial.agrees]
     assert [(trial.computed, trial.observed, bool(trial.evidence)) for trial in wrong] == [
         ("allowed", "denied", True)
     ] * 4

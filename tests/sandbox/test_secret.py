@@ -16,7 +16,7 @@ from botocore.credentials import Credentials
 from bulkhead import processes
 from bulkhead.errors import BulkheadError
 from bulkhead.sandbox import control
-from bulkhead.sandbox.folder import Record
+from bulkhead.sandbox.folder import SandboxRecord
 from bulkhead.sandbox.shell import endpoint
 from support.changes import allow
 from support.commands import client, client_with
@@ -62,7 +62,7 @@ def test_only_the_sandboxs_own_secret_signs_for_an_administrator(org):
     key, secret, token = (
         variables[f"AWS_{field}"] for field in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN")
     )
-    secrets = (secret, "sandbox", Record("another sandbox's token").secret_key)
+    secrets = (secret, "sandbox", SandboxRecord("another sandbox's token").secret_key)
     tried = [outcome(client_with(org.endpoint, (key, value, token), "iam").list_roles) for value in secrets]
     assert tried == ["ok", "SignatureDoesNotMatch", "SignatureDoesNotMatch"]
     assert f"aws_secret_access_key = {secret}\n" in (org.sandbox.folder.path / "aws-config").read_text()

@@ -1,7 +1,7 @@
 import pytest
 
-from bulkhead.scheduling.leases.keeper import Keeper
-from bulkhead.scheduling.leases.table import Table
+from bulkhead.scheduling.leases.keeper import LeaseKeeper
+from bulkhead.scheduling.leases.table import LeaseStore
 from support.leases import ModelGate, new_table
 
 
@@ -17,4 +17,4 @@ def table_name(caller):
 
 @pytest.fixture
 def keeper(caller, table_name):
-    return Keeper(Table(lambda: caller, table_name, None), ModelGate())
+    return LeaseKeeper(LeaseStore(lambda: caller, table_name, None), ModelGate())

@@ -11,10 +11,10 @@ from bulkhead.scheduling.handover import Handover
 from bulkhead.scheduling.leases import model, table
 from bulkhead.scheduling.leases.heartbeat import Heartbeat
 from bulkhead.scheduling.leases.keeper import BusyError
-from bulkhead.scheduling.leases.model import Claim, HostState, Lease, Owner
+from bulkhead.scheduling.leases.model import Claim, HostState, Lease, LeaseOwner
 from support.leases import HOST, wish
 
-KUBERNETES, SLURM = Owner.KUBERNETES, Owner.SLURM
+KUBERNETES, SLURM = LeaseOwner.KUBERNETES, LeaseOwner.SLURM
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_a_host_excludes_its_gpus_and_a_gpu_its_slices(keeper, held, refused, gr
 
 def test_of_32_writes_from_one_reading_one_wins(keeper):
     ledger = keeper.table.read(HOST.name)
-    drafts = [Lease(HOST.name, ((0,),), Owner.CI, "twin", 60) for _ in range(32)]
+    drafts = [Lease(HOST.name, ((0,),), LeaseOwner.CI, "twin", 60) for _ in range(32)]
     with ThreadPoolExecutor(32) as pool:
         [winner] = filter(None, pool.map(lambda draft: keeper.table.grant(ledger, draft), drafts))
     assert keeper.table.read(HOST.name).leases == [winner]
@@ -52,7 +52,7 @@ def test_of_32_writes_from_one_reading_one_wins(keeper):
 
 def test_a_write_that_is_sent_twice_is_no_rival(keeper, monkeypatch):
     monkeypatch.setattr(model, "now", lambda: 5)
-    ledger, draft = keeper.table.read(HOST.name), Lease(HOST.name, ((0,),), Owner.CI, "job", 60)
+    ledger, draft = keeper.table.read(HOST.name), Lease(HOST.name, ((0,),), LeaseOwner.CI, "job", 60)
     assert keeper.table.grant(ledger, draft) == keeper.table.grant(ledger, draft) is not None
     assert keeper.table.grant(ledger, replace(draft, nonce="other")) is None
 
@@ -66,7 +66,7 @@ def test_tokens_rise_though_the_clock_goes_back(keeper, later):
 def test_the_fullest_host_that_fits_is_chosen_and_only_gpus_that_work(keeper, monkeypatch):
     both = (replace(HOST, name="gpu-1"), HOST)
     keeper.acquire(wish(gpus=5))
-    monkeypatch.setattr(keeper.gate, "usable", lambda host: [0, 1, 2, 3, 4, 6, 7])
+    monkeypatch.setattr(keeper.enforcer, "usable", lambda host: [0, 1, 2, 3, 4, 6, 7])
     assert keeper.acquire(wish(gpus=3, hosts=both)).host == "gpu-1"
     assert keeper.acquire(wish(gpus=2, hosts=both)).places == ["gpu-0/gpu6", "gpu-0/gpu7"]
 
@@ -75,13 +75,13 @@ def test_an_expired_lease_is_free_only_once_it_is_fenced_and_idle(keeper, later)
     lease = keeper.acquire(wish((0,)))
     later(61)
     assert keeper.table.renew(lease) is None
-    keeper.gate.answers, keeper.gate.processes = False, {"job", "stray"}
+    keeper.enforcer.answers, keeper.enforcer.processes = False, {"job", "stray"}
     for reason in ("it could not be fenced: no route to host", "still in use by stray"):
         with pytest.raises(BusyError, match="quarantined"):
             keeper.acquire(wish((0,)))
         assert keeper.table.read(HOST.name).leases[0].reason == reason
-        keeper.gate.answers = True
-    keeper.gate.processes = set()
+        keeper.enforcer.answers = True
+    keeper.enforcer.processes = set()
     assert keeper.acquire(wish((0,))).token > lease.token
 
 
@@ -89,7 +89,7 @@ def test_a_heartbeat_that_gets_in_first_keeps_the_job(keeper, later):
     seen = keeper.acquire(wish((0,)))
     later(30)
     assert keeper.table.renew(seen)
-    assert (keeper.reclaim(HOST, seen), keeper.gate.calls) == ("its holder has renewed it", [])
+    assert (keeper.reclaim(HOST, seen), keeper.enforcer.calls) == ("its holder has renewed it", [])
 
 
 def test_heartbeats_outlast_the_ttl_and_notice_a_loss(keeper):
@@ -132,7 +132,7 @@ class ModelScheduler:
 @pytest.fixture
 def handover(keeper):
     keeper.table.pool = SLURM
-    schedulers = {owner: ModelScheduler(owner, keeper.gate.calls) for owner in (KUBERNETES, SLURM)}
+    schedulers = {owner: ModelScheduler(owner, keeper.enforcer.calls) for owner in (KUBERNETES, SLURM)}
     made = Handover(keeper, schedulers, list(schedulers), "ada")
     yield made
     made.abandon("the test is over")
@@ -141,7 +141,7 @@ def handover(keeper):
 def test_a_move_drains_fences_checks_and_assigns(keeper, handover):
     handover.move(HOST, KUBERNETES, 0)
     taken = ["drain slurm", "hand to None", "drain slurm", "check"]
-    assert keeper.gate.calls == [*taken, "hand to kubernetes", "open kubernetes"]
+    assert keeper.enforcer.calls == [*taken, "hand to kubernetes", "open kubernetes"]
     assert leases(keeper) == ["gpu-0 is held by kubernetes"]
     handover.move(HOST, None, 0)
     assert keeper.acquire(wish(gpus=8)).host == HOST.name
@@ -149,22 +149,22 @@ def test_a_move_drains_fences_checks_and_assigns(keeper, handover):
 
 @pytest.mark.parametrize("trouble", ["timed out", "still in use by job"])
 def test_a_move_that_fails_kills_nothing_and_leaves_the_owner(keeper, handover, trouble):
-    handover.schedulers[SLURM].busy, keeper.gate.processes = trouble == "timed out", {"job"}
+    handover.schedulers[SLURM].busy, keeper.enforcer.processes = trouble == "timed out", {"job"}
     with pytest.raises(BulkheadError, match=trouble):
         handover.move(HOST, KUBERNETES, 0)
-    assert (leases(keeper), keeper.gate.processes) == (["gpu-0 is held by slurm"], {"job"})
-    assert keeper.gate.calls[-2:] == ["hand to slurm", "open slurm"]
+    assert (leases(keeper), keeper.enforcer.processes) == (["gpu-0 is held by slurm"], {"job"})
+    assert keeper.enforcer.calls[-2:] == ["hand to slurm", "open slurm"]
 
 
 def test_a_new_table_opens_no_host_over_a_job_that_it_never_heard_of(keeper, handover, monkeypatch):
-    monkeypatch.setattr(keeper.gate, "is_open_to", lambda host, owner: False)
-    keeper.gate.processes = {"job"}
+    monkeypatch.setattr(keeper.enforcer, "is_open_to", lambda host, owner: False)
+    keeper.enforcer.processes = {"job"}
     with pytest.raises(BusyError, match="still in use by job"):
         handover.move(HOST, SLURM, 0)
-    assert "hand to slurm" not in keeper.gate.calls
-    keeper.gate.processes = set()
+    assert "hand to slurm" not in keeper.enforcer.calls
+    keeper.enforcer.processes = set()
     handover.move(HOST, SLURM, 0)
-    assert (leases(keeper), keeper.gate.calls[-1]) == (["gpu-0 is held by slurm"], "open slurm")
+    assert (leases(keeper), keeper.enforcer.calls[-1]) == (["gpu-0 is held by slurm"], "open slurm")
 
 
 def test_a_drain_keeps_newcomers_out_while_it_waits_for_a_job(keeper, handover):
@@ -187,7 +187,7 @@ def test_a_second_holder_neither_takes_nor_opens_a_host_until_the_first_has_lost
     with pytest.raises(BusyError, match=r"held by maintenance \(ada\)"):
         rival.take(HOST, 0)
     rival.give_back(HOST)
-    assert "open slurm" not in keeper.gate.calls
+    assert "open slurm" not in keeper.enforcer.calls
     handover.abandon("stranded")
     assert "did not finish" in keeper.reclaim(HOST, keeper.table.read(HOST.name).leases[0])
     rival.take(HOST, 0)
@@ -216,15 +216,15 @@ def test_a_rollout_keeps_a_move_and_carries_out_a_change_of_the_lab_file(keeper,
 
 
 def test_the_host_has_the_last_word_on_a_lease(keeper):
-    keeper.gate.refusal = "the host is in maintenance"
+    keeper.enforcer.refusal = "the host is in maintenance"
     with pytest.raises(BusyError, match="gpu-0 refuses: the host is in maintenance"):
         keeper.acquire(wish((0,)))
     assert leases(keeper) == []
-    keeper.gate.refusal, keeper.gate.answers = None, False
+    keeper.enforcer.refusal, keeper.enforcer.answers = None, False
     with pytest.raises(BusyError, match="no route to host"):
         keeper.acquire(wish((0,)))
     assert leases(keeper) == ["gpu-0/gpu0 is quarantined after ci (job)"]
-    keeper.gate.answers = True
+    keeper.enforcer.answers = True
     assert keeper.acquire(wish((0,))).places == ["gpu-0/gpu0"]
 
 
@@ -237,30 +237,30 @@ def test_a_whole_host_is_one_on_which_nobody_has_a_gpu(keeper):
 
 
 def test_a_failed_drain_opens_no_host_over_a_lease_that_the_table_has_lost(keeper, handover):
-    keeper.gate.said = HostState(claims=(Claim(5, ((0,),), is_live=True, holder="nightly"),))
+    keeper.enforcer.said = HostState(claims=(Claim(5, ((0,),), is_live=True, holder="nightly"),))
     with pytest.raises(BusyError, match="gpu-0:5 of nightly, which the table has lost"):
         handover.take(HOST, 0)
     handover.give_back(HOST)
-    assert keeper.gate.calls == []
-    keeper.gate.said = HostState(claims=(Claim(5, ((0,),), is_live=False),))
+    assert keeper.enforcer.calls == []
+    keeper.enforcer.said = HostState(claims=(Claim(5, ((0,),), is_live=False),))
     handover.take(HOST, 0)
     handover.give_back(HOST)
-    assert keeper.gate.calls[-1] == "open slurm"
+    assert keeper.enforcer.calls[-1] == "open slurm"
 
 
-@pytest.mark.parametrize("owner", [Owner.MAINTENANCE, KUBERNETES, SLURM])
+@pytest.mark.parametrize("owner", [LeaseOwner.MAINTENANCE, KUBERNETES, SLURM])
 def test_a_host_is_drained_of_and_given_back_to_the_owner_that_it_names(keeper, handover, owner):
-    keeper.gate.said = HostState(owners=(owner,))
+    keeper.enforcer.said = HostState(owners=(owner,))
     handover.give_back(HOST)
-    assert ("open slurm" in keeper.gate.calls) == (owner is SLURM)
+    assert ("open slurm" in keeper.enforcer.calls) == (owner is SLURM)
     handover.take(HOST, 0)
     handover.give_back(HOST)
     assert keeper.table.read(HOST.name).standing.owner is owner
-    assert {call for call in keeper.gate.calls if "drain" in call} == {f"drain {owner}"} - {"drain maintenance"}
+    assert {call for call in keeper.enforcer.calls if "drain" in call} == {f"drain {owner}"} - {"drain maintenance"}
 
 
 def test_a_change_of_the_lab_file_does_not_end_maintenance(keeper, handover):
-    handover.move(HOST, Owner.MAINTENANCE, 0)
+    handover.move(HOST, LeaseOwner.MAINTENANCE, 0)
     keeper.table.pool = KUBERNETES
     handover.take(HOST, 0)
     handover.give_back(HOST)
@@ -270,7 +270,7 @@ def test_a_change_of_the_lab_file_does_not_end_maintenance(keeper, handover):
 def test_a_move_frees_a_host_that_only_the_table_calls_free(keeper, handover):
     keeper.table.pool = None
     handover.move(HOST, None, 0)
-    assert keeper.gate.calls == []
-    keeper.gate.said = HostState(owners=(Owner.MAINTENANCE,))
+    assert keeper.enforcer.calls == []
+    keeper.enforcer.said = HostState(owners=(LeaseOwner.MAINTENANCE,))
     handover.move(HOST, None, 0)
-    assert keeper.gate.calls[-1] == "hand to None"
+    assert keeper.enforcer.calls[-1] == "hand to None"

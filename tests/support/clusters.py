@@ -3,8 +3,8 @@
 from bulkhead.programs import manifest
 from bulkhead.programs.fetch import fetch
 from bulkhead.scheduling.kubernetes import manifests
-from bulkhead.scheduling.kubernetes.api import ApiError
-from bulkhead.scheduling.kubernetes.enrolment import Entry
+from bulkhead.scheduling.kubernetes.api import ClusterError
+from bulkhead.scheduling.kubernetes.enrolment import ClusterLogin
 from bulkhead.scheduling.kubernetes.objects import is_ready
 from bulkhead.spec import load
 from bulkhead.waiting import wait_until
@@ -45,7 +45,7 @@ def refusal(call, *arguments, **query):
     """Return the cluster's reason for refusing a call, or an empty string if it agreed."""
     try:
         call(*arguments, **query)
-    except ApiError as error:
+    except ClusterError as error:
         return str(error)
     return ""
 
@@ -71,7 +71,7 @@ tenants:
 def generated(text=GITOPS):
     lab = load.loads(text).lab
     entries = {
-        tenant.name: Entry(
+        tenant.name: ClusterLogin(
             f"demo-{tenant.name}", f"https://{tenant.name}.eks.example", "QUJD", f"arn:aws:iam::{n}:role/demo-deploy"
         )
         for n, tenant in enumerate(lab.tenants)

@@ -14,10 +14,10 @@ from collections import Counter
 from pathlib import Path
 
 from bulkhead.sandbox import clients
-from bulkhead.scheduling.leases.gate import NoHosts
-from bulkhead.scheduling.leases.keeper import BusyError, Keeper
+from bulkhead.scheduling.leases.enforcer import NullEnforcer
+from bulkhead.scheduling.leases.keeper import BusyError, LeaseKeeper
 from bulkhead.scheduling.leases.on_host import FencingTokens, StaleTokenError
-from bulkhead.scheduling.leases.table import Table
+from bulkhead.scheduling.leases.table import LeaseStore
 from support.commands import record_at
 from support.leases import HOST, wish
 
@@ -56,7 +56,7 @@ def read(folder):
     return [json.loads(line) for line in (folder / "history").read_text().splitlines()]
 
 
-class Host(NoHosts):
+class Host(NullEnforcer):
     def __init__(self, folder):
         self._folder, self._history = folder, os.open(folder / "history", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 
@@ -115,8 +115,8 @@ def woke_up_late(seen, flaw):
 def main(endpoint, table, folder, workers, acquisitions, misfortune, flaw):
     host, chance, seeds = Host(folder), random.Random(0), itertools.count()
     if flaw == "unconditional":
-        update, always = Table._update, " OR attribute_exists(last_token)"
-        Table._update = lambda self, lease, how, when, *more: update(
+        update, always = LeaseStore._update, " OR attribute_exists(last_token)"
+        LeaseStore._update = lambda self, lease, how, when, *more: update(
             self, lease, how, when + always * (":seen OR" in when), *more
         )
     if flaw == "unfenced":
@@ -129,7 +129,7 @@ def main(endpoint, table, folder, workers, acquisitions, misfortune, flaw):
         if pid := os.fork():
             return pid
         try:
-            compete(Keeper(Table(lambda: caller, table, None), host), host, random.Random(seed), misfortune)
+            compete(LeaseKeeper(LeaseStore(lambda: caller, table, None), host), host, random.Random(seed), misfortune)
         except BaseException as error:
             host.note("crashed", repr(error))
         os._exit(1)

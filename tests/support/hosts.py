@@ -11,7 +11,7 @@ from pathlib import Path
 
 import testinfra
 
-from bulkhead.sandbox.hosts.hosts import Hosts
+from bulkhead.sandbox.hosts.hosts import HostContainers
 from support.commands import User
 from support.host_settings import SETTINGS
 from support.labs import LAB, edited
@@ -42,8 +42,8 @@ class Operator(User):
     def inventory(self):
         return Path(self.started["inventory"])
 
-    def settle(self):
-        Hosts(self.home / "sandbox" / "sandbox").settle()
+    def wait_for_network(self):
+        HostContainers(self.home / "sandbox" / "sandbox").wait_for_network()
 
     def host(self, name):
         return testinfra.get_host(f"ssh://{name}", ssh_config=str(self.ssh_config), sudo=True, controlpersist=0)

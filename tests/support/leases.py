@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from bulkhead.errors import BulkheadError
 from bulkhead.fleet.instances import Instance
-from bulkhead.scheduling.leases.gate import NoHosts
-from bulkhead.scheduling.leases.keeper import Wish
-from bulkhead.scheduling.leases.model import HostState, Owner
+from bulkhead.scheduling.leases.enforcer import NullEnforcer
+from bulkhead.scheduling.leases.keeper import LeaseRequest
+from bulkhead.scheduling.leases.model import HostState, LeaseOwner
 
 HOST = Instance("i-1", "gpu-0", "a", "use1-az1", "p5.48xlarge", "10.10.0.4", "H100", 8)
 _numbers = itertools.count()
@@ -26,11 +26,11 @@ def new_table(caller):
 
 
 def wish(*devices, gpus=0, ttl=60, hosts=(HOST,), holder="job"):
-    return Wish(hosts, Owner.CI, holder, ttl, gpus, devices)
+    return LeaseRequest(hosts, LeaseOwner.CI, holder, ttl, gpus, devices)
 
 
 @dataclass
-class ModelGate(NoHosts):
+class ModelGate(NullEnforcer):
     """`job` ends at a fence that stops things, and `stray` never does."""
 
     calls: list = field(default_factory=list)

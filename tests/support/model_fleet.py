@@ -11,11 +11,11 @@ import pytest
 from bulkhead.errors import BulkheadError
 from bulkhead.fleet import journal, proposal, waves
 from bulkhead.fleet.applying import Applier
-from bulkhead.fleet.playbooks import Change, Result
+from bulkhead.fleet.playbooks import PlaybookResult, TaskChange
 from bulkhead.fleet.roles import DRIVER, MODULE, NCCL, Configuration, Roles
 from bulkhead.fleet.rollout import Rollout
-from bulkhead.fleet.steps import Steps
-from bulkhead.fleet.survey import Good
+from bulkhead.fleet.steps import WaveSteps
+from bulkhead.fleet.survey import LastKnownGood
 from bulkhead.spec.model import RolloutPolicy
 
 OLD, NEW = "580.95.05", "580.105.08"
@@ -96,13 +96,15 @@ class ModelFleet:
         for host in hosts.values():
             if recorded and host.driver:
                 host.state["good"] = asdict(
-                    Good(Configuration("earlier", {DRIVER: host.driver, MODULE: "open"}), "first", 1)
+                    LastKnownGood(Configuration("earlier", {DRIVER: host.driver, MODULE: "open"}), "first", 1)
                 )
 
     @property
     def members(self):
         return [
-            waves.Host(name, host.tenant, host.zone, host.kind) for name, host in self.hosts.items() if host.pci_gpus
+            waves.WaveHost(name, host.tenant, host.zone, host.kind)
+            for name, host in self.hosts.items()
+            if host.pci_gpus
         ]
 
     @property
@@ -127,21 +129,27 @@ class ModelFleet:
 
     def rollout(self, driver=NEW, limit=None, **request):
         proposed = self.propose(driver, limit)
-        self.path = journal.Journal.begin(self.folder, proposed, self.policy, journal.Request(**request))
+        self.path = journal.RolloutJournal.begin(self.folder, proposed, self.policy, journal.RolloutRequest(**request))
         return self.resume()
 
     def resume(self):
-        return self._drive(self.path, Rollout.go_on)
+        return self._drive(self.path, Rollout.run_or_resume)
 
     def rollback(self, path=None):
         return self._drive(path or self.path, Rollout.undo)
 
     def _drive(self, path, how):
-        with journal.Journal.writing(path) as record:
+        with journal.RolloutJournal.writing(path) as record:
             record.on_entry = lambda _: self._effect()
             record.reconcile(self.inspected())
-            how(Rollout(Steps(Applier(self, ROLES), self.scheduler, record, journal.ended(self.folder), self.in_lab)))
-        return journal.Journal.read(path)
+            how(
+                Rollout(
+                    WaveSteps(
+                        Applier(self, ROLES), self.scheduler, record, journal.ended_rollouts(self.folder), self.in_lab
+                    )
+                )
+            )
+        return journal.RolloutJournal.read(path)
 
     def _effect(self):
         self.on_effect()
@@ -183,7 +191,7 @@ class ModelFleet:
         return {name: self._on(name, playbook, per_host, variables) for name in list(hosts)}
 
     def _on(self, name, playbook, per_host, variables):
-        host, result = self.hosts[name], Result()
+        host, result = self.hosts[name], PlaybookResult()
         if playbook == "inspect":
             labels = {"tenant": host.tenant, "zone": host.zone, "kind": host.kind, "unresolved": []}
             labels["gpus"] = host.expected_gpus
@@ -193,7 +201,7 @@ class ModelFleet:
             return result
         self._take_out(name, lambda: host.obey(per_host.get("orders", {}).get(name)))
         differing = host.differing(per_host["settings"][name]) if "settings" in per_host else {}
-        result.changes = [Change(f"{setting.partition('_')[0]} : Set {setting}", "") for setting in differing]
+        result.changes = [TaskChange(f"{setting.partition('_')[0]} : Set {setting}", "") for setting in differing]
         if playbook == "apply":
             assert not (self.scheduler and host.scheduled), f"{name} was changed while it could get work"
             host.has = None if host.has is None else host.has | differing

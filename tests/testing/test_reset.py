@@ -9,7 +9,7 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 from bulkhead import InputError
-from bulkhead.sandbox import needs
+from bulkhead.sandbox import requirements
 from support.commands import USERS_AWS
 
 
@@ -79,6 +79,6 @@ def test_a_session_is_bound_by_the_sandboxs_permissions(bulkhead_sandbox, deploy
 
 
 def test_a_test_that_needs_a_host_is_skipped_without_root(bulkhead_sandbox, monkeypatch):
-    monkeypatch.setattr(needs.os, "geteuid", lambda: 1000)
+    monkeypatch.setattr(requirements.os, "geteuid", lambda: 1000)
     with pytest.raises(pytest.skip.Exception, match=r"hosts cannot run here: they need (root|Linux)"):
         bulkhead_sandbox.host("tenant-a-gpu-0")

@@ -105,7 +105,7 @@ def test_the_artifact_is_in_each_stage_and_verifies(old, said):
 
 def test_the_journals_say_what_the_rollouts_did(old, said):
     paths = sorted(journal.paths(old.home / "sandbox" / "old" / "hosts" / "rollouts"))
-    rollouts = [RolloutResult.of(journal.Journal.read(path), ok=True) for path in paths]
+    rollouts = [RolloutResult.of(journal.RolloutJournal.read(path), ok=True) for path in paths]
     found = json.loads(json.dumps(list(map(results.fields, rollouts))))
     assert_has(found, [without(fields, "journal") for fields in said["rollouts"]])
     first = said["rollouts"][0]["id"]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from bulkhead.app.arguments import flag
-from bulkhead.deploy.results import StackResult, Watcher
+from bulkhead.deploy.results import StackResult, StackWatcher
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.progress import Progress
 
@@ -32,7 +32,7 @@ class Callbacks(Progress):
         """Receive what `up` is about to do on AWS, before it asks for confirmation."""
 
     @contextmanager
-    def running_stacks(self) -> Iterator[Watcher]:
+    def running_stacks(self) -> Iterator[StackWatcher]:
         """Surround one run of the engine over some stacks, and yield what receives each stack's progress."""
         yield _NotingWatcher(self)
 

@@ -26,7 +26,7 @@ class StartedCluster:
     contexts: Mapping[str, str]
     """The names of the kubeconfig's contexts, for the roles "provisioner" and "deploy"."""
     kubectl: Path
-    nodes: Sequence[survey.Node]
+    nodes: Sequence[survey.NodeSummary]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class ClusterStatus:
 
     tenant: str
     state: ClusterState
-    nodes: Sequence[survey.Node]
+    nodes: Sequence[survey.NodeSummary]
 
 
 @dataclass(frozen=True)

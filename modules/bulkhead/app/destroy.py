@@ -9,7 +9,7 @@ from bulkhead.app.deployment import safeguards
 from bulkhead.app.deployment.results import RunResult
 from bulkhead.app.deployment.runner import StackRunner
 from bulkhead.deploy import order
-from bulkhead.deploy.dismantling import SHUTTING_DOWN, dismantle
+from bulkhead.deploy.stack_teardown import SHUTTING_DOWN, tear_down
 from bulkhead.errors import InputError
 from bulkhead.spec import names
 from bulkhead.spec.values import suggestion
@@ -79,7 +79,7 @@ def shut_down(lab: LabContext, *, yes: bool) -> AwsDownResult:
         results = runner.change(
             engine,
             order.layers([state.stack for state in states])[::-1],
-            lambda stack, watcher, _: dismantle(engine, stack, SHUTTING_DOWN, target.caller, watcher),
+            lambda stack, watcher, _: tear_down(engine, stack, SHUTTING_DOWN, target.caller, watcher),
         )
     return AwsDownResult(**runner.summary(results), kept=_KEPT_BY_DOWN)
 

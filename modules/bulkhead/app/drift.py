@@ -19,17 +19,17 @@ from bulkhead.app.deployment.runner import StackRunner, all_done
 from bulkhead.app.deployment.schedule import Schedule
 from bulkhead.app.gitops import Manifests
 from bulkhead.app.preview import allowed_harm
+from bulkhead.aws_client import Caller, CallError
 from bulkhead.deploy import order, plan
-from bulkhead.deploy.program import Program
-from bulkhead.deploy.results import Outcome, StackResult, Watcher
-from bulkhead.deploy.state import State
+from bulkhead.deploy.program import PulumiProgram
+from bulkhead.deploy.results import StackOutcome, StackResult, StackWatcher
+from bulkhead.deploy.state import StackState
 from bulkhead.drift import managed, strays
 from bulkhead.drift.strays import Stray
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.live.caller import Caller, CallError
 from bulkhead.isolation.iam.patterns import like
 from bulkhead.preview import engine_steps
-from bulkhead.preview.harm import Allowed
+from bulkhead.preview.harm import AllowedHarm
 from bulkhead.preview.operations import Operation
 from bulkhead.preview.review import AccessChange, Review, Revision
 from bulkhead.spec import names
@@ -72,16 +72,16 @@ def find_drift(lab: LabContext, *, only: str | Iterable[str] | None = None, memo
     stacks = order.chosen(recorded, owners)
     if held := [lock for lock in engine.locks.held() if lock.alive is not False]:
         raise BulkheadError(f"{held[0].stack} is being changed by {held[0]}, which would look like drift; wait for it")
-    refreshed: dict[str, State] = {}
+    refreshed: dict[str, StackState] = {}
 
-    def read(stack: str, watcher: Watcher) -> StackResult:
+    def read(stack: str, watcher: StackWatcher) -> StackResult:
         started = time.monotonic()
         watcher.working(stack, 0, "reading")
         refreshed[stack] = managed.refreshed(engine.command, recorded[stack], names.iam(lab.spec.name, names.VERIFIER))
-        return StackResult(stack, Outcome.DONE, seconds=time.monotonic() - started)
+        return StackResult(stack, StackOutcome.DONE, seconds=time.monotonic() - started)
 
     # The cloud is judged by the lab as it was deployed, so that an edit that is still to come is not drift.
-    deployed = last_deployed(lab) or LabVersion(lab.file, Program.of(lab.file.path))
+    deployed = last_deployed(lab) or LabVersion(lab.file, PulumiProgram.of(lab.file.path))
     cloud = estates.of_cloud(lab.with_file(deployed.lab_file))
     with ThreadPoolExecutor(1) as pool:
         planned = pool.submit(plan.resources, deployed.lab_file, deployed.program)
@@ -160,7 +160,7 @@ def _without_revocations(found: Sequence[Stray]) -> tuple[list[Stray], list[str]
     return additions, notes
 
 
-def _plan_repair(runner: StackRunner, drifted: set[str], only: Sequence[str], allowed: Allowed) -> Schedule:
+def _plan_repair(runner: StackRunner, drifted: set[str], only: Sequence[str], allowed: AllowedHarm) -> Schedule:
     """Preview a deployment of the lab as it was last deployed, with the stacks that have drifted refreshed."""
     lab, engine = runner.lab, runner.lab.target.engine()
     if not lab.target.project.lab_file.exists():
@@ -185,12 +185,14 @@ def _plan_repair(runner: StackRunner, drifted: set[str], only: Sequence[str], al
 def _refuse_other_changes(runner: StackRunner, engine: "Engine", stacks: Sequence[str]) -> None:
     """Refuse if this machine's copy of the lab differs from the state, as when another machine has deployed since."""
 
-    def compare(stack: str, watcher: Watcher) -> StackResult:
+    def compare(stack: str, watcher: StackWatcher) -> StackResult:
         result, preview = engine.preview(engine.state(stack), watcher)
         differs = preview and any(engine_steps.operations(stack, preview.steps))
-        return replace(result, outcome=Outcome.FAILED) if differs else result
+        return replace(result, outcome=StackOutcome.FAILED) if differs else result
 
-    if differing := [result for result in runner.read(engine, stacks, compare) if result.outcome is not Outcome.DONE]:
+    if differing := [
+        result for result in runner.read(engine, stacks, compare) if result.outcome is not StackOutcome.DONE
+    ]:
         raise BulkheadError(
             f"the lab and the code here are not what is deployed in {differing[0].name}, so nothing was changed; "
             "run `bulkhead up --refresh` from the right revision, and then this"

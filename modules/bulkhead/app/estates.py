@@ -13,16 +13,16 @@ from bulkhead.app.callbacks import Callbacks, confirm
 from bulkhead.app.context import LabContext
 from bulkhead.app.gitops import Manifests
 from bulkhead.app.iam_requests import AccessDecision
-from bulkhead.deploy.program import Program
+from bulkhead.deploy.program import PulumiProgram
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.estate import planned, snapshot
 from bulkhead.estate.model import Estate, Gap
 from bulkhead.estate.parse import parse
 from bulkhead.estate.responses import Responses
-from bulkhead.isolation.findings import Finding, Report
+from bulkhead.isolation.findings import Finding, IsolationReport
 from bulkhead.isolation.iam import evidence
-from bulkhead.isolation.iam.asking import ask, is_named_by_owner
-from bulkhead.isolation.iam.directory import Directory
+from bulkhead.isolation.iam.directory import PolicyDirectory
+from bulkhead.isolation.iam.estate_query import ask, is_named_by_owner
 from bulkhead.isolation.network import reach
 from bulkhead.isolation.ownership import Ownership
 from bulkhead.isolation.verify import verify
@@ -82,7 +82,7 @@ class EstateView:
             return Ownership.of_lab(self._owners().spec, self.model)
         return Ownership.of_file(self._owners)
 
-    def verify(self, *, manifests: Manifests | StrPath | None = None, live: bool = False) -> Report:
+    def verify(self, *, manifests: Manifests | StrPath | None = None, live: bool = False) -> IsolationReport:
         """Check that no tenant can reach or touch another, and that what is approved works.
 
         `manifests` is a folder of Argo CD projects to check too, in place of the lab's own. With `live`, real packets
@@ -113,7 +113,7 @@ class EstateView:
         protocol: str | int = "tcp",
         port: int | None = None,
         source_port: int | None = None,
-    ) -> reach.Answer:
+    ) -> reach.ReachAnswer:
         """Follow one connection hop by hop, and its reply back.
 
         Each end is the ID, ARN or name of a host, service or subnet, or an address, or "internet". A name may leave out
@@ -130,7 +130,7 @@ class EstateView:
         `principal` is an ARN, OWNER/ROLE, a service or "anonymous". `context` has the request's condition keys.
         """
         keys = iam_requests.condition_keys(context or {})
-        directory = Directory(self.model)
+        directory = PolicyDirectory(self.model)
         # A snapshot needs no lab, unless the principal is named by its owner.
         accounts = self.ownership.accounts if is_named_by_owner(principal) else {}
         request, verdict = ask(directory, accounts, principal, action, resource, keys)
@@ -162,7 +162,7 @@ class EstateView:
         full_name = f"{self._owners().spec.name}-{name}"
         return full_name if full_name in known else name
 
-    def _verify(self, manifest_findings: Iterable[Finding] | None) -> Report:
+    def _verify(self, manifest_findings: Iterable[Finding] | None) -> IsolationReport:
         return verify(self.model, self.ownership, datetime.now(UTC).date(), manifest_findings)
 
 
@@ -172,7 +172,7 @@ def of_plan(lab: LabContext) -> EstateView:
     def read() -> Responses:
         from bulkhead.deploy import plan  # Only a plan needs what runs the program.
 
-        return planned.responses(plan.resources(lab.file, Program.of(lab.file.path)))
+        return planned.responses(plan.resources(lab.file, PulumiProgram.of(lab.file.path)))
 
     return EstateView(read, lambda: lab, f"the plan of {lab.spec.name}", lab.callbacks)
 

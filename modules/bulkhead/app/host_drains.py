@@ -13,17 +13,17 @@ from bulkhead.app.interrupts import interrupted_by
 from bulkhead.app.lab_hosts import LabHosts
 from bulkhead.app.leases.pools import LabPools, TenantPool
 from bulkhead.app.leases.requests import default_holder
-from bulkhead.deploy.final_snapshots import Host
-from bulkhead.deploy.state import State
+from bulkhead.aws_client import Caller
+from bulkhead.deploy.final_snapshots import ManagedInstance
+from bulkhead.deploy.state import StackState
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.live.caller import Caller
 from bulkhead.fleet import waves
-from bulkhead.fleet.instances import Instance, tagged
+from bulkhead.fleet.instances import Instance, role_filters
 from bulkhead.scheduling.handover import Handover
-from bulkhead.scheduling.leases.gate import NoHosts
-from bulkhead.scheduling.leases.keeper import Keeper
-from bulkhead.scheduling.leases.model import Ledger, Owner
-from bulkhead.scheduling.leases.table import Table
+from bulkhead.scheduling.leases.enforcer import NullEnforcer
+from bulkhead.scheduling.leases.keeper import LeaseKeeper
+from bulkhead.scheduling.leases.model import LeaseOwner, Ledger
+from bulkhead.scheduling.leases.table import LeaseStore
 from bulkhead.spec import names
 from bulkhead.waiting import wait_until
 
@@ -38,7 +38,7 @@ class DeployedHost:
     """A GPU host as a stack's state records it."""
 
     stack: str
-    instance: Host
+    instance: ManagedInstance
 
     @property
     def urn(self) -> str:
@@ -57,10 +57,10 @@ class DeployedHost:
         return f"{self.tenant}-{self.instance.name}"
 
 
-def gpu_hosts(states: Iterable[State], management: Caller) -> list[DeployedHost]:
+def gpu_hosts(states: Iterable[StackState], management: Caller) -> list[DeployedHost]:
     """Return the GPU hosts in these stacks, including those that a user's own code has tagged as such."""
     return [
-        DeployedHost(state.stack, Host(state, resource, management))
+        DeployedHost(state.stack, ManagedInstance(state, resource, management))
         for state in states
         for resource in state.managed("ec2.Instance")
         if "bulkhead:aws:GpuHosts$" in resource["urn"]
@@ -91,7 +91,7 @@ def _in_service(lab_name: str, hosts: Sequence[DeployedHost]) -> list[DeployedHo
         )
     if not (running := [host for host in hosts if states.get(host.id) in _RUNNING]):
         return []
-    ledgers = Table(lambda: caller, names.lease_table(lab_name), None).survey([host.name for host in running])
+    ledgers = LeaseStore(lambda: caller, names.lease_table(lab_name), None).survey([host.name for host in running])
     return [host for host, ledger in zip(running, ledgers, strict=True) if not _is_in_maintenance(ledger)]
 
 
@@ -102,7 +102,7 @@ def _instance_states(caller: Caller, filters: Sequence[object]) -> dict[str, str
 
 
 def _is_in_maintenance(ledger: Ledger) -> bool:
-    return bool(ledger.standing and ledger.standing.owner is Owner.MAINTENANCE and len(ledger.leases) == 1)
+    return bool(ledger.standing and ledger.standing.owner is LeaseOwner.MAINTENANCE and len(ledger.leases) == 1)
 
 
 class Drains:
@@ -124,7 +124,8 @@ class Drains:
         if not self._lab.target.hosts.exist():
             return [list(hosts)]  # In a sandbox with no hosts, only their leases have to be waited for.
         fleet = [
-            waves.Host(host.id, host.tenant, host.zone, f"{host.tenant} {host.type}") for host in self._hosts.instances
+            waves.WaveHost(host.id, host.tenant, host.zone, f"{host.tenant} {host.type}")
+            for host in self._hosts.instances
         ]
         limits = waves.limits(fleet, self._policy.max_unavailable, self._policy.zone_bound)
         left = {host.id: host for host in hosts}
@@ -155,12 +156,12 @@ class Drains:
 
         def is_down(pool: TenantPool, host: Instance) -> bool:
             try:
-                report = pool.keeper.gate.report(host)
+                report = pool.keeper.enforcer.report(host)
             except BulkheadError:
                 if host.id in wanted_ids:
                     raise
                 return True
-            return bool(report and (report.drained or report.in_maintenance or report.sickness(None)))
+            return bool(report and (report.drained or report.in_maintenance or report.health_failure(None)))
 
         try:
             if missing := wanted_ids - self._by_id.keys():
@@ -203,10 +204,10 @@ class Drains:
         self, pool: TenantPool, handover: Handover, host: Instance, *, for_good: bool, was_healthy: bool
     ) -> None:
         """Give a host back to its owner once it is fit to serve."""
-        state = _instance_states(self._hosts.caller(pool.tenant), tagged("gpu-host")).get(host.id)
+        state = _instance_states(self._hosts.caller(pool.tenant), role_filters("gpu-host")).get(host.id)
         if state is None or (for_good and state != "running"):
             # A host that is gone cannot be opened. The table still has to say who gets the next host of its name.
-            handover = replace(handover, keeper=Keeper(handover.keeper.table, NoHosts()), schedulers={})
+            handover = replace(handover, keeper=LeaseKeeper(handover.keeper.table, NullEnforcer()), schedulers={})
         elif state not in _RUNNING:
             raise BulkheadError(f"its instance is {state}")
         else:
@@ -231,8 +232,8 @@ class Drains:
 
 
 def _sickness(pool: TenantPool, host: Instance) -> str | None:
-    report = pool.keeper.gate.report(host)
-    return report.sickness(None) if report else None
+    report = pool.keeper.enforcer.report(host)
+    return report.health_failure(None) if report else None
 
 
 def refusal(hosts: Sequence[DeployedHost], cause: str) -> BulkheadError:

@@ -6,10 +6,10 @@ from os import PathLike
 from pathlib import Path
 
 from bulkhead.errors import InputError
-from bulkhead.isolation.iam import requests
-from bulkhead.isolation.iam.evaluation import AllowedResources, Decision, Verdict
+from bulkhead.isolation.iam import request_file
+from bulkhead.isolation.iam.evaluation import AllowedResources, Decision, IamVerdict
 from bulkhead.isolation.iam.policies import Statement
-from bulkhead.isolation.steps import Step
+from bulkhead.isolation.steps import EvidenceStep
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,18 +22,20 @@ class AccessDecision:
     """The statements that decided it, each with its `policy`, `index` and `sid`."""
     resources: Sequence[AllowedResources]
     """For a resource with a wildcard: which of the resources that match it are allowed."""
-    evidence: Sequence[Step] = ()
+    evidence: Sequence[EvidenceStep] = ()
     line: int | None = None
     """The request's line, if it came from a file."""
 
     @classmethod
-    def of(cls, verdict: Verdict, evidence: Sequence[Step] = (), line: int | None = None) -> "AccessDecision":
+    def of(
+        cls, verdict: IamVerdict, evidence: Sequence[EvidenceStep] = (), line: int | None = None
+    ) -> "AccessDecision":
         return cls(verdict.decision, verdict.reason, verdict.statements, verdict.resources, evidence, line)
 
 
 def decide_requests(path: str | PathLike[str]) -> list[AccessDecision]:
     """Decide each request of a JSON Lines file."""
-    return [AccessDecision.of(request.decide(), line=line) for line, request in requests.read(Path(path))]
+    return [AccessDecision.of(request.decide(), line=line) for line, request in request_file.read(Path(path))]
 
 
 def condition_keys(context: Mapping[str, str | Sequence[str]]) -> dict[str, str | tuple[str, ...]]:

@@ -12,11 +12,11 @@ from bulkhead.app.context import LabContext
 from bulkhead.errors import BulkheadError
 from bulkhead.files import write_atomically
 from bulkhead.fleet import inventory
-from bulkhead.fleet.instances import Instance, Tenancies
+from bulkhead.fleet.instances import Instance, TenantAccounts
 from bulkhead.spec.model import Tenant
 
 if TYPE_CHECKING:
-    from bulkhead.estate.live.caller import Caller
+    from bulkhead.aws_client import Caller
 
 
 class LabHosts:
@@ -31,9 +31,9 @@ class LabHosts:
         self.tenants = [tenant for tenant in lab.spec.tenants if not named or tenant.name in named]
 
     @cached_property
-    def tenancies(self) -> Tenancies:
+    def tenancies(self) -> TenantAccounts:
         """The way into each tenant's account, from the platform's runner."""
-        return Tenancies(self.lab.spec, self.lab.target.hosts.runner())
+        return TenantAccounts(self.lab.spec, self.lab.target.hosts.runner())
 
     def caller(self, tenant: Tenant) -> "Caller":
         """Return AWS clients that act as a tenant's deploy role."""
@@ -54,7 +54,7 @@ class LabHosts:
         return [instance for instance in self.instances if instance.tenant == tenant.name]
 
     @cached_property
-    def access(self) -> inventory.Access:
+    def access(self) -> inventory.SshAccess:
         return self.lab.target.hosts.access(self.instances, self.tenancies)
 
     @property

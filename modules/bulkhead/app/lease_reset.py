@@ -15,7 +15,7 @@ from bulkhead.errors import BulkheadError
 from bulkhead.fleet.instances import Instance
 from bulkhead.progress import Progress
 from bulkhead.scheduling.leases.model import Lease, now
-from bulkhead.scheduling.leases.table import standing
+from bulkhead.scheduling.leases.table import standing_lease
 
 
 class LeasesAtReset:
@@ -85,7 +85,7 @@ def _end(pools: LabPools, leases: Sequence[Lease], progress: Progress) -> None:
 def _record_owner(progress: Progress, pool: TenantPool, host: Instance) -> None:
     """Make the table name the owner that the host itself has, since a reset moves no host."""
     with suppress(BulkheadError):
-        table, state = pool.keeper.table, pool.keeper.gate.state(host)
+        table, state = pool.keeper.table, pool.keeper.enforcer.state(host)
         listed = lease.owner if (lease := table.survey([host.name])[0].standing) else None
         if state.is_closed:
             advice = "finish with `bulkhead fleet resume` or `bulkhead lease move`"
@@ -93,7 +93,9 @@ def _record_owner(progress: Progress, pool: TenantPool, host: Instance) -> None:
         elif state.is_assigned and (owner := state.owner(listed) if state.owners else None) is not listed:
             ledger = table.read(host.name)
             if owner:
-                table.grant(ledger, standing(host.name, owner), ending=[ledger.standing] if ledger.standing else [])
+                table.grant(
+                    ledger, standing_lease(host.name, owner), ending=[ledger.standing] if ledger.standing else []
+                )
             elif ledger.standing:
                 table.end(ledger.standing)
             progress.note(f"{host.name} stays {f'with {owner}' if owner else 'free'}; `bulkhead lease move` moves it.")

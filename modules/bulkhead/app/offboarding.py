@@ -13,15 +13,15 @@ from bulkhead.app.deployment.results import VerifiedRunResult
 from bulkhead.app.deployment.runner import StackRunner, all_done
 from bulkhead.app.gitops import Manifests
 from bulkhead.app.onboarding import editable_path
-from bulkhead.deploy import dismantling
+from bulkhead.deploy import stack_teardown
 from bulkhead.deploy.engine import Engine
 from bulkhead.deploy.former_releases import FormerReleases
-from bulkhead.deploy.results import Outcome, StackResult, Watcher
-from bulkhead.deploy.state import State, name_in, short_type
-from bulkhead.drift import traces
+from bulkhead.deploy.results import StackOutcome, StackResult, StackWatcher
+from bulkhead.deploy.state import StackState, resource_name, short_type
+from bulkhead.drift import leftovers
 from bulkhead.errors import InputError
 from bulkhead.estate.responses import Item, Responses
-from bulkhead.isolation.findings import Report
+from bulkhead.isolation.findings import IsolationReport
 from bulkhead.spec import editing, load, names
 from bulkhead.spec.values import suggestion
 
@@ -77,7 +77,7 @@ class _Offboarding:
 
         # The state, and not the file, says which account it is: a resumed run finds the tenant gone from the file.
         accounts = {
-            name_in(resource["urn"]): resource
+            resource_name(resource["urn"]): resource
             for resource in self._target.engine().state(self._organization).resources
             if short_type(resource["type"]) == "organizations.Account"
         }
@@ -107,7 +107,7 @@ class _Offboarding:
             deployed = engine.deployed()
             if self._stack in deployed:
                 states = [engine.state(self._stack)]
-                safeguards.refuse_to_lose_data(states, dismantling.OFFBOARDING)
+                safeguards.refuse_to_lose_data(states, stack_teardown.OFFBOARDING)
                 safeguards.stop_gpu_hosts(self._lab, states, "tenant remove")
             # The file goes first: after a crash, `up` must refuse, and not build the tenant again.
             self._save_lab_file()
@@ -119,38 +119,38 @@ class _Offboarding:
                 self._lab.reopen(self._path)
         return results
 
-    def proof(self) -> tuple[list[str], Report]:
+    def proof(self) -> tuple[list[str], IsolationReport]:
         """Return what still refers to the tenant, and the verdict on what remains."""
         cloud = estates.of_cloud(self._lab.with_file(self._edited))
         responses = cloud.responses if self.fate == "closed" else self._without_kept_releases(cloud.responses)
-        found = list(traces.of(self._name, self.account, responses))
+        found = list(leftovers.find(self._name, self.account, responses))
         return found, cloud.verify(manifests=Manifests.of(self._edited, [self._name]))
 
     def _save_lab_file(self) -> None:
         editing.save(self._edited, self._path)
         self._target.project.stage(self._edited)
 
-    def _change(self, engine: Engine, stack: str, watcher: Watcher, recovered: bool) -> StackResult:
+    def _change(self, engine: Engine, stack: str, watcher: StackWatcher, recovered: bool) -> StackResult:
         if stack == self._stack:  # Each of its parts is refreshed in any case.
-            result = dismantling.dismantle(engine, stack, dismantling.OFFBOARDING, self._target.caller, watcher)
-            if result.outcome is Outcome.DONE:
+            result = stack_teardown.tear_down(engine, stack, stack_teardown.OFFBOARDING, self._target.caller, watcher)
+            if result.outcome is StackOutcome.DONE:
                 self._releases.revoke(self.account)
                 engine.forget(stack)
             return result
         if self.fate == "untouched":
-            return StackResult(stack, Outcome.DONE)
+            return StackResult(stack, StackOutcome.DONE)
         result = engine.up(stack, watcher, refresh=recovered, only=[self._account_urn])
-        if self.fate == "closed" and result.outcome is Outcome.DONE:
+        if self.fate == "closed" and result.outcome is StackOutcome.DONE:
             self._close_account(engine, watcher)
         return result
 
-    def _close_account(self, engine: Engine, watcher: Watcher) -> None:
+    def _close_account(self, engine: Engine, watcher: StackWatcher) -> None:
         if names.platform_stack(self._lab.spec.name, self._lab.spec.region) in engine.deployed():
             self._releases.delete()
         self._target.caller.one(
             "organizations close_account", absent="AccountAlreadyClosedException", AccountId=self.account
         )
-        engine.amend(self._organization, watcher, partial(_forget_resource, self._account_urn))
+        engine.edit_state(self._organization, watcher, partial(_forget_resource, self._account_urn))
         current = load.load(self._path)  # It may have been edited during the run.
         if self._name in current.lab.quarantined:
             text = editing.without_item(current.text, "quarantined", current.lab.quarantined.index(self._name))
@@ -171,7 +171,7 @@ class _Offboarding:
         )
 
 
-def _forget_resource(urn: str, state: State) -> bool:
+def _forget_resource(urn: str, state: StackState) -> bool:
     """Drop a closed account from the state. The provider would try to take it out of its organisation, and fail."""
     state.resources[:] = [resource for resource in state.resources if resource["urn"] != urn]
     for resource in state.resources:

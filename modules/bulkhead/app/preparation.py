@@ -10,13 +10,13 @@ from typing import Any
 from bulkhead import folders
 from bulkhead.app.arguments import StrPath
 from bulkhead.app.context import LabContext
-from bulkhead.deploy import machine, scaffold
+from bulkhead.deploy import machine_checks, scaffold
 from bulkhead.errors import InputError
 from bulkhead.files import write_atomically
 from bulkhead.fleet import lab_settings
 from bulkhead.programs import manifest
 from bulkhead.spec import deployable, load
-from bulkhead.spec.problems import Problem
+from bulkhead.spec.problems import FileProblem
 
 _SCHEMA_NAME = "bulkhead.schema.json"
 
@@ -42,13 +42,13 @@ class ValidLab:
     lab: str
     target: str
     tenants: Sequence[str]
-    warnings: Sequence[Problem]
+    warnings: Sequence[FileProblem]
 
 
 @dataclass(frozen=True)
 class DoctorResult:
     ok: bool
-    checks: Sequence[machine.Check]
+    checks: Sequence[machine_checks.DoctorCheck]
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def doctor(lab: LabContext, *, request_quotas: bool = False) -> DoctorResult:
     if request_quotas and not lab.target.is_real:
         raise InputError(f"{lab.file.path} is for the sandbox, which has no quotas; leave out --request-quotas")
     programs = [manifest.programs()[name] for name in lab.target.programs()]
-    checks = [*machine.checks(programs), *lab.target.checks(request_quotas=request_quotas)]
+    checks = [*machine_checks.checks(programs), *lab.target.checks(request_quotas=request_quotas)]
     return DoctorResult(all(check.status != "problem" for check in checks), checks)
 
 

@@ -13,16 +13,16 @@ from bulkhead.app.deployment.baseline import LabVersion, last_deployed, review_a
 from bulkhead.app.deployment.runner import StackRunner
 from bulkhead.app.gitops import Manifests, changing_clusters
 from bulkhead.deploy import order, plan
-from bulkhead.deploy.program import Program
-from bulkhead.deploy.results import Outcome, StackResult, Watcher
+from bulkhead.deploy.program import PulumiProgram
+from bulkhead.deploy.results import StackOutcome, StackResult, StackWatcher
 from bulkhead.deploy.saved_plan import SavedPlan
 from bulkhead.deploy.stack_preview import StackPreview
-from bulkhead.deploy.state import State
+from bulkhead.deploy.state import StackState
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.isolation.findings import Finding
 from bulkhead.preview import deployed, engine_steps, revisions
 from bulkhead.preview.compare import compare
-from bulkhead.preview.harm import NOTHING, Allowed
+from bulkhead.preview.harm import NO_HARM_ALLOWED, AllowedHarm
 from bulkhead.preview.operations import Operation
 from bulkhead.preview.review import Review, Revision, review
 from bulkhead.spec import load
@@ -52,10 +52,10 @@ def preview(
     if save_plan and not engine:
         raise InputError("only the engine's preview can be saved; add --engine")
     allowed, runner = allowed_harm(allow_data_loss), StackRunner(lab, memory)
-    program = Program.of(lab.file.path)
+    program = PulumiProgram.of(lab.file.path)
     if base is not None:
         with tempfile.TemporaryDirectory(prefix="bulkhead-base-") as scratch:
-            lab_file, its_program = revisions.at(base, lab.file.path, program, Path(scratch))
+            lab_file, its_program = revisions.load_revision(base, lab.file.path, program, Path(scratch))
             if lab_file is None:
                 return _under_mocks(None, lab, f"nothing, as {base} has no lab file", allowed)
             return _under_mocks(LabVersion(lab_file, its_program), lab, base, allowed)
@@ -78,24 +78,24 @@ def preview(
     return result
 
 
-def allowed_harm(data_loss: str | Iterable[str], lifted_denials: str | Iterable[str] = ()) -> Allowed:
+def allowed_harm(data_loss: str | Iterable[str], lifted_denials: str | Iterable[str] = ()) -> AllowedHarm:
     """Return the harm that the user has allowed by name."""
     subjects = as_list(data_loss)
     if not all(0 < len(subject.strip()) <= _LONGEST_SUBJECT for subject in subjects):
         raise InputError("--allow-data-loss takes a finding's subject, such as tenant-a/rds.Instance/database")
-    return Allowed(subjects, as_list(lifted_denials))
+    return AllowedHarm(subjects, as_list(lifted_denials))
 
 
 def preview_edit(lab: LabContext, edited: LabFile) -> Review:
     """Preview an edit of the lab file that has not been saved yet."""
-    earlier = LabVersion(lab.file, Program.of(lab.file.path))
-    return _under_mocks(earlier, lab.with_file(edited), "the lab file as it was", NOTHING)
+    earlier = LabVersion(lab.file, PulumiProgram.of(lab.file.path))
+    return _under_mocks(earlier, lab.with_file(edited), "the lab file as it was", NO_HARM_ALLOWED)
 
 
-def _under_mocks(earlier: LabVersion | None, lab: LabContext, base: str, allowed: Allowed) -> Review:
+def _under_mocks(earlier: LabVersion | None, lab: LabContext, base: str, allowed: AllowedHarm) -> Review:
     with ThreadPoolExecutor(2) as pool:
         old = pool.submit(plan.resources, earlier.lab_file, earlier.program) if earlier else None
-        after = Revision(lab.spec, pool.submit(plan.resources, lab.file, Program.of(lab.file.path)).result())
+        after = Revision(lab.spec, pool.submit(plan.resources, lab.file, PulumiProgram.of(lab.file.path)).result())
         try:
             before = Revision(earlier.lab_file.lab, old.result()) if earlier and old else None
         except BulkheadError as error:
@@ -105,7 +105,7 @@ def _under_mocks(earlier: LabVersion | None, lab: LabContext, base: str, allowed
     return review(before, after, operations, base=base, today=today, allowed=allowed, manifests=manifests)
 
 
-def _with_engine(runner: StackRunner, allowed: Allowed) -> tuple[Review, SavedPlan]:
+def _with_engine(runner: StackRunner, allowed: AllowedHarm) -> tuple[Review, SavedPlan]:
     """Take the operations from the engine, and the base from its state. The result comes from a run under mocks."""
     lab, previews = runner.lab, dict[str, StackPreview]()
     project = replace(lab.target.project, copy="preview")
@@ -113,16 +113,16 @@ def _with_engine(runner: StackRunner, allowed: Allowed) -> tuple[Review, SavedPl
     project.stage(lab.file)
     states = {state.stack: state for state in engine.states()}
 
-    def preview_stack(stack: str, watcher: Watcher) -> StackResult:
-        result, stack_preview = engine.preview(states.get(stack) or State(stack, {}), watcher)
+    def preview_stack(stack: str, watcher: StackWatcher) -> StackResult:
+        result, stack_preview = engine.preview(states.get(stack) or StackState(stack, {}), watcher)
         if stack_preview:
             previews[stack] = stack_preview
         return result
 
     with ThreadPoolExecutor(1) as pool:
-        planned = pool.submit(plan.resources, lab.file, Program.of(lab.file.path))
+        planned = pool.submit(plan.resources, lab.file, PulumiProgram.of(lab.file.path))
         results = runner.read(engine, stacks, preview_stack)
-    if failed := next((result for result in results if result.outcome is not Outcome.DONE), None):
+    if failed := next((result for result in results if result.outcome is not StackOutcome.DONE), None):
         cause = "; ".join(failed.errors[:3]) or failed.outcome
         raise BulkheadError(f"the engine cannot preview {failed.name}: {cause}")
 

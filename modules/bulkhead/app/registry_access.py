@@ -10,9 +10,9 @@ from typing import Any
 from bulkhead.app.context import LabContext
 from bulkhead.artifacts.registry import LabRegistry
 from bulkhead.artifacts.tools import OciTools
+from bulkhead.aws_client import Caller
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.live.caller import Caller
-from bulkhead.fleet.instances import Tenancies
+from bulkhead.fleet.instances import TenantAccounts
 from bulkhead.programs import manifest
 from bulkhead.programs.fetch import fetch_missing
 from bulkhead.progress import Progress
@@ -42,7 +42,7 @@ def assume_registry_role(lab: LabContext, role: str, tools: OciTools) -> tuple[L
     return LabRegistry(spec, caller, tools, lab.target.registry.signing_keys(caller, tools), proxy), user_arn
 
 
-def host_variables(lab: LabContext, tenancies: Tenancies, tenants: Sequence[str]) -> dict[str, dict[str, Any]]:
+def host_variables(lab: LabContext, tenancies: TenantAccounts, tenants: Sequence[str]) -> dict[str, dict[str, Any]]:
     """Return each tenant's variables that tell the role `artifacts` where release is and which keys to trust."""
     host = f"{tenancies.platform}.dkr.ecr.{lab.spec.region}.amazonaws.com"
     with oci_tools(lab.callbacks) as tools:

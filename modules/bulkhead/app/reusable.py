@@ -20,7 +20,7 @@ from bulkhead.app.sandbox_cache import CacheEntry, SandboxCache, deployment_key,
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.fleet import lab_settings
 from bulkhead.fleet.instances import Instance
-from bulkhead.fleet.shell import Shell
+from bulkhead.fleet.shell import HostShell
 from bulkhead.spec.load import LabFile
 from bulkhead.spec.values import suggestion
 from bulkhead.targets.sandbox import boto3_sessions, copies
@@ -109,7 +109,7 @@ def _configure(lab: LabContext) -> None:
 def _wait_for_services(hosts: LabHosts) -> None:
     """Wait until each host has finished booting. One whose instance a test has stopped or cut off is passed over."""
     ssh_config = hosts.ssh_config
-    shell = Shell(lambda: ssh_config)
+    shell = HostShell(lambda: ssh_config)
 
     def wait(instance: Instance) -> None:
         with suppress(BulkheadError):

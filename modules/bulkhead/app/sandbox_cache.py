@@ -14,7 +14,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from bulkhead import folders
-from bulkhead.deploy.program import Program
+from bulkhead.deploy.program import PulumiProgram
 from bulkhead.files import write_atomically
 from bulkhead.spec.load import LabFile
 
@@ -87,7 +87,7 @@ def deployment_key(lab_file: LabFile) -> str:
     # The name of a distribution's folder has its version, and is far quicker to read than its metadata.
     packages = sorted({path.name for place in sys.path for path in Path(place).glob("*.dist-info")})
     code_digests = (hashlib.sha256(path.read_bytes()).hexdigest() for path in code)
-    return key_of([lab_file.text, Program.of(lab_file.path).digest(), sys.version, *packages, *code_digests])
+    return key_of([lab_file.text, PulumiProgram.of(lab_file.path).digest(), sys.version, *packages, *code_digests])
 
 
 def key_of(parts: Iterable[str]) -> str:

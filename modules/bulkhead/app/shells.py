@@ -57,7 +57,7 @@ def connect(lab: LabContext, *, cluster: str | None = None, command: Sequence[st
     session_manager.require_plugin()
     accounts = Accounts.read(lab.spec, lab.target.caller)
     if cluster is None:
-        runner = session_manager.Runner.find(accounts)
+        runner = session_manager.PlatformRunner.find(accounts)
         yield Connection(runner.shell_command, runner.environment)
     else:
         with session_manager.tenant_cluster(accounts, cluster) as environment:

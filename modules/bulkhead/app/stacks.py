@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from bulkhead.app.arguments import flag
 from bulkhead.app.context import LabContext
 from bulkhead.deploy import order
-from bulkhead.deploy.state import name_in, short_type
+from bulkhead.deploy.state import resource_name, short_type
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.spec.names import stack_owner
 from bulkhead.spec.values import suggestion
@@ -161,6 +161,8 @@ def unlock(
 
 def _pending(engine: "Engine", stack: str) -> list[PendingOperation]:
     return [
-        PendingOperation(pending["type"], short_type(pending["resource"]["type"]), name_in(pending["resource"]["urn"]))
+        PendingOperation(
+            pending["type"], short_type(pending["resource"]["type"]), resource_name(pending["resource"]["urn"])
+        )
         for pending in engine.state(stack).pending
     ]

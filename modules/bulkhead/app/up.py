@@ -15,7 +15,7 @@ from bulkhead.app.deployment.schedule import Schedule
 from bulkhead.app.gitops import Manifests, changing_clusters
 from bulkhead.app.preview import allowed_harm
 from bulkhead.deploy import order
-from bulkhead.deploy.program import Program
+from bulkhead.deploy.program import PulumiProgram
 from bulkhead.deploy.saved_plan import SavedPlan
 from bulkhead.errors import InputError
 from bulkhead.spec.names import stack_owner
@@ -64,7 +64,7 @@ def up(
             runner,
             stacks,
             lab_file=lab.file,
-            program=Program.of(lab.file.path),
+            program=PulumiProgram.of(lab.file.path),
             refreshed=stacks if refresh else (),
             allowed=allowed,
             saved=saved,

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from bulkhead.artifacts.signing import SigningKey
 from bulkhead.artifacts.tools import OciTools
-from bulkhead.estate.live.caller import Caller
+from bulkhead.aws_client import Caller
 from bulkhead.programs.manifest import COSIGN
 from bulkhead.spec import names
 

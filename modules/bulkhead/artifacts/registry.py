@@ -7,8 +7,8 @@ from functools import cache
 from bulkhead.artifacts.repository import Repository
 from bulkhead.artifacts.signing import Signer, SigningKey
 from bulkhead.artifacts.tools import OciTools
+from bulkhead.aws_client import Caller
 from bulkhead.errors import InputError
-from bulkhead.estate.live.caller import Caller
 from bulkhead.spec import names
 from bulkhead.spec.model import Lab
 from bulkhead.spec.names import Stage

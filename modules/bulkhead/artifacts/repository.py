@@ -12,8 +12,8 @@ from typing import Any
 
 from bulkhead.artifacts.tools import OciTools, OnBytes, ToolError
 from bulkhead.artifacts.versions import INDEX, Version, digest_of, tag_of, variant_tag_prefix
+from bulkhead.aws_client import Caller
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.live.caller import Caller
 from bulkhead.programs.manifest import ORAS
 
 _IMAGES_IN_A_CALL = 100  # This is the most that ECR takes.

@@ -12,7 +12,7 @@ from bulkhead.aws.component import FAILED_CREATION, Component, Scope
 from bulkhead.aws.key import log_group
 from bulkhead.aws.role import Role
 from bulkhead.spec import addresses
-from bulkhead.spec.acls import Acl, Rule
+from bulkhead.spec.acls import AclPlan, AclPlanRule
 from bulkhead.spec.addresses import ANYWHERE, Tier
 
 _PROTOCOL_NUMBERS = {"all": "-1", "icmp": "1", "tcp": "6", "udp": "17"}
@@ -31,7 +31,7 @@ class Network(Component, token="bulkhead:aws:Network"):
         *,
         cidr: IPv4Network,
         zones: Sequence[str],
-        acls: Mapping[Tier, Acl],
+        acls: Mapping[Tier, AclPlan],
         nat_per_zone: bool = False,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
@@ -129,7 +129,7 @@ class Network(Component, token="bulkhead:aws:Network"):
             )
         return table
 
-    def _acl(self, tier: Tier, plan: Acl) -> aws.ec2.NetworkAcl:
+    def _acl(self, tier: Tier, plan: AclPlan) -> aws.ec2.NetworkAcl:
         acl = aws.ec2.NetworkAcl(
             f"{self.name}-{tier}",
             vpc_id=self.vpc.id,
@@ -142,7 +142,7 @@ class Network(Component, token="bulkhead:aws:Network"):
                 self._acl_rule(acl, rule, egress)
         return acl
 
-    def _acl_rule(self, acl: aws.ec2.NetworkAcl, rule: Rule, egress: bool) -> None:
+    def _acl_rule(self, acl: aws.ec2.NetworkAcl, rule: AclPlanRule, egress: bool) -> None:
         icmp, ports = (rule.ports, None) if rule.protocol == "icmp" else (None, rule.ports)
         aws.ec2.NetworkAclRule(
             f"{acl.pulumi_resource_name}-{'out' if egress else 'in'}-{rule.number}",

@@ -38,7 +38,7 @@ def can(
     keys = _condition_keys(context or [])
     answer = options.open_estate(lab, snapshot, plan, owners).can(who, action, resource, context=keys)
     if as_json:
-        report.terminal.document({"results": [report.access.decision_fields(answer)]})
+        report.terminal.print_json({"results": [report.access.decision_fields(answer)]})
     else:
         report.access.show_decision(answer)
     raise typer.Exit(0 if answer.decision == "allowed" else 1)

@@ -23,7 +23,7 @@ def drift(
         report.review.show(found, report.review.drift_headline(found))
     if not fix:
         if as_json:
-            report.terminal.document(report.review.fields(found))
+            report.terminal.print_json(report.review.fields(found))
         raise typer.Exit(0 if found.ok else 1)
 
     fixed = app.drift.fix_drift(
@@ -32,7 +32,7 @@ def drift(
     kept = report.review.resources(fixed.kept)
     if fixed.isolation is None:  # There was nothing to undo.
         if as_json:
-            report.terminal.document(report.review.fields(found) | {"ok": not found.findings, "kept": kept})
+            report.terminal.print_json(report.review.fields(found) | {"ok": not found.findings, "kept": kept})
         raise typer.Exit(1 if found.findings else 0)
     report.runs.show(fixed, as_json=as_json, resources=report.review.resources(fixed.resources), kept=kept)
     if not as_json:

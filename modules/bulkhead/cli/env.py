@@ -32,7 +32,7 @@ def env(
             print("false")  # An `eval` of nothing succeeds, and a script would go on with the user's real credentials.
         raise
     if as_json:
-        report.terminal.document(variables)
+        report.terminal.print_json(variables)
         return
     # What is left of the user's own settings, such as one service's endpoint, would outrank ours.
     others = os.environ.keys() - variables

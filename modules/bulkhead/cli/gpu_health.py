@@ -30,7 +30,7 @@ def gpu_health(
     """Run the rollout's health checks on saved output of nvidia-smi and dmesg."""
     health = app.gpu_health.check_gpu_health(smi, dmesg=dmesg, listing=listing, gpus=gpus, driver=driver, mig=mig)
     if as_json:
-        report.terminal.document(report.gpu_health.fields(health))
+        report.terminal.print_json(report.gpu_health.fields(health))
     else:
         report.gpu_health.show(health)
     raise typer.Exit(0 if health.verdict == "healthy" else 1)

@@ -24,7 +24,7 @@ def html_report(
     result = estate.verify()
     write_atomically(file, report.page.render(result, estate.model, estate.ownership, estate.description), mode=0o644)
     if as_json:
-        report.terminal.document({"file": file, **report.verdict.fields(result)})
+        report.terminal.print_json({"file": file, **report.verdict.fields(result)})
     else:
         report.terminal.say(f"{report.verdict.headline(result, estate.description)} Wrote {file}.")
     raise typer.Exit(0 if result.verdict == "holds" else 1)

@@ -18,7 +18,7 @@ def outputs(
     opened = options.open_lab(lab)
     values = app.stacks.output_values(opened, owner, keys) if owner and keys else app.stacks.outputs(opened, owner)
     if as_json:
-        report.terminal.document(values)
+        report.terminal.print_json(values)
     elif keys:
         print(*map(report.terminal.printable, values.values()), sep="\t")
     else:

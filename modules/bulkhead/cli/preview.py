@@ -41,7 +41,7 @@ def preview(
     if sarif:
         write_atomically(sarif, json.dumps(report.sarif.log(review, opened.file), indent=2), mode=0o644)
     if as_json:
-        report.terminal.document(report.review.fields(review))
+        report.terminal.print_json(report.review.fields(review))
     else:
         report.review.show(review, report.review.headline(review))
     raise typer.Exit(0 if review.ok else 1)

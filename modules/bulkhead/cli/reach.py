@@ -30,7 +30,7 @@ def reach(
     estate = options.open_estate(lab, snapshot, plan, owners)
     answer = estate.reach(source, destination, protocol=protocol, port=port, source_port=source_port)
     if as_json:
-        report.terminal.document(report.access.reach_fields(answer))
+        report.terminal.print_json(report.access.reach_fields(answer))
     else:
         report.access.show_reach(answer)
     raise typer.Exit(0 if answer.verdict == "reachable" else 1)

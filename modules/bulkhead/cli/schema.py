@@ -3,4 +3,4 @@ from bulkhead import app, report
 
 def schema() -> None:
     """Print the lab file's JSON Schema, for editors."""
-    report.terminal.document(app.preparation.schema())
+    report.terminal.print_json(app.preparation.schema())

@@ -25,7 +25,7 @@ def add(
     opened = options.open_lab(lab)
     added = app.onboarding.add_tenant(opened, name, cidr=cidr, bare=bare)
     if as_json:
-        report.terminal.document(
+        report.terminal.print_json(
             {"tenant": name, "cidr": added.cidr, "file": added.file, **report.review.fields(added)}
         )
     else:

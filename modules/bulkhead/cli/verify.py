@@ -25,7 +25,7 @@ def verify(
     estate = options.open_estate(lab, snapshot, plan, owners)
     result = estate.verify(manifests=manifests, live=live)
     if as_json:
-        report.terminal.document(report.verdict.fields(result))
+        report.terminal.print_json(report.verdict.fields(result))
     else:
         report.verdict.show(result, estate.description)
     raise typer.Exit(0 if result.verdict == "holds" else 1)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bulkhead.deploy.machine import Check
-from bulkhead.estate.live.caller import Caller, CallError
+from bulkhead.aws_client import Caller, CallError
+from bulkhead.deploy.machine_checks import DoctorCheck
 from bulkhead.estate.responses import Item
 from bulkhead.spec import names
 from bulkhead.spec.model import Lab
@@ -48,12 +48,12 @@ class Accounts:
         except CallError:
             return self.administrator(owner)
 
-    def email_checks(self) -> Iterator[Check]:
+    def email_checks(self) -> Iterator[DoctorCheck]:
         """Note each root address that differs from the lab file's. `up` leaves it, as a change replaces the account."""
         for owner in self.lab.member_accounts:
             made, wanted = self._made_for(owner), self.lab.email(owner)
             if made and made["Email"].lower() != wanted.lower():
-                yield Check(
+                yield DoctorCheck(
                     f"{owner}: root address",
                     "note",
                     f"it is {made['Email']}, and the lab file has {wanted}; change it with "

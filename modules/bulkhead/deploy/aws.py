@@ -5,14 +5,14 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from bulkhead.aws_client import Caller, CallError
 from bulkhead.deploy import engine_credentials
 from bulkhead.deploy.backend import Backend
 from bulkhead.deploy.engine import Engine
-from bulkhead.deploy.locks import InBucket
+from bulkhead.deploy.locks import BucketLocks
 from bulkhead.deploy.project import Project, engine_executable
-from bulkhead.deploy.state import STACKS_FOLDER, State
+from bulkhead.deploy.state import STACKS_FOLDER, StackState
 from bulkhead.errors import InputError
-from bulkhead.estate.live.caller import Caller, CallError
 from bulkhead.spec import names
 from bulkhead.spec.load import LAB_VARIABLE
 from bulkhead.spec.model import Lab
@@ -77,7 +77,7 @@ def _made_the_organization(lab: Lab, caller: Caller) -> bool:
     if prefix not in keys:
         return f"{prefix}.gz" in keys  # A user can have the engine compress its state.
     saved = json.load(caller.one("s3 get_object", Key=prefix, **place)["Body"])
-    state = State(stack, saved["checkpoint"].get("latest") or {})
+    state = StackState(stack, saved["checkpoint"].get("latest") or {})
     recorded = [*state.managed(), *(operation["resource"] for operation in state.pending)]
     return any(resource["type"] == _ORGANIZATION for resource in recorded)
 
@@ -114,5 +114,5 @@ def engine(project: Project, lab: Lab, caller: Caller) -> Engine:
     backend = Backend(lab)
     own = {"PULUMI_BACKEND_URL": backend.url, "AWS_REGION": lab.region, LAB_VARIABLE: str(project.lab_file)}
     environment = {**engine_credentials.environment(caller.session, os.environ), **project.engine_variables(), **own}
-    locks = InBucket(caller, backend.bucket, project.work_dir)
+    locks = BucketLocks(caller, backend.bucket, project.work_dir)
     return Engine(project, engine_executable(), environment, locks, backend.secrets_provider)

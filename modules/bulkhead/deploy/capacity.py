@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
+from bulkhead.aws_client import Caller, CallError
 from bulkhead.deploy.accounts import Accounts
-from bulkhead.deploy.machine import Check
-from bulkhead.estate.live.caller import Caller, CallError
+from bulkhead.deploy.machine_checks import DoctorCheck
 from bulkhead.spec import machines, regions
 from bulkhead.spec.machines import MachineGroup
 from bulkhead.spec.model import Lab
 
 
-def checks(accounts: Accounts, owners: Collection[str]) -> Iterator[Check]:
+def checks(accounts: Accounts, owners: Collection[str]) -> Iterator[DoctorCheck]:
     """Yield one check for each group of machines that these owners have."""
     lab = accounts.lab
     groups = [group for group in machines.groups(lab) if group.owner in owners]
@@ -24,12 +24,12 @@ def checks(accounts: Accounts, owners: Collection[str]) -> Iterator[Check]:
             yield _reservation(name, group, accounts)
         elif lacking := [zone for zone in group.zones if zone not in zones]:
             detail = f"EC2 has no {group.instance_type} in {', '.join(lacking)}; {_advice(lab, group, zones)}"
-            yield Check(name, "problem", detail)
+            yield DoctorCheck(name, "problem", detail)
         elif group.key == "gpu_hosts" and group.instance_type.startswith("p"):
             advice = "if a launch finds no capacity, set gpu_hosts.capacity_reservation or gpu_hosts.capacity_block"
-            yield Check(name, "note", f"{group.instance_type} is offered, but none is reserved; {advice}")
+            yield DoctorCheck(name, "note", f"{group.instance_type} is offered, but none is reserved; {advice}")
         else:
-            yield Check(name, "ok", f"{group.instance_type} is offered in {', '.join(group.zones)}")
+            yield DoctorCheck(name, "ok", f"{group.instance_type} is offered in {', '.join(group.zones)}")
 
 
 def _offerings(caller: Caller, types: Collection[str]) -> dict[str, set[str]]:
@@ -58,18 +58,18 @@ def _advice(lab: Lab, group: MachineGroup, offering: Collection[str]) -> str:
     return f"add {usable[0]} to the lab's zones, and set {group.key}.zones to [{usable[0]}]"
 
 
-def _reservation(name: str, group: MachineGroup, accounts: Accounts) -> Check:
+def _reservation(name: str, group: MachineGroup, accounts: Accounts) -> DoctorCheck:
     tenant, reservation_id = accounts.lab.tenant(group.owner), group.reservation_id
     if accounts.id_of(group.owner) is None:
         advice = "make it with `bulkhead up --only organization`, and buy the capacity there or share it with it"
-        return Check(name, "problem", f"the account that is to use {reservation_id} is not there yet; {advice}")
+        return DoctorCheck(name, "problem", f"the account that is to use {reservation_id} is not there yet; {advice}")
     try:
         [found] = accounts.reader(group.owner).listed(
             "ec2 describe_capacity_reservations", "CapacityReservations", CapacityReservationIds=[reservation_id]
         )
     except (CallError, ValueError) as error:
         advice = "buy it in that account and the lab's region, or share it with the account"
-        return Check(name, "problem", f"{group.owner} cannot find {reservation_id} ({error}); {advice}")
+        return DoctorCheck(name, "problem", f"{group.owner} cannot find {reservation_id} ({error}); {advice}")
     kind, zone, total = found.get("ReservationType"), found.get("AvailabilityZoneId"), found["TotalInstanceCount"]
     right_key = "capacity_block" if kind == "capacity-block" else "capacity_reservation"
     flaws = {
@@ -80,6 +80,6 @@ def _reservation(name: str, group: MachineGroup, accounts: Accounts) -> Check:
         f"is of another kind; name it as gpu_hosts.{right_key}": not (tenant and getattr(tenant.gpu_hosts, right_key)),
     }
     if flaw := next((flaw for flaw, present in flaws.items() if present), None):
-        return Check(name, "problem", f"{reservation_id} {flaw}")
+        return DoctorCheck(name, "problem", f"{reservation_id} {flaw}")
     until = f", until {found['EndDate']:%Y-%m-%d %H:%M %Z}" if found.get("EndDate") else ""
-    return Check(name, "ok", f"{reservation_id} holds {total} of {group.instance_type}{until}")
+    return DoctorCheck(name, "ok", f"{reservation_id} holds {total} of {group.instance_type}{until}")

@@ -16,7 +16,7 @@ from bulkhead.deploy.project import ENGINE_MARK
 from bulkhead.programs import manifest
 
 
-class Command(automation.PulumiCommand):
+class EngineCommand(automation.PulumiCommand):
     """A runner of the engine. The stock one would pass on the whole environment, and the terminal's Ctrl-C."""
 
     def __init__(self, executable: Path, environment: Mapping[str, str]) -> None:

@@ -16,15 +16,15 @@ from typing import Any, TypeVar
 from pulumi import automation
 
 from bulkhead.deploy import failed_creations
-from bulkhead.deploy.command import Command
+from bulkhead.deploy.command import EngineCommand
 from bulkhead.deploy.events import EventTally
 from bulkhead.deploy.local_backend import LocalBackend
 from bulkhead.deploy.locks import Locks
-from bulkhead.deploy.project import Project, patience
+from bulkhead.deploy.project import Project, lock_wait_seconds
 from bulkhead.deploy.pulumi_internals import LeanStack
-from bulkhead.deploy.results import Outcome, StackResult, Watcher
+from bulkhead.deploy.results import StackOutcome, StackResult, StackWatcher
 from bulkhead.deploy.stack_preview import StackPreview
-from bulkhead.deploy.state import State
+from bulkhead.deploy.state import StackState
 from bulkhead.errors import BulkheadError
 from bulkhead.files import read_if_present, write_atomically, writing
 
@@ -57,7 +57,7 @@ class Engine:
     ) -> None:
         self._local_backend = local_backend
         self._project, self._secrets_provider = project, secrets_provider
-        self.command, self.locks = Command(executable, environment), locks
+        self.command, self.locks = EngineCommand(executable, environment), locks
         self._stacks: dict[str, Future[None]] = {}
         self._first_settings: bytes | None = None
 
@@ -88,17 +88,17 @@ class Engine:
             outputs: dict[str, Any] = json.loads(self._pulumi(name, "stack", "output", "--json"))
         return outputs
 
-    def state(self, name: str) -> State:
+    def state(self, name: str) -> StackState:
         """Return a stack's state, with its secrets in plain text."""
         export = partial(self._pulumi, name, "stack", "export", "--show-secrets")
         with explained():
             exported = self._local_backend.export(name, export) if self._local_backend else export()
-        return State(name, json.loads(exported).get("deployment") or {})
+        return StackState(name, json.loads(exported).get("deployment") or {})
 
-    def _sealed_states(self) -> dict[str, State] | None:
+    def _sealed_states(self) -> dict[str, StackState] | None:
         return self._local_backend.sealed_states() if self._local_backend else None
 
-    def states(self) -> list[State]:
+    def states(self) -> list[StackState]:
         """Return the state of each deployed stack."""
         with ThreadPoolExecutor(4) as pool:
             return list(pool.map(self.state, self.deployed()))
@@ -133,7 +133,7 @@ class Engine:
                 self._first_settings = read_if_present(self._settings(name))
 
     def preview(
-        self, state: State, watcher: Watcher, *, refresh: bool = False
+        self, state: StackState, watcher: StackWatcher, *, refresh: bool = False
     ) -> tuple[StackResult, StackPreview | None]:
         """Preview an update of a stack, and change no state. The preview is None if the engine fails."""
         name, started = state.stack, time.monotonic()
@@ -146,20 +146,22 @@ class Engine:
                 self._stacks[name].result()
                 answer = json.loads(self._pulumi(name, "preview", *flags))
             except automation.CommandError as error:
-                outcome = Outcome.INTERRUPTED if self.command.interrupted else Outcome.FAILED
+                outcome = StackOutcome.INTERRUPTED if self.command.interrupted else StackOutcome.FAILED
                 return StackResult(name, outcome, errors=_preview_errors(error)), None
             plan = {"settings": self._settings(name).read_text(), "steps": json.loads(path.read_bytes())}
         seconds = round(time.monotonic() - started, 1)
-        return StackResult(name, Outcome.DONE, seconds=seconds), StackPreview.of(state, answer.get("steps", []), plan)
+        return StackResult(name, StackOutcome.DONE, seconds=seconds), StackPreview.of(
+            state, answer.get("steps", []), plan
+        )
 
-    def refresh(self, name: str, watcher: Watcher, *, only: Sequence[str]) -> StackResult:
+    def refresh(self, name: str, watcher: StackWatcher, *, only: Sequence[str]) -> StackResult:
         """Read these resources from the cloud again, and record what is found."""
         return self._run(name, watcher, lambda stack, **options: stack.refresh(target=list(only), **options))
 
     def up(
         self,
         name: str,
-        watcher: Watcher,
+        watcher: StackWatcher,
         *,
         refresh: bool,
         plan: Any = None,
@@ -178,12 +180,12 @@ class Engine:
                 name, watcher, lambda stack, **options: stack.up(replace=list(replace), **given, **options)
             )
 
-    def destroy(self, name: str, watcher: Watcher, *, refresh: bool, only: Sequence[str] = ()) -> StackResult:
+    def destroy(self, name: str, watcher: StackWatcher, *, refresh: bool, only: Sequence[str] = ()) -> StackResult:
         """Destroy a stack, or only some resources and whatever depends on them."""
         given = {"refresh": refresh or None, "target": list(only), "target_dependents": bool(only) or None}
         return self._run(name, watcher, lambda stack, **options: stack.destroy(**given, **options))
 
-    def amend(self, name: str, watcher: Watcher, edit: Callable[[State], bool]) -> bool:
+    def edit_state(self, name: str, watcher: StackWatcher, edit: Callable[[StackState], bool]) -> bool:
         """Edit a stack's state while no engine is at work on it. `edit` says whether it has changed anything."""
 
         def attempt() -> bool:
@@ -195,7 +197,7 @@ class Engine:
             self._stacks[name].result()
             return self._when_unlocked(name, watcher, attempt)
 
-    def state_at_rest(self, name: str, watcher: Watcher) -> State:
+    def state_when_unlocked(self, name: str, watcher: StackWatcher) -> StackState:
         """Wait until no engine is at work on a stack, and return its state."""
         with explained():
             return self._when_unlocked(name, watcher, lambda: self.state(name))
@@ -208,12 +210,12 @@ class Engine:
     def _pulumi(self, name: str, *arguments: str) -> str:
         return self.command.run([*arguments, "--stack", name], str(self._project.work_dir), {}).stdout
 
-    def _when_unlocked(self, name: str, watcher: Watcher, operation: Callable[[], T]) -> T:
+    def _when_unlocked(self, name: str, watcher: StackWatcher, operation: Callable[[], T]) -> T:
         """Run an operation once the stack is unlocked.
 
         Two writers that start together may both be refused, so each waits a random time before it tries again.
         """
-        deadline, announced = time.monotonic() + patience(), None
+        deadline, announced = time.monotonic() + lock_wait_seconds(), None
         while not self.command.interrupted:
             for lock in (held := self.locks.held(name)):
                 if lock.alive is False:
@@ -232,9 +234,9 @@ class Engine:
             time.sleep(random.uniform(0.5, 2))
         raise _refusal("interrupted")
 
-    def _run(self, name: str, watcher: Watcher, operation: Callable[..., object]) -> StackResult:
+    def _run(self, name: str, watcher: StackWatcher, operation: Callable[..., object]) -> StackResult:
         """Run an operation that changes a stack, log its output, and count what it did."""
-        started, tally, outcome = time.monotonic(), EventTally(name, watcher), Outcome.DONE
+        started, tally, outcome = time.monotonic(), EventTally(name, watcher), StackOutcome.DONE
         watcher.working(name, 0, "starting")
         path = self._project.log(name)
         path.parent.mkdir(exist_ok=True)
@@ -251,9 +253,9 @@ class Engine:
                 stack = LeanStack(name, self._workspace, after_command=lambda: tally.ended.wait(2))
                 self._when_unlocked(name, watcher, lambda: operation(stack, **options))
             except automation.CommandError as error:
-                outcome = Outcome.INTERRUPTED if self.command.interrupted else Outcome.FAILED
+                outcome = StackOutcome.INTERRUPTED if self.command.interrupted else StackOutcome.FAILED
                 print(_cause(error), file=log)
-                if outcome is Outcome.FAILED and not tally.errors:
+                if outcome is StackOutcome.FAILED and not tally.errors:
                     tally.errors.append(_cause(error))
         seconds = round(time.monotonic() - started, 1)
         return StackResult(name, outcome, tally.changes, seconds, tuple(tally.errors), tuple(tally.steps))

@@ -6,7 +6,7 @@ from collections import Counter
 
 from pulumi.automation import events
 
-from bulkhead.deploy.results import Changes, Step, Watcher
+from bulkhead.deploy.results import ChangeCounts, ResourceStep, StackWatcher
 
 _VERBS = {"create": "creating", "update": "updating", "delete": "deleting", "refresh": "reading"}
 
@@ -14,17 +14,17 @@ _VERBS = {"create": "creating", "update": "updating", "delete": "deleting", "ref
 class EventTally:
     """The Automation API's `on_event` callback for one run of the engine."""
 
-    def __init__(self, stack: str, watcher: Watcher) -> None:
+    def __init__(self, stack: str, watcher: StackWatcher) -> None:
         self._stack, self._watcher = stack, watcher
         self._under_way: dict[tuple[str, str], tuple[float, str]] = {}
         self._counts: Counter[str] = Counter()
         self.ended = threading.Event()
-        self.steps: list[Step] = []
+        self.steps: list[ResourceStep] = []
         self.errors: list[str] = []
 
     @property
-    def changes(self) -> Changes:
-        return Changes(*(self._counts[op] for op in ("create", "update", "replace", "delete")))
+    def changes(self) -> ChangeCounts:
+        return ChangeCounts(*(self._counts[op] for op in ("create", "update", "replace", "delete")))
 
     def __call__(self, event: events.EngineEvent) -> None:
         if event.cancel_event:  # This is the last event of every run, cancelled or not.
@@ -56,7 +56,7 @@ class EventTally:
         if begun := self._under_way.pop((step.urn, op), None):
             if succeeded and op != "refresh":
                 self._counts[op] += 1
-                self.steps.append(Step(op, step.type, _name(step.urn), round(time.monotonic() - begun[0], 1)))
+                self.steps.append(ResourceStep(op, step.type, _name(step.urn), round(time.monotonic() - begun[0], 1)))
             self._report()
 
     def _report(self) -> None:

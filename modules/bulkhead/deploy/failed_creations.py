@@ -1,6 +1,6 @@
 """Resources whose creation AWS began and then failed. No update repairs one: it has to be replaced."""
 
-from bulkhead.deploy.state import Resource, State, short_type
+from bulkhead.deploy.state import Resource, StackState, short_type
 
 # These hold no data, so they are made again after any error in their creation, a timeout too.
 _DISPOSABLE = ("ec2.NatGateway", "ec2.VpcEndpoint", "eks.Addon", "eks.NodeGroup", "lb.LoadBalancer")
@@ -12,7 +12,7 @@ _FAILED = {
 }
 
 
-def urns(state: State) -> list[str]:
+def urns(state: StackState) -> list[str]:
     """Return what the engine must be told to replace. A refresh makes it forget the errors that it recorded."""
     return [resource["urn"] for resource in state.managed() if not resource.get("delete") and _has_failed(resource)]
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 
-from bulkhead.deploy.state import Resource, State, name_in, short_type
+from bulkhead.aws_client import Caller
+from bulkhead.deploy.state import Resource, StackState, resource_name, short_type
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.live.caller import Caller
 from bulkhead.estate.responses import Item, tags_of
 from bulkhead.waiting import wait_until
 
@@ -18,8 +18,8 @@ _NOT_TERMINATED = {"Name": "instance-state-name", "Values": ["pending", "running
 class ManagedResource:
     """A resource of a stack, with a way to call AWS as the role that manages it."""
 
-    def __init__(self, state: State, resource: Resource, management: Caller) -> None:
-        self.resource, self.name = resource, name_in(resource["urn"])
+    def __init__(self, state: StackState, resource: Resource, management: Caller) -> None:
+        self.resource, self.name = resource, resource_name(resource["urn"])
         self._role, self._management = state.role_for(resource), management
         self._region = resource.get("outputs", {}).get("region") or management.region
 
@@ -28,7 +28,7 @@ class ManagedResource:
         return (self._management.assuming(self._role) if self._role else self._management).in_region(self._region)
 
 
-class Host(ManagedResource):
+class ManagedInstance(ManagedResource):
     """An EC2 instance."""
 
     def describe(self) -> Item:
@@ -107,12 +107,12 @@ class _ManagedDatabase(ManagedResource):
         return str(snapshot["Status"])
 
 
-def take(state: State, resources: Sequence[Resource], management: Caller, tell: Callable[[str], None]) -> None:
+def take(state: StackState, resources: Sequence[Resource], management: Caller, tell: Callable[[str], None]) -> None:
     """Snapshot each host and database among `resources`, and return once they can be deleted without losing data."""
-    hosts = [Host(state, resource, management) for resource in _of_type(resources, "ec2.Instance")]
+    hosts = [ManagedInstance(state, resource, management) for resource in _of_type(resources, "ec2.Instance")]
     for host in hosts:  # A running host has writes in memory, and would make more after the snapshot.
         host.stop()
-    started: list[tuple[Host, str]] = []
+    started: list[tuple[ManagedInstance, str]] = []
     for host in hosts:
         host.wait_until_stopped()
         started += [(host, snapshot_id) for snapshot_id in host.start_snapshots()]

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from bulkhead.estate.live.caller import Caller
+from bulkhead.aws_client import Caller
 from bulkhead.spec import names
 from bulkhead.spec.model import Lab
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bulkhead.deploy.state import STACKS_FOLDER, State
+from bulkhead.deploy.state import STACKS_FOLDER, StackState
 from bulkhead.errors import BulkheadError
 from bulkhead.files import read_if_present
 
@@ -24,13 +24,15 @@ class LocalBackend:
     def has(self, stack: str) -> bool:
         return self._file(stack).exists()
 
-    def sealed_states(self) -> dict[str, State] | None:
+    def sealed_states(self) -> dict[str, StackState] | None:
         """Return each stack's state with its secrets still encrypted, or None if only the engine can read them."""
         stacks = self.folder / STACKS_FOLDER
         if any(stacks.glob("*.json.gz")):  # A user can have plain `pulumi` compress its state.
             return None
         files = ((path, read_if_present(path)) for path in sorted(stacks.glob("*.json")))
-        return {path.stem: State(path.stem, _latest(path, content)) for path, content in files if content is not None}
+        return {
+            path.stem: StackState(path.stem, _latest(path, content)) for path, content in files if content is not None
+        }
 
     def export(self, stack: str, run_export: Callable[[], str]) -> str:
         """Return what `run_export` gives for a stack, and call it only if the file has changed since the last time."""

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Protocol
 from bulkhead import processes
 
 if TYPE_CHECKING:
-    from bulkhead.estate.live.caller import Caller
+    from bulkhead.aws_client import Caller
 
 _FOLDER = ".pulumi/locks/organization/bulkhead"
 
 
 @dataclass(frozen=True)
-class Lock:
+class StackLock:
     """An engine's lock on one stack."""
 
     stack: str
@@ -42,41 +42,41 @@ class Lock:
 class Locks(Protocol):
     """The locks in one backend."""
 
-    def held(self, stack: str = "") -> list[Lock]:
+    def held(self, stack: str = "") -> list[StackLock]:
         """Return the locks on one stack, or on all."""
 
-    def release(self, lock: Lock) -> None:
+    def release(self, lock: StackLock) -> None:
         """Delete a lock, whether or not its holder is running."""
 
 
 @dataclass(frozen=True)
-class InFolder:
+class FolderLocks:
     """The locks in a backend that is a local folder."""
 
     backend: Path
 
-    def held(self, stack: str = "") -> list[Lock]:
+    def held(self, stack: str = "") -> list[StackLock]:
         return list(self._read(stack))
 
-    def _read(self, stack: str) -> Iterator[Lock]:
+    def _read(self, stack: str) -> Iterator[StackLock]:
         for path in sorted((self.backend / _FOLDER / stack).rglob("*.json")):
             with suppress(FileNotFoundError):  # Its holder has just released it.
                 yield _lock(path.relative_to(self.backend).as_posix(), path.read_bytes(), lambda _: True)
 
-    def release(self, lock: Lock) -> None:
+    def release(self, lock: StackLock) -> None:
         for name in (lock.key, f"{lock.key}.attrs"):
             (self.backend / name).unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
-class InBucket:
+class BucketLocks:
     """The locks in a backend that is an S3 bucket."""
 
     caller: "Caller"
     bucket: str
     work_dir: Path
 
-    def held(self, stack: str = "") -> list[Lock]:
+    def held(self, stack: str = "") -> list[StackLock]:
         prefix = f"{_FOLDER}/{stack}/" if stack else _FOLDER
         keys = (
             entry["Key"]
@@ -90,7 +90,7 @@ class InBucket:
     def _started_here(self, pid: int) -> bool:
         return running_mark(self.work_dir, pid).exists()
 
-    def release(self, lock: Lock) -> None:
+    def release(self, lock: StackLock) -> None:
         self.caller.one("s3 delete_object", Bucket=self.bucket, Key=lock.key)
 
 
@@ -99,11 +99,11 @@ def running_mark(work_dir: Path, pid: int) -> Path:
     return work_dir / f".engine-{pid}"
 
 
-def _lock(key: str, content: bytes, started_here: Callable[[int], bool]) -> Lock:
+def _lock(key: str, content: bytes, started_here: Callable[[int], bool]) -> StackLock:
     stack = key.split("/")[-2]
     try:
         given = json.loads(content)
         user, host, pid = str(given["username"]), str(given["hostname"]), int(given["pid"])
-        return Lock(stack, key, user, host, pid, str(given["timestamp"]), started_here(pid))
+        return StackLock(stack, key, user, host, pid, str(given["timestamp"]), started_here(pid))
     except (ValueError, KeyError, TypeError):
-        return Lock(stack, key, "someone", "an unknown machine", 0, "an unknown time", False)
+        return StackLock(stack, key, "someone", "an unknown machine", 0, "an unknown time", False)

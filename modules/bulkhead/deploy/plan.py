@@ -13,9 +13,9 @@ from pathlib import Path
 
 from bulkhead import processes
 from bulkhead.deploy import order
-from bulkhead.deploy.program import Program
+from bulkhead.deploy.program import PulumiProgram
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.planned.resources import Planned
+from bulkhead.estate.planned.resources import PlannedResource
 from bulkhead.files import write_atomically
 from bulkhead.spec.load import LAB_VARIABLE, LabFile
 
@@ -38,13 +38,13 @@ _PASSED_VARIABLES = (
 )
 
 
-def resources(lab_file: LabFile, program: Program) -> list[Planned]:
+def resources(lab_file: LabFile, program: PulumiProgram) -> list[PlannedResource]:
     """Return the resources that the program declares for a lab, each after those that it depends on."""
     with tempfile.TemporaryDirectory(prefix="bulkhead-plan-") as folder:
         lab, result, home = Path(folder, "lab.yaml"), Path(folder, "resources.json"), Path(folder, "home")
         write_atomically(lab, lab_file.text)
         home.mkdir()
-        program = Program(program.root.resolve())
+        program = PulumiProgram(program.root.resolve())
         stacks = program.root / "stacks"  # The engine too runs the program in this folder.
         places = [stacks, program.package.parent if program.package else "", result]
         limits = [str(stacks), folder, json.dumps(_readable(program))]
@@ -54,8 +54,8 @@ def resources(lab_file: LabFile, program: Program) -> list[Planned]:
             environment=_environment(home) | {LAB_VARIABLE: str(lab), "BULKHEAD_SALT": _SALT},
         )
         if done.returncode:
-            raise BulkheadError(f"the Pulumi program failed: {_explained(processes.last_words(done))}")
-        return [Planned(**fields) for fields in json.loads(result.read_bytes())]
+            raise BulkheadError(f"the Pulumi program failed: {_explained(processes.last_error_line(done))}")
+        return [PlannedResource(**fields) for fields in json.loads(result.read_bytes())]
 
 
 def _environment(home: Path) -> dict[str, str]:
@@ -65,7 +65,7 @@ def _environment(home: Path) -> dict[str, str]:
     return passed | {"HOME": str(home), "TMPDIR": str(home.parent), "PYTHONUSERBASE": site.getuserbase()}
 
 
-def _readable(program: Program) -> list[str]:
+def _readable(program: PulumiProgram) -> list[str]:
     """Return the program's own files. A link is followed only to Python code in the project, never to a secret."""
     folders = [program.root / "stacks", *([program.package.parent] if program.package else [])]
     targets = (path.resolve() for path in program.files().values() if path.is_symlink())

@@ -11,7 +11,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 
 
 @dataclass(frozen=True)
-class Program:
+class PulumiProgram:
     """A folder that holds `Pulumi.yaml` and `stacks/`."""
 
     root: Path

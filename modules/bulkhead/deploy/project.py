@@ -12,7 +12,7 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from bulkhead import folders, processes
-from bulkhead.deploy.program import Program, components_digest
+from bulkhead.deploy.program import PulumiProgram, components_digest
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.files import write_atomically
 from bulkhead.programs import manifest
@@ -22,7 +22,7 @@ from bulkhead.spec.model import Lab
 ENGINE_MARK = "BULKHEAD_ENGINE_OF"  # An engine that changes a project has this variable, as do its plugins.
 
 
-def patience() -> int:
+def lock_wait_seconds() -> int:
     """Return how many seconds a command waits for a lock."""
     given = os.environ.get("BULKHEAD_LOCK_WAIT") or "1800"
     if not given.isdecimal():
@@ -63,10 +63,10 @@ class Project:
     def log(self, stack: str) -> Path:
         return self.home / "logs" / f"{stack}.log"
 
-    def stage(self, lab_file: LabFile, program: Program | None = None) -> bool:
+    def stage(self, lab_file: LabFile, program: PulumiProgram | None = None) -> bool:
         """Copy the program and the lab into place, and return whether the lab differs from the last one."""
         edited = not self.lab_file.exists() or self.lab_file.read_bytes() != lab_file.text.encode()
-        self.stage_program(program or Program.of(lab_file.path))
+        self.stage_program(program or PulumiProgram.of(lab_file.path))
         write_atomically(self.lab_file, lab_file.text)
         write_atomically(self._components, components_digest())
         return edited
@@ -80,7 +80,7 @@ class Project:
         same = self._components.exists() and self._components.read_text() == components_digest()
         return self.lab_file.exists() and not same
 
-    def stage_program(self, program: Program) -> None:
+    def stage_program(self, program: PulumiProgram) -> None:
         content = {name: path.read_bytes() for name, path in program.files().items()}
         shutil.rmtree(self.work_dir / "stacks", ignore_errors=True)
         for name, data in content.items():
@@ -106,7 +106,7 @@ class Project:
             busy = f"{who} is running on the lab {self.home.name!r}"
             tell(f"Waiting, as {busy}.")
             try:
-                lock.acquire(timeout=patience())
+                lock.acquire(timeout=lock_wait_seconds())
             except Timeout:
                 raise BulkheadError(f"{busy}, so nothing was changed; run this again once it has finished") from None
         try:

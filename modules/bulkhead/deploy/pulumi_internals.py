@@ -143,7 +143,7 @@ def import_resources_on_demand(sdk: str) -> None:
     importlib.import_module(sdk)
     for name, module in list(sys.modules.items()):
         if type(module) is _utils._LazyModule and name.rpartition(".")[0] == sdk:
-            module.__class__ = _ServicePackage
+            module.__class__ = _ServicePackage  # type: ignore[assignment]
 
 
 class _ServicePackage(ModuleType):

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from bulkhead.aws_client import Caller, CallError
 from bulkhead.deploy.accounts import Accounts
-from bulkhead.deploy.machine import Check
-from bulkhead.estate.live.caller import Caller, CallError
+from bulkhead.deploy.machine_checks import DoctorCheck
 from bulkhead.spec import machines, names
 from bulkhead.spec.model import Lab
 
@@ -36,7 +36,7 @@ _UNLISTED = "NoSuchResourceException"
 _ASK = "ask Service Quotas to raise"
 
 
-def checks(lab: Lab, management: Caller, *, request: bool = False) -> Iterator[Check]:
+def checks(lab: Lab, management: Caller, *, request: bool = False) -> Iterator[DoctorCheck]:
     """Yield a check of each quota that the lab uses. With `request`, also ask AWS to raise those that are too low.
 
     An account that does not exist yet is held to AWS's defaults.
@@ -44,7 +44,7 @@ def checks(lab: Lab, management: Caller, *, request: bool = False) -> Iterator[C
     try:
         accounts, needs = Accounts.read(lab, management), _needs(lab, management)
     except CallError as error:  # This happens for an instance type that the region lacks.
-        yield Check("quotas", "problem", f"they could not be read: {error}")
+        yield DoctorCheck("quotas", "problem", f"they could not be read: {error}")
         return
     total, home = max(len(accounts.listed), 1) + len(accounts.missing), management.in_region("us-east-1")
     yield _check(names.MANAGEMENT, _ACCOUNTS, total, home, request=request)
@@ -53,18 +53,18 @@ def checks(lab: Lab, management: Caller, *, request: bool = False) -> Iterator[C
         try:
             caller = (accounts.administrator if request else accounts.reader)(owner) if exists else management
         except CallError as error:
-            yield Check(f"{owner}: quotas", "problem", f"they could not be read: {error}")
+            yield DoctorCheck(f"{owner}: quotas", "problem", f"they could not be read: {error}")
             continue
         for quota, needed in own_needs.items():
             if needed:
                 yield _check(owner, quota, needed, caller, exists=exists, request=request)
 
 
-def next_step(found: Iterable[Check]) -> Iterator[Check]:
+def next_step(found: Iterable[DoctorCheck]) -> Iterator[DoctorCheck]:
     """Yield a note on how to ask for more, if any quota is too low and has not been asked for."""
     if any(_ASK in check.detail for check in found):
         first = "make any missing account with `bulkhead up --only organization`"
-        yield Check("quotas", "note", f"to ask, {first}, and run `bulkhead doctor --request-quotas`")
+        yield DoctorCheck("quotas", "note", f"to ask, {first}, and run `bulkhead doctor --request-quotas`")
 
 
 def _needs(lab: Lab, caller: Caller) -> dict[str, Counter[ServiceQuota]]:
@@ -84,7 +84,7 @@ def _needs(lab: Lab, caller: Caller) -> dict[str, Counter[ServiceQuota]]:
 
 def _check(
     owner: str, quota: ServiceQuota, needed: int, caller: Caller, *, exists: bool = True, request: bool
-) -> Check:
+) -> DoctorCheck:
     name = f"{owner}: {quota.what}"
     try:
         # Service Quotas lists no value of an account's own for some quotas that are at their default.
@@ -92,11 +92,11 @@ def _check(
         limit = (own or caller.one("service-quotas get_aws_default_service_quota", **quota.arguments))["Quota"]["Value"]
     except CallError as error:
         detail = f"needs {needed}; its quota could not be read ({error.code or error})"
-        return Check(name, "note" if error.code == _UNLISTED else "problem", detail)
+        return DoctorCheck(name, "note" if error.code == _UNLISTED else "problem", detail)
     if needed <= limit:
-        return Check(name, "ok", f"needs {needed} of {limit:.0f}")
+        return DoctorCheck(name, "ok", f"needs {needed} of {limit:.0f}")
     advice = _request(quota, needed, caller) if request and exists else f"{_ASK} {quota.code}"
-    return Check(name, "problem", f"needs {needed} of {limit:.0f}; {advice}")
+    return DoctorCheck(name, "problem", f"needs {needed} of {limit:.0f}; {advice}")
 
 
 def _request(quota: ServiceQuota, needed: int, caller: Caller) -> str:

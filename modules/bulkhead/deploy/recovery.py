@@ -7,11 +7,11 @@ resource again. A creation may have made something whose ID the state lacks, so 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from bulkhead.deploy import finders
-from bulkhead.deploy.scratch import Refresh
-from bulkhead.deploy.state import SECRET_MARK, Resource, State, name_in, short_type
+from bulkhead.aws_client import Caller
+from bulkhead.deploy import import_ids
+from bulkhead.deploy.scratch_backend import Refresh
+from bulkhead.deploy.state import SECRET_MARK, Resource, StackState, resource_name, short_type
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.live.caller import Caller
 
 Properties = dict[str, Any]
 
@@ -19,8 +19,12 @@ Properties = dict[str, Any]
 _STILL_TO_DO = ("autoAccept",)
 
 
-def settle(
-    state: State, management: Caller, refresh: Refresh, defaults: Mapping[str, Properties], tell: Callable[[str], None]
+def resolve_pending_operations(
+    state: StackState,
+    management: Caller,
+    refresh: Refresh,
+    defaults: Mapping[str, Properties],
+    tell: Callable[[str], None],
 ) -> None:
     """Resolve a state's pending operations in place, after which it must be refreshed.
 
@@ -37,21 +41,21 @@ def settle(
         # The second reading takes back whatever AWS does report, and the creation had yet to set.
         for resource in _read(state, imported, refresh):
             _adopt(state, resource)
-            what = f"{short_type(resource['type'])} {name_in(resource['urn'])}"
+            what = f"{short_type(resource['type'])} {resource_name(resource['urn'])}"
             tell(f"{state.stack}: adopted {what}, which a stopped command had made")
     state.content.pop("pending_operations", None)
 
 
-def _made(state: State, management: Caller) -> Iterator[Resource]:
+def _made(state: StackState, management: Caller) -> Iterator[Resource]:
     """Yield each pending creation that has made something, with its import ID."""
     callers: dict[str | None, Caller] = {None: management}
     for resource in (operation["resource"] for operation in state.pending if operation["type"] == "creating"):
         if not resource["type"].startswith("aws:"):
             continue
-        kind, name, role = short_type(resource["type"]), name_in(resource["urn"]), state.role_for(resource)
-        if kind in finders.HARMLESS_TO_REPEAT:
+        kind, name, role = short_type(resource["type"]), resource_name(resource["urn"]), state.role_for(resource)
+        if kind in import_ids.HARMLESS_TO_REPEAT:
             continue
-        if kind not in finders.FINDERS:
+        if kind not in import_ids.FINDERS:
             raise BulkheadError(
                 f"{state.stack} was stopped while it made {kind} {name}, which Bulkhead cannot look for. See if it "
                 "exists, and run `pulumi refresh` with --import-pending-creates or --clear-pending-creates"
@@ -60,14 +64,16 @@ def _made(state: State, management: Caller) -> Iterator[Resource]:
             callers[role] = management.assuming(role)
         known = {managed["id"] for managed in state.managed(kind) if not managed.get("pendingReplacement")}
         there = callers[role].in_region(region) if (region := resource["inputs"].get("region")) else callers[role]
-        found = (candidate for candidate in finders.FINDERS[kind](there, resource["inputs"]) if candidate not in known)
+        found = (
+            candidate for candidate in import_ids.FINDERS[kind](there, resource["inputs"]) if candidate not in known
+        )
         if resource_id := next(found, None):
-            finders.finish(kind, there, resource_id)
+            import_ids.finish(kind, there, resource_id)
             # The provider imports by this form.
             yield resource | {"id": f"{resource_id}@{region}" if region else resource_id}
 
 
-def _read(state: State, resources: list[Resource], refresh: Refresh) -> list[Resource]:
+def _read(state: StackState, resources: list[Resource], refresh: Refresh) -> list[Resource]:
     """Return the resources with the IDs and outputs that the provider reads. They keep the program's inputs."""
     used = {resource["provider"].rpartition("::")[0] for resource in resources}
     providers = {
@@ -95,7 +101,7 @@ def _with_inputs(outputs: Properties, inputs: Properties) -> Properties:
     return merged
 
 
-def _adopt(state: State, resource: Resource) -> None:
+def _adopt(state: StackState, resource: Resource) -> None:
     """Add a resource to the state. A replacement takes the old one's position, so that its dependents follow it."""
     for index, earlier in enumerate(state.resources):
         if earlier["urn"] == resource["urn"] and not earlier.get("delete"):

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Protocol, Self
 
 
-class Outcome(StrEnum):
+class StackOutcome(StrEnum):
     """How the work on one stack ended."""
 
     DONE = "done"
@@ -16,7 +16,7 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True)
-class Changes:
+class ChangeCounts:
     """The number of resources that each kind of operation changed."""
 
     create: int = 0
@@ -33,7 +33,7 @@ class Changes:
 
 
 @dataclass(frozen=True)
-class Step:
+class ResourceStep:
     """One operation on one resource."""
 
     op: str
@@ -47,21 +47,21 @@ class StackResult:
     """What one or more runs of the engine did to a stack."""
 
     name: str
-    outcome: Outcome
-    changes: Changes = field(default_factory=Changes)
+    outcome: StackOutcome
+    changes: ChangeCounts = field(default_factory=ChangeCounts)
     seconds: float = 0
     errors: tuple[str, ...] = ()
-    steps: tuple[Step, ...] = ()
+    steps: tuple[ResourceStep, ...] = ()
 
     def followed_by(self, later: "StackResult") -> "StackResult":
         """Return one result for two runs of the engine on a stack."""
-        changes, seconds = Changes.total([self.changes, later.changes]), round(self.seconds + later.seconds, 1)
+        changes, seconds = ChangeCounts.total([self.changes, later.changes]), round(self.seconds + later.seconds, 1)
         return StackResult(
             self.name, later.outcome, changes, seconds, self.errors + later.errors, self.steps + later.steps
         )
 
 
-class Watcher(Protocol):
+class StackWatcher(Protocol):
     """The receiver of a run's progress. It is called from several threads."""
 
     def working(self, stack: str, done: int, activity: str) -> None:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Protocol
 
-from bulkhead.deploy.results import Outcome, StackResult, Watcher
+from bulkhead.deploy.results import StackOutcome, StackResult, StackWatcher
 
 _WAKE_SECONDS = 0.2  # A signal that lands on another thread is handled only once the main one wakes.
 
@@ -26,14 +26,14 @@ def run(
     *,
     at_once: int,
     engines: Interruptible,
-    watcher: Watcher,
+    watcher: StackWatcher,
 ) -> list[StackResult]:
     """Apply an operation to each stack. One that fails stops the later layers, but not the others in its own."""
     results: list[StackResult] = []
 
     def one(stack: str) -> StackResult:
-        held_back = engines.interrupted or any(result.outcome is not Outcome.DONE for result in results)
-        result = StackResult(stack, Outcome.SKIPPED) if held_back else operation(stack)
+        held_back = engines.interrupted or any(result.outcome is not StackOutcome.DONE for result in results)
+        result = StackResult(stack, StackOutcome.SKIPPED) if held_back else operation(stack)
         watcher.finished(result)
         return result
 
@@ -47,7 +47,7 @@ def run(
 
 
 @contextmanager
-def _handling_interrupts(engines: Interruptible, watcher: Watcher) -> Iterator[None]:
+def _handling_interrupts(engines: Interruptible, watcher: StackWatcher) -> Iterator[None]:
     """Turn Ctrl-C, SIGTERM and SIGHUP into an interruption that lets the engines record their calls."""
 
     def stop(*_: object) -> None:

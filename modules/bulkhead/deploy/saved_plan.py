@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from bulkhead.deploy.program import Program
-from bulkhead.deploy.state import State
+from bulkhead.deploy.program import PulumiProgram
+from bulkhead.deploy.state import StackState
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.files import open_text, write_atomically
 from bulkhead.spec.load import LabFile
@@ -29,9 +29,9 @@ class SavedPlan:
     version: int = FORMAT_VERSION
 
     @classmethod
-    def of(cls, lab_file: LabFile, states: Iterable[State], plans: Mapping[str, Any]) -> Self:
+    def of(cls, lab_file: LabFile, states: Iterable[StackState], plans: Mapping[str, Any]) -> Self:
         digests = {state.stack: state.digest for state in states}
-        return cls(_digest(lab_file.text), Program.of(lab_file.path).digest(), digests, plans)
+        return cls(_digest(lab_file.text), PulumiProgram.of(lab_file.path).digest(), digests, plans)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -51,7 +51,7 @@ class SavedPlan:
     def write(self, path: Path) -> None:
         write_atomically(path, json.dumps(asdict(self)))
 
-    def check(self, lab_file: LabFile, states: Iterable[State]) -> None:
+    def check(self, lab_file: LabFile, states: Iterable[StackState]) -> None:
         """Refuse the plan if the lab file, the code or any state has changed since it was saved."""
         now = self.of(lab_file, states, {})
         stacks = [name for name in sorted({*self.states, *now.states}) if self.states.get(name) != now.states.get(name)]

@@ -14,10 +14,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from bulkhead import processes
+from bulkhead.aws_client import Caller, CallError
 from bulkhead.deploy import engine_credentials
 from bulkhead.deploy.accounts import Accounts
 from bulkhead.errors import BulkheadError, InputError
-from bulkhead.estate.live.caller import Caller, CallError
 from bulkhead.files import write_atomically
 from bulkhead.spec import names
 from bulkhead.waiting import wait_until
@@ -48,14 +48,14 @@ def _assume(accounts: Accounts, owner: str, purpose: str) -> tuple[str, Caller]:
 
 
 @dataclass(frozen=True)
-class Runner:
+class PlatformRunner:
     """The platform's runner, with the operator's credentials that can open a session on it."""
 
     instance_id: str
     operator: Caller
 
     @classmethod
-    def find(cls, accounts: Accounts) -> "Runner":
+    def find(cls, accounts: Accounts) -> "PlatformRunner":
         _, operator = _assume(accounts, names.PLATFORM, names.OPERATOR)
         wanted = {
             "tag:bulkhead:role": "runner",
@@ -98,7 +98,7 @@ class Runner:
                     raise BulkheadError(f"the tunnel through the runner {self.instance_id} did not open: {said}")
                 yield local_port
             finally:
-                processes.end_family(session.pid, patience=5)
+                processes.end_process_tree(session.pid, patience=5)
 
 
 def _opens(port: int, session: "subprocess.Popen[bytes]") -> bool:
@@ -121,7 +121,7 @@ def tenant_cluster(accounts: Accounts, tenant: str) -> Iterator[Mapping[str, str
     cluster = provisioner.one("eks describe_cluster", name=name)["cluster"]
     host = str(urlsplit(cluster["endpoint"]).hostname)
     get_token = [*AWS_CLI, "eks", "get-token", "--region", lab.region, "--cluster-name", name, "--role-arn", role_arn]
-    with Runner.find(accounts).tunnel(host, _HTTPS) as port, tempfile.TemporaryDirectory() as folder:
+    with PlatformRunner.find(accounts).tunnel(host, _HTTPS) as port, tempfile.TemporaryDirectory() as folder:
         server = {
             "server": f"https://127.0.0.1:{port}",
             "tls-server-name": host,

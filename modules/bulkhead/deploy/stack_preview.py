@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from bulkhead.deploy.state import State
+from bulkhead.deploy.state import StackState
 
 UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
 """The engine writes this for a value that is known only once the change is made."""
@@ -27,7 +27,7 @@ class StackPreview:
     """The engine's plan under `steps`, and under `settings` the file that says which key seals its secrets."""
 
     @classmethod
-    def of(cls, state: State, steps: Sequence[EngineStep], plan: Any) -> Self:
+    def of(cls, state: StackState, steps: Sequence[EngineStep], plan: Any) -> Self:
         """Build a preview, and add the deletions that an unfinished replacement has left, which the engine omits."""
         left = [
             {"op": "delete", "urn": resource["urn"], "oldState": resource}

@@ -24,13 +24,13 @@ def short_type(token: str) -> str:
     return f"{rest.partition('/')[0]}.{rest.rpartition(':')[2]}" if package == "aws" else token
 
 
-def name_in(urn: str) -> str:
+def resource_name(urn: str) -> str:
     """Return the resource's name from a URN."""
     return urn.split("::", 3)[3]
 
 
 @dataclass(frozen=True)
-class State:
+class StackState:
     """One stack's exported state. Its lists can be edited in place, and then imported again."""
 
     stack: str

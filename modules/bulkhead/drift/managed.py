@@ -4,17 +4,17 @@ import copy
 import json
 from collections.abc import Iterator
 
-from bulkhead.deploy.command import Command
-from bulkhead.deploy.scratch import refreshing
-from bulkhead.deploy.state import Resource, State, name_in, short_type
-from bulkhead.preview.compare import behaviour
+from bulkhead.deploy.command import EngineCommand
+from bulkhead.deploy.scratch_backend import refreshing
+from bulkhead.deploy.state import Resource, StackState, resource_name, short_type
+from bulkhead.preview.compare import provider_behaviour
 from bulkhead.preview.deployed import SET_ELSEWHERE
-from bulkhead.preview.engine_steps import shown
-from bulkhead.preview.operations import Op, Operation, Property
+from bulkhead.preview.engine_steps import without_secrets
+from bulkhead.preview.operations import Op, Operation, PropertyChange
 from bulkhead.preview.properties import differences
 
 
-def refreshed(command: Command, state: State, reader: str) -> State:
+def refreshed(command: EngineCommand, state: StackState, reader: str) -> StackState:
     """Return the state as a refresh finds it, leaving the real state untouched.
 
     The refresh runs in a backend of its own, and as the role `reader` in each account, so it takes no lock and can
@@ -39,26 +39,28 @@ def refreshed(command: Command, state: State, reader: str) -> State:
     return found
 
 
-def changes(recorded: State, found: State) -> Iterator[Operation]:
+def changes(recorded: StackState, found: StackState) -> Iterator[Operation]:
     """Yield an operation for each resource that has drifted, which says what was done to it."""
     present = {(resource["urn"], resource.get("delete")): resource for resource in found.managed()}
     for before in recorded.managed():
-        named = (recorded.stack, short_type(before["type"]), name_in(before["urn"]))
+        named = (recorded.stack, short_type(before["type"]), resource_name(before["urn"]))
         if (after := present.get((before["urn"], before.get("delete")))) is None:
             yield Operation(*named, Op.DELETE, before["urn"])
         elif properties := list(_properties(before, after)):
             yield Operation(*named, Op.UPDATE, before["urn"], properties)
 
 
-def _properties(before: Resource, after: Resource) -> Iterator[Property]:
+def _properties(before: Resource, after: Resource) -> Iterator[PropertyChange]:
     """Yield the changes to properties that the program sets or could set.
 
     The others are AWS's own, or sum up other resources.
     """
     kind = short_type(before["type"])
-    settable = {*before["inputs"], *behaviour().get(kind, {}).get("optional", ()), "tagsAll"} - {"tags"}
+    settable = {*before["inputs"], *provider_behaviour().get(kind, {}).get("optional", ()), "tagsAll"} - {"tags"}
     for key in sorted(settable - SET_ELSEWHERE.get(kind, set())):
         for path, was, now in differences(before["outputs"].get(key), after["outputs"].get(key), key):
             if was or now:  # The provider may leave out what is false or empty.
-                hidden = "[secret]" in json.dumps(shown([before["outputs"].get(key), after["outputs"].get(key)]))
-                yield Property(key, "[secret]", "[secret]") if hidden else Property(path, was, now)
+                hidden = "[secret]" in json.dumps(
+                    without_secrets([before["outputs"].get(key), after["outputs"].get(key)])
+                )
+                yield PropertyChange(key, "[secret]", "[secret]") if hidden else PropertyChange(path, was, now)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from bulkhead.deploy.state import Resource, State, name_in, short_type
+from bulkhead.deploy.state import Resource, StackState, resource_name, short_type
 from bulkhead.estate.responses import Item, Responses
 from bulkhead.preview import denials
 from bulkhead.preview.operations import Op, Operation
@@ -46,7 +46,7 @@ class Stray:
     """If the stray revokes sessions, the last of them will have expired by this time."""
 
 
-def find(states: Sequence[State], cloud: Responses) -> list[Stray]:
+def find(states: Sequence[StackState], cloud: Responses) -> list[Stray]:
     """Return every stray in the cloud. `states` must have just been refreshed."""
     finder = _StrayFinder(states, cloud)
     kinds = (
@@ -64,7 +64,7 @@ def find(states: Sequence[State], cloud: Responses) -> list[Stray]:
 class _StrayFinder:
     """An index of the managed resources, with one method for each kind of stray."""
 
-    def __init__(self, states: Sequence[State], cloud: Responses) -> None:
+    def __init__(self, states: Sequence[StackState], cloud: Responses) -> None:
         self._cloud = cloud
         self._outputs: dict[str, list[Item]] = defaultdict(list)
         self._parents: dict[tuple[str, str], tuple[str, Resource, str | None]] = {}
@@ -84,7 +84,7 @@ class _StrayFinder:
 
         A resource that declares its parts inline is skipped, because a refresh sees those.
         """
-        for item in self._cloud.each(key):
+        for item in self._cloud.items_of(key):
             stack, resource, role = self._parents.get((kind, item[field].removeprefix("/hostedzone/")), ("", {}, None))
             if resource and not resource["inputs"].keys() & {"ingress", "egress", "routes", "inlinePolicies", "policy"}:
                 yield item, _Parent(stack, resource, role, self._cloud.current.account)
@@ -144,7 +144,7 @@ class _StrayFinder:
     def peerings(self) -> Iterator[Stray]:
         parents = {vpc["VpcId"]: parent for vpc, parent in self._managed_items("Vpcs", "VpcId", "ec2.Vpc")}
         known = self._known("ec2.VpcPeeringConnection", "id")
-        for peering in self._cloud.each("VpcPeeringConnections"):
+        for peering in self._cloud.items_of("VpcPeeringConnections"):
             peering_id = peering["VpcPeeringConnectionId"]
             ends = [peering[side]["VpcId"] for side in ("RequesterVpcInfo", "AccepterVpcInfo")]
             parent = next(filter(None, map(parents.get, ends)), None)
@@ -157,7 +157,7 @@ class _StrayFinder:
         attached = self._known("iam.RolePolicyAttachment", "account", "role", "policyArn")
         documents = {
             policy["Arn"]: version["Document"]
-            for policy in self._cloud.each("Policies")
+            for policy in self._cloud.items_of("Policies")
             for version in policy.get("PolicyVersionList") or ()
             if version.get("IsDefaultVersion")
         }
@@ -207,7 +207,7 @@ class _StrayFinder:
                     arguments,
                     item["Policy"],
                 )
-        for key in self._cloud.each("Keys"):
+        for key in self._cloud.items_of("Keys"):
             if found := self._parents.get(("kms.Key", key["KeyArn"])):
                 parent = _Parent(*found, self._cloud.current.account)
                 # AWS's services make grants as they work, to themselves and to the account's own roles.
@@ -244,7 +244,7 @@ class _Parent:
 
     def stray(self, kind: str, what: str, call: str, arguments: Item, policy: object = None) -> Stray:
         """Return a stray on this resource. `policy` is the stray's document, if it is a policy."""
-        name = f"{what}, on {name_in(self.resource['urn'])}"
+        name = f"{what}, on {resource_name(self.resource['urn'])}"
         operation = Operation(self.stack, kind, name, Op.CREATE, self.resource["urn"])
         return Stray(operation, self.role, call, arguments, denials.only_denies(policy), denials.revokes_until(policy))
 

@@ -74,7 +74,7 @@ class Resource:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Identity:
+class IamIdentity:
     """An IAM role or user."""
 
     arn: str
@@ -116,7 +116,7 @@ class AccessModel:
 
     accounts: Mapping[str, Account]
     """These are the members of the organisation, by ID."""
-    identities: Mapping[str, Identity]
+    identities: Mapping[str, IamIdentity]
     resources: Mapping[str, Resource]
     trails: Sequence[Trail]
     instance_roles: Mapping[str, str]

@@ -30,7 +30,7 @@ class ForwardingRule:
 
 
 @dataclass(frozen=True)
-class Dns:
+class DnsModel:
     """Everything in the estate that decides how private names resolve."""
 
     zones: Sequence[Zone]
@@ -40,7 +40,7 @@ class Dns:
     """This maps each VPC's ID to the forwarding rules that are associated with it."""
 
 
-def is_plain(name: str) -> bool:
+def is_host_name(name: str) -> bool:
     """Return whether `name` is a valid host name, or a wildcard for some. Route 53 accepts nearly any text."""
     return len(name) < 238 and bool(re.fullmatch(r"(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*", name))
 

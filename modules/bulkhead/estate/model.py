@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from bulkhead.estate.access import AccessModel
-from bulkhead.estate.dns import Dns
-from bulkhead.estate.network import Network
+from bulkhead.estate.dns import DnsModel
+from bulkhead.estate.network import NetworkModel
 
 
 @dataclass(frozen=True, order=True)
@@ -23,9 +23,9 @@ class Gap:
 class Estate:
     """A set of AWS accounts as the checker sees them."""
 
-    network: Network
+    network: NetworkModel
     access: AccessModel
-    dns: Dns
+    dns: DnsModel
     gaps: Sequence[Gap]
     opaque: Mapping[str, Set[Gap]]
     """These things were read, but may let somebody in by a way that no call shows or that Bulkhead does not model.

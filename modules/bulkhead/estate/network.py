@@ -133,11 +133,11 @@ class Subnet:
         it makes a verdict hold for hosts that do not exist yet.
         """
         name, groups = f"a future host in {self.name}", tuple(self.vpc.host_groups) or ("the VPC's default group",)
-        host = Interface(self.id, Kind.PLACEHOLDER, self.id, name, self, self.usable, groups, derived=True)
+        host = Interface(self.id, InterfaceKind.PLACEHOLDER, self.id, name, self, self.usable, groups, derived=True)
         return replace(host, gets_public_address=self.assigns_public_addresses)
 
 
-class Kind(StrEnum):
+class InterfaceKind(StrEnum):
     """What an interface belongs to. The kinds that a lab file's flows can name have the same values as there."""
 
     GPU_HOST = "gpu_hosts"
@@ -191,7 +191,7 @@ class Interface:
     """A network interface, which is the only thing that sends or receives packets."""
 
     id: str
-    kind: Kind
+    kind: InterfaceKind
     resource: str
     """This is the ID or the ARN of what the interface belongs to."""
     name: str
@@ -260,7 +260,7 @@ class TransitAttachment:
 
 
 @dataclass(frozen=True)
-class Network:
+class NetworkModel:
     """Everything in the estate that decides where a packet can go. The mappings are by ID."""
 
     vpcs: Mapping[str, Vpc]

@@ -7,21 +7,21 @@ here are reserved for documentation and benchmarks, so none is routed on the rea
 import zlib
 from dataclasses import replace
 
-from bulkhead.estate.network import Interface, Network
-from bulkhead.estate.ranges import IPV4, Ranges, Span, span
+from bulkhead.estate.network import Interface, NetworkModel
+from bulkhead.estate.ranges import IPV4, Ranges, Span, parse_cidr
 
 INTERNET = "internet"
 """This place stands for all that is outside the VPCs. Every other place has the ID of its interface or endpoint."""
 
-WEB = span("198.51.100.0/24")
+WEB = parse_cidr("198.51.100.0/24")
 """These addresses answer on the sandbox's internet."""
-GATEWAY_SERVICES = {"s3": span("192.0.2.0/25"), "dynamodb": span("192.0.2.128/25")}
-ALLOCATED = span("198.18.0.0/16")
+GATEWAY_SERVICES = {"s3": parse_cidr("192.0.2.0/25"), "dynamodb": parse_cidr("192.0.2.128/25")}
+ALLOCATED = parse_cidr("198.18.0.0/16")
 """Elastic addresses, and the public addresses of instances, come from this range."""
-_DERIVED = span("198.19.0.0/16")
+_DERIVED = parse_cidr("198.19.0.0/16")
 
 
-def placed(network: Network) -> Network:
+def with_concrete_addresses(network: NetworkModel) -> NetworkModel:
     """Return the network with an ID and one address for each derived interface.
 
     The address comes from a hash of the ID, so an interface keeps it while others come and go.
@@ -63,6 +63,6 @@ def ipv4(interface: Interface) -> list[int]:
     return [address for first, last in interface.addresses.within(IPV4) for address in range(first, last + 1)]
 
 
-def present(network: Network) -> list[Interface]:
+def running_interfaces(network: NetworkModel) -> list[Interface]:
     """Return the interfaces of a placed network that can send and receive."""
     return [interface for interface in network.interfaces if interface.running and ipv4(interface)]

@@ -22,36 +22,39 @@ ALL_ADDRESSES: Span = (IPV4[0], IPV6[1])
 T = TypeVar("T")
 
 
-def address(text: str) -> int:
+def parse_address(text: str) -> int:
     """Return the number of an IPv4 or IPv6 address. Raise ValueError if the text is neither."""
     parsed = ip_address(text.strip())
     return int(parsed) + (IPV6[0] if parsed.version == 6 else 0)
 
 
 @lru_cache(maxsize=4096)
-def span(cidr: str) -> Span:
+def parse_cidr(cidr: str) -> Span:
     """Return the span of a CIDR block. Any host bits are ignored."""
     network = ip_network(cidr.strip(), strict=False)
     first = int(network.network_address) + (IPV6[0] if network.version == 6 else 0)
     return first, first + network.num_addresses - 1
 
 
-def show(number: int) -> str:
+def format_address(number: int) -> str:
     """Return an address in its usual notation."""
     return str(_to_ip_address(number))
 
 
 def prefixes(bounds: Span) -> list[Span]:
     """Return the fewest CIDR blocks that make up a span of one address family."""
-    return [span(str(block)) for block in summarize_address_range(_to_ip_address(bounds[0]), _to_ip_address(bounds[1]))]
+    return [
+        parse_cidr(str(block))
+        for block in summarize_address_range(_to_ip_address(bounds[0]), _to_ip_address(bounds[1]))
+    ]
 
 
-def show_span(bounds: Span) -> str:
+def format_span(bounds: Span) -> str:
     """Return a span as a CIDR block if it is one, and otherwise as its first and last address."""
     if bounds[0] < IPV6[0] <= bounds[1]:
         return "any address"
     first, *others = summarize_address_range(_to_ip_address(bounds[0]), _to_ip_address(bounds[1]))
-    return f"{show(bounds[0])}-{show(bounds[1])}" if others else str(first)
+    return f"{format_address(bounds[0])}-{format_address(bounds[1])}" if others else str(first)
 
 
 def _to_ip_address(number: int) -> IPv4Address | IPv6Address:
@@ -79,7 +82,7 @@ class Ranges:
     @classmethod
     def parse(cls, cidrs: Iterable[str]) -> Self:
         """Return the union of CIDR blocks."""
-        return cls.of(map(span, cidrs))
+        return cls.of(map(parse_cidr, cidrs))
 
     def __bool__(self) -> bool:
         return bool(self.spans)
@@ -109,7 +112,7 @@ class Ranges:
         return Ranges(tuple(rest))
 
     def __str__(self) -> str:
-        return ", ".join(map(show_span, self.spans))
+        return ", ".join(map(format_span, self.spans))
 
     def within(self, bounds: Span) -> Iterator[Span]:
         """Yield the parts of the set that lie within `bounds`."""

@@ -107,7 +107,7 @@ class Responses:
         self.current = Response("", [], "", "", "")
         """This is the response whose items are being yielded, so that an item's account and region can be looked up."""
 
-    def each(self, key: str) -> Iterator[Item]:
+    def items_of(self, key: str) -> Iterator[Item]:
         """Yield the items under `key` from every account and region, and keep `current` pointing at their response."""
         for response in self._by_key[key]:
             self.current = response

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from bulkhead.fleet import vault_copies
-from bulkhead.fleet.playbooks import Ansible, Result
+from bulkhead.fleet.playbooks import Ansible, PlaybookResult
 from bulkhead.fleet.roles import Configuration, Roles
 
 
@@ -53,7 +53,7 @@ class Applier:
         hidden: Mapping[str, list[str]],
         replays: Mapping[str, Replay] | None = None,
         variables: Mapping[str, Any] | None = None,
-    ) -> dict[str, Result]:
+    ) -> dict[str, PlaybookResult]:
         """Find what the roles would change, and change nothing. They do not run where a replay has proved that.
 
         `hidden` has each host's variables that are or were from a vault, as a diff shows the old value too.
@@ -64,8 +64,8 @@ class Applier:
             for name, configuration in targets.items()
         }
 
-        def run(names: Collection[str]) -> dict[str, Result]:
-            results: dict[str, Result] = {}
+        def run(names: Collection[str]) -> dict[str, PlaybookResult]:
+            results: dict[str, PlaybookResult] = {}
             for roles, settings in self._by_roles({name: targets[name] for name in names}, hidden):
                 settings = {name: own | {"bulkhead_configuration": digests[name]} for name, own in settings.items()}
                 cohort = f"{_digest(sorted(settings))}-{secrets.token_hex(8)}"
@@ -76,13 +76,13 @@ class Applier:
         results = run([name for name in targets if name not in proven])
         if proven and any(result.coupled for result in results.values()):  # They lacked the others' facts.
             results = run(targets)
-        return {name: results.get(name) or Result(replayed=True) for name in targets}
+        return {name: results.get(name) or PlaybookResult(replayed=True) for name in targets}
 
     def apply(
         self, targets: Mapping[str, Configuration], orders: Mapping[str, Any], *, hidden: Mapping[str, list[str]]
-    ) -> dict[str, Result]:
+    ) -> dict[str, PlaybookResult]:
         """Give each host's agent the orders, and run the roles."""
-        results: dict[str, Result] = {}
+        results: dict[str, PlaybookResult] = {}
         for roles, settings in self._by_roles(targets, hidden):
             results |= self.ansible.apply(roles, settings, orders)
         return results

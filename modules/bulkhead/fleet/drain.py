@@ -11,7 +11,7 @@ from bulkhead.errors import BulkheadError
 from bulkhead.fleet.members import Member
 
 
-class Scheduler(Protocol):
+class HostDrainer(Protocol):
     """Whatever gives a host its work.
 
     Each method may be called twice in a row, and for several hosts at once. It fails with a BulkheadError.
@@ -23,7 +23,7 @@ class Scheduler(Protocol):
 
 
 @dataclass(frozen=True)
-class Hook:
+class DrainHook:
     """A program on this machine, run as `PROGRAM drain|return HOST`."""
 
     program: str
@@ -50,7 +50,7 @@ class Hook:
             except OSError as error:
                 raise BulkheadError(f"{self.program}: {error.strerror}") from None
             except subprocess.TimeoutExpired:
-                processes.end_family(process.pid, patience=5)
+                processes.end_process_tree(process.pid, patience=5)
                 raise BulkheadError(f"timed out after {self.timeout} s") from None
             if status:
                 output.seek(0)

@@ -11,7 +11,7 @@ from bulkhead.errors import BulkheadError
 from bulkhead.spec import names
 
 if TYPE_CHECKING:
-    from bulkhead.estate.live.caller import Caller
+    from bulkhead.aws_client import Caller
     from bulkhead.spec.model import Lab, Tenant
 
 _SESSION = "bulkhead-fleet"
@@ -35,12 +35,12 @@ class Instance:
     memory_mib: int = 1024
 
 
-def tagged(role: str) -> list[object]:
+def role_filters(role: str) -> list[object]:
     """Return EC2's filters for the instances that have this role and are not terminated."""
     return [_ALIVE, {"Name": "tag:bulkhead:role", "Values": [role]}]
 
 
-class Tenancies:
+class TenantAccounts:
     """The tenants' accounts, each entered as its deploy role by way of the platform's deployer.
 
     `runner` is the caller to start from, in the platform's account.
@@ -86,7 +86,7 @@ class Tenancies:
     def instances(self, tenant: "Tenant") -> Iterator[Instance]:
         """Yield the tenant's GPU hosts."""
         caller = self.caller(tenant)
-        reservations = caller.listed("ec2 describe_instances", "Reservations", Filters=tagged("gpu-host"))
+        reservations = caller.listed("ec2 describe_instances", "Reservations", Filters=role_filters("gpu-host"))
         found = [instance for reservation in reservations for instance in reservation["Instances"]]
         if not (type_names := sorted({instance["InstanceType"] for instance in found})):
             return

@@ -14,7 +14,7 @@ from bulkhead.fleet.instances import Instance
 
 
 @dataclass(frozen=True)
-class Access:
+class SshAccess:
     """How this machine logs in to the hosts."""
 
     user: str
@@ -26,7 +26,7 @@ class Access:
 
 
 @dataclass(frozen=True)
-class Written:
+class InventoryFiles:
     """The paths of a lab's inventory and of the SSH configuration that it names."""
 
     inventory: Path
@@ -50,12 +50,12 @@ def secret_variable(tenant: str, secret: str) -> str:
 def write(
     folder: Path,
     instances: Sequence[Instance],
-    access: Access,
+    access: SshAccess,
     settings: Mapping[str, Mapping[str, Any]],
     secrets: Mapping[str, Sequence[str]],
-) -> Written:
+) -> InventoryFiles:
     """Write both files. `settings` has each tenant's variables, and `secrets` the names of each tenant's secrets."""
-    written = Written(folder / "inventory.json", folder / "ssh_config")
+    written = InventoryFiles(folder / "inventory.json", folder / "ssh_config")
     write_atomically(written.ssh_config, ssh_config(instances, access))
     groups: dict[str, Any] = {}
     for instance in instances:
@@ -89,7 +89,7 @@ def _group(tenant: str) -> str:
     return f"tenant_{name}" if name in ("all", "ungrouped") else name
 
 
-def ssh_config(instances: Sequence[Instance], access: Access) -> str:
+def ssh_config(instances: Sequence[Instance], access: SshAccess) -> str:
     """Return an SSH configuration that reaches each instance by its name, and checks its host key."""
 
     def quoted(path: Path) -> str:

@@ -19,20 +19,20 @@ from pydantic import TypeAdapter
 
 from bulkhead.errors import BulkheadError
 from bulkhead.files import write_atomically, writing
-from bulkhead.fleet.proposal import Fleet, Member, Proposal
+from bulkhead.fleet.proposal import InspectedFleet, Member, Proposal
 from bulkhead.spec.model import RolloutPolicy
 
 FORMAT_VERSION = 2
 _REMEMBERED = 20
 
-Entry = dict[str, Any]
+RolloutEntry = dict[str, Any]
 KnownProblems = set[tuple[str, str | None]] | None
 """A host's health problems, by code and device. It is None if the host had no working driver."""
 
 _MEMBERS = TypeAdapter(list[Member])
 
 
-class Status(StrEnum):
+class HostStatus(StrEnum):
     """Where a host stands in a rollout."""
 
     EXCLUDED = "excluded"
@@ -49,7 +49,7 @@ class Status(StrEnum):
     STRANDED = "stranded"  # It could not be restored, and stays drained.
 
     @classmethod
-    def at_first(cls, proposal: Proposal) -> dict[str, "Status"]:
+    def initial_statuses(cls, proposal: Proposal) -> dict[str, "HostStatus"]:
         """Return each host's status before the first wave."""
         statuses = dict.fromkeys(proposal.fleet.members, cls.EXCLUDED) | dict.fromkeys(
             proposal.unchanged, cls.UNCHANGED
@@ -57,12 +57,12 @@ class Status(StrEnum):
         return statuses | dict.fromkeys(proposal.pending, cls.PENDING)
 
 
-CHANGED = (Status.CHANGING, Status.DONE, Status.FAILED, Status.RESTORING, Status.STRANDED)
-_UNRESTORED = (Status.STRANDED, Status.PARTLY_RESTORED)
+CHANGED = (HostStatus.CHANGING, HostStatus.DONE, HostStatus.FAILED, HostStatus.RESTORING, HostStatus.STRANDED)
+_UNRESTORED = (HostStatus.STRANDED, HostStatus.PARTLY_RESTORED)
 
 
 @dataclass(frozen=True)
-class Request:
+class RolloutRequest:
     """What the command was given, beside settings and policy."""
 
     revision: str | None = None
@@ -73,15 +73,15 @@ class Request:
 
 
 @dataclass
-class Journal:
+class RolloutJournal:
     """A journal's file, and the state that its lines add up to."""
 
     path: Path
-    on_entry: Callable[[Entry], None] = lambda _: None
+    on_entry: Callable[[RolloutEntry], None] = lambda _: None
     policy: RolloutPolicy = field(init=False)
-    request: Request = field(init=False)
+    request: RolloutRequest = field(init=False)
     members: dict[str, Member] = field(default_factory=dict)
-    statuses: dict[str, Status] = field(default_factory=dict)
+    statuses: dict[str, HostStatus] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     """The reason that each host failed. Every entry counts towards `max_failures`."""
     notes: dict[str, str] = field(default_factory=dict)
@@ -92,8 +92,8 @@ class Journal:
     """The reason that Slurm gave a host no jobs when the rollout ended."""
     past_drain: set[str] = field(default_factory=set)
     """The hosts on which the roles may have run."""
-    waves: list[Entry] = field(default_factory=list)
-    undoing: str | None = None
+    waves: list[RolloutEntry] = field(default_factory=list)
+    rollback_reason: str | None = None
     """The reason that the rollout is being rolled back, if it is."""
     outcome: str | None = None
 
@@ -103,12 +103,12 @@ class Journal:
 
     @property
     def can_be_undone(self) -> bool:
-        return not self.outcome or any(self.members[name].before for name in self.having(*CHANGED))
+        return not self.outcome or any(self.members[name].before for name in self.hosts_with(*CHANGED))
 
     @classmethod
-    def begin(cls, folder: Path, proposal: Proposal, policy: RolloutPolicy, request: Request) -> Path:
+    def begin(cls, folder: Path, proposal: Proposal, policy: RolloutPolicy, request: RolloutRequest) -> Path:
         """Write a new journal for a proposal, and return its path."""
-        statuses = Status.at_first(proposal)
+        statuses = HostStatus.initial_statuses(proposal)
         hosts = [asdict(member) | {"status": statuses[name]} for name, member in proposal.fleet.members.items()]
         fields = {
             "format": FORMAT_VERSION,
@@ -119,12 +119,12 @@ class Journal:
         entries = [_entry("start", **fields, hosts=hosts)]
         for name in proposal.pending:  # Even if an unreachable host comes back, its earlier state is not known.
             if reason := proposal.fleet.reports[name].error:
-                entries.append(_entry("status", host=name, status=Status.SKIPPED, reason=reason))
+                entries.append(_entry("status", host=name, status=HostStatus.SKIPPED, reason=reason))
         write_atomically(path, "".join(f"{json.dumps(entry)}\n" for entry in entries))
         return path
 
     @classmethod
-    def read(cls, path: Path) -> "Journal":
+    def read(cls, path: Path) -> "RolloutJournal":
         """Read a journal. A last line that a crash left unfinished is ignored."""
         journal = cls(path)
         *lines, _torn = path.read_bytes().split(b"\n")
@@ -139,7 +139,7 @@ class Journal:
 
     @classmethod
     @contextmanager
-    def writing(cls, path: Path) -> Iterator["Journal"]:
+    def writing(cls, path: Path) -> Iterator["RolloutJournal"]:
         """Lock a journal, and yield it for writing. Refuse one that another command is writing."""
         try:
             lock = FileLock(path.with_suffix(".lock")).acquire(timeout=0)
@@ -150,11 +150,11 @@ class Journal:
             os.truncate(path, path.read_bytes().rfind(b"\n") + 1)  # A crash can leave half a line.
             yield journal
 
-    def having(self, *statuses: Status) -> list[str]:
+    def hosts_with(self, *statuses: HostStatus) -> list[str]:
         """Return the hosts that have one of these statuses."""
         return [name for name, status in self.statuses.items() if status in statuses]
 
-    def reconcile(self, fleet: Fleet) -> None:
+    def reconcile(self, fleet: InspectedFleet) -> None:
         """Record the hosts that have joined or left the fleet, so that the bound counts the present ones."""
         joined = [asdict(member) for name, member in fleet.members.items() if name not in self.members]
         if (left := [name for name in self.members if name not in fleet.members]) or joined:
@@ -170,22 +170,22 @@ class Journal:
         self._apply(entry := json.loads(line))
         self.on_entry(entry)
 
-    def _apply(self, entry: Entry) -> None:
+    def _apply(self, entry: RolloutEntry) -> None:
         match entry["event"]:
             case "start":
                 if entry["format"] > FORMAT_VERSION:
                     raise BulkheadError(f"{self.path} was made by a newer Bulkhead; upgrade bulkhead-lab")
                 self.policy, self.request = (
                     RolloutPolicy(**entry["policy"]),
-                    TypeAdapter(Request).validate_python(entry),
+                    TypeAdapter(RolloutRequest).validate_python(entry),
                 )
                 self.members = {member.name: member for member in _MEMBERS.validate_python(entry["hosts"])}
-                self.statuses = {host["name"]: Status(host["status"]) for host in entry["hosts"]}
+                self.statuses = {host["name"]: HostStatus(host["status"]) for host in entry["hosts"]}
             case "fleet":
                 for name in entry["left"]:
                     del self.members[name], self.statuses[name]
                 for member in _MEMBERS.validate_python(entry["joined"]):
-                    self.members[member.name], self.statuses[member.name] = member, Status.EXCLUDED
+                    self.members[member.name], self.statuses[member.name] = member, HostStatus.EXCLUDED
             case "step" if entry["step"] == "preflight":
                 found = entry["blemishes"]
                 self.known_problems.setdefault(entry["host"], None if found is None else set(map(tuple, found)))
@@ -194,16 +194,16 @@ class Journal:
             case "wave":
                 self.waves.append({key: entry[key] for key in ("hosts", "canary", "rollback")})
                 self.statuses |= dict.fromkeys(
-                    entry["hosts"], Status.RESTORING if entry["rollback"] else Status.CHANGING
+                    entry["hosts"], HostStatus.RESTORING if entry["rollback"] else HostStatus.CHANGING
                 )
             case "status":
-                self.statuses[entry["host"]] = Status(entry["status"])
+                self.statuses[entry["host"]] = HostStatus(entry["status"])
                 self.notes.pop(entry["host"], None)
                 if reason := entry.get("reason"):
-                    unrestored = entry["status"] in (*_UNRESTORED, Status.DONE)
+                    unrestored = entry["status"] in (*_UNRESTORED, HostStatus.DONE)
                     (self.notes if unrestored else self.failures)[entry["host"]] = reason
             case "undo":
-                self.undoing, self.outcome = entry["reason"], None
+                self.rollback_reason, self.outcome = entry["reason"], None
                 self.notes = {name: note for name, note in self.notes.items() if self.statuses.get(name) in _UNRESTORED}
             case "end":
                 self.outcome, self.refusals = entry["outcome"], entry.get("refusals", {})
@@ -214,11 +214,11 @@ def paths(folder: Path) -> list[Path]:
     return sorted(folder.glob("*.jsonl"), reverse=True)
 
 
-def ended(folder: Path) -> list[str]:
+def ended_rollouts(folder: Path) -> list[str]:
     """Return the latest rollouts that are over. A host that was unreachable as one ended still names it as holder."""
     last_lines = ((path, path.read_bytes().rstrip().rpartition(b"\n")[2]) for path in paths(folder)[:_REMEMBERED])
     return [path.stem for path, line in last_lines if line.startswith(b'{"event": "end"')]
 
 
-def _entry(event: str, **fields: Any) -> Entry:
+def _entry(event: str, **fields: Any) -> RolloutEntry:
     return {"event": event, "time": datetime.now(UTC).isoformat(timespec="milliseconds"), **fields}

@@ -7,7 +7,7 @@ from bulkhead.errors import InputError
 from bulkhead.fleet.roles import EMPTY_VALUES, MIG, Roles
 from bulkhead.spec import document
 from bulkhead.spec.load import LabFile
-from bulkhead.spec.problems import BadLabError, KeyPath, Problem
+from bulkhead.spec.problems import BadLabError, FileProblem, KeyPath
 
 
 def roles_of(lab_file: LabFile) -> Roles:
@@ -37,7 +37,7 @@ def by_tenant(lab_file: LabFile, roles: Roles) -> dict[str, dict[str, Any]]:
             return roles.checked({name: value}, "settings")[name]
         except InputError as error:
             line = document.parse(lab_file.text, str(lab_file.path)).line_of(path)
-            raise BadLabError([Problem(str(lab_file.path), line, str(error))]) from None
+            raise BadLabError([FileProblem(str(lab_file.path), line, str(error))]) from None
 
     shared = checked(lab_file.lab.fleet.settings, "fleet")
     return {

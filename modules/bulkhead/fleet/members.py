@@ -10,7 +10,7 @@ from bulkhead.fleet.health import smi
 from bulkhead.fleet.health.driver_messages import UNRECOGNISED
 from bulkhead.fleet.health.gate import Expected
 from bulkhead.fleet.roles import DRIVER, MIG, MODULE, NCCL, Configuration
-from bulkhead.fleet.survey import Good, Report
+from bulkhead.fleet.survey import HostReport, LastKnownGood
 
 _GPUS_OF_A_BOARD = 8  # A baseboard with NVSwitches has this many GPUs.
 
@@ -25,7 +25,7 @@ class Member:
     kind: str
     gpus: int | None
     """The number of GPUs that it should have. It is 0 for a machine that is no GPU host."""
-    before: Good | None
+    before: LastKnownGood | None
     """What a rollback would apply, if there is anything to return to."""
     after: Configuration
     gpus_inferred: bool = False
@@ -36,17 +36,17 @@ class Member:
     """The parts of `before` that this machine lacked, and whose stand-ins `irreversible` accounts for."""
 
     @property
-    def host(self) -> waves.Host:
+    def host(self) -> waves.WaveHost:
         """The host as the wave planner sees it. Another driver on the same hardware needs a canary of its own."""
         kind = f"{self.kind} {self.after.driver} {self.after.settings.get(MODULE)}"
-        return waves.Host(self.name, self.tenant, self.zone, kind)
+        return waves.WaveHost(self.name, self.tenant, self.zone, kind)
 
     @property
     def vaulted(self) -> list[str]:
         """The variables that come from a vault, before or after."""
         return sorted({*self.after.vaulted, *(self.before.configuration.vaulted if self.before else ())})
 
-    def shortfall(self, report: Report) -> str | None:
+    def shortfall(self, report: HostReport) -> str | None:
         """Return a message if the host has fewer GPUs than the hosts like it."""
         if not (self.gpus_inferred and self.gpus and report.sample and report.sample.pci_gpus < self.gpus):
             return None
@@ -54,7 +54,7 @@ class Member:
         return f"{found}; if it was built so, set bulkhead_gpus for it"
 
 
-def expected_gpus(reports: Mapping[str, Report], kinds: Mapping[str, str]) -> dict[str, int]:
+def expected_gpus(reports: Mapping[str, HostReport], kinds: Mapping[str, str]) -> dict[str, int]:
     """Return the GPU count of each host that has fewer than the hosts like it. `kinds` are the inventory's labels.
 
     With no label, hosts with the same model of GPU are alike. Those with 1, 2, 4 or 8 are taken to be built so.
@@ -77,24 +77,24 @@ def expected_gpus(reports: Mapping[str, Report], kinds: Mapping[str, str]) -> di
     return expected
 
 
-def earlier(report: Report, wanted: Configuration, gpus: int | None) -> Good | None:
+def earlier(report: HostReport, wanted: Configuration, gpus: int | None) -> LastKnownGood | None:
     """Return what a rollback would apply: the host's record, corrected by what the host is seen to have."""
     good = report.good and replace(report.good, configuration=report.good.configuration.without_values(wanted.vaulted))
     if (
-        report.sickness(gpus, ignoring=UNRECOGNISED.code)
+        report.health_failure(gpus, ignoring=UNRECOGNISED.code)
         or report.was_held_back
         or not (seen := observed(report, wanted))
     ):
         return good
     if not good:
-        good = Good(wanted, None, report.sample.pci_gpus if report.sample else None)
+        good = LastKnownGood(wanted, None, report.sample.pci_gpus if report.sample else None)
     else:
         recorded = good.configuration
         seen = {name: value for name, value in seen.items() if name in (DRIVER, MODULE) or not recorded.sets(name)}
     return replace(good, configuration=good.configuration.with_values(seen))
 
 
-def observed(report: Report, wanted: Configuration) -> dict[str, Any]:
+def observed(report: HostReport, wanted: Configuration) -> dict[str, Any]:
     """Return the settings that can be read from a working host, and that `wanted` would overwrite."""
     if not (report.sample and (health := report.health(Expected())) and health.driver_version):
         return {}

@@ -38,7 +38,7 @@ _GRACE_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Change:
+class TaskChange:
     """A task that changed a host, or that would."""
 
     task: str
@@ -46,11 +46,11 @@ class Change:
 
 
 @dataclass
-class Result:
+class PlaybookResult:
     """One host's part in one run."""
 
     error: str | None = None
-    changes: list[Change] = field(default_factory=list)
+    changes: list[TaskChange] = field(default_factory=list)
     reports: dict[str, Any] = field(default_factory=dict)
     """What the rollout's own actions returned, by their names."""
     coupled: bool = False
@@ -98,12 +98,16 @@ class Ansible:
             raise InputError(f"Ansible: {failure_cause(done.stderr)}")
         return [line.strip() for line in done.stdout.decode().splitlines()[1:]]
 
-    def inspect(self, pattern: str, roles: Roles, variables: Mapping[str, Any], *, replay: bool) -> dict[str, Result]:
+    def inspect(
+        self, pattern: str, roles: Roles, variables: Mapping[str, Any], *, replay: bool
+    ) -> dict[str, PlaybookResult]:
         """Read each matching host's settings and its report. With `replay`, also try its transcript."""
         variables = {**variables, "bulkhead_pattern": pattern}
         return self._run("inspect", None, roles, {}, variables, transcripts=replay and not self.full_check)
 
-    def check(self, roles: Roles, settings: Mapping[str, Any], variables: Mapping[str, Any]) -> dict[str, Result]:
+    def check(
+        self, roles: Roles, settings: Mapping[str, Any], variables: Mapping[str, Any]
+    ) -> dict[str, PlaybookResult]:
         """Run the roles in check mode with each host's settings, and record a transcript where nothing would change."""
         results = self._run("check", settings, roles, {"settings": settings}, variables, transcripts=True)
         for result in results.values():
@@ -111,12 +115,12 @@ class Ansible:
                 result.error = "the playbook stopped for another host's failure, before this host was checked"
         return results
 
-    def apply(self, roles: Roles, settings: Mapping[str, Any], orders: Mapping[str, Any]) -> dict[str, Result]:
+    def apply(self, roles: Roles, settings: Mapping[str, Any], orders: Mapping[str, Any]) -> dict[str, PlaybookResult]:
         """Give each host the orders, run the roles with its settings, and read its report."""
         per_host = {"settings": settings, "orders": dict.fromkeys(settings, orders)}
         return self._run("apply", settings, roles, per_host, {})
 
-    def survey(self, orders: Mapping[str, Mapping[str, Any]]) -> dict[str, Result]:
+    def survey(self, orders: Mapping[str, Mapping[str, Any]]) -> dict[str, PlaybookResult]:
         """Give each host's agent its orders. A host that Ansible has reached before is asked directly, by ssh."""
         with ThreadPoolExecutor(_FORKS) as threads:
             direct = {host: threads.submit(self._ask, host, orders[host]) for host in orders if host in self._routes}
@@ -124,7 +128,7 @@ class Ansible:
             results = self._run("survey", others, None, {"orders": others}, {}) if others else {}
             return {host: direct[host].result() if host in direct else results[host] for host in orders}
 
-    def outlast(self) -> None:
+    def wait_for_orphaned_run(self) -> None:
         """Let the run that a killed command left behind finish, as ending it might stop apt half-way."""
 
         def has_ended(process: psutil.Process) -> bool:
@@ -149,7 +153,7 @@ class Ansible:
     def _inventory_flags(self) -> list[str]:
         return [f"--inventory={source}" for source in self.inventories]
 
-    def _ask(self, host: str, orders: Mapping[str, Any]) -> Result:
+    def _ask(self, host: str, orders: Mapping[str, Any]) -> PlaybookResult:
         route, pipe = self._routes[host], subprocess.PIPE
         command = route.command(f"{route.python} {shlex.join(agent.ARGUMENTS)}")
         environment = {**os.environ, **self.environment, **self.secrets}
@@ -159,14 +163,16 @@ class Ansible:
                 said = ssh.communicate(agent.program(host, orders), self.timeout)
             except subprocess.TimeoutExpired:
                 ssh.kill()
-                return Result(f"timed out after {self.timeout} s")
+                return PlaybookResult(f"timed out after {self.timeout} s")
         output, errors = (text.decode(errors="replace") for text in said)
         if ssh.returncode == SSH_FAILED:
-            return Result(self._redacted(f"unreachable: {connection_error(errors) or 'the connection was closed'}"))
+            return PlaybookResult(
+                self._redacted(f"unreachable: {connection_error(errors) or 'the connection was closed'}")
+            )
         try:
-            return Result(reports={AGENT: agent.parse_report(ssh.returncode, output, errors)})
+            return PlaybookResult(reports={AGENT: agent.parse_report(ssh.returncode, output, errors)})
         except ValueError as error:
-            return Result(self._redacted(f"Ask for its report: {error}"))
+            return PlaybookResult(self._redacted(f"Ask for its report: {error}"))
 
     def _run(
         self,
@@ -177,7 +183,7 @@ class Ansible:
         variables: Mapping[str, Any],
         *,
         transcripts: bool = False,
-    ) -> dict[str, Result]:
+    ) -> dict[str, PlaybookResult]:
         """Run a playbook. `per_host` maps a kind of file, `orders` or `settings`, to each host's content for it."""
         strategy = self._strategy(playbook)
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
@@ -259,22 +265,22 @@ class Ansible:
             return process.poll() is not None
         finally:
             if process.poll() is None:
-                processes.end_family(process.pid, patience=5)
+                processes.end_process_tree(process.pid, patience=5)
                 process.wait()
 
-    def _read_events(self, hosts: Collection[str] | None, run: Path, *, finished: bool) -> dict[str, Result]:
+    def _read_events(self, hosts: Collection[str] | None, run: Path, *, finished: bool) -> dict[str, PlaybookResult]:
         """Return each host's result. With no `hosts`, they are those of the first play."""
         with (run / "events").open(errors="replace") as lines:
             events = [json.loads(line) for line in lines if line.startswith('{"event"') and line.endswith("\n")]
         if hosts is None:
             hosts = next((event["hosts"] for event in events if event["event"] == "play"), [])
-        results = {host: Result() for host in hosts}
+        results = {host: PlaybookResult() for host in hosts}
         for event in events:
             if event.get("host") in results:
                 self._record(results[event["host"]], event)
         end: dict[str, Any] = next((event for event in events if event["event"] == "end"), {})
         if finished and not end:
-            kind = InputError if all(result == Result() for result in results.values()) else BulkheadError
+            kind = InputError if all(result == PlaybookResult() for result in results.values()) else BulkheadError
             raise kind(f"Ansible stopped: {self._redacted(failure_cause((run / 'errors').read_bytes()))}")
         silence = "it is no longer in the inventory" if finished else f"timed out after {self.timeout} s"
         passed = set(end.get("passed", ()))
@@ -283,14 +289,14 @@ class Ansible:
             result.coupled = end.get("coupled", False)
         return results
 
-    def _record(self, result: Result, event: Mapping[str, Any]) -> None:
+    def _record(self, result: PlaybookResult, event: Mapping[str, Any]) -> None:
         match event["event"]:
             case "report":
                 result.reports[event["action"]] = event["report"]
             case "route":
                 self._routes[event["host"]] = HostRoute.from_json(event["route"])
             case "changed":
-                result.changes.append(Change(event["task"], self._redacted(event["text"])))
+                result.changes.append(TaskChange(event["task"], self._redacted(event["text"])))
             case "unreachable":
                 result.error = self._redacted(f"unreachable: {event['text']}")
             case _:

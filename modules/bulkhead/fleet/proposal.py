@@ -8,33 +8,33 @@ from bulkhead.errors import InputError
 from bulkhead.fleet import reversibility, waves
 from bulkhead.fleet.applying import Applier, Replay
 from bulkhead.fleet.members import Member, earlier, expected_gpus
-from bulkhead.fleet.playbooks import Ansible, Result
+from bulkhead.fleet.playbooks import Ansible, PlaybookResult
 from bulkhead.fleet.roles import Roles
-from bulkhead.fleet.survey import Report
+from bulkhead.fleet.survey import HostReport
 from bulkhead.spec.model import RolloutPolicy
 
-__all__ = ["Fleet", "Member", "Proposal", "inspect", "propose"]
+__all__ = ["InspectedFleet", "Member", "Proposal", "inspect", "propose"]
 
 _UNLABELLED = "default"
 
 
 @dataclass(frozen=True)
-class Fleet:
+class InspectedFleet:
     """The hosts as they were when they were inspected."""
 
     members: Mapping[str, Member]
-    reports: Mapping[str, Report]
-    results: Mapping[str, Result]
+    reports: Mapping[str, HostReport]
+    results: Mapping[str, PlaybookResult]
     vault_key: str | None = None
     """The ID of the key that the vault's passwords give, if there are any."""
     replays: Mapping[str, Replay] = field(default_factory=dict)
     """The hosts that answered their transcripts as before."""
 
-    def trouble(self, name: str) -> str | None:
+    def outage_reason(self, name: str) -> str | None:
         """Return why a host is out of service, or None if it serves."""
         report = self.reports[name]
         out = "drained" if report.drained else "held for maintenance" if report.in_maintenance else None
-        return report.sickness(self.members[name].gpus) or out or report.slurm_refusal
+        return report.health_failure(self.members[name].gpus) or out or report.slurm_refusal
 
     @property
     def drifted(self) -> list[str]:
@@ -42,7 +42,7 @@ class Fleet:
         return [
             name
             for name, result in self.results.items()
-            if self.members[name].gpus != 0 and (result.changes or result.error or self.trouble(name))
+            if self.members[name].gpus != 0 and (result.changes or result.error or self.outage_reason(name))
         ]
 
 
@@ -50,11 +50,11 @@ class Fleet:
 class Proposal:
     """The hosts that a rollout would change, and the waves in which it would."""
 
-    fleet: Fleet
+    fleet: InspectedFleet
     pending: Sequence[str]
     unchanged: Sequence[str]
     waves: Sequence[waves.Wave]
-    checked: Mapping[str, Result] = field(default_factory=dict)
+    checked: Mapping[str, PlaybookResult] = field(default_factory=dict)
     """What check mode found, on the hosts where it ran."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """The roles' defaults."""
@@ -69,7 +69,7 @@ def inspect(
     check: bool = False,
     save_copies: bool = False,
     replay: bool = False,
-) -> Fleet:
+) -> InspectedFleet:
     """Read what each matching host is, and what it should be.
 
     With `check`, the results hold what the roles would change. With `replay`, each host's transcript is tried now, for
@@ -83,17 +83,17 @@ def inspect(
     }
     if not (results := ansible.inspect(pattern, roles, variables, replay=check or replay)):
         raise InputError(f"no hosts in {', '.join(ansible.inventories)} match {pattern!r}")
-    reports = {name: Report.of(result) for name, result in results.items()}
+    reports = {name: HostReport.of(result) for name, result in results.items()}
     wanted = {name: _settings(name, result) for name, result in results.items()}
     inferred = expected_gpus(reports, {name: settings["kind"] for name, settings in wanted.items()})
     members = {name: _member(name, wanted[name], reports[name], roles, inferred.get(name)) for name in results}
     replayed = {name: result.reports.get("bulkhead_transcript", {}).get("replay") for name, result in results.items()}
     replays = {name: Replay(**fields) for name, fields in replayed.items() if fields}
-    fleet = Fleet(members, reports, results, next(iter(wanted.values())).get("vault_key"), replays)
+    fleet = InspectedFleet(members, reports, results, next(iter(wanted.values())).get("vault_key"), replays)
     return _with_drift(ansible, roles, fleet, overrides) if check else fleet
 
 
-def _with_drift(ansible: Ansible, roles: Roles, fleet: Fleet, overrides: Mapping[str, Any]) -> Fleet:
+def _with_drift(ansible: Ansible, roles: Roles, fleet: InspectedFleet, overrides: Mapping[str, Any]) -> InspectedFleet:
     """Return the fleet with what the roles would change on each host that answered."""
     members = [member for name, member in fleet.members.items() if not fleet.results[name].error]
     unrecorded = {name for member in members for name in member.after.unrecorded}
@@ -106,13 +106,13 @@ def _with_drift(ansible: Ansible, roles: Roles, fleet: Fleet, overrides: Mapping
     return replace(fleet, results={**fleet.results, **checked})
 
 
-def _settings(name: str, result: Result) -> Any:
+def _settings(name: str, result: PlaybookResult) -> Any:
     if not (wanted := result.reports.get("bulkhead_settings")):
         raise InputError(f"{name}: {result.error}")
     return wanted
 
 
-def _member(name: str, wanted: Any, report: Report, roles: Roles, inferred: int | None) -> Member:
+def _member(name: str, wanted: Any, report: HostReport, roles: Roles, inferred: int | None) -> Member:
     """Combine what the inventory wants of a host with what the host reports."""
     after = roles.configuration(roles.checked(wanted["settings"], name), wanted["unresolved"], wanted.get("vaulted"))
     gpus = wanted["gpus"] or inferred
@@ -127,7 +127,7 @@ def _member(name: str, wanted: Any, report: Report, roles: Roles, inferred: int 
 def propose(
     ansible: Ansible,
     roles: Roles,
-    fleet: Fleet,
+    fleet: InspectedFleet,
     chosen: Collection[str],
     policy: RolloutPolicy,
     *,
@@ -140,7 +140,7 @@ def propose(
     """
     members = {name: member for name, member in fleet.members.items() if member.gpus != 0}
     chosen = {name for name in chosen if name in members and not fleet.reports[name].in_maintenance}
-    down = {name for name in members if fleet.trouble(name)}
+    down = {name for name in members if fleet.outage_reason(name)}
     reachable = {name for name in chosen if not fleet.reports[name].error}
     settled = {
         name

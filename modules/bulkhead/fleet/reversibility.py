@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from bulkhead.fleet.applying import Applier
 from bulkhead.fleet.members import Member, observed
-from bulkhead.fleet.playbooks import Result
+from bulkhead.fleet.playbooks import PlaybookResult
 from bulkhead.fleet.roles import EMPTY_VALUES, MIG, Configuration
-from bulkhead.fleet.survey import Report
+from bulkhead.fleet.survey import HostReport
 
 
-def examine(applier: Applier, members: Collection[Member], reports: Mapping[str, Report]) -> dict[str, Member]:
+def examine(applier: Applier, members: Collection[Member], reports: Mapping[str, HostReport]) -> dict[str, Member]:
     """Return the members, with `irreversible` filled in.
 
     A host's own record can be trusted. Where a rollback would have to guess, the guess runs in check mode on the host
@@ -37,10 +37,12 @@ def _newly_set(member: Member) -> list[str]:
     return [name for name in EMPTY_VALUES if name != MIG and member.after.sets(name) and not before.sets(name)]
 
 
-def _judge(applier: Applier, member: Member, report: Report, guess: Configuration, checked: Result | None) -> Member:
+def _judge(
+    applier: Applier, member: Member, report: HostReport, guess: Configuration, checked: PlaybookResult | None
+) -> Member:
     """Return the member with its guess corrected by check mode, and with what a rollback could not restore."""
     assert member.before
-    checked, missing = checked or Result(), applier.missing(member.before.configuration)
+    checked, missing = checked or PlaybookResult(), applier.missing(member.before.configuration)
     tasks = list(dict.fromkeys(change.task for change in checked.changes))
     roles = tuple(f"{task.partition(' : ')[0]}_" for task in tasks)
     # A wrong guess is dropped, so that a rollback neither removes what the host had nor adds what it had not.

@@ -7,14 +7,14 @@ from enum import StrEnum
 from bulkhead.errors import BulkheadError
 from bulkhead.fleet import reversibility, waves
 from bulkhead.fleet.health.gate import Expected
-from bulkhead.fleet.journal import CHANGED, Status
-from bulkhead.fleet.steps import Failures, Steps
-from bulkhead.fleet.survey import Good, Report
+from bulkhead.fleet.journal import CHANGED, HostStatus
+from bulkhead.fleet.steps import Failures, WaveSteps
+from bulkhead.fleet.survey import HostReport, LastKnownGood
 
 _ASKED = "a rollback was asked for"
 
 
-class Outcome(StrEnum):
+class RolloutOutcome(StrEnum):
     """How a rollout ended."""
 
     SUCCEEDED = "succeeded"
@@ -25,7 +25,7 @@ class Outcome(StrEnum):
     ROLLBACK_FAILED = "rollback_failed"
 
 
-def refuse_if_held(reports: Mapping[str, Report], allowed: Collection[str]) -> None:
+def refuse_if_held(reports: Mapping[str, HostReport], allowed: Collection[str]) -> None:
     """Refuse hosts that a rollout holds, unless it is one of the `allowed`."""
     for name, report in reports.items():
         if report.holder and report.holder not in allowed:
@@ -38,42 +38,42 @@ def refuse_if_held(reports: Mapping[str, Report], allowed: Collection[str]) -> N
 class Rollout:
     """Takes a journal from where it ends to an outcome, one wave at a time."""
 
-    def __init__(self, steps: Steps) -> None:
+    def __init__(self, steps: WaveSteps) -> None:
         self._steps, self._journal = steps, steps.journal
         self._hosts = [member.host for member in self._journal.members.values() if member.gpus != 0]
         policy = self._journal.policy
         self._limits = waves.limits(self._hosts, policy.max_unavailable, policy.zone_bound)
 
     @property
-    def did_as_asked(self) -> bool:
+    def met_request(self) -> bool:
         """Whether the rollout succeeded, or a rollback that the user asked for did."""
-        if self._journal.undoing == _ASKED:
-            return self._journal.outcome != Outcome.ROLLBACK_FAILED
-        return self._journal.outcome == Outcome.SUCCEEDED
+        if self._journal.rollback_reason == _ASKED:
+            return self._journal.outcome != RolloutOutcome.ROLLBACK_FAILED
+        return self._journal.outcome == RolloutOutcome.SUCCEEDED
 
-    def go_on(self) -> None:
+    def run_or_resume(self) -> None:
         """Run the rollout from its start, or resume it from where the journal ends."""
-        if self._journal.having(Status.EXCLUDED, Status.UNCHANGED) == list(self._journal.members):
-            self._journal.write("end", outcome=Outcome.SUCCEEDED)
+        if self._journal.hosts_with(HostStatus.EXCLUDED, HostStatus.UNCHANGED) == list(self._journal.members):
+            self._journal.write("end", outcome=RolloutOutcome.SUCCEEDED)
             return
-        self._claim(self._journal.having(Status.PENDING, *CHANGED), "roll out afresh")
+        self._claim(self._journal.hosts_with(HostStatus.PENDING, *CHANGED), "roll out afresh")
         self._forget_waiting()
         self._finish()
 
     def undo(self) -> None:
         """Roll back every host that the rollout changed."""
-        self._claim(self._journal.having(*CHANGED), "roll that one back first")
+        self._claim(self._journal.hosts_with(*CHANGED), "roll that one back first")
         self._forget_waiting()
         self._journal.write("undo", reason=_ASKED)
-        for name in self._journal.having(Status.STRANDED):
-            self._set(name, Status.FAILED)
+        for name in self._journal.hosts_with(HostStatus.STRANDED):
+            self._set(name, HostStatus.FAILED)
         self._finish()
 
     def _forget_waiting(self) -> None:
         """Make pending again each host that was only waiting for its jobs. With no scheduler, it was not touched."""
-        for name in self._journal.having(Status.CHANGING):
+        for name in self._journal.hosts_with(HostStatus.CHANGING):
             if not self._steps.scheduler and name not in self._journal.past_drain:
-                self._set(name, Status.PENDING)
+                self._set(name, HostStatus.PENDING)
 
     def _claim(self, concerned: Collection[str], advice: str) -> None:
         """Take the whole fleet, if the hosts that are `concerned` are still as the journal has them."""
@@ -88,7 +88,7 @@ class Rollout:
                     raise BulkheadError(f"the rollout {good and good.rollout} has changed {name} since; {advice}")
         except BulkheadError:
             if not journal.outcome and (overtaken or not journal.waves):
-                journal.write("end", outcome=Outcome.STOPPED)
+                journal.write("end", outcome=RolloutOutcome.STOPPED)
             if journal.outcome:  # A rollout that is half done keeps its hosts.
                 steps.release()
             raise
@@ -100,42 +100,46 @@ class Rollout:
             self._review_hosts()
             if wave := self._next_rollback_wave():
                 self._restore(wave)
-            elif not journal.undoing and (wave := self._next_forward_wave()):
+            elif not journal.rollback_reason and (wave := self._next_forward_wave()):
                 self._change(wave)
             else:
                 break
         self._steps.release()
-        serving = journal.having(Status.DONE, Status.UNCHANGED, Status.RESTORED, Status.PARTLY_RESTORED, Status.KEPT)
+        serving = journal.hosts_with(
+            HostStatus.DONE, HostStatus.UNCHANGED, HostStatus.RESTORED, HostStatus.PARTLY_RESTORED, HostStatus.KEPT
+        )
         refusals = {name: reason for name in serving if (reason := self._steps.reports[name].slurm_refusal)}
         journal.write("end", outcome=self._outcome(refused=bool(refusals)), refusals=refusals)
 
     def _review_hosts(self) -> None:
         """Count hosts that have vanished or broken outside their wave, and decide whether to roll back."""
         journal = self._journal
-        if not journal.undoing:
-            for name in journal.having(Status.PENDING):
+        if not journal.rollback_reason:
+            for name in journal.hosts_with(HostStatus.PENDING):
                 if reason := self._steps.reports[name].error:
-                    self._set(name, Status.SKIPPED, reason)
-            for name in journal.having(Status.DONE):
+                    self._set(name, HostStatus.SKIPPED, reason)
+            for name in journal.hosts_with(HostStatus.DONE):
                 if reason := self._sickness(name):
-                    self._set(name, Status.FAILED, f"after its wave: {reason}")
+                    self._set(name, HostStatus.FAILED, f"after its wave: {reason}")
             if reason := self._reason_to_stop():
                 journal.write("undo", reason=reason)
-        for name in journal.having(Status.FAILED, *([Status.CHANGING, Status.DONE] if journal.undoing else [])):
+        for name in journal.hosts_with(
+            HostStatus.FAILED, *([HostStatus.CHANGING, HostStatus.DONE] if journal.rollback_reason else [])
+        ):
             if not journal.members[name].before:
-                if journal.statuses[name] is Status.DONE:
-                    self._set(name, Status.KEPT)
+                if journal.statuses[name] is HostStatus.DONE:
+                    self._set(name, HostStatus.KEPT)
                 else:
                     self._strand(name)
 
     def _sickness(self, name: str) -> str | None:
-        return self._steps.reports[name].sickness(self._journal.members[name].gpus)
+        return self._steps.reports[name].health_failure(self._journal.members[name].gpus)
 
     def _reason_to_stop(self) -> str | None:
         journal = self._journal
-        if canaries := self._canaries(Status.FAILED, rollback=False):
+        if canaries := self._canaries(HostStatus.FAILED, rollback=False):
             return f"the canary {canaries[0]} failed"
-        chosen = len(journal.members) - len(journal.having(Status.EXCLUDED))
+        chosen = len(journal.members) - len(journal.hosts_with(HostStatus.EXCLUDED))
         allowed = journal.policy.max_failures.of(chosen, at_least=0)
         return (
             f"{len(journal.failures)} failed, and max_failures is {allowed}"
@@ -143,7 +147,7 @@ class Rollout:
             else None
         )
 
-    def _canaries(self, status: Status, *, rollback: bool) -> list[str]:
+    def _canaries(self, status: HostStatus, *, rollback: bool) -> list[str]:
         tried = (wave for wave in self._journal.waves if wave["canary"] and wave["rollback"] == rollback)
         return [name for wave in tried for name in wave["hosts"] if self._journal.statuses.get(name) is status]
 
@@ -153,29 +157,31 @@ class Rollout:
     def _next_rollback_wave(self) -> waves.Wave | None:
         """Return the next wave to roll back. Broken hosts go first, and working ones follow a canary of their own."""
         journal = self._journal
-        broken = journal.having(Status.FAILED, Status.RESTORING, *([Status.CHANGING] if journal.undoing else []))
-        if (wave := self._plan_wave(broken, self._kinds(broken), len(broken))) or not journal.undoing:
+        broken = journal.hosts_with(
+            HostStatus.FAILED, HostStatus.RESTORING, *([HostStatus.CHANGING] if journal.rollback_reason else [])
+        )
+        if (wave := self._plan_wave(broken, self._kinds(broken), len(broken))) or not journal.rollback_reason:
             return wave
-        hopeless = self._kinds(self._canaries(Status.STRANDED, rollback=True))
+        hopeless = self._kinds(self._canaries(HostStatus.STRANDED, rollback=True))
         working = [
             name
-            for name in journal.having(Status.DONE)
+            for name in journal.hosts_with(HostStatus.DONE)
             if name not in journal.notes and not self._kinds([name]) & hopeless
         ]
         return self._plan_wave(
             working,
-            self._kinds(journal.having(Status.RESTORED, Status.PARTLY_RESTORED)),
+            self._kinds(journal.hosts_with(HostStatus.RESTORED, HostStatus.PARTLY_RESTORED)),
             self._last_size(rollback=True),
         )
 
     def _next_forward_wave(self) -> waves.Wave | None:
         """Return the next wave to change. One that was interrupted is repeated first."""
         journal = self._journal
-        if interrupted := journal.having(Status.CHANGING):
+        if interrupted := journal.hosts_with(HostStatus.CHANGING):
             wave = self._plan_wave(interrupted, self._kinds(interrupted), len(interrupted))
-            return wave and replace(wave, canary=bool(self._canaries(Status.CHANGING, rollback=False)))
-        proven = self._kinds(journal.having(Status.DONE))
-        return self._plan_wave(journal.having(Status.PENDING), proven, self._last_size(rollback=False))
+            return wave and replace(wave, canary=bool(self._canaries(HostStatus.CHANGING, rollback=False)))
+        proven = self._kinds(journal.hosts_with(HostStatus.DONE))
+        return self._plan_wave(journal.hosts_with(HostStatus.PENDING), proven, self._last_size(rollback=False))
 
     def _last_size(self, *, rollback: bool) -> int:
         return next((len(wave["hosts"]) for wave in reversed(self._journal.waves) if wave["rollback"] == rollback), 0)
@@ -185,7 +191,9 @@ class Rollout:
         if not pending:
             return None
         journal = self._journal
-        stranded = journal.having(Status.STRANDED)  # Its scheduler has drained it, even if the host has no mark.
+        stranded = journal.hosts_with(
+            HostStatus.STRANDED
+        )  # Its scheduler has drained it, even if the host has no mark.
         down = {
             name
             for name, report in self._steps.reports.items()
@@ -200,18 +208,26 @@ class Rollout:
         )
 
     def _change(self, wave: waves.Wave) -> None:
-        failures = self._take_out(wave, rollback=False, untouched=Status.PENDING, spared=Status.SKIPPED)
-        ready = [name for name in self._journal.having(Status.CHANGING) if name in wave.hosts and name not in failures]
-        targets = {name: Good(self._journal.members[name].after, self._journal.id, None) for name in ready}
-        self._return(targets, failures | self._configure(targets), Status.DONE, Status.FAILED)
+        failures = self._take_out(wave, rollback=False, untouched=HostStatus.PENDING, spared=HostStatus.SKIPPED)
+        ready = [
+            name
+            for name in self._journal.hosts_with(HostStatus.CHANGING)
+            if name in wave.hosts and name not in failures
+        ]
+        targets = {name: LastKnownGood(self._journal.members[name].after, self._journal.id, None) for name in ready}
+        self._return(targets, failures | self._configure(targets), HostStatus.DONE, HostStatus.FAILED)
 
     def _restore(self, wave: waves.Wave) -> None:
-        failures = self._take_out(wave, rollback=True, untouched=Status.DONE, spared=Status.DONE)
-        ready = [name for name in self._journal.having(Status.RESTORING) if name in wave.hosts and name not in failures]
+        failures = self._take_out(wave, rollback=True, untouched=HostStatus.DONE, spared=HostStatus.DONE)
+        ready = [
+            name
+            for name in self._journal.hosts_with(HostStatus.RESTORING)
+            if name in wave.hosts and name not in failures
+        ]
         targets = {name: good for name in ready if (good := self._journal.members[name].before)}
-        self._return(targets, failures | self._configure(targets), Status.RESTORED, Status.STRANDED)
+        self._return(targets, failures | self._configure(targets), HostStatus.RESTORED, HostStatus.STRANDED)
 
-    def _take_out(self, wave: waves.Wave, *, rollback: bool, untouched: Status, spared: Status) -> Failures:
+    def _take_out(self, wave: waves.Wave, *, rollback: bool, untouched: HostStatus, spared: HostStatus) -> Failures:
         """Run the preflight and the drain. An `untouched` host that fails either is `spared`, and stays in service."""
         journal, steps = self._journal, self._steps
         intact = {name for name in wave.hosts if journal.statuses[name] is untouched}
@@ -225,13 +241,15 @@ class Rollout:
             self._set(name, spared, failures.pop(name))
         return failures
 
-    def _configure(self, targets: Mapping[str, Good]) -> Failures:
+    def _configure(self, targets: Mapping[str, LastKnownGood]) -> Failures:
         failures: Failures = {}
         for step in (self._steps.apply, self._steps.gate, self._steps.soak):
             failures |= step({name: good.configuration for name, good in targets.items() if name not in failures})
         return failures
 
-    def _return(self, targets: Mapping[str, Good], failures: Failures, passed: Status, failed: Status) -> None:
+    def _return(
+        self, targets: Mapping[str, LastKnownGood], failures: Failures, passed: HostStatus, failed: HostStatus
+    ) -> None:
         """Return the hosts that passed to service, and record each host's status."""
         for name, reason in failures.items():
             self._set(name, failed, reason)
@@ -245,8 +263,10 @@ class Rollout:
             member = self._journal.members[name]
             if name in refused:
                 self._set(name, failed, refused[name])
-            elif passed is Status.RESTORED and (differing := reversibility.not_restored(self._steps.applier, member)):
-                self._set(name, Status.PARTLY_RESTORED, differing)
+            elif passed is HostStatus.RESTORED and (
+                differing := reversibility.not_restored(self._steps.applier, member)
+            ):
+                self._set(name, HostStatus.PARTLY_RESTORED, differing)
             else:
                 self._set(name, passed)
 
@@ -254,18 +274,18 @@ class Rollout:
         """Drain a failed host that has nothing to return to. It may have failed after it was back in service."""
         self._steps.drain([name], until_idle=False)
         self._steps.mark([name], drained=True)
-        self._set(name, Status.STRANDED, "it has no earlier configuration")
+        self._set(name, HostStatus.STRANDED, "it has no earlier configuration")
 
-    def _set(self, name: str, status: Status, reason: str | None = None) -> None:
+    def _set(self, name: str, status: HostStatus, reason: str | None = None) -> None:
         self._journal.write("status", host=name, status=status, reason=reason)
 
-    def _outcome(self, *, refused: bool) -> Outcome:
+    def _outcome(self, *, refused: bool) -> RolloutOutcome:
         journal = self._journal
-        unfinished = (Status.CHANGING, Status.FAILED, Status.RESTORING)
-        if not journal.undoing:
-            if journal.having(Status.PENDING, *unfinished):
-                return Outcome.BLOCKED
-            return Outcome.PARTIAL if journal.failures or refused else Outcome.SUCCEEDED
-        if journal.having(Status.DONE, Status.STRANDED, Status.PARTLY_RESTORED, *unfinished):
-            return Outcome.ROLLBACK_FAILED
-        return Outcome.ROLLED_BACK if journal.having(Status.RESTORED) else Outcome.STOPPED
+        unfinished = (HostStatus.CHANGING, HostStatus.FAILED, HostStatus.RESTORING)
+        if not journal.rollback_reason:
+            if journal.hosts_with(HostStatus.PENDING, *unfinished):
+                return RolloutOutcome.BLOCKED
+            return RolloutOutcome.PARTIAL if journal.failures or refused else RolloutOutcome.SUCCEEDED
+        if journal.hosts_with(HostStatus.DONE, HostStatus.STRANDED, HostStatus.PARTLY_RESTORED, *unfinished):
+            return RolloutOutcome.ROLLBACK_FAILED
+        return RolloutOutcome.ROLLED_BACK if journal.hosts_with(HostStatus.RESTORED) else RolloutOutcome.STOPPED

@@ -11,7 +11,7 @@ from bulkhead.errors import BulkheadError
 
 
 @dataclass(frozen=True)
-class Shell:
+class HostShell:
     """A way in to a lab's hosts. `ssh_config` returns the path of their SSH configuration."""
 
     ssh_config: Callable[[], Path]
@@ -27,5 +27,7 @@ class Shell:
         if done.returncode:
             # ssh's own last line says only that its ProxyCommand failed.
             first = done.stderr.decode(errors="replace").strip().partition("\n")[0]
-            raise BulkheadError(f"{host}: {(first if done.returncode == 255 else '') or processes.last_words(done)}")
+            raise BulkheadError(
+                f"{host}: {(first if done.returncode == 255 else '') or processes.last_error_line(done)}"
+            )
         return done.stdout.decode(errors="replace")

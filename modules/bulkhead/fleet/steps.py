@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 from bulkhead.errors import BulkheadError
 from bulkhead.fleet.applying import Applier
-from bulkhead.fleet.drain import Scheduler
-from bulkhead.fleet.health.gate import Expected, Verdict, disturbances
-from bulkhead.fleet.journal import Journal, KnownProblems
+from bulkhead.fleet.drain import HostDrainer
+from bulkhead.fleet.health.gate import Expected, HealthVerdict, disturbances
+from bulkhead.fleet.journal import KnownProblems, RolloutJournal
 from bulkhead.fleet.roles import MIG, Configuration
-from bulkhead.fleet.survey import Good, Report, survey
+from bulkhead.fleet.survey import HostReport, LastKnownGood, survey
 from bulkhead.waiting import wait_until
 
 _SOAK_SAMPLES, _LEAST_INTERVAL = 10, 30
@@ -24,18 +24,18 @@ Failures = dict[str, str]
 
 
 @dataclass
-class Steps:
+class WaveSteps:
     """Carries out the steps, and writes each to the journal."""
 
     applier: Applier
-    scheduler: Scheduler | None
-    journal: Journal
+    scheduler: HostDrainer | None
+    journal: RolloutJournal
     take_over: Collection[str] = ()
     in_lab: bool = False
     """Whether the scheduler is a lab's, which itself waits for idle GPUs and opens the host in Slurm."""
     vaulted: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Each host's variables that the inventory has in a vault today. An older journal may hold their values."""
-    reports: dict[str, Report] = field(default_factory=dict)
+    reports: dict[str, HostReport] = field(default_factory=dict)
     """Each host's latest report."""
     _known: dict[str, KnownProblems] = field(default_factory=dict)
 
@@ -97,7 +97,7 @@ class Steps:
         """Run the roles on each host with its configuration."""
         failures, hidden = {}, self._hidden(targets)
         for name, result in self.applier.apply(targets, self._orders(drained=True), hidden=hidden).items():
-            then, self.reports[name] = self.reports[name].sample, Report.of(result)
+            then, self.reports[name] = self.reports[name].sample, HostReport.of(result)
             changes, roles = list(map(asdict, result.changes)), self.applier.available(targets[name]).roles
             if reason := result.error or self.reports[name].error:
                 failures[name] = f"apply: {reason}"
@@ -138,7 +138,7 @@ class Steps:
                     failures[name] = reason
         return self._record("soak", targets, failures)
 
-    def return_to_service(self, goods: Mapping[str, Good], staying_out: Collection[str]) -> Failures:
+    def return_to_service(self, goods: Mapping[str, LastKnownGood], staying_out: Collection[str]) -> Failures:
         """Give the hosts back, and record their configurations. Get reports from all, which the next wave needs."""
         refused = self._ask_scheduler("give_back", goods)  # The mark stays until the host can get work.
         orders = {
@@ -166,7 +166,7 @@ class Steps:
 
     def _wait_for_jobs(self, hosts: Collection[str]) -> Failures:
         """Wait until no host has a job. All are asked each time, as a new job may start on one that was idle."""
-        reports: dict[str, Report] = {}
+        reports: dict[str, HostReport] = {}
         busy: dict[str, str] = {}
         announced: set[str] = set()
 
@@ -187,12 +187,12 @@ class Steps:
         failures = {name: f"its GPUs are still in use by {jobs}; {advice}" for name, jobs in busy.items()}
         return failures | {name: reason for name, report in reports.items() if (reason := self._not_ours(report))}
 
-    def _closed_in_slurm(self, report: Report) -> str | None:
+    def _closed_in_slurm(self, report: HostReport) -> str | None:
         """Return why Slurm would not take the node back. An invalid one passes, as new settings can fix it."""
         node = report.slurm
         return node.refusal if self.in_lab and node and not (node.is_invalid or node.was_invalid) else None
 
-    def _recordable(self, name: str, good: Good) -> dict[str, Any]:
+    def _recordable(self, name: str, good: LastKnownGood) -> dict[str, Any]:
         """Return a host's record. It names the roles that really ran, and holds no value from a vault."""
         applied = self.applier.available(good.configuration)
         applied = replace(applied, vaulted={**dict.fromkeys(good.configuration.vaulted, ""), **applied.vaulted})
@@ -211,18 +211,18 @@ class Steps:
         counted = (
             problem
             for problem in health.problems
-            if problem.severity is not Verdict.DEGRADED or (problem.code, problem.device) not in (known or ())
+            if problem.severity is not HealthVerdict.DEGRADED or (problem.code, problem.device) not in (known or ())
         )
         return "; ".join(problem.summary for problem in counted) or None
 
     def _orders(self, **orders: Any) -> dict[str, Any]:
         return {"rollout": self.journal.id, "take_over": list(self.take_over), **orders}
 
-    def _tell(self, hosts: Collection[str], **orders: Any) -> dict[str, Report]:
+    def _tell(self, hosts: Collection[str], **orders: Any) -> dict[str, HostReport]:
         """Give the hosts orders, and return reports that leave out their GPUs."""
         return survey(self.applier.ansible, dict.fromkeys(hosts, self._orders(brief=True, **orders)))
 
-    def _not_ours(self, report: Report) -> str | None:
+    def _not_ours(self, report: HostReport) -> str | None:
         return report.error or (None if report.holder == self.journal.id else f"the rollout {report.holder} holds it")
 
     def _ask_scheduler(self, action: Literal["drain", "give_back"], hosts: Collection[str]) -> Failures:

@@ -7,15 +7,15 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from bulkhead.fleet import agent
-from bulkhead.fleet.health.gate import Expected, Health, Sample, Verdict, judge
-from bulkhead.fleet.playbooks import AGENT, Ansible, Result
+from bulkhead.fleet.health.gate import Expected, Health, HealthVerdict, Sample, judge
+from bulkhead.fleet.playbooks import AGENT, Ansible, PlaybookResult
 from bulkhead.fleet.roles import Configuration
-from bulkhead.fleet.shell import Shell
+from bulkhead.fleet.shell import HostShell
 from bulkhead.fleet.slurm_node import SlurmNode
 
 
 @dataclass(frozen=True)
-class Good:
+class LastKnownGood:
     """The last configuration that passed the health gate on a host."""
 
     configuration: Configuration
@@ -24,7 +24,7 @@ class Good:
 
 
 @dataclass(frozen=True)
-class Deployed:
+class DeployedArtifact:
     """A released artifact that is on a host."""
 
     name: str
@@ -34,7 +34,7 @@ class Deployed:
 
 
 @dataclass(frozen=True)
-class Report:
+class HostReport:
     """What the agent found on one host."""
 
     error: str | None = None
@@ -42,12 +42,12 @@ class Report:
     holder: str | None = None
     """The ID of the rollout that holds it."""
     drained: bool = False
-    good: Good | None = None
+    good: LastKnownGood | None = None
     sample: Sample | None = None
     hardware: str = ""
     obstacles: Sequence[str] = ()
     """The reasons that the roles could not run on it."""
-    artifacts: Sequence[Deployed] = ()
+    artifacts: Sequence[DeployedArtifact] = ()
     in_maintenance: bool = False
     """Whether a person has taken it with `lease move`."""
     slurm_node: str = ""
@@ -57,7 +57,7 @@ class Report:
     """The processes on its GPUs, if they were asked for."""
 
     @classmethod
-    def of(cls, result: Result) -> "Report":
+    def of(cls, result: PlaybookResult) -> "HostReport":
         """Return the report in a run's result, or one whose `error` says why there is none."""
         if not (fields := result.reports.get(AGENT)):
             return cls(result.error or "it gave no report")
@@ -86,31 +86,33 @@ class Report:
     def health(self, expected: Expected) -> Health | None:
         return judge(self.sample, expected) if self.sample else None
 
-    def sickness(self, gpus: int | None, *, ignoring: str = "") -> str | None:
+    def health_failure(self, gpus: int | None, *, ignoring: str = "") -> str | None:
         """Return why it could not serve under any configuration, leaving out problems whose code is `ignoring`."""
         if not (health := self.health(self.expected(gpus))):
             return self.error
-        serious = (problem for problem in health.problems if problem.severity in (Verdict.FAILED, Verdict.UNKNOWN))
+        serious = (
+            problem for problem in health.problems if problem.severity in (HealthVerdict.FAILED, HealthVerdict.UNKNOWN)
+        )
         return "; ".join(problem.summary for problem in serious if problem.code != ignoring) or None
 
 
-_REPORT = TypeAdapter(Report)
+_REPORT = TypeAdapter(HostReport)
 
 
-def survey(ansible: Ansible, orders: Mapping[str, Mapping[str, Any]]) -> dict[str, Report]:
+def survey(ansible: Ansible, orders: Mapping[str, Mapping[str, Any]]) -> dict[str, HostReport]:
     """Give each host's agent its orders, which may be none, and return its report."""
-    return {host: Report.of(result) for host, result in ansible.survey(orders).items()}
+    return {host: HostReport.of(result) for host, result in ansible.survey(orders).items()}
 
 
-def asking_program() -> bytes:
+def report_program() -> bytes:
     """Return the agent with no orders, for a host's Python to read from standard input."""
     return agent.program(None, {})
 
 
-def directly(shell: Shell, host: str) -> Report:
+def survey_over_ssh(shell: HostShell, host: str) -> HostReport:
     """Return the report of one of a lab's hosts, without Ansible."""
-    output = shell.ask(host, ["python3", *agent.ARGUMENTS], asking_program())
+    output = shell.ask(host, ["python3", *agent.ARGUMENTS], report_program())
     try:
-        return Report.of(Result(reports={AGENT: agent.parse_report(0, output, "")}))
+        return HostReport.of(PlaybookResult(reports={AGENT: agent.parse_report(0, output, "")}))
     except ValueError as error:
-        return Report(str(error))
+        return HostReport(str(error))

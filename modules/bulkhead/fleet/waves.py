@@ -10,7 +10,7 @@ _Group = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Host:
+class WaveHost:
     """A host, with the labels that the bounds and the canaries go by."""
 
     name: str
@@ -32,7 +32,7 @@ class Wave:
     canary: bool = False
 
 
-def limits(fleet: Iterable[Host], per_tenant: Share, per_zone: Share) -> dict[_Group, int]:
+def limits(fleet: Iterable[WaveHost], per_tenant: Share, per_zone: Share) -> dict[_Group, int]:
     """Return how many hosts of each tenant and of each zone may be out of service at once."""
     sizes = Counter(group for host in fleet for group in host.groups)
     return {group: (per_tenant if group[0] == "tenant" else per_zone).of(size) for group, size in sizes.items()}
@@ -45,16 +45,16 @@ class _Draft:
         self._limits, self._down = limits, down
         self._taken: Counter[_Group] = Counter()
         self._stopped: Counter[_Group] = Counter()
-        self.hosts: list[Host] = []
+        self.hosts: list[WaveHost] = []
 
     def has_room(self, group: _Group, *, serving: bool) -> bool:
         out = self._down[group] + self._stopped[group] if serving else 0
         return max(out, self._taken[group]) < self._limits[group]
 
-    def admits(self, host: Host, *, serving: bool) -> bool:
+    def admits(self, host: WaveHost, *, serving: bool) -> bool:
         return all(self.has_room(group, serving=serving) for group in host.groups)
 
-    def add(self, host: Host, *, serving: bool) -> None:
+    def add(self, host: WaveHost, *, serving: bool) -> None:
         self.hosts.append(host)
         self._taken.update(host.groups)
         self._stopped.update(host.groups if serving else ())
@@ -67,10 +67,10 @@ class _Queue:
         self._serving = serving
         self._tenants: deque[str] = deque()
         self._zones: dict[str, deque[str]] = {}
-        self._hosts: dict[tuple[str, str], deque[Host]] = {}
+        self._hosts: dict[tuple[str, str], deque[WaveHost]] = {}
         self._in_zone: Counter[str] = Counter()
 
-    def add(self, host: Host) -> None:
+    def add(self, host: WaveHost) -> None:
         if not (zones := self._zones.setdefault(host.tenant, deque())):
             self._tenants.append(host.tenant)
         if not (hosts := self._hosts.setdefault((host.tenant, host.zone), deque())):
@@ -108,7 +108,7 @@ class _Queue:
 
 
 def plan(
-    fleet: Sequence[Host],
+    fleet: Sequence[WaveHost],
     pending: Set[str],
     down: Set[str],
     limits: dict[_Group, int],
@@ -123,12 +123,12 @@ def plan(
     out = Counter(group for host in fleet if host.name in down for group in host.groups)
     # Hosts that are down come first, as fixing them makes room.
     queues = {serving: _Queue(serving=serving) for serving in (False, True)}
-    untried: dict[str, list[Host]] = {}
+    untried: dict[str, list[WaveHost]] = {}
     for host in sorted(fleet, key=lambda host: host.name in down):  # An unhealthy canary would tell little.
         if host.name in pending:
             untried.setdefault(host.kind, []).append(host)
 
-    def release(kind: str, canary: Host | None = None) -> None:
+    def release(kind: str, canary: WaveHost | None = None) -> None:
         for host in untried.pop(kind):
             if host is not canary:
                 queues[host.name not in down].add(host)

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import cached_property
 
 from bulkhead.estate.model import Estate
-from bulkhead.estate.network import Interface, Kind, Vpc
-from bulkhead.estate.ranges import INTERNET, IPV4, IPV6, Ranges, span
-from bulkhead.isolation.iam.directory import Directory
+from bulkhead.estate.network import Interface, InterfaceKind, Vpc
+from bulkhead.estate.ranges import INTERNET, IPV4, IPV6, Ranges, parse_cidr
+from bulkhead.isolation.iam.directory import PolicyDirectory
 from bulkhead.isolation.iam.search import AccessSearch
 from bulkhead.isolation.network.packets import Packets, box
 from bulkhead.isolation.network.walk import Walker
@@ -17,7 +17,7 @@ from bulkhead.isolation.ownership import Ownership
 from bulkhead.spec import names
 
 # An interface of one of these kinds could turn out to be anything that a flow names.
-_UNIDENTIFIED = (Kind.OTHER, Kind.PLACEHOLDER)
+_UNIDENTIFIED = (InterfaceKind.OTHER, InterfaceKind.PLACEHOLDER)
 
 
 class CheckContext:
@@ -25,7 +25,7 @@ class CheckContext:
 
     def __init__(self, estate: Estate, ownership: Ownership) -> None:
         self.estate, self.network, self.ownership, self.lab = estate, estate.network, ownership, ownership.lab
-        self.directory = Directory(estate)
+        self.directory = PolicyDirectory(estate)
         self.search = AccessSearch(self.directory)
         self.account_of = {owner: account for account, owner in ownership.accounts.items()}
 
@@ -39,7 +39,9 @@ class CheckContext:
             (self.ownership.of(vpc), vpc)
             for vpc in sorted(self.network.vpcs.values(), key=lambda vpc: len(vpc.subnets))
         )
-        return {owner: vpc for owner, vpc in owned if owner in ranges and span(str(ranges[owner]))[0] in vpc.addresses}
+        return {
+            owner: vpc for owner, vpc in owned if owner in ranges and parse_cidr(str(ranges[owner]))[0] in vpc.addresses
+        }
 
     @cached_property
     def private_addresses(self) -> Ranges:
@@ -57,7 +59,10 @@ class CheckContext:
         alike: dict[object, list[Interface]] = defaultdict(list)
         services = self.network.endpoint_services
         for interface in self.network.interfaces:
-            linked = interface.kind is Kind.ENDPOINT and self.network.endpoints[interface.resource].service in services
+            linked = (
+                interface.kind is InterfaceKind.ENDPOINT
+                and self.network.endpoints[interface.resource].service in services
+            )
             key = (
                 interface.subnet,
                 interface.kind,
@@ -79,10 +84,12 @@ class CheckContext:
         """Return a walker over `hosts` that reports only the packets that arrive or are in doubt."""
         return Walker(self.network, (host for hosts in self.hosts.values() for host in hosts), thorough=False)
 
-    def approved(self, source: str, target: str, kinds: Iterable[Kind] = _UNIDENTIFIED) -> Packets:
+    def approved(self, source: str, target: str, kinds: Iterable[InterfaceKind] = _UNIDENTIFIED) -> Packets:
         """Return the packets that are approved from one owner to another's interfaces of any of these kinds."""
         wanted = set(kinds)
-        wanted |= {Kind.GPU_HOST, Kind.RUNNER} if Kind.INSTANCE in wanted else set()  # It may not be tagged yet.
+        wanted |= (
+            {InterfaceKind.GPU_HOST, InterfaceKind.RUNNER} if InterfaceKind.INSTANCE in wanted else set()
+        )  # It may not be tagged yet.
         return Packets.of(
             box(protocol=(approval.protocol, approval.protocol), port=approval.ports)
             for approval in self.ownership.flows.get((source, target), ())

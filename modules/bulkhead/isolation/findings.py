@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
 
-from bulkhead.isolation.steps import Step
+from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.spec.verification import Rule
 
 # These stand in for an owner, as the source of a finding that comes from nobody in the estate.
@@ -28,7 +28,7 @@ class Finding:
     subject: str
     """A waiver names this. It has no generated ID where a name will do, so a plan and its deployment share it."""
     summary: str
-    evidence: Sequence[Step]
+    evidence: Sequence[EvidenceStep]
     source: str = ""
     target: str = ""
     """`source` and `target` are the owners that the finding lies between. Either is empty if there is none."""
@@ -64,7 +64,7 @@ class Grant:
 
 
 @dataclass(frozen=True)
-class Tally:
+class LiveTally:
     """The counts of what `verify --live` really tried in one area."""
 
     tried: int
@@ -73,7 +73,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Report:
+class IsolationReport:
     """Everything that `verify` concluded about an estate."""
 
     findings: Sequence[Finding]
@@ -84,7 +84,7 @@ class Report:
     """The administrators of these accounts could undo the isolation, so they are trusted and not checked."""
     checked: Mapping[str, int]
     """This counts the tenants, subnets and other things that were checked."""
-    live: Mapping[str, Tally] | None = None
+    live: Mapping[str, LiveTally] | None = None
     """This is None unless real packets, lookups and calls were tried too."""
 
     @property

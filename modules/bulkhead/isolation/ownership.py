@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self, get_args
 
 from bulkhead.estate.model import Estate
-from bulkhead.estate.network import TCP, UDP, Kind, Vpc
+from bulkhead.estate.network import TCP, UDP, InterfaceKind, Vpc
 from bulkhead.estate.ranges import Span
 from bulkhead.spec import flows, names
 from bulkhead.spec.model import Flow, Lab, Waiver
@@ -17,7 +17,7 @@ from bulkhead.spec.owners import Area, Owners, SharedFlow
 class Approval:
     """Traffic that is approved from one owner to another."""
 
-    to: Kind | None
+    to: InterfaceKind | None
     """The traffic may go to this kind of interface. None means anything that the other side owns."""
     protocol: int
     ports: Span
@@ -85,6 +85,6 @@ def _by_ends(approved: Sequence[tuple[str, Flow | SharedFlow]]) -> dict[tuple[st
     found = defaultdict(list)
     for tenant, flow in approved:
         ends = (names.PLATFORM, tenant) if flow.source == "platform" else (tenant, names.PLATFORM)
-        to, ports = Kind(flow.to) if isinstance(flow, Flow) else None, (flow.port.first, flow.port.last)
+        to, ports = InterfaceKind(flow.to) if isinstance(flow, Flow) else None, (flow.port.first, flow.port.last)
         found[ends].append(Approval(to, TCP if flow.protocol == "tcp" else UDP, ports, flow.reason))
     return dict(found)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class EvidenceStep:
     """One line of evidence: what happens to a packet or a request at the thing that `layer` and `id` name."""
 
     layer: str

@@ -18,7 +18,7 @@ from bulkhead.isolation.checks import (
     zones,
 )
 from bulkhead.isolation.checks.permissions import PermissionsCheck
-from bulkhead.isolation.findings import Finding, Grant, Report, WaivedFinding
+from bulkhead.isolation.findings import Finding, Grant, IsolationReport, WaivedFinding
 from bulkhead.isolation.iam.patterns import like
 from bulkhead.isolation.ownership import Ownership
 from bulkhead.spec import names
@@ -29,7 +29,7 @@ from bulkhead.spec.verification import Rule
 _ABSENCE_RULES = (Rule.FLOW_BROKEN, Rule.DNS_BROKEN)
 
 
-def verify(estate: Estate, ownership: Ownership, today: date, also: Iterable[Finding] | None = None) -> Report:
+def verify(estate: Estate, ownership: Ownership, today: date, also: Iterable[Finding] | None = None) -> IsolationReport:
     """Check an estate's isolation, and return the report.
 
     `today` decides which waivers have expired. `also` has the findings from the Argo CD manifests, or is None if those
@@ -44,7 +44,7 @@ def verify(estate: Estate, ownership: Ownership, today: date, also: Iterable[Fin
             findings.setdefault((result.rule, result.subject), result)
     ordered = sorted(findings.values(), key=lambda finding: (list(Rule).index(finding.rule), finding.subject))
 
-    return Report(
+    return IsolationReport(
         *waive(ordered, ownership.waivers, today),
         sorted({result for result in results if isinstance(result, Grant)}),
         list(_notes(context, ordered, today, with_manifests=also is not None)),

@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
-from bulkhead.estate.access import Identity, Resource, ResourceKind
-from bulkhead.estate.live.caller import Caller, CallError
+from bulkhead.aws_client import Caller, CallError
+from bulkhead.estate.access import IamIdentity, Resource, ResourceKind
 from bulkhead.estate.model import Estate
 from bulkhead.isolation.iam import evidence
-from bulkhead.isolation.iam.asking import ask
-from bulkhead.isolation.iam.directory import Directory
+from bulkhead.isolation.iam.directory import PolicyDirectory
+from bulkhead.isolation.iam.estate_query import ask
 from bulkhead.isolation.iam.evaluation import Decision
 from bulkhead.live.trial import Trial
 from bulkhead.spec import names
@@ -30,7 +30,7 @@ _OTHER_REGIONS = ("eu-west-1", "us-west-2")
 class _Attempt:
     """One call to make as one role."""
 
-    role: Identity
+    role: IamIdentity
     description: str
     call: str
     arguments: Mapping[str, Any]
@@ -39,7 +39,7 @@ class _Attempt:
     region: str = ""
 
 
-def trials(estate: Estate, region: str, as_role: Callable[[Identity], Caller]) -> list[Trial]:
+def trials(estate: Estate, region: str, as_role: Callable[[IamIdentity], Caller]) -> list[Trial]:
     """Make each call with the caller that `as_role` returns for its role. No call changes anything."""
     planner, as_role = _CallPlanner(estate, region), cache(as_role)
     return [_try_call(planner, attempt, as_role(attempt.role)) for attempt in planner.attempts()]
@@ -74,8 +74,10 @@ class _CallPlanner:
 
     def __init__(self, estate: Estate, region: str) -> None:
         self.region, self._access, self._vpcs = region, estate.access, estate.network.vpcs
-        self.directory, self._account_names = Directory(estate), dict[str, str]()
-        self._roles: dict[str, dict[str, Identity]] = defaultdict(dict)  # The keys are a role's name and its account.
+        self.directory, self._account_names = PolicyDirectory(estate), dict[str, str]()
+        self._roles: dict[str, dict[str, IamIdentity]] = defaultdict(
+            dict
+        )  # The keys are a role's name and its account.
         for role in estate.access.identities.values():
             if (lab := role.tags.get(_LAB_TAG)) and (account := estate.access.accounts.get(role.account)):
                 self._account_names[account.id] = account.name.removeprefix(f"{lab}-")
@@ -85,7 +87,7 @@ class _CallPlanner:
         for resource in sorted(estate.access.resources.values(), key=_labs_own_first):
             self._resources[resource.account, resource.kind].append(resource)
 
-    def role_label(self, role: Identity) -> str:
+    def role_label(self, role: IamIdentity) -> str:
         return f"{self._account_names[role.account]}/{role.name}"
 
     def attempts(self) -> Iterator[_Attempt]:
@@ -102,7 +104,7 @@ class _CallPlanner:
             if provisioner := self._roles[names.PROVISIONER].get(tenant):
                 yield from self._calls_under_scps(provisioner)
 
-    def _reads(self, role: Identity, account: str) -> Iterator[_Attempt]:
+    def _reads(self, role: IamIdentity, account: str) -> Iterator[_Attempt]:
         """Yield a read of one secret, bucket, key and image repository that belong to the account."""
 
         def read(resource: Resource, action: str, call: str, **arguments: object) -> _Attempt:
@@ -134,7 +136,7 @@ class _CallPlanner:
         wanted = (condition.values for condition in conditions if condition.key.lower() == "sts:externalid")
         return next((value for values in wanted for value in values), None)
 
-    def _assume_deploy_role(self, role: Identity, tenant: str, external_id: str | None) -> _Attempt:
+    def _assume_deploy_role(self, role: IamIdentity, tenant: str, external_id: str | None) -> _Attempt:
         deploy = self._roles[names.DEPLOY][tenant]
         given, keys = ({"ExternalId": external_id}, {"sts:externalid": external_id}) if external_id else ({}, {})
         return _Attempt(
@@ -145,7 +147,7 @@ class _CallPlanner:
             [("sts:AssumeRole", deploy.arn, keys)],
         )
 
-    def _calls_under_scps(self, provisioner: Identity) -> Iterator[_Attempt]:
+    def _calls_under_scps(self, provisioner: IamIdentity) -> Iterator[_Attempt]:
         """Yield calls that only a service control policy can refuse, as the role's own policy allows all of EC2."""
         for region in ("", next(other for other in _OTHER_REGIONS if other != self.region)):
             permissions = [("ec2:DescribeKeyPairs", "*", dict[str, str]())]

@@ -12,14 +12,14 @@ import dns.exception
 import dns.message
 import dns.query
 
-from bulkhead.estate.dns import Zone, is_plain
+from bulkhead.estate.dns import Zone, is_host_name
 from bulkhead.estate.model import Estate
-from bulkhead.estate.network import Interface, Kind
-from bulkhead.estate.placement import ipv4, placed, present
-from bulkhead.estate.ranges import show
-from bulkhead.isolation.checks.zones import answering
-from bulkhead.isolation.steps import Step
-from bulkhead.live.probes import Opener
+from bulkhead.estate.network import Interface, InterfaceKind
+from bulkhead.estate.placement import ipv4, running_interfaces, with_concrete_addresses
+from bulkhead.estate.ranges import format_address
+from bulkhead.isolation.checks.zones import answering_zone
+from bulkhead.isolation.steps import EvidenceStep
+from bulkhead.live.probes import SocketOpener
 from bulkhead.live.trial import Trial
 
 MAX_LOOKUPS = 1000
@@ -36,14 +36,18 @@ class _Question(NamedTuple):
     record_type: str
 
 
-def trials(estate: Estate, opener: Opener, rng: random.Random) -> list[Trial]:
+def trials(estate: Estate, opener: SocketOpener, rng: random.Random) -> list[Trial]:
     """From every VPC, look up each zone's SOA record and each name whose addresses the estate shows."""
-    interfaces = [interface for interface in present(placed(estate.network)) if interface.kind is not Kind.NAT]
+    interfaces = [
+        interface
+        for interface in running_interfaces(with_concrete_addresses(estate.network))
+        if interface.kind is not InterfaceKind.NAT
+    ]
     client_by_vpc = {interface.subnet.vpc.id: interface for interface in interfaces}
     hostnames: dict[str, set[str]] = defaultdict(set)
     for interface in interfaces:
         for name in () if interface.public else interface.hostnames:
-            hostnames[name] |= set(map(show, ipv4(interface)))
+            hostnames[name] |= set(map(format_address, ipv4(interface)))
     questions = [question for zone in estate.dns.zones for question in _questions(zone, hostnames)]
     lookups = list(itertools.product(client_by_vpc.values(), questions))
     chosen = rng.sample(lookups, min(len(lookups), MAX_LOOKUPS))
@@ -51,10 +55,10 @@ def trials(estate: Estate, opener: Opener, rng: random.Random) -> list[Trial]:
 
 
 def _questions(zone: Zone, hostnames: _Hostnames) -> Iterator[_Question]:
-    if is_plain(zone.name):
+    if is_host_name(zone.name):
         yield _Question(zone, zone.name, "SOA")
     for name, answers in zone.records.items():
-        if is_plain(name) and _ipv4_addresses(answers, hostnames):
+        if is_host_name(name) and _ipv4_addresses(answers, hostnames):
             yield _Question(zone, name, "A")
 
 
@@ -68,12 +72,14 @@ def _ipv4_addresses(answers: Sequence[str], hostnames: _Hostnames) -> set[str]:
     return {address for addresses in resolved for address in addresses} if all(resolved) else set()
 
 
-def _try_lookup(estate: Estate, opener: Opener, client: Interface, hostnames: _Hostnames, question: _Question) -> Trial:
+def _try_lookup(
+    estate: Estate, opener: SocketOpener, client: Interface, hostnames: _Hostnames, question: _Question
+) -> Trial:
     zone, name, record_type = question
     vpc, queried = client.subnet.vpc, name.replace("*", "anything-at-all")
     answers = _query(opener, client, queried, record_type)
     associated = [candidate for candidate in estate.dns.zones if vpc.id in candidate.vpcs]
-    source = answering(estate.dns, vpc.id, associated, queried)
+    source = answering_zone(estate.dns, vpc.id, associated, queried)
     if record_type == "SOA":
         should_resolve, works = isinstance(source, Zone) and source.name == name, bool(answers)
     else:
@@ -82,15 +88,22 @@ def _try_lookup(estate: Estate, opener: Opener, client: Interface, hostnames: _H
         works = answers == wanted
     computed = _RESOLVES if should_resolve else _DOES_NOT_RESOLVE
     observed = _NO_ANSWER if answers is None else _RESOLVES if works else _DOES_NOT_RESOLVE
-    reason = source if isinstance(source, Step) else Step("dns", source.id, f"the zone {source.name} answers")
+    reason = (
+        source
+        if isinstance(source, EvidenceStep)
+        else EvidenceStep("dns", source.id, f"the zone {source.name} answers")
+    )
     return Trial("dns", f"{queried} {record_type} in {vpc.name}", computed, observed, works, [reason])
 
 
-def _query(opener: Opener, client: Interface, name: str, record_type: str) -> set[str] | None:
+def _query(opener: SocketOpener, client: Interface, name: str, record_type: str) -> set[str] | None:
     """Return the answers of the VPC's DNS server, or None if it does not reply."""
     with opener(client.id, socket.SOCK_DGRAM, 0) as udp, suppress(dns.exception.Timeout, OSError):
         udp.setblocking(False)
-        query, server = dns.message.make_query(name, record_type, use_edns=0), show(client.subnet.vpc.resolver)
+        query, server = (
+            dns.message.make_query(name, record_type, use_edns=0),
+            format_address(client.subnet.vpc.resolver),
+        )
         reply = dns.query.udp(query, server, _QUERY_TIMEOUT, sock=udp)
         return {str(record) for records in reply.answer for record in records}
     return None

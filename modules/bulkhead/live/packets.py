@@ -6,16 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from bulkhead.estate.network import ALL_PORTS, ICMP, TCP, UDP, Interface, Kind, Network
-from bulkhead.estate.placement import GATEWAY_SERVICES, INTERNET, WEB, ipv4, placed, present
-from bulkhead.estate.ranges import show
+from bulkhead.estate.network import ALL_PORTS, ICMP, TCP, UDP, Interface, InterfaceKind, NetworkModel
+from bulkhead.estate.placement import GATEWAY_SERVICES, INTERNET, WEB, ipv4, running_interfaces, with_concrete_addresses
+from bulkhead.estate.ranges import format_address
 from bulkhead.isolation.network.hops import FixedHop
 from bulkhead.isolation.network.journey import journey
-from bulkhead.isolation.network.outcomes import Fate, Outcome
+from bulkhead.isolation.network.outcomes import Fate, PacketOutcome
 from bulkhead.isolation.network.packets import EPHEMERAL, PROTOCOL_NAMES, Packets, box
 from bulkhead.isolation.network.walk import Walker
 from bulkhead.live import probes
-from bulkhead.live.probes import ANSWERED, ARRIVES, BLOCKED, Opener, Probe
+from bulkhead.live.probes import ANSWERED, ARRIVES, BLOCKED, Probe, SocketOpener
 from bulkhead.live.trial import Trial
 
 MAX_PROBES = 4000
@@ -38,14 +38,14 @@ class _ProbeEnd:
 class Prober:
     """A sender of probes. It chooses them from the layout and by chance, and never from the checker's verdict."""
 
-    def __init__(self, opener: Opener, rng: random.Random) -> None:
+    def __init__(self, opener: SocketOpener, rng: random.Random) -> None:
         self._opener, self._rng = opener, rng
         self._used_port_pairs: set[tuple[frozenset[int], int]] = set()
         self._bound_ports: set[tuple[int, int]] = set()
         self.undecided = 0
         """This counts the probes for which the checker has no single answer, or that the sandbox cannot carry."""
 
-    def trials(self, network: Network, limit: int = MAX_PROBES) -> list[Trial]:
+    def trials(self, network: NetworkModel, limit: int = MAX_PROBES) -> list[Trial]:
         """Send up to `limit` probes, and return the trial of each that the checker can decide."""
         network = _as_sandbox_carries(network)
         self._bound_ports.clear()
@@ -56,7 +56,7 @@ class Prober:
         self.undecided += trials.count(None)
         return list(filter(None, trials))
 
-    def _choose(self, network: Network, limit: int) -> Iterator[tuple[Probe, tuple[_ProbeEnd, _ProbeEnd]]]:
+    def _choose(self, network: NetworkModel, limit: int) -> Iterator[tuple[Probe, tuple[_ProbeEnd, _ProbeEnd]]]:
         """Yield a probe for each class of sender, class of receiver and service, or a sample biased to neighbours."""
         services, (senders, receivers) = _services(network), _classes_of_end(network)
         peered = {pair for peering in network.peerings.values() for pair in itertools.permutations(peering.accounts, 2)}
@@ -93,7 +93,7 @@ class Prober:
                 return source_port
 
 
-def _as_sandbox_carries(network: Network) -> Network:
+def _as_sandbox_carries(network: NetworkModel) -> NetworkModel:
     """Return the network as the sandbox has it, where load balancers and endpoints answer and pass nothing on."""
 
     def without_targets(interface: Interface) -> Interface:
@@ -102,43 +102,43 @@ def _as_sandbox_carries(network: Network) -> Network:
         listeners = [replace(listener, targets=()) for listener in interface.balancer.listeners or ()]
         return replace(interface, balancer=replace(interface.balancer, application=True, listeners=listeners))
 
-    network = placed(network)
+    network = with_concrete_addresses(network)
     return replace(network, interfaces=list(map(without_targets, network.interfaces)), endpoint_services={})
 
 
-def _services(network: Network) -> list[tuple[int, int]]:
+def _services(network: NetworkModel) -> list[tuple[int, int]]:
     """Return the protocols and ports to probe: a few that are always tried, and the first port of each group's rule."""
     rules = (rule for group in network.groups.values() for rule in (*group.inbound, *group.outbound))
     named = {(rule.protocols[0], rule.ports[0]) for rule in rules if rule.protocols[0] in (TCP, UDP)}
     return sorted(_ALWAYS_PROBED | {(protocol, port) for protocol, port in named if 0 < port <= ALL_PORTS[1]})
 
 
-def _classes_of_end(network: Network) -> tuple[list[list[_ProbeEnd]], list[list[_ProbeEnd]]]:
+def _classes_of_end(network: NetworkModel) -> tuple[list[list[_ProbeEnd]], list[list[_ProbeEnd]]]:
     """Return the senders and the receivers, in classes that share a VPC, a kind and their security groups.
 
     All NAT gateways are one class.
     """
     private, public = defaultdict(list), defaultdict(list)
     for interface in network.interfaces:
-        vpc_id = "" if interface.kind is Kind.NAT else interface.subnet.vpc.id
+        vpc_id = "" if interface.kind is InterfaceKind.NAT else interface.subnet.vpc.id
         key = vpc_id, interface.kind, interface.groups, interface.running
         for address in ipv4(interface)[:1]:
             private[key].append(_ProbeEnd(interface.name, address, interface))
         for address in interface.public.values():
             public[key].append(_ProbeEnd(interface.name, address))
     internet, s3 = [_ProbeEnd("the internet", _INTERNET_ADDRESS)], [_ProbeEnd("S3", _S3_ADDRESS)]
-    senders = [ends for (_, kind, _, running), ends in private.items() if running and kind is not Kind.NAT]
+    senders = [ends for (_, kind, _, running), ends in private.items() if running and kind is not InterfaceKind.NAT]
     return [*senders, internet], [*private.values(), *public.values(), internet, s3]
 
 
-def _possible_receivers(network: Network) -> probes.Receivers:
+def _possible_receivers(network: NetworkModel) -> probes.Receivers:
     receivers = defaultdict(list, {address: [(INTERNET, address)] for address in (_INTERNET_ADDRESS, _S3_ADDRESS)})
-    for interface in present(network):
+    for interface in running_interfaces(network):
         for address in ipv4(interface):
             receivers[address].append((interface.id, address))
         for private, public in interface.public.items():
             receivers[public].append((interface.id, private))
-    vpcs_in_use = {interface.subnet.vpc.id for interface in present(network)}
+    vpcs_in_use = {interface.subnet.vpc.id for interface in running_interfaces(network)}
     for endpoint in network.endpoints.values():
         if endpoint.type == "gateway" and endpoint.available and endpoint.vpc_id in vpcs_in_use:
             receivers[_S3_ADDRESS].append((endpoint.id, _S3_ADDRESS))
@@ -160,11 +160,12 @@ def _compare(walker: Walker, probe: Probe, sender: _ProbeEnd, receiver: _ProbeEn
     if len(expected) != 1 or not (computed := expected.pop()) or _crosses_transit_gateway(outcomes):
         return None
     service = PROTOCOL_NAMES[probe.protocol] + ("" if probe.protocol == ICMP else f"/{probe.port}")
-    subject = f"{sender.name} ({show(sender.address)}) -> {receiver.name} ({show(receiver.address)}) {service}"
+    ends = (f"{end.name} ({format_address(end.address)})" for end in (sender, receiver))
+    subject = f"{' -> '.join(ends)} {service}"
     evidence = () if computed == observed else journey(sender.interface, outcomes[0])
     return Trial("network", subject, computed, observed, observed == ANSWERED, evidence)
 
 
-def _crosses_transit_gateway(outcomes: Sequence[Outcome]) -> bool:
+def _crosses_transit_gateway(outcomes: Sequence[PacketOutcome]) -> bool:
     hops = (hop for outcome in outcomes for leg in outcome.legs for hop in leg.hops)
     return any(isinstance(hop, FixedHop) and " goes to tgw-" in hop.detail for hop in hops)

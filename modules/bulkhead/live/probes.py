@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from bulkhead.estate.network import ICMP, TCP, UDP
-from bulkhead.estate.ranges import show
+from bulkhead.estate.ranges import format_address
 
 ANSWERED, ARRIVES, BLOCKED = "answered", "arrives with no reply", "blocked"
 
-Opener = Callable[[str, int, int], socket.socket]
+SocketOpener = Callable[[str, int, int], socket.socket]
 """A function that opens a socket, given a place in the network, a socket type and a protocol."""
 
 Receivers = Mapping[int, Sequence[tuple[str, int]]]
@@ -48,7 +48,7 @@ class Probe:
     source_port: int = 0
 
 
-def send(probes: Sequence[Probe], opener: Opener, receivers: Receivers) -> dict[Probe, str]:
+def send(probes: Sequence[Probe], opener: SocketOpener, receivers: Receivers) -> dict[Probe, str]:
     """Send the probes, and return `ANSWERED`, `ARRIVES` or `BLOCKED` for each.
 
     A probe that needs a port which is in use is left out. Each batch ends with a wait for late replies, so batches are
@@ -69,7 +69,7 @@ class _ProbeBatch:
     token, so it is also seen to arrive when its reply is blocked.
     """
 
-    def __init__(self, opener: Opener, receivers: Receivers, stack: ExitStack) -> None:
+    def __init__(self, opener: SocketOpener, receivers: Receivers, stack: ExitStack) -> None:
         self._opener, self._receivers, self._stack = opener, receivers, stack
         self._selector = stack.enter_context(selectors.DefaultSelector())
         self._observed: dict[Probe, str] = {}
@@ -102,7 +102,7 @@ class _ProbeBatch:
     def _bind(self, place: str, address: int, port: int, kind: int, protocol: int = 0) -> socket.socket:
         bound = self._stack.enter_context(self._opener(place, kind, protocol))
         bound.setblocking(False)
-        bound.bind((show(address), port))
+        bound.bind((format_address(address), port))
         return bound
 
     def _connect(self, probe: Probe) -> None:
@@ -113,7 +113,7 @@ class _ProbeBatch:
 
         client = self._bind(probe.place, probe.source, probe.source_port, socket.SOCK_STREAM)
         client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
-        if (error := client.connect_ex((show(probe.destination), probe.port))) == errno.EINPROGRESS:
+        if (error := client.connect_ex((format_address(probe.destination), probe.port))) == errno.EINPROGRESS:
             self._selector.register(client, selectors.EVENT_WRITE, on_result)
         else:
             self._observed[probe] = _tcp_result(error)
@@ -125,7 +125,9 @@ class _ProbeBatch:
                 self._selector.register(listener, selectors.EVENT_READ, partial(self._echo_datagram, listener))
                 self._udp_listeners.add(key)
         client = self._bind(probe.place, probe.source, probe.source_port, socket.SOCK_DGRAM)
-        client.connect((show(probe.destination), probe.port))  # A connected socket takes a reply from nowhere else.
+        client.connect(
+            (format_address(probe.destination), probe.port)
+        )  # A connected socket takes a reply from nowhere else.
         self._selector.register(client, selectors.EVENT_READ, lambda: self._observe(client.recv(64), ANSWERED))
         client.send(self._new_token(probe))
 
@@ -139,13 +141,13 @@ class _ProbeBatch:
             raw = self._ping_sockets[key] = self._bind(*key, 0, socket.SOCK_RAW, ICMP)
             self._selector.register(raw, selectors.EVENT_READ, partial(self._read_ping_reply, raw))
         message = bytes([_ECHO_REQUEST, 0, 0, 0]) + self._new_token(probe)
-        raw.sendto(message[:2] + _checksum(message) + message[4:], (show(probe.destination), 0))
+        raw.sendto(message[:2] + _checksum(message) + message[4:], (format_address(probe.destination), 0))
 
     def _read_ping_reply(self, raw: socket.socket) -> None:
         packet, (sender, _) = raw.recvfrom(256)
         message = packet[4 * (packet[0] & 15) :]  # This skips the IP header.
         probe = self._by_token.get(message[4:])
-        if message[0] == _ECHO_REPLY and probe and sender == show(probe.destination):
+        if message[0] == _ECHO_REPLY and probe and sender == format_address(probe.destination):
             self._observed[probe] = ANSWERED
 
     def _new_token(self, probe: Probe) -> bytes:

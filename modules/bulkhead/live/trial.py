@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bulkhead.isolation.steps import Step
+from bulkhead.isolation.steps import EvidenceStep
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +18,7 @@ class Trial:
     observed: str
     works: bool
     """This is true if it was seen to get through."""
-    evidence: Sequence[Step] = ()
+    evidence: Sequence[EvidenceStep] = ()
     """These are the checker's reasons, which only a disagreement needs."""
 
     @property

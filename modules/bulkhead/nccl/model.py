@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
-class Verdict(StrEnum):
+class TriageVerdict(StrEnum):
     """Whether the logs show that the job failed."""
 
     CLEAN = "clean"
@@ -31,7 +31,7 @@ class Rank:
 
 
 @dataclass(frozen=True)
-class Line:
+class LogLine:
     """A line of a log, with the process that it is about."""
 
     file: str
@@ -59,13 +59,13 @@ class SuspectedCause:
 class Triage:
     """What the logs of one job show, and what they cannot."""
 
-    verdict: Verdict
-    first_error: Line | None
+    verdict: TriageVerdict
+    first_error: LogLine | None
     causes: tuple[SuspectedCause, ...]
-    other_errors: tuple[Line, ...]  # the first error of each other kind
-    set_aside: tuple[Line, ...]  # one for each rank that only timed out or lost a peer
+    other_errors: tuple[LogLine, ...]  # the first error of each other kind
+    set_aside: tuple[LogLine, ...]  # one for each rank that only timed out or lost a peer
     silent: tuple[Rank, ...]  # the ranks that the logs show, but that did not report waiting
-    harmless: tuple[Line, ...]
+    harmless: tuple[LogLine, ...]
     limits: tuple[str, ...]
     ranks: tuple[Rank, ...]
     nccl_versions: tuple[str, ...]
@@ -80,6 +80,6 @@ def spans(numbers: set[int], most: int = 12) -> str:
     return ", ".join(parts[:most]) + (", ..." if len(parts) > most else "")
 
 
-def named(ranks: set[int]) -> str:
+def describe_ranks(ranks: set[int]) -> str:
     """Name some ranks for a sentence, as in `ranks 0-2, 5`."""
     return f"rank{'' if len(ranks) == 1 else 's'} {spans(ranks)}"

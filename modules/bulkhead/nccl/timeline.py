@@ -5,7 +5,7 @@ from itertools import groupby
 from math import inf
 
 from bulkhead.nccl.evidence import LogEvent
-from bulkhead.nccl.model import Line, Rank
+from bulkhead.nccl.model import LogLine, Rank
 from bulkhead.nccl.roster import RankResolver
 from bulkhead.nccl.signs import SignRole
 
@@ -33,10 +33,10 @@ class TimelineEntry:
         return f"{self.event.file}:{self.event.line}"
 
     @property
-    def line(self) -> Line:
+    def line(self) -> LogLine:
         event, who = self.event, self.who
         time = event.stamp.text if event.stamp else None
-        return Line(event.file, event.line, who.host, who.rank, who.gpu, who.pid, time, event.text)
+        return LogLine(event.file, event.line, who.host, who.rank, who.gpu, who.pid, time, event.text)
 
 
 def timeline(events: list[LogEvent], resolver: RankResolver) -> list[TimelineEntry]:

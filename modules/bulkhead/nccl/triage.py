@@ -8,7 +8,7 @@ from bulkhead.nccl import sieve
 from bulkhead.nccl.blame import SYMPTOMS, Blame, blame
 from bulkhead.nccl.causes import CAUSES
 from bulkhead.nccl.evidence import LogEvidence
-from bulkhead.nccl.model import Confidence, Line, Rank, SuspectedCause, Triage, Verdict, named
+from bulkhead.nccl.model import Confidence, LogLine, Rank, SuspectedCause, Triage, TriageVerdict, describe_ranks
 from bulkhead.nccl.roster import RankResolver
 from bulkhead.nccl.signs import SignRole
 from bulkhead.nccl.timeline import TimelineEntry, timeline
@@ -30,7 +30,7 @@ def triage(evidence: LogEvidence) -> Triage:
     blamed = blame(errors) if errors else None
     silent = _silent(blamed, errors, ranks) if blamed else []
     if blamed:
-        verdict, causes = Verdict.FAILED, _causes(blamed, silent, hints)
+        verdict, causes = TriageVerdict.FAILED, _causes(blamed, silent, hints)
         limits = [*_caveats(blamed, evidence), *_gaps(resolver, entries)]
     else:
         verdict, causes, limits = _without_errors(evidence, resolver, hints)
@@ -51,32 +51,38 @@ def triage(evidence: LogEvidence) -> Triage:
 
 def _without_errors(
     evidence: LogEvidence, resolver: RankResolver, hints: dict[str, str]
-) -> tuple[Verdict, list[SuspectedCause], list[str]]:
+) -> tuple[TriageVerdict, list[SuspectedCause], list[str]]:
     """Return the verdict, causes and limits for logs that show no error. The job may still have hung."""
     if not evidence.has_nccl_lines:
         found = "The logs are empty" if evidence.empty else "No line is from NCCL"
-        return Verdict.UNKNOWN, [], [f"{found}. Run the job with NCCL_DEBUG=INFO, and keep both stdout and stderr."]
+        return (
+            TriageVerdict.UNKNOWN,
+            [],
+            [f"{found}. Run the job with NCCL_DEBUG=INFO, and keep both stdout and stderr."],
+        )
     hangs = sorted(_SILENT_HANGS, key=lambda cause: cause not in hints)
     if stuck := [process for process in resolver.members if process.started and not process.completed]:
         ranks = {process.rank for process in stuck if process.rank is not None}
-        reason = f"{named(ranks) if ranks else 'a process'} began NCCL's initialisation and did not complete it"
+        reason = (
+            f"{describe_ranks(ranks) if ranks else 'a process'} began NCCL's initialisation and did not complete it"
+        )
         causes = [_cause(cause, [reason, hints.get(cause)]) for cause in hangs]
-        return Verdict.UNKNOWN, causes, ["The job hangs in initialisation, or the logs are incomplete."]
+        return TriageVerdict.UNKNOWN, causes, ["The job hangs in initialisation, or the logs are incomplete."]
     if unfinished := [file for file, open_runs in evidence.test_runs.items() if open_runs]:
         reason = f"a run of nccl-tests in {unfinished[0]} has no summary"
         causes = [_cause(cause, [reason, hints.get(cause)]) for cause in hangs]
-        return Verdict.UNKNOWN, causes, ["The test hangs, or the logs are incomplete."]
+        return TriageVerdict.UNKNOWN, causes, ["The test hangs, or the logs are incomplete."]
     if not (evidence.test_runs or any(process.completed for process in resolver.members)):
         limit = (
             "No rank is seen to complete NCCL's initialisation, so the logs cannot tell whether the job hangs there. "
             "Run it with NCCL_DEBUG=INFO, and give the logs from their start."
         )
-        return Verdict.UNKNOWN, [_cause(cause, [hints.get(cause)]) for cause in hangs], [limit]
+        return TriageVerdict.UNKNOWN, [_cause(cause, [hints.get(cause)]) for cause in hangs], [limit]
     limit = (
         "The logs cannot tell whether the job ran well. A wrong interface, a firewall, PCIe ACS or the IOMMU, and "
         "mismatched collectives can each hang it without an error."
     )
-    return Verdict.CLEAN, [], [limit, *_gaps(resolver, [])]
+    return TriageVerdict.CLEAN, [], [limit, *_gaps(resolver, [])]
 
 
 def _hints(evidence: LogEvidence, harmless: list[TimelineEntry]) -> dict[str, str]:
@@ -114,7 +120,7 @@ def _causes(blamed: Blame, silent: list[Rank], hints: dict[str, str]) -> list[Su
     for cause in ids:
         reasons.setdefault(cause, [first.place])
     if silent:
-        quiet = named({rank.rank for rank in silent if rank.rank is not None})
+        quiet = describe_ranks({rank.rank for rank in silent if rank.rank is not None})
         for cause in {"stalled-rank", "dead-peer"} & reasons.keys():
             reasons[cause].append(f"{quiet} did not report waiting")
     for other in _kinds(blamed.others):
@@ -166,7 +172,7 @@ def _gaps(resolver: RankResolver, entries: list[TimelineEntry]) -> Iterator[str]
     """Yield a warning if ranks are missing from the logs, or appear in them twice."""
     counts = Counter(rank.rank for rank in resolver.ranks)
     if missing := set(range(min(resolver.world, 10**6))) - counts.keys() - {entry.who.rank for entry in entries}:
-        yield f"Nothing is known of {named(missing)}, out of {resolver.world}; give the logs of every rank."
+        yield f"Nothing is known of {describe_ranks(missing)}, out of {resolver.world}; give the logs of every rank."
     if max(counts.values(), default=0) > 1:
         yield "Several processes have the same rank, so the logs hold several runs or groups. They were read as one."
 
@@ -181,7 +187,7 @@ def _unread(evidence: LogEvidence) -> Iterator[str]:
         yield "There are more processes or errors than are kept; of the rest, only new kinds of error were noted."
 
 
-def _one_of_each(entries: Iterable[TimelineEntry], but: TimelineEntry | None = None) -> tuple[Line, ...]:
+def _one_of_each(entries: Iterable[TimelineEntry], but: TimelineEntry | None = None) -> tuple[LogLine, ...]:
     return tuple(entry.line for entry in _kinds(entries) if not but or entry.event.sign is not but.event.sign)
 
 
@@ -195,4 +201,4 @@ def _kinds(entries: Iterable[TimelineEntry]) -> list[TimelineEntry]:
 
 def _who(entries: list[TimelineEntry]) -> str:
     ranks = {entry.who.rank for entry in entries if entry.who.rank is not None}
-    return named(ranks) if ranks else entries[0].place
+    return describe_ranks(ranks) if ranks else entries[0].place

@@ -12,8 +12,8 @@ from functools import cache
 from importlib import resources
 from typing import Any
 
-from bulkhead.estate.planned.resources import Planned
-from bulkhead.preview.operations import LATER, Op, Operation, Property
+from bulkhead.estate.planned.resources import PlannedResource
+from bulkhead.preview.operations import KNOWN_AFTER_APPLY, Op, Operation, PropertyChange
 from bulkhead.preview.properties import differences, touches
 from bulkhead.spec import names
 
@@ -23,13 +23,13 @@ _SECRET = re.compile(r"\[secret \w+\]")
 
 
 @cache
-def behaviour() -> dict[str, Any]:
+def provider_behaviour() -> dict[str, Any]:
     """Return, for each type, what the provider answered when it was asked to plan a change to each property."""
     table: dict[str, Any] = json.loads(resources.files(__package__).joinpath("replacements.json").read_bytes())["types"]
     return table
 
 
-def compare(before: Sequence[Planned], after: Sequence[Planned]) -> list[Operation]:
+def compare(before: Sequence[PlannedResource], after: Sequence[PlannedResource]) -> list[Operation]:
     """Return the operations that would turn a deployment of `before` into one of `after`."""
     operations = list(
         _Comparison(
@@ -45,7 +45,7 @@ def compare(before: Sequence[Planned], after: Sequence[Planned]) -> list[Operati
 class _Comparison:
     """One comparison of two plans. It takes resources in the program's order, so a replacement precedes its users."""
 
-    def __init__(self, before: Sequence[Planned], after: Sequence[Planned]) -> None:
+    def __init__(self, before: Sequence[PlannedResource], after: Sequence[PlannedResource]) -> None:
         self._unmatched, self._after = {resource.urn: resource for resource in before}, after
         self._origins = {value: resource for resource in (*before, *after) for value in resource.made_up}
         self._renamed: dict[str, str] = {}
@@ -57,7 +57,7 @@ class _Comparison:
             urn = next((candidate for candidate in (new.urn, *new.former_urns) if candidate in self._unmatched), None)
             if urn is None:
                 given = (
-                    Property(key, None, self._for_display(value))
+                    PropertyChange(key, None, self._for_display(value))
                     for key, value in sorted(new.inputs.items())
                     if key != "tagsAll"
                 )
@@ -66,12 +66,12 @@ class _Comparison:
                 yield changed
         yield from (_operation(old, Op.DELETE, []) for old in self._unmatched.values())
 
-    def _changed(self, old: Planned, new: Planned) -> Operation | None:
+    def _changed(self, old: PlannedResource, new: PlannedResource) -> Operation | None:
         """Return the update or the replacement that turns `old` into `new`, or None if they are the same."""
-        provider = behaviour().get(new.type, {})
+        provider = provider_behaviour().get(new.type, {})
         forcing = [*provider.get("replaces", ()), *new.replaced_on]
         changes = [
-            Property(path, self._for_display(was), self._for_display(now), touches(path, forcing))
+            PropertyChange(path, self._for_display(was), self._for_display(now), touches(path, forcing))
             for path, was, now in differences(
                 _effective_inputs(old, provider), self._translated(_effective_inputs(new, provider, old))
             )
@@ -84,7 +84,9 @@ class _Comparison:
                 and key in forcing
                 and not any(change.replaces for change in changes)
             ):
-                changes.append(Property(key, self._for_display(old.inputs.get(key)), LATER, replaces=True))
+                changes.append(
+                    PropertyChange(key, self._for_display(old.inputs.get(key)), KNOWN_AFTER_APPLY, replaces=True)
+                )
         replaced = any(change.replaces for change in changes)
         if replaced:
             self._renewed.update(new.made_up)
@@ -109,7 +111,9 @@ class _Comparison:
         """Return the inputs with each renamed resource's placeholders as they were, and each replaced one's marked."""
 
         def translate(match: re.Match[str]) -> str:
-            return f"{match[0]}{LATER}" if match[0] in self._renewed else self._renamed.get(match[0], match[0])
+            return (
+                f"{match[0]}{KNOWN_AFTER_APPLY}" if match[0] in self._renewed else self._renamed.get(match[0], match[0])
+            )
 
         return json.loads(_PLACEHOLDER.sub(translate, json.dumps(inputs))) if self._renewed or self._renamed else inputs
 
@@ -121,14 +125,20 @@ class _Comparison:
             return list(map(self._for_display, value))
         if not isinstance(value, str):
             return value
-        return LATER if LATER in value else _PLACEHOLDER.sub(self._name_placeholder, _SECRET.sub("[secret]", value))
+        return (
+            KNOWN_AFTER_APPLY
+            if KNOWN_AFTER_APPLY in value
+            else _PLACEHOLDER.sub(self._name_placeholder, _SECRET.sub("[secret]", value))
+        )
 
     def _name_placeholder(self, match: re.Match[str]) -> str:
         origin = self._origins.get(match[0])
         return f"<{names.stack_owner(origin.stack)}/{origin.name}>" if origin else match[0]
 
 
-def _effective_inputs(resource: Planned, provider: Mapping[str, Any], before: Planned | None = None) -> dict[str, Any]:
+def _effective_inputs(
+    resource: PlannedResource, provider: Mapping[str, Any], before: PlannedResource | None = None
+) -> dict[str, Any]:
     """Return the inputs with the provider's defaults. A computed property keeps its value when it is left out."""
     kept = {key: value for key, value in before.inputs.items() if key in provider.get("computed", ())} if before else {}
     inputs = {**provider.get("defaults", {}), **kept, **resource.inputs}
@@ -137,7 +147,11 @@ def _effective_inputs(resource: Planned, provider: Mapping[str, Any], before: Pl
 
 
 def _operation(
-    resource: Planned, op: Op, properties: list[Property], deployed: Planned | None = None, certain: bool = True
+    resource: PlannedResource,
+    op: Op,
+    properties: list[PropertyChange],
+    deployed: PlannedResource | None = None,
+    certain: bool = True,
 ) -> Operation:
     options = deployed or resource
     named = (resource.stack, resource.type, resource.name)

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from bulkhead.deploy.state import Resource, State, name_in, short_type
-from bulkhead.estate.planned.resources import Planned
-from bulkhead.preview.engine_steps import shown
+from bulkhead.deploy.state import Resource, StackState, resource_name, short_type
+from bulkhead.estate.planned.resources import PlannedResource
+from bulkhead.preview.engine_steps import without_secrets
 
 SET_ELSEWHERE = {
     "ec2.NetworkAcl": {"egress", "ingress"},
@@ -20,12 +20,12 @@ SET_ELSEWHERE = {
 """These outputs are set by separate resources, or added to by AWS's services, so a change in them means nothing."""
 
 
-def resources(states: Iterable[State], management_account: str) -> list[Planned]:
+def resources(states: Iterable[StackState], management_account: str) -> list[PlannedResource]:
     """Return the AWS resources of these stacks. Those whose provider assumes no role are in the management account."""
     return [resource for state in states for resource in _of_stack(state, management_account)]
 
 
-def _of_stack(state: State, management_account: str) -> Iterator[Planned]:
+def _of_stack(state: StackState, management_account: str) -> Iterator[PlannedResource]:
     regions = {resource["urn"]: resource.get("inputs", {}).get("region", "") for resource in state.resources}
     for resource in state.resources:
         if resource["type"].startswith("aws:") and not resource.get("delete"):
@@ -34,17 +34,17 @@ def _of_stack(state: State, management_account: str) -> Iterator[Planned]:
             yield _planned(state.stack, resource, account, regions[resource["provider"].rpartition("::")[0]])
 
 
-def _planned(stack: str, resource: Resource, account: str, provider_region: str) -> Planned:
+def _planned(stack: str, resource: Resource, account: str, provider_region: str) -> PlannedResource:
     kind, inputs = short_type(resource["type"]), _plain(resource.get("inputs", {}))
     outputs = {
         key: value for key, value in _plain(resource["outputs"]).items() if key not in SET_ELSEWHERE.get(kind, ())
     }
     # A block such as a cluster's vpcConfig has both what the program gave and what AWS has added.
     blocks = {key: outputs[key] | value for key, value in inputs.items() if _are_blocks(value, outputs.get(key))}
-    return Planned(
+    return PlannedResource(
         stack=stack,
         type=kind,
-        name=name_in(resource["urn"]),
+        name=resource_name(resource["urn"]),
         id=resource["id"],
         account=account,
         region=inputs.get("region") or provider_region,
@@ -73,5 +73,5 @@ def _plain(properties: dict[str, Any]) -> dict[str, Any]:
     def given(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         return {key: value for key, value in pairs if value not in (None, "") and not key.startswith("__")}
 
-    plain: dict[str, Any] = json.loads(json.dumps(shown(properties)), object_pairs_hook=given)
+    plain: dict[str, Any] = json.loads(json.dumps(without_secrets(properties)), object_pairs_hook=given)
     return plain

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from bulkhead.deploy.stack_preview import UNKNOWN, EngineStep
-from bulkhead.deploy.state import State, short_type
+from bulkhead.deploy.state import StackState, short_type
 from bulkhead.preview import denials
-from bulkhead.preview.operations import LATER, Op, Operation, Property
+from bulkhead.preview.operations import KNOWN_AFTER_APPLY, Op, Operation, PropertyChange
 from bulkhead.preview.properties import differences, touches
 
 _SIGNATURE = "4dabf18193072939515e22adb298388d"  # Pulumi marks secrets, and other special values, with this key.
@@ -30,38 +30,40 @@ def operations(stack: str, steps: Sequence[EngineStep]) -> Iterator[Operation]:
             )
 
 
-def deletions(state: State) -> Iterator[Operation]:
+def deletions(state: StackState) -> Iterator[Operation]:
     """Return the operations that would remove a whole stack."""
     return operations(
         state.stack, [{"op": "delete", "urn": resource["urn"], "oldState": resource} for resource in state.managed()]
     )
 
 
-def _properties(step: EngineStep, before: dict[str, Any], after: dict[str, Any]) -> Iterator[Property]:
+def _properties(step: EngineStep, before: dict[str, Any], after: dict[str, Any]) -> Iterator[PropertyChange]:
     """Yield the properties that a step changes."""
     if step["op"] == Op.CREATE:
-        yield from (Property(key, None, value) for key, value in sorted(after.items()))
+        yield from (PropertyChange(key, None, value) for key, value in sorted(after.items()))
         return
-    actual = shown(step["oldState"].get("outputs") or {})
+    actual = without_secrets(step["oldState"].get("outputs") or {})
     forcing = step.get("replaceReasons") or []
     for key in sorted({*(step.get("diffReasons") or ()), *forcing}):
         # With the same input, it is the cloud or the provider's default tags that differ.
         changes = (
             list(differences(before.get(key), after.get(key), key))
             or (key in after and list(differences(actual.get(key), after[key], key)))
-            or [(key, before.get(key), LATER)]
+            or [(key, before.get(key), KNOWN_AFTER_APPLY)]
         )
-        yield from (Property(path, was, now, touches(path, forcing)) for path, was, now in changes)
+        yield from (PropertyChange(path, was, now, touches(path, forcing)) for path, was, now in changes)
 
 
 def _inputs(state: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: shown(value) for key, value in (state.get("inputs") or {}).items() if not key.startswith("__")}
+    return {
+        key: without_secrets(value) for key, value in (state.get("inputs") or {}).items() if not key.startswith("__")
+    }
 
 
-def shown(value: Any) -> Any:
+def without_secrets(value: Any) -> Any:
     """Return a value from the engine with each secret hidden, and each unknown value in words."""
     if isinstance(value, dict):
-        return "[secret]" if _SIGNATURE in value else {key: shown(member) for key, member in value.items()}
+        return "[secret]" if _SIGNATURE in value else {key: without_secrets(member) for key, member in value.items()}
     if isinstance(value, list):
-        return list(map(shown, value))
-    return LATER if value == UNKNOWN else value
+        return list(map(without_secrets, value))
+    return KNOWN_AFTER_APPLY if value == UNKNOWN else value

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from bulkhead.estate.planned.resources import Planned
+from bulkhead.estate.planned.resources import PlannedResource
 from bulkhead.isolation.findings import Finding, WaivedFinding
-from bulkhead.isolation.steps import Step
+from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.isolation.verify import waive
 from bulkhead.preview.operations import Op, Operation
 from bulkhead.spec import names
@@ -15,7 +15,7 @@ from bulkhead.spec.verification import Rule
 
 
 @dataclass(frozen=True)
-class Allowed:
+class AllowedHarm:
     """The harm that the user has allowed on the command line, as the subjects of its findings."""
 
     data_loss: Sequence[str] = ()
@@ -34,11 +34,11 @@ class Allowed:
             )
 
 
-NOTHING = Allowed()
+NO_HARM_ALLOWED = AllowedHarm()
 
 
 def judge(
-    operations: Sequence[Operation], deployed: Sequence[Planned], lab: Lab, allowed: Allowed, today: date
+    operations: Sequence[Operation], deployed: Sequence[PlannedResource], lab: Lab, allowed: AllowedHarm, today: date
 ) -> tuple[list[Finding], list[WaivedFinding]]:
     """Return the findings that stand, and those that are allowed or waived."""
     found = [*_data_loss(operations), *_lifted_denials(operations), *_cluster_zones(operations, deployed)]
@@ -64,7 +64,7 @@ def _lifted_denials(operations: Iterable[Operation]) -> Iterator[Finding]:
         yield _finding(Rule.LIFTED_DENIAL, operation, "would lose a Deny that was added by hand", details)
 
 
-def _cluster_zones(operations: Iterable[Operation], deployed: Sequence[Planned]) -> Iterator[Finding]:
+def _cluster_zones(operations: Iterable[Operation], deployed: Sequence[PlannedResource]) -> Iterator[Finding]:
     """Find the subnets that would be deleted while a cluster still uses them.
 
     EKS keeps interfaces in a cluster's subnets, so AWS would refuse the deletion, but only after much else had gone.
@@ -82,5 +82,5 @@ def _cluster_zones(operations: Iterable[Operation], deployed: Sequence[Planned])
 
 
 def _finding(rule: Rule, operation: Operation, fate: str, details: Iterable[str]) -> Finding:
-    steps = [Step("resource", operation.label, detail) for detail in details]
+    steps = [EvidenceStep("resource", operation.label, detail) for detail in details]
     return Finding(rule, operation.label, f"{operation.label} {fate}", steps, target=names.stack_owner(operation.stack))

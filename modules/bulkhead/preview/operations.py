@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from numbers import Real
 
-from bulkhead.deploy.results import Changes
+from bulkhead.deploy.results import ChangeCounts
 from bulkhead.spec import names
 
-LATER = "(known after apply)"
+KNOWN_AFTER_APPLY = "(known after apply)"
 
 _STATEFUL_TYPES = (
     "cloudwatch.LogGroup",
@@ -85,7 +85,7 @@ class Op(StrEnum):
 
 
 @dataclass(frozen=True)
-class Property:
+class PropertyChange:
     """A change to one property. A value is None where there is none, and a secret is the text `[secret]`."""
 
     path: str
@@ -116,7 +116,7 @@ class Operation:
     name: str
     op: Op
     urn: str
-    properties: Sequence[Property] = ()
+    properties: Sequence[PropertyChange] = ()
     protected: bool = False
     retained: bool = False
     """If this is true, deleting the resource only makes Pulumi forget it."""
@@ -156,7 +156,7 @@ class Operation:
         return any(change.key not in harmless or change.scales_in for change in self.properties)
 
 
-def counted(operations: Iterable[Operation]) -> Changes:
+def count_changes(operations: Iterable[Operation]) -> ChangeCounts:
     """Return how many operations there are of each kind."""
     counts = Counter(operation.op for operation in operations)
-    return Changes(*(counts[op] for op in Op))
+    return ChangeCounts(*(counts[op] for op in Op))

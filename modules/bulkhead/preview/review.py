@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from bulkhead.deploy import confinement
-from bulkhead.deploy.results import Changes
+from bulkhead.deploy.results import ChangeCounts
 from bulkhead.errors import InputError
 from bulkhead.estate import planned
 from bulkhead.estate.parse import parse
-from bulkhead.estate.planned.resources import Planned
-from bulkhead.isolation.findings import Finding, Grant, Report, Verdict, WaivedFinding
+from bulkhead.estate.planned.resources import PlannedResource
+from bulkhead.isolation.findings import Finding, Grant, IsolationReport, Verdict, WaivedFinding
 from bulkhead.isolation.ownership import Ownership
 from bulkhead.isolation.verify import verify, waive
 from bulkhead.preview import harm, standards
-from bulkhead.preview.operations import Operation, counted
+from bulkhead.preview.operations import Operation, count_changes
 from bulkhead.spec.model import Lab
 
 _DIGEST = re.compile(r"(?<=\[secret )[0-9a-f]{16}(?=])")
@@ -27,7 +27,7 @@ class Revision:
     """One version of a lab, with the resources that its program declares."""
 
     lab: Lab
-    resources: Sequence[Planned]
+    resources: Sequence[PlannedResource]
 
     def masked(self, numbers: dict[str, int]) -> "Revision":
         """Return the revision with each secret's digest replaced by a number, which `numbers` keeps consistent.
@@ -35,7 +35,7 @@ class Revision:
         Findings would otherwise quote the digest, and a guess at the secret could be tested against it.
         """
 
-        def mask(resource: Planned) -> Planned:
+        def mask(resource: PlannedResource) -> PlannedResource:
             text = json.dumps([resource.id, resource.values])
             text, count = _DIGEST.subn(lambda digest: str(numbers.setdefault(digest[0], len(numbers) + 1)), text)
             if not count:
@@ -45,7 +45,7 @@ class Revision:
 
         return Revision(self.lab, list(map(mask, self.resources)))
 
-    def verified(self, today: date, manifests: Iterable[Finding] | None = None) -> Report:
+    def verified(self, today: date, manifests: Iterable[Finding] | None = None) -> IsolationReport:
         """Return the isolation report on this revision's plan."""
         estate = parse(planned.responses(self.resources))
         return verify(estate, Ownership.of_lab(self.lab, estate), today, manifests)
@@ -88,9 +88,9 @@ class Review:
         return not self.findings
 
     @property
-    def changes(self) -> Changes:
+    def changes(self) -> ChangeCounts:
         """Return how many resources are created, updated, replaced and deleted."""
-        return counted(self.resources)
+        return count_changes(self.resources)
 
 
 def review(
@@ -100,7 +100,7 @@ def review(
     *,
     base: str,
     today: date,
-    allowed: harm.Allowed = harm.NOTHING,
+    allowed: harm.AllowedHarm = harm.NO_HARM_ALLOWED,
     manifests: Iterable[Finding] | None = None,
 ) -> Review:
     """Review the change from `before`, which is None for a new lab, to `after`.

@@ -10,8 +10,8 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from bulkhead import folders, processes
-from bulkhead.deploy import pins
-from bulkhead.deploy.program import Program
+from bulkhead.deploy import requirements_file
+from bulkhead.deploy.program import PulumiProgram
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.files import open_text
 from bulkhead.spec import document, load
@@ -76,7 +76,9 @@ class _Commit:
                 )
 
 
-def at(ref: str, lab_path: Path, program: Program, scratch: Path) -> tuple[LabFile | None, Program]:
+def load_revision(
+    ref: str, lab_path: Path, program: PulumiProgram, scratch: Path
+) -> tuple[LabFile | None, PulumiProgram]:
     """Return the lab file and the program at `ref`, wherever they were in that commit.
 
     A new lab has no lab file there.
@@ -94,12 +96,12 @@ def at(ref: str, lab_path: Path, program: Program, scratch: Path) -> tuple[LabFi
     lab_file = load.loads(document.read_text(base.folder / earlier_name), Path(f"{ref}:{earlier_name}"))
     project = _project(base, earlier_name, program)
     if project and (project / "modules" / "bulkhead").is_dir():  # It is a checkout of Bulkhead itself.
-        return lab_file, Program(project)
+        return lab_file, PulumiProgram(project)
     if _install_former_bulkhead(base, earlier_name, name, (pinned := scratch / "pinned") / "modules"):
         stacks = (project or pinned / "modules" / "bulkhead" / "data") / "stacks"
         shutil.copytree(stacks, pinned / "stacks")
-        return lab_file, Program(pinned)
-    return lab_file, Program(project or folders.bundled())
+        return lab_file, PulumiProgram(pinned)
+    return lab_file, PulumiProgram(project or folders.bundled())
 
 
 def _former_name(base: _Commit, name: str) -> str | None:
@@ -143,7 +145,7 @@ def _lab_identity(path: Path) -> tuple[str, str] | None:
     return str(content["name"]), str(content.get("target", "sandbox"))
 
 
-def _project(base: _Commit, lab_name: str, program: Program | None) -> Path | None:
+def _project(base: _Commit, lab_name: str, program: PulumiProgram | None) -> Path | None:
     """Check out the nearest project at or above the lab file, or else the copy of Bulkhead that the repository has."""
     places = list(PurePosixPath(lab_name).parents)
     if program and program.root.is_relative_to(base.root):
@@ -164,27 +166,33 @@ def _install_former_bulkhead(base: _Commit, earlier_lab: str, lab: str, target: 
         return open_text(path.read_bytes(), errors="replace").read() if path.is_file() else ""
 
     (old_folder, old), (new_folder, new) = _pins(earlier_lab, base.text), _pins(lab, in_working_tree)
-    paths = [_path(old_folder, place) for place in map(pins.source, old) if place and not pins.is_url(place)]
+    paths = [
+        _path(old_folder, place)
+        for place in map(requirements_file.source, old)
+        if place and not requirements_file.is_url(place)
+    ]
     inside = [path for path in paths if not path.startswith(("/", ".."))]
     # A wheel that the base names and lacks has never been installed, so this change only supplies it.
     supplied = all(path.endswith(".whl") and path not in base.files for path in inside)
     if old == new and (supplied or not base.differs(inside)):
         return False
     changed = f"{_REQUIREMENTS} pins another Bulkhead than {base.ref} does"
-    if new and not any(pins.is_running(line, base.root / new_folder) for line in new):
+    if new and not any(requirements_file.is_running(line, base.root / new_folder) for line in new):
         raise BulkheadError(
             f"{changed}, and that is not the one that is running, so the two cannot be compared; "
             f"run `pip install --force-reinstall --requirement {_REQUIREMENTS}`, and then this again"
         )
     # A bare name is never installed: whoever has registered it in a package index would get to run code here.
-    if len(old) != 1 or not (place := pins.source(old[0])):
+    if len(old) != 1 or not (place := requirements_file.source(old[0])):
         raise BulkheadError(
             f"{changed}, and {base.ref} names no one URL or file for its own, so the two cannot be compared; "
             + _ASK_THE_ENGINE
         )
     base.check_out(inside)
     try:
-        pins.install(place if pins.is_url(place) else str(base.folder / _path(old_folder, place)), target)
+        requirements_file.install(
+            place if requirements_file.is_url(place) else str(base.folder / _path(old_folder, place)), target
+        )
     except BulkheadError as error:
         raise BulkheadError(f"{changed}. For {base.ref}'s, {error}; {_ASK_THE_ENGINE}") from None
     return True
@@ -195,8 +203,8 @@ def _pins(lab_name: str, read: Callable[[str], str]) -> tuple[str, list[str]]:
     for folder in PurePosixPath(lab_name).parents:
         files, found = [str(folder / _REQUIREMENTS)], []
         for name in files:  # The list grows as one file includes another.
-            for line in pins.lines(read(name)):
-                if not (included := pins.included_file(line)):
+            for line in requirements_file.lines(read(name)):
+                if not (included := requirements_file.included_file(line)):
                     found += [line] if "bulkhead" in line.lower() else []
                 elif (path := _path(posixpath.dirname(name), included)) not in files:
                     files.append(path)
@@ -219,5 +227,5 @@ def _git(folder: Path, command: str, problem: str, *arguments: str, **variables:
     except FileNotFoundError:
         raise InputError("--base needs git, which is not on PATH; install it, or use --base-lab") from None
     if done.returncode:
-        raise InputError(problem + (f" ({processes.last_words(done)})" if done.stderr else ""))
+        raise InputError(problem + (f" ({processes.last_error_line(done)})" if done.stderr else ""))
     return os.fsdecode(done.stdout)

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from bulkhead.estate.planned.resources import Planned
+from bulkhead.estate.planned.resources import PlannedResource
 from bulkhead.isolation.findings import Finding
-from bulkhead.isolation.steps import Step
-from bulkhead.preview.compare import behaviour
+from bulkhead.isolation.steps import EvidenceStep
+from bulkhead.preview.compare import provider_behaviour
 from bulkhead.spec import names
 from bulkhead.spec.verification import Rule
 
 _OWN_TAGS = ("bulkhead:lab", "bulkhead:owner")
 _PUBLIC_ACCESS_BLOCKS = ("blockPublicAcls", "blockPublicPolicy", "ignorePublicAcls", "restrictPublicBuckets")
-_IS_ENCRYPTED: dict[str, Callable[[Planned], object]] = {
+_IS_ENCRYPTED: dict[str, Callable[[PlannedResource], object]] = {
     "cloudtrail.Trail": lambda resource: resource["kmsKeyId"],
     "cloudwatch.LogGroup": lambda resource: resource["kmsKeyId"],
     "dynamodb.Table": lambda resource: (resource["serverSideEncryption"] or {}).get("enabled"),
@@ -33,7 +33,7 @@ _IS_ENCRYPTED: dict[str, Callable[[Planned], object]] = {
 }
 
 
-def check(resources: Sequence[Planned], required_tags: Iterable[str]) -> Iterator[Finding]:
+def check(resources: Sequence[PlannedResource], required_tags: Iterable[str]) -> Iterator[Finding]:
     """Yield a finding for each store that is not encrypted, each bucket that could be public, and each missing tag."""
     blocked_buckets = {
         resource["bucket"]
@@ -49,7 +49,7 @@ def check(resources: Sequence[Planned], required_tags: Iterable[str]) -> Iterato
             for rule in resource["rules"]
         )
     }
-    untagged: dict[tuple[str, str], list[Planned]] = {}
+    untagged: dict[tuple[str, str], list[PlannedResource]] = {}
     for resource in resources:
         is_bucket = resource.type == "s3.Bucket"
         if (is_bucket and resource["bucket"] not in encrypted_buckets) or (
@@ -58,11 +58,11 @@ def check(resources: Sequence[Planned], required_tags: Iterable[str]) -> Iterato
             yield _finding(Rule.UNENCRYPTED, resource, "is not encrypted with a KMS key")
         if is_bucket and resource["bucket"] not in blocked_buckets:
             yield _finding(Rule.PUBLIC_BUCKET, resource, "has no public access block with all four settings")
-        for tag in (*_OWN_TAGS, *required_tags) if behaviour().get(resource.type, {}).get("tagged") else ():
+        for tag in (*_OWN_TAGS, *required_tags) if provider_behaviour().get(resource.type, {}).get("tagged") else ():
             if not any(tag_entry["Key"] == tag and tag_entry["Value"] for tag_entry in resource.tags):
                 untagged.setdefault((names.stack_owner(resource.stack), tag), []).append(resource)
     for (owner, tag), lacking in untagged.items():
-        steps = [Step("resource", _label(example), f"has no tag {tag}") for example in lacking[:5]]
+        steps = [EvidenceStep("resource", _label(example), f"has no tag {tag}") for example in lacking[:5]]
         yield Finding(
             Rule.MISSING_TAG,
             f"{owner} {tag}",
@@ -72,12 +72,16 @@ def check(resources: Sequence[Planned], required_tags: Iterable[str]) -> Iterato
         )
 
 
-def _label(resource: Planned) -> str:
+def _label(resource: PlannedResource) -> str:
     return f"{names.stack_owner(resource.stack)}/{resource.type}/{resource.name}"
 
 
-def _finding(rule: Rule, resource: Planned, flaw: str) -> Finding:
+def _finding(rule: Rule, resource: PlannedResource, flaw: str) -> Finding:
     label = _label(resource)
     return Finding(
-        rule, label, f"{label} {flaw}", [Step("resource", label, flaw)], target=names.stack_owner(resource.stack)
+        rule,
+        label,
+        f"{label} {flaw}",
+        [EvidenceStep("resource", label, flaw)],
+        target=names.stack_owner(resource.stack),
     )

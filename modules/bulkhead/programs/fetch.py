@@ -14,12 +14,12 @@ from filelock import FileLock
 
 from bulkhead import folders
 from bulkhead.errors import BulkheadError
-from bulkhead.programs.manifest import Pin, Program, programs
+from bulkhead.programs.manifest import PackagePin, PinnedProgram, programs
 from bulkhead.progress import Progress
 
 CHANNEL_VARIABLE = "BULKHEAD_CONDA_CHANNEL"
 
-OnProgress = Callable[[Program, int, int], None]
+OnProgress = Callable[[PinnedProgram, int, int], None]
 """A callback that gets the program, the bytes received and the bytes expected."""
 
 _ATTEMPTS = 3
@@ -33,14 +33,14 @@ def fetch_missing(names: Iterable[str], progress: Progress) -> None:
             _fetch_with_progress(program, progress)
 
 
-def _fetch_with_progress(program: Program, progress: Progress) -> None:
+def _fetch_with_progress(program: PinnedProgram, progress: Progress) -> None:
     size = next(iter(program.pins.values())).size
     progress.note(f"Fetching {program.name} {program.version} ({size / 1e6:.0f} MB)")
     with progress.transfer(program.name, size) as advance:
         fetch(program, lambda _, received, __: advance(received))
 
 
-def fetch(program: Program, on_progress: OnProgress) -> None:
+def fetch(program: PinnedProgram, on_progress: OnProgress) -> None:
     """Download, verify and unpack a program, unless it is in the cache already."""
     if program.find():
         return
@@ -66,7 +66,7 @@ def fetch(program: Program, on_progress: OnProgress) -> None:
             shutil.rmtree(draft, ignore_errors=True)
 
 
-async def _install(program: Program, draft: Path, on_progress: OnProgress) -> None:
+async def _install(program: PinnedProgram, draft: Path, on_progress: OnProgress) -> None:
     # rattler is imported only when something is missing, as most commands fetch nothing.
     from rattler import Channel, Subdir
     from rattler.package_streaming import extract
@@ -93,7 +93,7 @@ async def _install(program: Program, draft: Path, on_progress: OnProgress) -> No
     (draft / "content").rename(program.folder)
 
 
-async def _download(url: str, archive: Path, pin: Pin, program: Program, on_progress: OnProgress) -> str:
+async def _download(url: str, archive: Path, pin: PackagePin, program: PinnedProgram, on_progress: OnProgress) -> str:
     """Download a package, and return its SHA-256 checksum. Fail if the transfer stalls."""
     from rattler import Client
     from rattler.package_streaming import download_to_writer
@@ -111,7 +111,7 @@ async def _download(url: str, archive: Path, pin: Pin, program: Program, on_prog
     return writer.digest.hexdigest()
 
 
-async def _look_up(program: Program, channel: str, subdir: str) -> Pin:
+async def _look_up(program: PinnedProgram, channel: str, subdir: str) -> PackagePin:
     """Find the package in the channel's index, for a platform that the manifest has no pin for."""
     from rattler import Gateway, Subdir
 
@@ -121,7 +121,7 @@ async def _look_up(program: Program, channel: str, subdir: str) -> Pin:
     )
     for record in sorted((record for records in found for record in records), key=lambda record: -record.build_number):
         if record.sha256:
-            return Pin(record.file_name, record.size or 0, record.sha256.hex())
+            return PackagePin(record.file_name, record.size or 0, record.sha256.hex())
     raise BulkheadError(f"conda-forge has no {program.package} {program.version} for {subdir}; use Linux on x86-64")
 
 

@@ -21,7 +21,7 @@ FOR_CLUSTERS = (KUBECTL, API_SERVER, ETCD)
 
 
 @dataclass(frozen=True)
-class Pin:
+class PackagePin:
     """The exact conda package of a program for one platform."""
 
     file: str
@@ -30,14 +30,14 @@ class Pin:
 
 
 @dataclass(frozen=True)
-class Program:
+class PinnedProgram:
     """A program that Bulkhead fetches. `executable` is a glob within its package, and `pins` are by platform."""
 
     name: str
     package: str
     version: str
     executable: str
-    pins: Mapping[str, Pin]
+    pins: Mapping[str, PackagePin]
 
     @property
     def folder(self) -> Path:
@@ -55,10 +55,12 @@ class Program:
 
 
 @cache
-def programs() -> dict[str, Program]:
+def programs() -> dict[str, PinnedProgram]:
     """Return every program in `manifest.toml`, by name."""
     entries = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
     return {
-        name: Program(name, **entry | {"pins": {subdir: Pin(**pin) for subdir, pin in entry["pins"].items()}})
+        name: PinnedProgram(
+            name, **entry | {"pins": {subdir: PackagePin(**pin) for subdir, pin in entry["pins"].items()}}
+        )
         for name, entry in entries.items()
     }

@@ -10,15 +10,15 @@ from bulkhead import report
 
 if TYPE_CHECKING:
     from bulkhead.app.iam_requests import AccessDecision
-    from bulkhead.isolation.network.reach import Answer
+    from bulkhead.isolation.network.reach import ReachAnswer
 
 
-def reach_fields(answer: "Answer") -> dict[str, object]:
+def reach_fields(answer: "ReachAnswer") -> dict[str, object]:
     path = list(map(asdict, answer.path))
     return {"verdict": answer.verdict, "blocked_by": answer.blocked_by, "path": path, "notes": answer.notes}
 
 
-def show_reach(answer: "Answer") -> None:
+def show_reach(answer: "ReachAnswer") -> None:
     report.terminal.say(f"{answer.verdict} by {answer.blocked_by}" if answer.blocked_by else answer.verdict)
     report.verdict.show_steps(answer.path)
     for note in answer.notes:

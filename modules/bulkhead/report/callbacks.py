@@ -9,7 +9,7 @@ import typer
 
 from bulkhead import report
 from bulkhead.app.callbacks import Callbacks
-from bulkhead.deploy.results import Watcher
+from bulkhead.deploy.results import StackWatcher
 from bulkhead.errors import InputError
 from bulkhead.report import terminal
 
@@ -30,7 +30,7 @@ class TerminalCallbacks(Callbacks):
         return report.progress.transfer(label, size)
 
     @contextmanager
-    def running_stacks(self) -> Iterator[Watcher]:
+    def running_stacks(self) -> Iterator[StackWatcher]:
         watcher = report.progress.StackProgress()
         with watcher.display:
             yield watcher

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from bulkhead.app.clusters import ClusterListing, DeletedClusters, StartedCluster, WrittenManifests
 from bulkhead.report import terminal
 from bulkhead.report.terminal import printable
-from bulkhead.scheduling.kubernetes.survey import Node
+from bulkhead.scheduling.kubernetes.survey import NodeSummary
 from bulkhead.scheduling.kubernetes.tree import PROPOSAL
 
 
@@ -49,13 +49,13 @@ def show_conflicts(result: WrittenManifests) -> None:
         terminal.note(f"{path} has edits of yours, and was left as it is; {fix}", "conflict", "bold red")
 
 
-def _show_nodes(nodes: Sequence[Node]) -> None:
+def _show_nodes(nodes: Sequence[NodeSummary]) -> None:
     terminal.table(["Node", "Pool", "Zone", "Ready", "To pods", "GPUs", "In use"], map(_row, nodes), numbers_from=5)
     for problem in filter(None, (node.problem for node in nodes)):
         terminal.say(printable(f"problem: {problem}"))
 
 
-def _row(node: Node) -> list[str]:
+def _row(node: NodeSummary) -> list[str]:
     cells = [node.name, node.pool, node.zone, "yes" if node.ready else f"no: {node.message}"]
     barriers = [word for word, applies in (("closed", node.closed), ("cordoned", node.cordoned)) if applies]
     return [*map(printable, cells), ", ".join(barriers) or "open", str(node.gpus), str(node.gpus_in_use)]

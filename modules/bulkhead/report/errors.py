@@ -13,7 +13,7 @@ def show(error: BulkheadError, *, as_json: bool) -> None:
     terminal.error(str(error))
     if as_json:
         details = _refusal_fields(error) if isinstance(error, RefusedError) else error.details()
-        terminal.document({"error": str(error), **details})
+        terminal.print_json({"error": str(error), **details})
 
 
 def _show_preview(error: RefusedError) -> None:

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 
 from rich.text import Text
 
-from bulkhead.nccl.model import Confidence, Line, Rank, Triage, Verdict, named
+from bulkhead.nccl.model import Confidence, LogLine, Rank, Triage, TriageVerdict, describe_ranks
 from bulkhead.report import terminal
 
 _HEADLINES = {
-    Verdict.CLEAN: ("no error found", "bold green"),
-    Verdict.FAILED: ("failed", "bold red"),
-    Verdict.UNKNOWN: ("unknown", "bold yellow"),
+    TriageVerdict.CLEAN: ("no error found", "bold green"),
+    TriageVerdict.FAILED: ("failed", "bold red"),
+    TriageVerdict.UNKNOWN: ("unknown", "bold yellow"),
 }
 _MOST_LISTED = 5
 
@@ -60,23 +60,23 @@ def _scope(triage: Triage) -> str:
     return ", ".join(parts)
 
 
-def _origin(who: Line | Rank) -> str:
+def _origin(who: LogLine | Rank) -> str:
     parts = (("rank ", who.rank), ("host ", who.host), ("GPU ", who.gpu), ("pid ", who.pid))
     return ", ".join(f"{label}{value}" for label, value in parts if value is not None)
 
 
-def _ranks_of(lines: Iterable[Line]) -> str:
+def _ranks_of(lines: Iterable[LogLine]) -> str:
     ranks = [line.rank for line in lines]
     known, unknown = {rank for rank in ranks if rank is not None}, ranks.count(None)
     rest = f"{unknown} process{'' if unknown == 1 else 'es'} of unknown rank"
-    return " and ".join([*([named(known)] if known else []), *([rest] if unknown else [])])
+    return " and ".join([*([describe_ranks(known)] if known else []), *([rest] if unknown else [])])
 
 
 def _heading(title: str, detail: str = "") -> None:
     terminal.styled(Text.assemble("\n", (title, "bold"), _escaped(f": {detail}" if detail else "")))
 
 
-def _quote(line: Line, who: str = "") -> None:
+def _quote(line: LogLine, who: str = "") -> None:
     """Show a line of a log. It is never wrapped, so that it can be searched for."""
     terminal.say(_escaped(f"  {line.file}:{line.line}" + (f" ({who})" if who else "")))
     terminal.styled(Text(f"    {_escaped(line.message)}", "cyan"))

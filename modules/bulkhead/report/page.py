@@ -9,7 +9,7 @@ from operator import attrgetter
 import jinja2
 
 from bulkhead.estate.model import Estate
-from bulkhead.isolation.findings import INTERNET, OUTSIDE, Grant, Report, Verdict
+from bulkhead.isolation.findings import INTERNET, OUTSIDE, Grant, IsolationReport, Verdict
 from bulkhead.isolation.ownership import Ownership
 from bulkhead.report import topology, verdict
 from bulkhead.spec import names
@@ -27,7 +27,7 @@ class MatrixCell:
     grants: list[Grant] = field(default_factory=list)
 
 
-def render(report: Report, estate: Estate, ownership: Ownership, description: str) -> str:
+def render(report: IsolationReport, estate: Estate, ownership: Ownership, description: str) -> str:
     """Return the page. `description` says what was checked, such as "the plan of demo"."""
     cells: dict[tuple[str, str], MatrixCell] = defaultdict(MatrixCell)
     for number, finding in enumerate(report.findings, 1):

@@ -26,7 +26,7 @@ def fields(value: Any) -> Any:
 
 def print_result(result: object) -> None:
     """Print a result as the command's one JSON document."""
-    terminal.document(fields(result))
+    terminal.print_json(fields(result))
 
 
 def show(result: T, in_terminal: Callable[[T], None], *, as_json: bool) -> None:

@@ -9,7 +9,7 @@ from itertools import groupby
 from rich.text import Text
 
 from bulkhead.isolation.findings import Grant
-from bulkhead.preview.operations import LATER, Op, Operation, Property, counted
+from bulkhead.preview.operations import KNOWN_AFTER_APPLY, Op, Operation, PropertyChange, count_changes
 from bulkhead.preview.review import Review
 from bulkhead.report import terminal, verdict
 from bulkhead.report.terminal import printable
@@ -44,7 +44,7 @@ def resources(operations: Sequence[Operation]) -> list[dict[str, object]]:
 
 def tally(operations: Sequence[Operation]) -> str:
     """Return a count such as "2 to create, 1 to delete"."""
-    counts = asdict(counted(operations))
+    counts = asdict(count_changes(operations))
     return ", ".join(f"{count} to {op}" for op, count in counts.items() if count) or "no changes"
 
 
@@ -110,8 +110,8 @@ def show_bill(review: Review) -> None:
 
 def _show_findings(review: Review, *, about_harm: bool) -> None:
     verdict.show_findings(
-        [finding for finding in review.findings if finding.rule.is_of_harm == about_harm],
-        [finding for finding in review.waived if finding.rule.is_of_harm == about_harm],
+        [finding for finding in review.findings if finding.rule.is_about_harm == about_harm],
+        [finding for finding in review.waived if finding.rule.is_about_harm == about_harm],
     )
 
 
@@ -119,7 +119,7 @@ def _isolation(review: Review) -> str:
     return "Isolation holds." if review.verdict == "holds" else f"Isolation is {review.verdict}."
 
 
-def _describe_change(change: Property) -> str:
+def _describe_change(change: PropertyChange) -> str:
     def shortened(value: object) -> str:
         text = "(none)" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 1]}…"
@@ -130,5 +130,5 @@ def _describe_change(change: Property) -> str:
 
 def _order_of_interest(operation: Operation) -> tuple[bool, bool, int]:
     """Sort losses of data first, and last what changes only because something that it refers to is replaced."""
-    awaits_another = any(LATER in str(change.after) for change in operation.properties)
+    awaits_another = any(KNOWN_AFTER_APPLY in str(change.after) for change in operation.properties)
     return not operation.loses_data, awaits_another and operation.op is not Op.CREATE, -list(Op).index(operation.op)

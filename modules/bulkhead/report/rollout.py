@@ -6,20 +6,24 @@ from typing import Any
 from rich.text import Text
 
 from bulkhead.app.fleet.rollout_results import RolloutResult
-from bulkhead.fleet.journal import Status
-from bulkhead.fleet.rollout import Outcome
+from bulkhead.fleet.journal import HostStatus
+from bulkhead.fleet.rollout import RolloutOutcome
 from bulkhead.report import terminal
 from bulkhead.report.terminal import printable
 
 _MOST_NAMED = 8
-_GOOD_STATUSES = (Status.DONE, Status.RESTORED, Status.KEPT, Status.UNCHANGED)
+_GOOD_STATUSES = (HostStatus.DONE, HostStatus.RESTORED, HostStatus.KEPT, HostStatus.UNCHANGED)
 _HEADLINES = {
-    Outcome.SUCCEEDED: "Every chosen host is as it should be.",
-    Outcome.PARTIAL: "Finished, but some hosts failed or take no jobs.",
-    Outcome.BLOCKED: "Too many hosts are out of service to continue within the bound. Fix them, and roll out again.",
-    Outcome.STOPPED: "Stopped, with nothing to roll back.",
-    Outcome.ROLLED_BACK: "Rolled back. Each host that was restored has passed the health gate.",
-    Outcome.ROLLBACK_FAILED: "Not every host is as it was. Fix those above, and roll back again or roll out afresh.",
+    RolloutOutcome.SUCCEEDED: "Every chosen host is as it should be.",
+    RolloutOutcome.PARTIAL: "Finished, but some hosts failed or take no jobs.",
+    RolloutOutcome.BLOCKED: (
+        "Too many hosts are out of service to continue within the bound. Fix them, and roll out again."
+    ),
+    RolloutOutcome.STOPPED: "Stopped, with nothing to roll back.",
+    RolloutOutcome.ROLLED_BACK: "Rolled back. Each host that was restored has passed the health gate.",
+    RolloutOutcome.ROLLBACK_FAILED: (
+        "Not every host is as it was. Fix those above, and roll back again or roll out afresh."
+    ),
 }
 
 
@@ -50,9 +54,9 @@ def show_event(event: Mapping[str, Any]) -> None:
 
 def show(result: RolloutResult) -> None:
     journal = result.record
-    for status in Status:
-        if names := journal.having(status):
-            label = "stranded, and still drained" if status is Status.STRANDED else status
+    for status in HostStatus:
+        if names := journal.hosts_with(status):
+            label = "stranded, and still drained" if status is HostStatus.STRANDED else status
             style = "green" if status in _GOOD_STATUSES else "yellow"
             terminal.styled(Text.assemble((f"{label}: ", style), host_names(names)))
     for name, reason in journal.failures.items():
@@ -60,7 +64,7 @@ def show(result: RolloutResult) -> None:
     for name, reason in journal.refusals.items():
         terminal.styled(Text(printable(f"{name} takes no jobs: {reason}"), "red"))
     for name, reason in journal.notes.items():
-        is_partly_restored = journal.statuses.get(name) is Status.PARTLY_RESTORED
+        is_partly_restored = journal.statuses.get(name) is HostStatus.PARTLY_RESTORED
         problem = "is in service, but this was not restored" if is_partly_restored else "could not be restored"
         terminal.styled(Text(printable(f"{name} {problem}: {reason}"), "red"))
     terminal.say(f"{_HEADLINES[result.outcome]}\nThe journal is {result.journal}")

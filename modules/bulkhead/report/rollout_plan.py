@@ -8,7 +8,7 @@ from typing import Any
 from rich.text import Text
 
 from bulkhead.app.fleet.rollout_results import FROM_VAULT, PlannedHost, RolloutPlan
-from bulkhead.fleet.proposal import Fleet
+from bulkhead.fleet.proposal import InspectedFleet
 from bulkhead.report import terminal
 from bulkhead.report.rollout import host_names
 from bulkhead.report.terminal import printable
@@ -45,7 +45,7 @@ def show_aside(plan: RolloutPlan) -> None:
         show(plan)
 
 
-def _show_exceptions(fleet: Fleet) -> None:
+def _show_exceptions(fleet: InspectedFleet) -> None:
     """Name the hosts that have no GPU, that will be skipped, or that are out of service already."""
     if without_gpu := [name for name, member in fleet.members.items() if member.gpus == 0]:
         terminal.say(f"Left out, as they have no GPU: {host_names(without_gpu)}")
@@ -53,7 +53,7 @@ def _show_exceptions(fleet: Fleet) -> None:
         report = fleet.reports[name]
         if shortfall := member.shortfall(report):
             terminal.styled(Text(printable(f"{name} will be skipped: {shortfall}"), "yellow"))
-        elif (trouble := fleet.trouble(name)) and (member.before or report.error):
+        elif (trouble := fleet.outage_reason(name)) and (member.before or report.error):
             terminal.styled(Text(printable(f"{name} is down, and counts against the bound: {trouble}"), "yellow"))
 
 

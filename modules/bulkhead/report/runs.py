@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from bulkhead.app.deployment.results import RunResult, VerifiedRunResult
-from bulkhead.deploy.results import Changes, Outcome
+from bulkhead.deploy.results import ChangeCounts, StackOutcome
 from bulkhead.report import terminal, verdict
 from bulkhead.spec.names import stack_owner
 
@@ -14,7 +14,12 @@ if TYPE_CHECKING:
     from bulkhead.app.offboarding import RemovedTenant
 
 _ERRORS_SHOWN = 5
-_STYLES = {Outcome.DONE: "green", Outcome.FAILED: "red", Outcome.INTERRUPTED: "yellow", Outcome.SKIPPED: "dim"}
+_STYLES = {
+    StackOutcome.DONE: "green",
+    StackOutcome.FAILED: "red",
+    StackOutcome.INTERRUPTED: "yellow",
+    StackOutcome.SKIPPED: "dim",
+}
 _FATES = {
     "closed": "is closed. Its releases are deleted",
     "quarantined": "is quarantined, with its data. Its releases stay in the platform's registry",
@@ -40,11 +45,11 @@ def fields(run: RunResult, **more: object) -> dict[str, object]:
 def show(run: RunResult, *, as_json: bool, **more: object) -> None:
     """Print a run's summary or its JSON, and on stderr what failed and how to resume. `more` adds to the JSON."""
     if as_json:
-        terminal.document(fields(run, **more))
+        terminal.print_json(fields(run, **more))
     else:
         _show_table(run)
     for stack in run.stacks:
-        if stack.outcome is Outcome.FAILED:
+        if stack.outcome is StackOutcome.FAILED:
             for error in stack.errors[:_ERRORS_SHOWN]:
                 terminal.error(f"{stack.name}: {error}")
             terminal.note(f"The whole log is {run.logs[stack.name]}")
@@ -63,7 +68,7 @@ def show_removal_proof(removed: "RemovedTenant") -> None:
 
 
 def _show_table(run: RunResult) -> None:
-    def cells(changes: Changes, seconds: float) -> list[str]:
+    def cells(changes: ChangeCounts, seconds: float) -> list[str]:
         return [*(str(count or "-") for count in asdict(changes).values()), terminal.duration(seconds)]
 
     rows: list[list[str | Text]] = [

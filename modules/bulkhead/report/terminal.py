@@ -47,7 +47,7 @@ def aside() -> Iterator[None]:
         out.stderr = False
 
 
-def document(content: object) -> None:
+def print_json(content: object) -> None:
     """Print the command's one JSON document. A path becomes a string."""
     print(json.dumps(content, indent=2, default=os.fspath))
 

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bulkhead.estate.network import Kind, Network, Vpc
-from bulkhead.isolation.findings import Report
+from bulkhead.estate.network import InterfaceKind, NetworkModel, Vpc
+from bulkhead.isolation.findings import IsolationReport
 from bulkhead.isolation.ownership import Ownership
 from bulkhead.spec.verification import Rule
 
@@ -14,13 +14,13 @@ _BOXES_IN_A_ROW, _GAP, _ROW_GAP = 5, 24, 56
 _LONGEST_LABEL = 28
 _RULES_ABOUT_LINKS = (Rule.STRAY_LINK, Rule.STRAY_ROUTE, Rule.TENANT_PATH)
 _NOUNS = {
-    Kind.GPU_HOST: "GPU host",
-    Kind.RUNNER: "runner",
-    Kind.INSTANCE: "instance",
-    Kind.CLUSTER: "cluster",
-    Kind.DATABASE: "database",
-    Kind.BALANCER: "load balancer",
-    Kind.ENDPOINT: "endpoint",
+    InterfaceKind.GPU_HOST: "GPU host",
+    InterfaceKind.RUNNER: "runner",
+    InterfaceKind.INSTANCE: "instance",
+    InterfaceKind.CLUSTER: "cluster",
+    InterfaceKind.DATABASE: "database",
+    InterfaceKind.BALANCER: "load balancer",
+    InterfaceKind.ENDPOINT: "endpoint",
 }
 
 
@@ -52,7 +52,7 @@ class Topology:
     box_size = (WIDTH, HEIGHT)
 
 
-def draw(network: Network, ownership: Ownership, report: Report) -> Topology:
+def draw(network: NetworkModel, ownership: Ownership, report: IsolationReport) -> Topology:
     """Return a box for each VPC and transit gateway, and a line for each link. A link in a finding is marked."""
     links = [
         (peering.id, *peering.accounts)
@@ -61,7 +61,7 @@ def draw(network: Network, ownership: Ownership, report: Report) -> Topology:
     ]
     links += [(link.id, link.gateway_id, link.resource_id) for link in network.attachments.values()]
     joined = dict.fromkeys(end for _, *ends in links for end in ends)
-    contents: dict[str, set[tuple[Kind, str]]] = defaultdict(set)
+    contents: dict[str, set[tuple[InterfaceKind, str]]] = defaultdict(set)
     for interface in network.interfaces:
         contents[interface.subnet.vpc.id].add((interface.kind, interface.resource))
     shown = [vpc for vpc in network.vpcs.values() if vpc.id in joined or vpc.id in contents]
@@ -95,7 +95,7 @@ def draw(network: Network, ownership: Ownership, report: Report) -> Topology:
     return Topology(width, len(rows) * (HEIGHT + _ROW_GAP), list(boxes.values()), wires, len(network.vpcs) - len(shown))
 
 
-def _describe_vpc(vpc: Vpc, contents: set[tuple[Kind, str]]) -> list[str]:
+def _describe_vpc(vpc: Vpc, contents: set[tuple[InterfaceKind, str]]) -> list[str]:
     counts = Counter(kind for kind, _ in contents)
     words = [f"{counts[kind]} {noun}{'s' * (counts[kind] > 1)}" for kind, noun in _NOUNS.items() if counts[kind]]
     return [vpc.name, str(vpc.addresses), ", ".join(words[:2]), ", ".join(words[2:])]

@@ -6,8 +6,8 @@ from itertools import groupby
 
 from rich.text import Text
 
-from bulkhead.isolation.findings import Finding, Report, Verdict, WaivedFinding
-from bulkhead.isolation.steps import Step
+from bulkhead.isolation.findings import Finding, IsolationReport, Verdict, WaivedFinding
+from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.report import terminal
 from bulkhead.report.terminal import printable
 from bulkhead.spec.verification import Rule
@@ -18,7 +18,7 @@ _TRIAL_NOUNS = {"network": "packets", "dns": "lookups", "iam": "calls"}
 _STYLES = {Verdict.HOLDS: "bold green", Verdict.VIOLATED: "bold red", Verdict.UNKNOWN: "bold yellow"}
 
 
-def fields(report: Report) -> dict[str, object]:
+def fields(report: IsolationReport) -> dict[str, object]:
     """Return the JSON of `verify`."""
     return {
         "verdict": report.verdict,
@@ -38,7 +38,7 @@ def findings_fields(findings: Sequence[Finding], waived: Sequence[WaivedFinding]
     }
 
 
-def headline(report: Report, description: str) -> str:
+def headline(report: IsolationReport, description: str) -> str:
     """Return the verdict as one sentence. `description` says what was checked, such as "the plan of demo"."""
     count = f"{len(report.findings)} finding{'s' * (len(report.findings) != 1)}"
     waived = f", {len(report.waived)} waived" if report.waived else ""
@@ -47,7 +47,7 @@ def headline(report: Report, description: str) -> str:
     return f"Isolation is {report.verdict} in {description}: {count}{waived}."
 
 
-def remarks(report: Report) -> list[str]:
+def remarks(report: IsolationReport) -> list[str]:
     """Return the sentences that say how far the verdict goes: what was checked, trusted and tried."""
     checked = ", ".join(f"{count} {what}" for what, count in report.checked.items())
     trusted = f" The administrators of {', '.join(report.trusted)} are trusted." if report.trusted else ""
@@ -59,7 +59,7 @@ def remarks(report: Report) -> list[str]:
     return [*report.notes, f"Checked {checked}.{trusted}", *tried]
 
 
-def show(report: Report, description: str) -> None:
+def show(report: IsolationReport, description: str) -> None:
     """Print the findings, and then the verdict, so that it is the last thing on the screen."""
     show_findings(report.findings, report.waived)
     terminal.styled(Text(printable(headline(report, description)), _STYLES[report.verdict]))
@@ -85,7 +85,7 @@ def show_findings(findings: Sequence[Finding], waived: Sequence[WaivedFinding]) 
         terminal.say(printable(f"Waived until {finding.expires}: {finding.summary} ({finding.reason})"))
 
 
-def show_steps(steps: Sequence[Step], indent: int = 2) -> None:
+def show_steps(steps: Sequence[EvidenceStep], indent: int = 2) -> None:
     """Print a path or a chain of statements, with `>` before each step of the request and `<` before its reply's."""
     width = max(len(step.layer) for step in steps)
     for step in steps:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
-from bulkhead.isolation.findings import Finding, Grant, Report
+from bulkhead.isolation.findings import Finding, Grant, IsolationReport
 from bulkhead.isolation.ownership import Ownership
 from bulkhead.isolation.verify import verify
 from bulkhead.runbook.needs import Need
@@ -27,18 +27,18 @@ class BlastRadius:
     def __init__(self, sandbox: DrillSandbox, record: DrillRecord, stage: Stage) -> None:
         self._sandbox, self._record, self._stage = sandbox, record, stage
 
-    def verify_isolation(self) -> Report:
+    def verify_isolation(self) -> IsolationReport:
         """Verify the estate. The drill's copy of the lab names the tenants, but cannot add a waiver or a flow."""
         original, estate = self._sandbox.lab_file.lab, self._sandbox.estate()
         edited = load.load(self._stage.lab_path).lab
         lab = edited.model_copy(update={"waivers": original.waivers, "flows": original.flows})
         return verify(estate, Ownership.of_lab(lab, estate), datetime.now(UTC).date())
 
-    def baseline(self, report: Report) -> TenantBaseline:
+    def baseline(self, report: IsolationReport) -> TenantBaseline:
         cursor, _ = self._sandbox.writes_since(None)
         return TenantBaseline(access=self._approved_access(report), hosts=self._host_conditions(), cursor=cursor)
 
-    def harm_to_others(self, report: Report) -> Iterator[str]:
+    def harm_to_others(self, report: IsolationReport) -> Iterator[str]:
         """Yield everything that the other tenants could have noticed since the baseline."""
         before, others = self._record.baseline, self._other_tenants
         for finding in report.findings:
@@ -61,7 +61,7 @@ class BlastRadius:
     def _other_tenants(self) -> set[str]:
         return {tenant.name for tenant in self._stage.others}
 
-    def _approved_access(self, report: Report) -> list[Grant]:
+    def _approved_access(self, report: IsolationReport) -> list[Grant]:
         others = self._other_tenants
         return [grant for grant in report.access if grant.approved and {grant.source, grant.target} & others]
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from bulkhead import processes
 from bulkhead.errors import BulkheadError
-from bulkhead.isolation.findings import Report
+from bulkhead.isolation.findings import IsolationReport
 from bulkhead.runbook.blast_radius import BlastRadius, finding_key
 from bulkhead.runbook.expectations import expand
 from bulkhead.runbook.library import Drill
@@ -142,7 +142,7 @@ class DrillRun:
         self.record.alerted = time.time()
         self.save()
 
-    def _check_recovery(self) -> Report:
+    def _check_recovery(self) -> IsolationReport:
         """Record whether the fault is gone, and return the isolation report that was made on the way."""
         timeline = self.timeline
         if problem := self._wait_for_symptom(present=False) or self._call_fault(self.drill.fault.unmended):
@@ -157,7 +157,7 @@ class DrillRun:
             timeline.record(DrillPhase.RECOVERY, "the symptom is gone, by the drill's own probe")
         return report
 
-    def _check_other_tenants(self, report: Report, cause: str) -> None:
+    def _check_other_tenants(self, report: IsolationReport, cause: str) -> None:
         if harm := list(self._blast_radius.harm_to_others(report)):
             self.timeline.fail(DrillPhase.OTHERS, f"{cause} reaches another tenant: {_first_of(harm)}")
         else:

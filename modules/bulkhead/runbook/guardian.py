@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from bulkhead import folders, processes
-from bulkhead.deploy.project import patience
+from bulkhead.deploy.project import lock_wait_seconds
 from bulkhead.errors import BulkheadError
 from bulkhead.progress import Progress
 from bulkhead.runbook.record import DrillFolder, DrillOwner
@@ -33,7 +33,7 @@ def only_drill(home: Path, progress: Progress) -> Iterator[None]:
     except Timeout:
         progress.note("Waiting, as another drill is running in this sandbox.")
         try:
-            lock.acquire(timeout=patience())
+            lock.acquire(timeout=lock_wait_seconds())
         except Timeout:
             raise BulkheadError("another drill is still running; run this again once it has finished") from None
     try:

@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
-from bulkhead.deploy.state import State
-from bulkhead.estate.live.caller import Caller
+from bulkhead.aws_client import Caller
+from bulkhead.deploy.state import StackState
 from bulkhead.estate.model import Estate
-from bulkhead.live.probes import Opener
+from bulkhead.live.probes import SocketOpener
 from bulkhead.runbook.needs import Need
 from bulkhead.spec.load import LabFile
 
@@ -38,13 +38,13 @@ class DrillSandbox(Protocol):
     def caller_with_keys(self, keys: Mapping[str, str]) -> Caller:
         """Return clients that use an AccessKeyId, a SecretAccessKey and optionally a SessionToken."""
 
-    def stack_state(self, stack: str) -> State:
+    def stack_state(self, stack: str) -> StackState:
         """Return a stack's Pulumi state, which is empty if the stack is not deployed."""
 
     def estate(self) -> Estate:
         """Return the current estate. Reading it leaves nothing in the audit trail."""
 
-    def socket_opener(self) -> Opener | None:
+    def socket_opener(self) -> SocketOpener | None:
         """Return a function that opens sockets in the current network, or None if no packets can be sent here."""
 
     def writes_since(self, cursor: str | None) -> tuple[str, Sequence[tuple[str, str, str]] | None]:

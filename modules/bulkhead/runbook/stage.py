@@ -20,8 +20,8 @@ from bulkhead.waiting import wait_until
 
 # `runbook list` imports every fault, and so this module. It does without boto3 and the checker.
 if TYPE_CHECKING:
-    from bulkhead.deploy.state import State
-    from bulkhead.estate.live.caller import Caller
+    from bulkhead.aws_client import Caller
+    from bulkhead.deploy.state import StackState
     from bulkhead.estate.model import Estate
     from bulkhead.fleet.instances import Instance
     from bulkhead.runbook.protocol import DrillSandbox
@@ -96,7 +96,7 @@ class Stage:
         """Return the ID of an account, by default the tenant's, or None if it does not exist."""
         return self._sandbox.accounts().get(account or self._record.tenant)
 
-    def state(self, owner: str | None = None) -> "State":
+    def state(self, owner: str | None = None) -> "StackState":
         """Return the Pulumi state of `organization`, `platform` or a tenant. It is empty if that is not deployed."""
         lab, owner = self.lab, owner or self._record.tenant
         shared = {

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from bulkhead import folders
-from bulkhead.deploy.program import Program
+from bulkhead.deploy.program import PulumiProgram
 from bulkhead.files import write_atomically
 from bulkhead.programs import manifest
 from bulkhead.runbook.needs import Need
@@ -97,7 +97,7 @@ class DrillWorkspace:
     def _link_project(self) -> None:
         """Link the user's own Pulumi program and roles, so that the copy of the lab file finds them."""
         lab_path, links = self._sandbox.lab_file.path, dict[Path, Path]()
-        if (root := Program.of(lab_path).root) != folders.bundled():
+        if (root := PulumiProgram.of(lab_path).root) != folders.bundled():
             links |= {self.path / name: root / name for name in ("Pulumi.yaml", "stacks", "modules")}
         if not self._roles.is_absolute():
             roles_copy = Path(os.path.normpath(self.path / self._roles))

@@ -11,10 +11,10 @@ import boto3
 import botocore.session
 from botocore.config import Config
 
-from bulkhead.estate.live.caller import Caller
+from bulkhead.aws_client import Caller
 from bulkhead.estate.network import Endpoint
 from bulkhead.sandbox import control, credentials, shell
-from bulkhead.sandbox.folder import Record
+from bulkhead.sandbox.folder import SandboxRecord
 
 
 @cache
@@ -33,14 +33,14 @@ def preload_models() -> None:
 
 
 def caller(
-    record: Record, region: str, *, account_id: str = credentials.MANAGEMENT_ACCOUNT_ID, unchecked: bool = False
+    record: SandboxRecord, region: str, *, account_id: str = credentials.MANAGEMENT_ACCOUNT_ID, unchecked: bool = False
 ) -> Caller:
     """Return a caller that is an account's administrator. `unchecked` calls skip all policies and the audit trail."""
     token = record.token if unchecked else None
     return _caller(shell.endpoint(record), region, credentials.access_key(account_id), record.secret_key, token)
 
 
-def holding(endpoint: str, region: str, keys: Mapping[str, str]) -> Caller:
+def caller_with_keys(endpoint: str, region: str, keys: Mapping[str, str]) -> Caller:
     """Return a caller with the keys that `control.role_credentials` or `control.instance_credentials` gave."""
     return _caller(endpoint, region, keys["AccessKeyId"], keys["SecretAccessKey"], keys["Token"] or None)
 
@@ -59,7 +59,7 @@ def _caller(endpoint: str, region: str, key: str, secret: str, token: str | None
     )
 
 
-def by_way_of(plain: Caller, token: str, endpoint: Endpoint) -> Caller:
+def through_endpoint(plain: Caller, token: str, endpoint: Endpoint) -> Caller:
     """Return a caller whose calls seem to come through a VPC endpoint, and so are under its policy."""
     origin = json.dumps({"token": token, "address": control.HOST, "vpc": endpoint.vpc_id, "endpoint": endpoint.id})
 

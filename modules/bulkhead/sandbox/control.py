@@ -9,8 +9,8 @@ from urllib.parse import urlencode
 
 from bulkhead import processes
 from bulkhead.errors import BulkheadError
-from bulkhead.sandbox import peers
-from bulkhead.sandbox.folder import Record
+from bulkhead.sandbox import socket_owner
+from bulkhead.sandbox.folder import SandboxRecord
 
 HOST = "127.0.0.1"
 SERVER_MODULE = "bulkhead.sandbox.cloud"
@@ -21,7 +21,7 @@ TOKEN_HEADER = "X-Bulkhead-Token"
 ORIGIN_HEADER = "X-Bulkhead-Origin"
 """The header of a call that a host forwards: JSON with the control `token`, `address`, `vpc` and `endpoint`."""
 
-Change = tuple[str, str, str]
+CloudChange = tuple[str, str, str]
 """The account, the service as IAM names it, and the operation, such as CreateRoute."""
 
 PERMISSIONS_VARIABLE = "BULKHEAD_SANDBOX_PERMISSIONS"
@@ -36,7 +36,7 @@ USUAL_SERVICES = (
 _PATIENCE = 120
 
 
-def ask(record: Record, method: str = "GET") -> dict[str, Any]:
+def ask(record: SandboxRecord, method: str = "GET") -> dict[str, Any]:
     """Return the cloud's count of `writes`, its `accounts`, and whether it is `enforcing` permissions.
 
     POST first saves it, and PUT returns it to its checkpoint.
@@ -45,7 +45,7 @@ def ask(record: Record, method: str = "GET") -> dict[str, Any]:
     return answer
 
 
-def changes(record: Record, since: str | None, wait: float = 0) -> tuple[str, list[Change] | None]:
+def changes(record: SandboxRecord, since: str | None, wait: float = 0) -> tuple[str, list[CloudChange] | None]:
     """Return a new cursor and the writes after the cursor `since`, waiting up to `wait` seconds for one.
 
     The writes are None when anything may have changed: there is no cursor, it is too old, or the cloud has been
@@ -56,7 +56,9 @@ def changes(record: Record, since: str | None, wait: float = 0) -> tuple[str, li
 
 
 @contextmanager
-def holding_answer(record: Record, action: str, *, containing: str = "", skip: int = 0) -> Iterator[Callable[[], bool]]:
+def holding_answer(
+    record: SandboxRecord, action: str, *, containing: str = "", skip: int = 0
+) -> Iterator[Callable[[], bool]]:
     """Have one write carried out but not answered until the block ends, and yield a test of whether it has come.
 
     It is the first, after `skip` of them, that matches `action`, such as `ec2:Run*`, and has `containing` in its body.
@@ -68,35 +70,37 @@ def holding_answer(record: Record, action: str, *, containing: str = "", skip: i
         _call(record, "DELETE", "hold")
 
 
-def instance_credentials(record: Record, account: str, region: str, instance_id: str) -> dict[str, str] | None:
+def instance_credentials(record: SandboxRecord, account: str, region: str, instance_id: str) -> dict[str, str] | None:
     """Return an instance's credentials as the metadata service would, or None if it has no role that trusts EC2."""
     query = urlencode({"account": account, "region": region, "instance": instance_id})
     answer: dict[str, str] | None = _call(record, "GET", f"instance-credentials?{query}")
     return answer
 
 
-def roles(record: Record, account: str) -> list[str]:
+def roles(record: SandboxRecord, account: str) -> list[str]:
     """Return the names of an account's roles."""
     answer: list[str] = _call(record, "GET", f"roles?{urlencode({'account': account})}")
     return answer
 
 
-def role_credentials(record: Record, account: str, role: str) -> dict[str, str] | None:
+def role_credentials(record: SandboxRecord, account: str, role: str) -> dict[str, str] | None:
     """Return the credentials of a role, whomever it trusts, or None if there is no such role."""
     query = urlencode({"account": account, "role": role})
     answer: dict[str, str] | None = _call(record, "GET", f"role-credentials?{query}")
     return answer
 
 
-def connect(record: Record, wait: float = 0) -> http.client.HTTPConnection:
+def connect(record: SandboxRecord, wait: float = 0) -> http.client.HTTPConnection:
     """Return a connection that may be given the token. Once the server has ended, any user could have its port."""
     is_running = record.pid and record.listening and processes.find(record.pid, SERVER_MODULE)
-    if not (is_running or peers.is_own_socket((HOST, record.port))):  # It may have restarted since `record` was read.
+    if not (
+        is_running or socket_owner.is_own_socket((HOST, record.port))
+    ):  # It may have restarted since `record` was read.
         raise BulkheadError("the sandbox's server is not running; `bulkhead env` starts it")
     return http.client.HTTPConnection(HOST, record.port, timeout=_PATIENCE + wait)
 
 
-def _call(record: Record, method: str, path: str, wait: float = 0) -> Any:
+def _call(record: SandboxRecord, method: str, path: str, wait: float = 0) -> Any:
     connection = connect(record, wait)
     try:
         connection.request(method, CONTROL_PATH + path, headers={TOKEN_HEADER: record.token})

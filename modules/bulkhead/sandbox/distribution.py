@@ -37,5 +37,5 @@ def fetch(notice: Callable[[str], None]) -> None:
             notice(f"Fetching {PACKAGE} with apt")
             if (done := processes.run(["sh", "-c", _UNPACK, "sh", draft, PACKAGE], environment=os.environ)).returncode:
                 fix = f"run `apt-get update`, or put Distribution's `registry` on PATH as {PACKAGE}"
-                raise BulkheadError(f"could not fetch {PACKAGE} ({processes.last_words(done)}); {fix}")
+                raise BulkheadError(f"could not fetch {PACKAGE} ({processes.last_error_line(done)}); {fix}")
             Path(draft, "root/usr/bin", PACKAGE).rename(_cached())

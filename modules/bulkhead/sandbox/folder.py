@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Record:
+class SandboxRecord:
     """The content of `sandbox.json`, which says how to reach a sandbox's server."""
 
     token: str = field(repr=False)
@@ -91,16 +91,16 @@ class SandboxFolder:
     def exists(self) -> bool:
         return self._record.exists()
 
-    def record(self) -> Record:
+    def record(self) -> SandboxRecord:
         try:
             fields = json.loads(self._record.read_bytes())
             if fields["format"] > FORMAT_VERSION:
                 raise BulkheadError(f"{self.path} was made by a newer Bulkhead; upgrade bulkhead-lab")
-            return Record(**fields)
+            return SandboxRecord(**fields)
         except (ValueError, KeyError, TypeError) as error:
             raise BulkheadError(f"{self._record} is damaged ({error}); start again with `bulkhead down`") from None
 
-    def write_record(self, record: Record) -> None:
+    def write_record(self, record: SandboxRecord) -> None:
         write_atomically(self._record, json.dumps(asdict(record), indent=2))
 
     def checkpoint_writes(self) -> int | None:

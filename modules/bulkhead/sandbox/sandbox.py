@@ -14,20 +14,20 @@ from filelock import FileLock
 
 from bulkhead import processes
 from bulkhead.deploy.local_backend import LocalBackend
-from bulkhead.deploy.locks import InFolder
+from bulkhead.deploy.locks import FolderLocks
 from bulkhead.deploy.project import Project
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.files import write_atomically
 from bulkhead.sandbox import control, shell
-from bulkhead.sandbox.folder import Record, SandboxFolder
+from bulkhead.sandbox.folder import SandboxFolder, SandboxRecord
 from bulkhead.spec import names
 from bulkhead.spec.load import LAB_VARIABLE, LabFile
 from bulkhead.spec.values import suggestion
 from bulkhead.waiting import wait_until
 
 if TYPE_CHECKING:
+    from bulkhead.aws_client import Caller
     from bulkhead.deploy.engine import Engine
-    from bulkhead.estate.live.caller import Caller
 
 _START_SECONDS = 120
 _MOTO_SETTINGS = {
@@ -57,7 +57,7 @@ class Sandbox:
         if not self.folder.exists():
             self.folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.folder.state.mkdir(exist_ok=True)
-            self.folder.write_record(Record(secrets.token_hex(16), official_plugin=official_plugin))
+            self.folder.write_record(SandboxRecord(secrets.token_hex(16), official_plugin=official_plugin))
         elif official_plugin and not self.folder.record().official_plugin:
             raise InputError("this sandbox was made with the adapter; run `bulkhead down` before changing plugins")
 
@@ -78,7 +78,7 @@ class Sandbox:
         control.ask(self.folder.record())
         return f"answers at {shell.endpoint(self.folder.record())}"
 
-    def start(self) -> Record:
+    def start(self) -> SandboxRecord:
         """Start the process from the saved cloud, unless it is running."""
         self.require()
         with self._server_lock:
@@ -91,7 +91,7 @@ class Sandbox:
         self.accounts()
         return record
 
-    def start_in_background(self) -> Record:
+    def start_in_background(self) -> SandboxRecord:
         """Start the server, and return as soon as it has a port. Whatever needs an answer from it waits for that."""
         self.require()
         with self._server_lock:
@@ -148,7 +148,7 @@ class Sandbox:
             return True
         return bool(control.ask(self.folder.record())["writes"] != writes)
 
-    def begin(self) -> None:
+    def begin_change(self) -> None:
         """Mark the sandbox before the engine changes anything, so that the next `up` knows of a killed command."""
         self.start()
         self._checkpoint_is_due = self.folder.unfinished.exists() or self.folder.checkpoint_writes() is None
@@ -160,7 +160,7 @@ class Sandbox:
         """Write the whole cloud to disk."""
         control.ask(self.start(), "POST")
 
-    def settle(self, *, finished: bool, changed: bool) -> None:
+    def finish_change(self, *, finished: bool, changed: bool) -> None:
         """After an `up` that has saved the cloud, move the checkpoint if that completed a change.
 
         A run that changed nothing keeps the checkpoint, so that `reset` still undoes what was added by hand.
@@ -185,7 +185,7 @@ class Sandbox:
         shell.write_launchers(self.folder, self.folder.record(), self.project, self._lab)
         environment = shell.without_aws(os.environ) | {LAB_VARIABLE: str(project.lab_file)}
         launcher, backend = self.folder.path / "bin" / "pulumi", self.folder.state
-        return Engine(project, launcher, environment, InFolder(backend), local_backend=LocalBackend(backend))
+        return Engine(project, launcher, environment, FolderLocks(backend), local_backend=LocalBackend(backend))
 
     def variables(self, account: str, role: str | None = None) -> dict[str, str]:
         """Return the environment of a shell that is an account's administrator, or one of its roles."""
@@ -196,7 +196,7 @@ class Sandbox:
         return {
             **shell.aws_variables(self.folder, record, self._lab.region, account, account_id),
             **({} if role is None else shell.role_variables(self._session(account, role))),
-            **shell.past_proxies(os.environ),
+            **shell.proxy_exemptions(os.environ),
             **shell.write_kubectl(self.folder),
             shell.MARKER: self._lab.name,
             LAB_VARIABLE: str(self._lab_file.path.resolve()),
@@ -210,7 +210,7 @@ class Sandbox:
         record = self.start()
         if role is None:
             return clients.caller(record, self._lab.region, account_id=self._account_id(account))
-        return clients.holding(shell.endpoint(record), self._lab.region, self._session(account, role))
+        return clients.caller_with_keys(shell.endpoint(record), self._lab.region, self._session(account, role))
 
     def _account_id(self, account: str) -> str:
         if account not in (accounts := self.accounts()):

@@ -14,7 +14,7 @@ from bulkhead.files import write_atomically
 from bulkhead.programs import manifest
 from bulkhead.sandbox import credentials
 from bulkhead.sandbox.control import HOST
-from bulkhead.sandbox.folder import Record, SandboxFolder
+from bulkhead.sandbox.folder import SandboxFolder, SandboxRecord
 from bulkhead.scheduling.kubernetes.kubectl import CACHE as KUBECTL_CACHE
 from bulkhead.spec.load import LAB_VARIABLE
 from bulkhead.spec.model import Lab
@@ -31,11 +31,13 @@ def refuse_sandbox_shell() -> None:
         raise InputError("this shell points at a sandbox, and the lab is for AWS; open a new shell")
 
 
-def endpoint(record: Record) -> str:
+def endpoint(record: SandboxRecord) -> str:
     return f"http://{HOST}:{record.port}"
 
 
-def aws_variables(folder: SandboxFolder, record: Record, region: str, account: str, account_id: str) -> dict[str, str]:
+def aws_variables(
+    folder: SandboxFolder, record: SandboxRecord, region: str, account: str, account_id: str
+) -> dict[str, str]:
     """Return the AWS variables for an account. All sources of credentials are set, so none of the user's is used."""
     return {
         "AWS_ENDPOINT_URL": endpoint(record),
@@ -61,7 +63,7 @@ def role_variables(keys: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def past_proxies(environment: Mapping[str, str]) -> dict[str, str]:
+def proxy_exemptions(environment: Mapping[str, str]) -> dict[str, str]:
     """Return the variables that exempt the sandbox from the user's proxy, if there is one."""
     if not any(name.lower() in ("http_proxy", "all_proxy") for name in environment):
         return {}
@@ -87,7 +89,7 @@ def write_profiles(folder: SandboxFolder, region: str, accounts: Mapping[str, st
     write_atomically(folder.path / "aws-config", "\n".join(sections))
 
 
-def write_launchers(folder: SandboxFolder, record: Record, project: Project, lab: Lab) -> None:
+def write_launchers(folder: SandboxFolder, record: SandboxRecord, project: Project, lab: Lab) -> None:
     """Write `bin/pulumi`, the pinned engine with all that it needs. Bulkhead and the user's shell both run it."""
     pulumi_home = folder.path / "pulumi-home"
     variables = {

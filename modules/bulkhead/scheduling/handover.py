@@ -9,10 +9,10 @@ from typing import TypeVar
 from bulkhead.errors import BulkheadError
 from bulkhead.fleet.instances import Instance
 from bulkhead.scheduling.leases.heartbeat import Heartbeat
-from bulkhead.scheduling.leases.keeper import BusyError, Keeper
-from bulkhead.scheduling.leases.model import WHOLE_HOST, Lease, Ledger, Owner, State
-from bulkhead.scheduling.leases.table import standing
-from bulkhead.scheduling.scheduler import Scheduler
+from bulkhead.scheduling.leases.keeper import BusyError, LeaseKeeper
+from bulkhead.scheduling.leases.model import WHOLE_HOST, Lease, LeaseOwner, LeaseState, Ledger
+from bulkhead.scheduling.leases.table import standing_lease
+from bulkhead.scheduling.scheduler import HostScheduler
 from bulkhead.waiting import wait_until
 
 _TTL_SECONDS, _POLL_SECONDS = 60, 1.0
@@ -24,20 +24,20 @@ T = TypeVar("T")
 class Handover:
     """Hands over one tenant's hosts. From `take` until a host is assigned, `holder` has a maintenance lease on it."""
 
-    keeper: Keeper
-    schedulers: Mapping[Owner, Scheduler]
-    enrolled: Collection[Owner]
+    keeper: LeaseKeeper
+    schedulers: Mapping[LeaseOwner, HostScheduler]
+    enrolled: Collection[LeaseOwner]
     """The schedulers that the lab file sets up on the hosts. One that it has dropped may still have to be drained."""
     holder: str
     on_step: Callable[[str], None] = lambda _: None
     _heartbeats: dict[str, Heartbeat] = field(default_factory=dict)
 
-    def take(self, host: Instance, seconds: float, also_from: Collection[Owner] = ()) -> None:
+    def take(self, host: Instance, seconds: float, also_from: Collection[LeaseOwner] = ()) -> None:
         """Drain and fence a host, without killing any job. After a failure, it may stay closed until `give_back`."""
-        deadline, enforcer = time.monotonic() + seconds, self.keeper.gate
+        deadline, enforcer = time.monotonic() + seconds, self.keeper.enforcer
         if (
             (heartbeat := self._heartbeats.get(host.name))
-            and heartbeat.lease.state is State.HELD
+            and heartbeat.lease.state is LeaseState.HELD
             and not heartbeat.lease.is_lost
         ):
             return
@@ -49,7 +49,7 @@ class Handover:
         enforcer.close(host, mine.token)
         self._drain(host, {mine.returns_to}, deadline, quietly=True)  # an earlier handover may have opened it since
         _retry_while_busy(deadline, lambda: self._require_idle(host, mine))
-        self._replace_lease(host, replace(mine, state=State.HELD))
+        self._replace_lease(host, replace(mine, state=LeaseState.HELD))
 
     def give_back(self, host: Instance) -> None:
         """Return a host to its earlier owner, whether or not `take` succeeded.
@@ -62,18 +62,18 @@ class Handover:
             lease = ledger.standing
             if lease and len(ledger.leases) == 1 and self._has_no_other_owner(host, lease.owner):
                 self._open(host, lease, lease.owner)  # an earlier try got as far as the table
-        elif mine.state is not State.HELD and self._is_lent(host, ledger):
+        elif mine.state is not LeaseState.HELD and self._is_lent(host, ledger):
             self._stop_heartbeat(host.name)
             table.end(mine)  # it never got as far as the fence
-        elif mine.state is not State.HELD:
+        elif mine.state is not LeaseState.HELD:
             self._assign(host, mine.returns_to)
-        elif mine.returns_to is Owner.MAINTENANCE:  # Only a move ends that, whatever the lab file says.
-            self._assign(host, Owner.MAINTENANCE)
+        elif mine.returns_to is LeaseOwner.MAINTENANCE:  # Only a move ends that, whatever the lab file says.
+            self._assign(host, LeaseOwner.MAINTENANCE)
         else:
             outdated = ledger.pool != table.pool or mine.returns_to in self.schedulers.keys() - {*self.enrolled}
             self._assign(host, table.pool if outdated else mine.returns_to, settled=True)
 
-    def move(self, host: Instance, owner: Owner | None, seconds: float) -> None:
+    def move(self, host: Instance, owner: LeaseOwner | None, seconds: float) -> None:
         """Give a host to a scheduler, to this holder for maintenance, or to nobody.
 
         A host that cannot be taken is left as it was.
@@ -81,12 +81,16 @@ class Handover:
         self._require_fit(host, owner)
         ledger, deadline = self.keeper.table.read(host.name), time.monotonic() + seconds
         is_free_in_table = not (ledger.standing or any(lease.is_handover for lease in ledger.leases))
-        if not owner and is_free_in_table and not ((state := self.keeper.gate.state(host)).owners or state.is_closed):
+        if (
+            not owner
+            and is_free_in_table
+            and not ((state := self.keeper.enforcer.state(host)).owners or state.is_closed)
+        ):
             return
         others = [scheduler for scheduler in self.enrolled if scheduler is not owner]
         previous_owner = ledger.standing and ledger.standing.owner
         # The host and the table can disagree after a move was killed, or when the table is new.
-        agrees = not previous_owner or self.keeper.gate.is_open_to(host, previous_owner)
+        agrees = not previous_owner or self.keeper.enforcer.is_open_to(host, previous_owner)
         try:
             if owner and previous_owner is owner and agrees:  # Only the schedulers may still disagree.
                 _retry_while_busy(deadline, lambda: self._queue(host))
@@ -113,24 +117,24 @@ class Handover:
             with suppress(BulkheadError):  # it expires all the same
                 self.keeper.table.quarantine(lease, reason)
 
-    def _require_fit(self, host: Instance, owner: Owner | None) -> None:
+    def _require_fit(self, host: Instance, owner: LeaseOwner | None) -> None:
         """Refuse a host that a rollout has, or that fails the health gate and is not going into maintenance."""
-        if not (report := self.keeper.gate.report(host)):
+        if not (report := self.keeper.enforcer.report(host)):
             return
         if report.holder or report.drained:
             advice = "finish that with `bulkhead fleet resume`, or roll out again"
             raise BulkheadError(f"a rollout {'holds' if report.holder else 'has drained'} {host.name}; {advice}")
-        if owner is not Owner.MAINTENANCE and (sickness := report.sickness(host.gpus)):
+        if owner is not LeaseOwner.MAINTENANCE and (sickness := report.health_failure(host.gpus)):
             raise BulkheadError(f"{host.name} fails the health gate: {sickness}")
 
     def _is_lent(self, host: Instance, ledger: Ledger) -> bool:
         """Return whether the table or the host knows of a lease from `acquire` or `run` on any part of the host."""
         if any(lease.is_borrowed for lease in ledger.leases):
             return True
-        return any(claim.is_live for claim in self.keeper.gate.state(host).claims)
+        return any(claim.is_live for claim in self.keeper.enforcer.state(host).claims)
 
-    def _has_no_other_owner(self, host: Instance, owner: Owner) -> bool:
-        state = self.keeper.gate.state(host)
+    def _has_no_other_owner(self, host: Instance, owner: LeaseOwner) -> bool:
+        state = self.keeper.enforcer.state(host)
         return state.owner(owner) is owner and not any(claim.is_live for claim in state.claims)
 
     def _mine(self, ledger: Ledger) -> Lease | None:
@@ -146,7 +150,13 @@ class Handover:
     def _queue(self, host: Instance) -> Lease:
         """Add a waiting lease behind the host's holders. It replaces a handover that is lost or was this holder's."""
         draft = Lease(
-            host.name, (WHOLE_HOST,), Owner.MAINTENANCE, self.holder, _TTL_SECONDS, State.WAITING, is_handover=True
+            host.name,
+            (WHOLE_HOST,),
+            LeaseOwner.MAINTENANCE,
+            self.holder,
+            _TTL_SECONDS,
+            LeaseState.WAITING,
+            is_handover=True,
         )
         while True:
             ledger = self.keeper.table.read(host.name)
@@ -156,12 +166,12 @@ class Handover:
             previous_owner = (
                 ledger.standing.owner if ledger.standing else next((lease.returns_to for lease in earlier), None)
             )
-            previous_owner = self.keeper.gate.state(host).owner(previous_owner)
+            previous_owner = self.keeper.enforcer.state(host).owner(previous_owner)
             if lease := self.keeper.table.grant(ledger, replace(draft, returns_to=previous_owner), ending=earlier):
                 return self._start_heartbeat(lease)
 
     def _drain(
-        self, host: Instance, owners: Collection[Owner | None], deadline: float, *, quietly: bool = False
+        self, host: Instance, owners: Collection[LeaseOwner | None], deadline: float, *, quietly: bool = False
     ) -> None:
         for name in (owner for owner in self.schedulers if owner in owners):
             if not quietly:
@@ -175,15 +185,15 @@ class Handover:
             raise BusyError(", ".join(map(str, left)))
 
     def _require_idle(self, host: Instance, mine: Lease) -> None:
-        if left := self.keeper.gate.fence(host, [WHOLE_HOST], mine.token, stop=False):
+        if left := self.keeper.enforcer.fence(host, [WHOLE_HOST], mine.token, stop=False):
             raise BusyError(f"its GPUs are still in use by {', '.join(left)}")
 
-    def _assign(self, host: Instance, owner: Owner | None, *, settled: bool = False) -> None:
+    def _assign(self, host: Instance, owner: LeaseOwner | None, *, settled: bool = False) -> None:
         """Give the host to `owner`. A `settled` owner stays until the lab file next names another scheduler."""
         table = self.keeper.table
         if owner:
             lease = self._replace_lease(
-                host, standing(host.name, owner, self.holder if owner is Owner.MAINTENANCE else None)
+                host, standing_lease(host.name, owner, self.holder if owner is LeaseOwner.MAINTENANCE else None)
             )
         else:
             lease = self._still_mine(table.read(host.name))
@@ -194,8 +204,8 @@ class Handover:
             self._stop_heartbeat(host.name)
             table.end(lease)
 
-    def _open(self, host: Instance, lease: Lease, owner: Owner | None) -> None:
-        self.keeper.gate.hand_to(host, lease.token, owner)
+    def _open(self, host: Instance, lease: Lease, owner: LeaseOwner | None) -> None:
+        self.keeper.enforcer.hand_to(host, lease.token, owner)
         if owner and owner in self.schedulers:
             self.on_step(f"opening {host.name} in {owner}")
             self.schedulers[owner].open(host)

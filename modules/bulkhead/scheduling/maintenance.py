@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from bulkhead.errors import BulkheadError
-from bulkhead.fleet.drain import Hook
+from bulkhead.fleet.drain import DrainHook
 from bulkhead.fleet.instances import Instance
 from bulkhead.fleet.proposal import Member
 from bulkhead.scheduling.handover import Handover
@@ -18,7 +18,7 @@ class Maintenance:
     handovers: Mapping[str, Handover]
     """The handover of each tenant, by the tenant's name."""
     seconds: int
-    hook: Hook | None
+    hook: DrainHook | None
     """The user's own commands. They run first and last, as they may be what ends the work on a host."""
 
     def drain(self, host: Member) -> None:

@@ -5,7 +5,7 @@ from typing import Protocol
 from bulkhead.fleet.instances import Instance
 
 
-class Scheduler(Protocol):
+class HostScheduler(Protocol):
     """A system that places work on hosts.
 
     Each method may be called twice in a row, and for several hosts at once. It fails with a `BulkheadError`.

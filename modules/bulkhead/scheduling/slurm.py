@@ -7,7 +7,7 @@ from typing import Any
 
 from bulkhead.errors import BulkheadError
 from bulkhead.fleet.instances import Instance
-from bulkhead.fleet.shell import Shell
+from bulkhead.fleet.shell import HostShell
 from bulkhead.fleet.slurm_node import SlurmNode
 from bulkhead.waiting import wait_until
 
@@ -41,10 +41,10 @@ def variables(tenant: str, hosts: Sequence[Instance]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Slurm:
+class SlurmScheduler:
     """The `Scheduler` for a tenant's Slurm cluster, which it drives over SSH."""
 
-    shell: Shell
+    shell: HostShell
     controller: str
 
     def drain(self, host: Instance, deadline: float) -> None:

@@ -21,7 +21,7 @@ _OWN, _PEER_REPLIES, _PEER_FLOWS, _DENY, _INTERNET = 100, 200, 1000, 30000, 3100
 
 
 @dataclass(frozen=True)
-class Rule:
+class AclPlanRule:
     """One numbered rule of a network ACL."""
 
     number: int
@@ -33,14 +33,14 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Acl:
+class AclPlan:
     """The rules that one network ACL should have."""
 
-    ingress: tuple[Rule, ...]
-    egress: tuple[Rule, ...]
+    ingress: tuple[AclPlanRule, ...]
+    egress: tuple[AclPlanRule, ...]
 
 
-def for_tenant(lab: Lab, tenant: Tenant) -> dict[Tier, Acl]:
+def for_tenant(lab: Lab, tenant: Tenant) -> dict[Tier, AclPlan]:
     """Return the ACLs of a tenant's private and public subnets."""
     inbound, outbound = flows.approved(lab, "platform", tenant), flows.approved(lab, "tenant", tenant)
     return {
@@ -49,7 +49,7 @@ def for_tenant(lab: Lab, tenant: Tenant) -> dict[Tier, Acl]:
     }
 
 
-def for_platform(lab: Lab) -> dict[Tier, Acl]:
+def for_platform(lab: Lab) -> dict[Tier, AclPlan]:
     """Return the ACLs of the platform's private and public subnets.
 
     Each flow has one rule, for any address, so that the ACL does not grow with the tenants. That opens nothing more,
@@ -70,28 +70,28 @@ def _acl(
     outbound: Sequence[Flow] = (),
     *,
     serves_https: bool = False,
-) -> Acl:
-    allow_own = Rule(_OWN, "allow", own)
-    deny_private = [Rule(_DENY + index, "deny", network) for index, network in enumerate(PRIVATE_RANGES)]
+) -> AclPlan:
+    allow_own = AclPlanRule(_OWN, "allow", own)
+    deny_private = [AclPlanRule(_DENY + index, "deny", network) for index, network in enumerate(PRIVATE_RANGES)]
     from_internet = [
-        Rule(_INTERNET, "allow", ANYWHERE, "tcp", EPHEMERAL),
-        Rule(_INTERNET + 1, "allow", ANYWHERE, "udp", EPHEMERAL),
-        Rule(_INTERNET + 2, "allow", ANYWHERE, "icmp", Ports(3, 4)),  # Path MTU discovery needs this.
+        AclPlanRule(_INTERNET, "allow", ANYWHERE, "tcp", EPHEMERAL),
+        AclPlanRule(_INTERNET + 1, "allow", ANYWHERE, "udp", EPHEMERAL),
+        AclPlanRule(_INTERNET + 2, "allow", ANYWHERE, "icmp", Ports(3, 4)),  # Path MTU discovery needs this.
     ]
     if serves_https:
-        from_internet.append(Rule(_INTERNET + 3, "allow", ANYWHERE, "tcp", HTTPS))
-    to_internet = Rule(_INTERNET, "allow", ANYWHERE)
-    return Acl(
+        from_internet.append(AclPlanRule(_INTERNET + 3, "allow", ANYWHERE, "tcp", HTTPS))
+    to_internet = AclPlanRule(_INTERNET, "allow", ANYWHERE)
+    return AclPlan(
         ingress=(allow_own, *_peer_rules(peer, inbound, outbound), *deny_private, *from_internet),
         egress=(allow_own, *_peer_rules(peer, outbound, inbound), *deny_private, to_internet),
     )
 
 
-def _peer_rules(peer: IPv4Network, requests: Sequence[Flow], answered: Sequence[Flow]) -> list[Rule]:
+def _peer_rules(peer: IPv4Network, requests: Sequence[Flow], answered: Sequence[Flow]) -> list[AclPlanRule]:
     """Return the rules for one direction, in which `requests` travel, and so do the replies to `answered`."""
     replies = {flow.protocol for flow in answered}
     rules = {
-        number: Rule(number, "allow", peer, protocol, EPHEMERAL)
+        number: AclPlanRule(number, "allow", peer, protocol, EPHEMERAL)
         for number, protocol in ((_PEER_REPLIES, TCP), (_PEER_REPLIES + 1, UDP))
         if protocol in replies
     }
@@ -102,5 +102,5 @@ def _peer_rules(peer: IPv4Network, requests: Sequence[Flow], answered: Sequence[
         number = _PEER_FLOWS + ports.first % 10000 + (10000 if protocol == UDP else 0)
         while number in rules:
             number += 1
-        rules[number] = Rule(number, "allow", peer, protocol, ports)
+        rules[number] = AclPlanRule(number, "allow", peer, protocol, ports)
     return [rules[number] for number in sorted(rules)]

@@ -15,7 +15,7 @@ from ruamel.yaml.reader import ReaderError
 
 from bulkhead.errors import InputError
 from bulkhead.files import open_text
-from bulkhead.spec.problems import BadLabError, KeyPath, Problem
+from bulkhead.spec.problems import BadLabError, FileProblem, KeyPath
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16
@@ -107,7 +107,7 @@ def _explain(error: MarkedYAMLError, text: str) -> tuple[int, str]:
 
 
 def _refuse(file: str, line: int, message: str) -> NoReturn:
-    raise BadLabError([Problem(file, line, message)]) from None
+    raise BadLabError([FileProblem(file, line, message)]) from None
 
 
 @dataclass

@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from bulkhead.spec import cross_checks, discovery, document, quotas
 from bulkhead.spec.model import FORMAT_VERSION, Lab
 from bulkhead.spec.model.base import FileSection, SectionT
-from bulkhead.spec.problems import BadLabError, KeyPath, KeyProblem, Problem
+from bulkhead.spec.problems import BadLabError, FileProblem, KeyPath, KeyProblem
 from bulkhead.spec.values import suggestion
 
 DEFAULT_NAME = discovery.DEFAULT_NAME
@@ -35,7 +35,7 @@ class LabFile:
     path: Path
     text: str
     lab: Lab
-    warnings: tuple[Problem, ...]
+    warnings: tuple[FileProblem, ...]
     is_bundled: bool = False
     """Commands never edit the bundled lab."""
     edited_from: str | None = None
@@ -70,15 +70,15 @@ def _lab_problems(lab: Lab) -> list[KeyProblem]:
 
 def checked(
     text: str, path: Path, model: type[SectionT], version: int, check: Callable[[SectionT], Iterable[KeyProblem]]
-) -> tuple[SectionT, tuple[Problem, ...]]:
+) -> tuple[SectionT, tuple[FileProblem, ...]]:
     """Validate YAML text against a model and then with `check`, and return the content with its warnings.
 
     Raise BadLabError, with a line for each problem, if there is any error. `version` is the newest format that is read.
     """
     root = document.parse(text, str(path))
 
-    def located(problems: list[KeyProblem]) -> tuple[Problem, ...]:
-        return tuple(Problem(str(path), root.line_of(problem.path), problem.message) for problem in problems)
+    def located(problems: list[KeyProblem]) -> tuple[FileProblem, ...]:
+        return tuple(FileProblem(str(path), root.line_of(problem.path), problem.message) for problem in problems)
 
     data = root.plain()
     # A newer version is reported alone, because its format may have keys that this one does not know.

@@ -24,7 +24,7 @@ class KeyProblem:
 
 
 @dataclass(frozen=True, order=True)
-class Problem:
+class FileProblem:
     """A problem with its place in a file."""
 
     file: str
@@ -38,7 +38,7 @@ class Problem:
 class BadLabError(InputError):
     """A lab file or an owners file is not valid. The message lists its problems in the order of their lines."""
 
-    def __init__(self, problems: Sequence[Problem]) -> None:
+    def __init__(self, problems: Sequence[FileProblem]) -> None:
         self.problems = sorted(set(problems))
         lines = [str(problem) for problem in self.problems[:_MAX_SHOWN]]
         if len(self.problems) > _MAX_SHOWN:

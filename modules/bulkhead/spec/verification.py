@@ -189,10 +189,10 @@ class Rule(StrEnum):
     @property
     def is_about_a_change(self) -> bool:
         """Return whether the rule is checked before a change is made, and not by `verify`."""
-        return self.is_of_harm or self in (Rule.UNENCRYPTED, Rule.PUBLIC_BUCKET, Rule.MISSING_TAG)
+        return self.is_about_harm or self in (Rule.UNENCRYPTED, Rule.PUBLIC_BUCKET, Rule.MISSING_TAG)
 
     @property
-    def is_of_harm(self) -> bool:
+    def is_about_harm(self) -> bool:
         """Return whether the rule is about what a change does to what is deployed, and not about its result."""
         return self in (Rule.DATA_LOSS, Rule.LIFTED_DENIAL, Rule.CLUSTER_ZONE)
 

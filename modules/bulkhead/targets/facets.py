@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Literal, Protocol
 if TYPE_CHECKING:
     from bulkhead.artifacts.signing import SigningKey
     from bulkhead.artifacts.tools import OciTools
-    from bulkhead.estate.live.caller import Caller
-    from bulkhead.fleet.instances import Instance, Tenancies
-    from bulkhead.fleet.inventory import Access
-    from bulkhead.scheduling.kubernetes.api import Api
+    from bulkhead.aws_client import Caller
+    from bulkhead.fleet.instances import Instance, TenantAccounts
+    from bulkhead.fleet.inventory import SshAccess
+    from bulkhead.scheduling.kubernetes.api import ClusterClient
     from bulkhead.spec.model import Tenant
 
 ClusterState = Literal["running", "stopped", "crashed", "absent"]
@@ -33,7 +33,7 @@ class TargetHosts(Protocol):
     def are_running(self) -> bool:
         """Return whether the machines are switched on, as far as that is known without calling them."""
 
-    def access(self, instances: Sequence["Instance"], tenancies: "Tenancies") -> "Access":
+    def access(self, instances: Sequence["Instance"], tenancies: "TenantAccounts") -> "SshAccess":
         """Return how SSH logs in to these instances. Refuse if a sandbox's hosts are not running."""
 
     def tunnel(self, address: str, port: int, ssh: socket.socket) -> None:
@@ -50,7 +50,7 @@ class TargetClusters(Protocol):
     def state(self, tenant: str) -> ClusterState:
         """Return whether a tenant's control plane is running. EKS always is."""
 
-    def connector(self, tenant: "Tenant", caller: Callable[[], "Caller"]) -> Callable[[], "Api | None"]:
+    def connector(self, tenant: "Tenant", caller: Callable[[], "Caller"]) -> Callable[[], "ClusterClient | None"]:
         """Return a function that connects to a tenant's cluster as its deploy role, or gives None if none is running.
 
         `caller` returns AWS clients for that role. Nothing is called until the function is.

@@ -5,13 +5,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from bulkhead.deploy.machine import Check
+from bulkhead.deploy.machine_checks import DoctorCheck
 from bulkhead.deploy.project import Project
 from bulkhead.targets.facets import TargetClusters, TargetHosts, TargetRegistry
 
 if TYPE_CHECKING:
+    from bulkhead.aws_client import Caller
     from bulkhead.deploy.engine import Engine
-    from bulkhead.estate.live.caller import Caller
     from bulkhead.preview.operations import Operation
 
 
@@ -67,7 +67,7 @@ class Target(Protocol):
     def check_credentials(self) -> None:
         """Refuse credentials that are not fit to deploy this lab."""
 
-    def checks(self, *, request_quotas: bool) -> Iterator[Check]:
+    def checks(self, *, request_quotas: bool) -> Iterator[DoctorCheck]:
         """Yield what `doctor` reports about this target."""
 
     def preflight(self, operations: Sequence["Operation"]) -> None:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from bulkhead import AccessDecision, Answer, Report, Review, report
+from bulkhead import AccessDecision, IsolationReport, ReachAnswer, Review, report
 
-Result = AccessDecision | Answer | Report | Review
+Result = AccessDecision | ReachAnswer | IsolationReport | Review
 
 
 def explain(failure: AssertionError) -> None:
@@ -35,7 +35,7 @@ def _results_in(failure: AssertionError) -> Iterator[Result]:
 
 
 def _show(result: Result) -> None:
-    if isinstance(result, Answer):
+    if isinstance(result, ReachAnswer):
         report.access.show_reach(result)
     elif isinstance(result, AccessDecision):
         report.access.show_decision(result)

@@ -39,7 +39,7 @@ from bulkhead.spec.names import Stage
 from bulkhead.spec.values import VARIANT
 
 if TYPE_CHECKING:
-    from bulkhead.fleet.survey import Report
+    from bulkhead.fleet.survey import HostReport
 
 _MOST_DAYS = 36500
 
@@ -194,7 +194,7 @@ class ArtifactsApi:
         ):
             yield assume_registry_role(lab, names.PROMOTER if writing_for else names.INSPECTOR, tools)[0]
 
-    def _ask_hosts(self) -> tuple[Mapping[str, "Report"], Sequence[str]]:
+    def _ask_hosts(self) -> tuple[Mapping[str, "HostReport"], Sequence[str]]:
         """Return each host's report, and notes on the hosts that could not be asked."""
         # Only `trace` needs the fleet, and the other commands start sooner without it.
         from bulkhead.app.fleet.context import FleetContext
@@ -255,7 +255,7 @@ def _check_audience(to: Stage, tenant: str | None, *, shared: bool, widen: bool)
         raise InputError("--widen goes with --shared; add that, or leave it out")
 
 
-def _traced_version(trace: tracing.Trace, reports: Mapping[str, "Report"]) -> TracedVersion:
+def _traced_version(trace: tracing.Trace, reports: Mapping[str, "HostReport"]) -> TracedVersion:
     furthest = trace.copies[-1]
     hosts = [
         VersionOnHost(name, installed.place)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from bulkhead.app.context import LabContext
-from bulkhead.deploy.program import Program
-from bulkhead.estate.planned.resources import Planned
+from bulkhead.deploy.program import PulumiProgram
+from bulkhead.estate.planned.resources import PlannedResource
 from bulkhead.isolation.findings import Finding
-from bulkhead.preview.harm import Allowed
+from bulkhead.preview.harm import AllowedHarm
 from bulkhead.preview.operations import Operation
 from bulkhead.preview.review import Review, Revision, review
 from bulkhead.spec import load
@@ -20,15 +20,15 @@ class LabVersion:
     """A lab file, with the Pulumi program that it is deployed by."""
 
     lab_file: LabFile
-    program: Program
+    program: PulumiProgram
 
 
 def review_against_state(
     lab: LabContext,
-    resources: Sequence[Planned],
-    planned: Sequence[Planned],
+    resources: Sequence[PlannedResource],
+    planned: Sequence[PlannedResource],
     operations: Sequence[Operation],
-    allowed: Allowed,
+    allowed: AllowedHarm,
     manifests: Sequence[Finding] | None = None,
 ) -> Review:
     """Review the operations that lead from the deployed `resources` to the `planned` ones.
@@ -48,4 +48,6 @@ def review_against_state(
 def last_deployed(lab: LabContext) -> LabVersion | None:
     """Return the lab as the last `up` on this machine had it, or None if `up` has not run here."""
     project = lab.target.project
-    return LabVersion(load.load(project.lab_file), Program(project.work_dir)) if project.lab_file.exists() else None
+    return (
+        LabVersion(load.load(project.lab_file), PulumiProgram(project.work_dir)) if project.lab_file.exists() else None
+    )

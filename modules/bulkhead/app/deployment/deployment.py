@@ -8,13 +8,13 @@ from functools import cached_property
 from bulkhead.app.deployment.results import RefusedError, RunResult
 from bulkhead.app.deployment.runner import StackRunner
 from bulkhead.deploy import failed_creations, order
-from bulkhead.deploy.program import Program
-from bulkhead.deploy.results import Outcome, StackResult, Watcher
+from bulkhead.deploy.program import PulumiProgram
+from bulkhead.deploy.results import StackOutcome, StackResult, StackWatcher
 from bulkhead.deploy.saved_plan import SavedPlan
 from bulkhead.deploy.stack_preview import StackPreview
-from bulkhead.deploy.state import State
+from bulkhead.deploy.state import StackState
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.planned.resources import Planned
+from bulkhead.estate.planned.resources import PlannedResource
 from bulkhead.isolation.findings import Finding, WaivedFinding
 from bulkhead.preview import deployed, engine_steps, harm
 from bulkhead.preview.operations import Op, Operation
@@ -34,9 +34,9 @@ class Deployment:
         stacks: Sequence[str],
         *,
         lab_file: LabFile,
-        program: Program,
+        program: PulumiProgram,
         refreshed: Collection[str],
-        allowed: harm.Allowed,
+        allowed: harm.AllowedHarm,
         saved: SavedPlan | None = None,
     ) -> None:
         """`refreshed` are the stacks that read the cloud first. With `saved`, nothing outside that plan is done."""
@@ -45,7 +45,7 @@ class Deployment:
         self.engine = self.lab.target.engine()
         self._preview_project = replace(self.lab.target.project, copy="preview")
         self._preview_project.stage(lab_file, program)
-        self.program = Program(self._preview_project.work_dir)
+        self.program = PulumiProgram(self._preview_project.work_dir)
         """A copy, so that an edit that is made from now on is neither previewed nor deployed."""
         self.states = {state.stack: state for state in self.engine.states()}
         self.previews: dict[str, StackPreview] = {}
@@ -57,11 +57,13 @@ class Deployment:
         self._recover()
         engine, failures = self.lab.target.engine(self._preview_project), dict[str, StackResult]()
 
-        def preview_stack(stack: str, watcher: Watcher) -> StackResult:
+        def preview_stack(stack: str, watcher: StackWatcher) -> StackResult:
             try:
-                self.states[stack] = engine.state_at_rest(stack, watcher)
+                self.states[stack] = engine.state_when_unlocked(stack, watcher)
             except BulkheadError as error:  # The stack stays locked, which does not stop the others.
-                return self._failed_early.setdefault(stack, StackResult(stack, Outcome.FAILED, errors=(str(error),)))
+                return self._failed_early.setdefault(
+                    stack, StackResult(stack, StackOutcome.FAILED, errors=(str(error),))
+                )
             result, preview = engine.preview(self.states[stack], watcher, refresh=stack in self._refreshed)
             if preview:
                 self.previews[stack] = preview
@@ -85,12 +87,12 @@ class Deployment:
         return [op for stack in previewed for op in engine_steps.operations(stack, self.previews[stack].steps)]
 
     @cached_property
-    def deployed(self) -> list[Planned]:
+    def deployed(self) -> list[PlannedResource]:
         """The resources that the stacks' states have."""
         return deployed.resources(self.states.values(), self.lab.target.management_account)
 
     @property
-    def allowed(self) -> harm.Allowed:
+    def allowed(self) -> harm.AllowedHarm:
         """The harm that the user has allowed, which includes the losses that were allowed when a plan was saved."""
         saved = [op.label for op in self.operations if self._saved and self._saved.ends(op.stack, op.urn)]
         return replace(self._allowed, data_loss=[*self._allowed.data_loss, *saved])
@@ -118,7 +120,7 @@ class Deployment:
         own = next(number for number, layer in enumerate(layers) if stack in layer)
         return [earlier for layer in layers[:own] for earlier in layer]
 
-    def update(self, stack: str, watcher: Watcher, recovered: bool, only: Sequence[str] = ()) -> StackResult:
+    def update(self, stack: str, watcher: StackWatcher, recovered: bool, only: Sequence[str] = ()) -> StackResult:
         """Deploy one stack. With `only`, change just the resources with these URNs, and what they need."""
         if stack in self._failed_early:
             return self._failed_early[stack]
@@ -126,7 +128,7 @@ class Deployment:
             self._with_new_outputs.add(stack)
             return self.engine.up(stack, watcher, refresh=recovered)
 
-        state, refresh = self.engine.state_at_rest(stack, watcher), recovered or stack in self._refreshed
+        state, refresh = self.engine.state_when_unlocked(stack, watcher), recovered or stack in self._refreshed
         if not recovered and self._preview_is_current(state, refresh=refresh):
             preview, saved_plan = self.previews[stack], self._saved.plans[stack] if self._saved else None
         else:
@@ -137,7 +139,7 @@ class Deployment:
 
         targets = preview.needed_for(only)
         if preview.changes_nothing or (only and not targets):
-            return StackResult(stack, Outcome.DONE)
+            return StackResult(stack, StackOutcome.DONE)
         if preview.changes_outputs:
             self._with_new_outputs.add(stack)
         # With no refresh, the same program over the same state can do only what was previewed. A refresh reads the
@@ -151,20 +153,20 @@ class Deployment:
     def _recover(self) -> None:
         """Resolve what a killed command left under way, so that the preview starts from what is really there."""
 
-        def read_again(stack: str, watcher: Watcher, _: bool) -> StackResult:
+        def read_again(stack: str, watcher: StackWatcher, _: bool) -> StackResult:
             # Reading any more would record drift, which the gate could then not tell from what was deployed.
             pending = {operation["resource"]["urn"] for operation in self.states[stack].pending}
             urns = [resource["urn"] for resource in self.engine.state(stack).managed() if resource["urn"] in pending]
-            return self.engine.refresh(stack, watcher, only=urns) if urns else StackResult(stack, Outcome.DONE)
+            return self.engine.refresh(stack, watcher, only=urns) if urns else StackResult(stack, StackOutcome.DONE)
 
         if stacks := [stack for stack in self.stacks if stack in self.states and self.states[stack].pending]:
             results = self.runner.change(self.engine, [stacks], read_again)
             if self.engine.command.interrupted:
                 raise self.refusal(_INTERRUPTED)
-            self._failed_early |= {result.name: result for result in results if result.outcome is not Outcome.DONE}
+            self._failed_early |= {result.name: result for result in results if result.outcome is not StackOutcome.DONE}
 
     def _skipped(self) -> RunResult:
-        return RunResult(**self.runner.summary([StackResult(stack, Outcome.SKIPPED) for stack in self.stacks]))
+        return RunResult(**self.runner.summary([StackResult(stack, StackOutcome.SKIPPED) for stack in self.stacks]))
 
     def _may_change(self, stack: str) -> bool:
         return stack not in self.previews or not self.previews[stack].changes_nothing
@@ -174,7 +176,7 @@ class Deployment:
         resources = self.deployed if removes_something else ()
         return harm.judge(operations, resources, self.lab.spec, self.allowed, datetime.now(UTC).date())
 
-    def _preview_is_current(self, state: State, *, refresh: bool) -> bool:
+    def _preview_is_current(self, state: StackState, *, refresh: bool) -> bool:
         """Return whether the first preview of a stack still says what its update would do."""
         return (
             state.stack in self.previews
@@ -183,7 +185,7 @@ class Deployment:
             and (self.previews[state.stack].is_enforceable or not refresh)
         )
 
-    def _preview_again(self, state: State, watcher: Watcher, *, refresh: bool) -> StackPreview | StackResult:
+    def _preview_again(self, state: StackState, watcher: StackWatcher, *, refresh: bool) -> StackPreview | StackResult:
         """Return a new preview, or a failure if it has harm that the first preview did not show."""
         result, preview = self.engine.preview(state, watcher, refresh=refresh)
         if preview is None:
@@ -197,4 +199,4 @@ class Deployment:
             unplanned = (op for op in operations if op.urn not in planned or op.op not in (planned[op.urn], Op.UPDATE))
             causes += [f"the plan does not {op.op} {op.label}" for op in unplanned]
         errors = tuple(f"{cause}, which the preview could not yet show. The next preview does" for cause in causes)
-        return StackResult(state.stack, Outcome.FAILED, errors=errors) if errors else preview
+        return StackResult(state.stack, StackOutcome.FAILED, errors=errors) if errors else preview

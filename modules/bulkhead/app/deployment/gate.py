@@ -30,7 +30,7 @@ def check(deployment: Deployment) -> None:
     deployed = deployment.deployed if deployment.operations or is_real else ()
     review = review_against_state(lab, deployed, planned, operations, deployment.allowed)
     if any(is_real or not finding.rule.is_unknown for finding in review.findings):
-        can_be_studied = not is_real and not any(finding.rule.is_of_harm for finding in review.findings)
+        can_be_studied = not is_real and not any(finding.rule.is_about_harm for finding in review.findings)
         advice = ". To study it in the sandbox all the same, add --no-verify" if can_be_studied else ""
         raise deployment.refusal(f"the preview fails, so nothing was changed{advice}", review)
     if is_real:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bulkhead.deploy.results import Changes, Outcome, StackResult
+from bulkhead.deploy.results import ChangeCounts, StackOutcome, StackResult
 from bulkhead.errors import BulkheadError
-from bulkhead.isolation.findings import Finding, Grant, Report, Verdict, WaivedFinding
+from bulkhead.isolation.findings import Finding, Grant, IsolationReport, Verdict, WaivedFinding
 from bulkhead.preview.operations import Operation
 from bulkhead.preview.review import Review
 
@@ -29,24 +29,26 @@ class RunResult:
     @property
     def rerun(self) -> list[str]:
         """The stacks that the same command would resume."""
-        return [stack.name for stack in self.stacks if stack.outcome is not Outcome.DONE]
+        return [stack.name for stack in self.stacks if stack.outcome is not StackOutcome.DONE]
 
     @property
     def interrupted(self) -> bool:
         """Whether a signal, and no failure, is why some stacks are not done."""
         outcomes = {stack.outcome for stack in self.stacks}
-        return Outcome.INTERRUPTED in outcomes or (Outcome.SKIPPED in outcomes and Outcome.FAILED not in outcomes)
+        return StackOutcome.INTERRUPTED in outcomes or (
+            StackOutcome.SKIPPED in outcomes and StackOutcome.FAILED not in outcomes
+        )
 
     @property
-    def changes(self) -> Changes:
-        return Changes.total(stack.changes for stack in self.stacks)
+    def changes(self) -> ChangeCounts:
+        return ChangeCounts.total(stack.changes for stack in self.stacks)
 
 
 @dataclass(frozen=True, kw_only=True)
 class VerifiedRunResult(RunResult):
     """A run that ends with a check of isolation. If none was made, `verdict` is None and the rest is empty."""
 
-    isolation: Report | None
+    isolation: IsolationReport | None
 
     @property
     def verdict(self) -> Verdict | None:

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 from bulkhead.app.context import LabContext
 from bulkhead.deploy import order, run
-from bulkhead.deploy.results import Outcome, StackResult, Watcher
-from bulkhead.deploy.state import State
+from bulkhead.deploy.results import StackOutcome, StackResult, StackWatcher
+from bulkhead.deploy.state import StackState
 from bulkhead.errors import BulkheadError, InputError
 
 if TYPE_CHECKING:
     from bulkhead.deploy.engine import Engine
 
 Layers = Sequence[Sequence[str]]
-Read = Callable[[str, Watcher], StackResult]
-Change = Callable[[str, Watcher, bool], StackResult]
+Read = Callable[[str, StackWatcher], StackResult]
+Change = Callable[[str, StackWatcher, bool], StackResult]
 """Its last argument says whether the stack has just been recovered after a kill, and so must be refreshed."""
 
 _LEAST_GIB, _MOST_GIB = 2, 4096
@@ -39,12 +39,12 @@ class StackRunner:
         """Run an operation that changes the cloud. Each stack first recovers from any command that was killed."""
         with self.lab.target.changing() as may_need_recovery:
 
-            def change_stack(stack: str, watcher: Watcher) -> StackResult:
+            def change_stack(stack: str, watcher: StackWatcher) -> StackResult:
                 try:
                     recover = partial(self._recover, engine, watcher)
-                    return operation(stack, watcher, may_need_recovery and engine.amend(stack, watcher, recover))
+                    return operation(stack, watcher, may_need_recovery and engine.edit_state(stack, watcher, recover))
                 except BulkheadError as error:  # It is this stack's failure, and the others in its layer go on.
-                    return StackResult(stack, Outcome.FAILED, errors=(str(error),))
+                    return StackResult(stack, StackOutcome.FAILED, errors=(str(error),))
 
             return self._run(engine, layers, change_stack)
 
@@ -69,19 +69,19 @@ class StackRunner:
                 watcher=watcher,
             )
 
-    def _recover(self, engine: "Engine", watcher: Watcher, state: State) -> bool:
+    def _recover(self, engine: "Engine", watcher: StackWatcher, state: StackState) -> bool:
         """Resolve the operations that the state records as under way, and return whether there were any."""
         if not state.pending:
             return False
         # These import boto3, and are needed only after a kill.
-        from bulkhead.deploy import recovery, scratch
-        from bulkhead.preview.compare import behaviour
+        from bulkhead.deploy import recovery, scratch_backend
+        from bulkhead.preview.compare import provider_behaviour
 
-        defaults = {kind: facts.get("defaults", {}) for kind, facts in behaviour().items()}
-        with scratch.refreshing(engine.command, state.stack) as refresh:
-            recovery.settle(state, self.lab.target.caller, refresh, defaults, watcher.notice)
+        defaults = {kind: facts.get("defaults", {}) for kind, facts in provider_behaviour().items()}
+        with scratch_backend.refreshing(engine.command, state.stack) as refresh:
+            recovery.resolve_pending_operations(state, self.lab.target.caller, refresh, defaults, watcher.notice)
         return True
 
 
 def all_done(results: Sequence[StackResult]) -> bool:
-    return all(result.outcome is Outcome.DONE for result in results)
+    return all(result.outcome is StackOutcome.DONE for result in results)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from bulkhead.app import host_drains
 from bulkhead.app.context import LabContext
 from bulkhead.app.deployment.baseline import last_deployed
-from bulkhead.deploy import dismantling
-from bulkhead.deploy.state import State, name_in, short_type
+from bulkhead.deploy import stack_teardown
+from bulkhead.deploy.state import StackState, resource_name, short_type
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.preview.operations import Op, Operation
 
@@ -21,19 +21,19 @@ _ANNOUNCED_TYPES = (
 _DRAIN_SECONDS = 10  # This is enough for an idle host. A host with work is refused, and not waited for.
 
 
-def keeps_data(state: State) -> bool:
+def keeps_data(state: StackState) -> bool:
     """Return whether a stack was deployed with `keep_data`, which protects the resources that hold its data."""
     return any(resource.get("protect") for resource in state.resources)
 
 
-def refuse_to_lose_data(states: Sequence[State], parts: Sequence[dismantling.Part]) -> None:
+def refuse_to_lose_data(states: Sequence[StackState], parts: Sequence[stack_teardown.Part]) -> None:
     """Refuse if a stack with `keep_data` has a resource of the user's own that can be neither kept nor snapshotted."""
     at_risk = []
     for state in filter(keeps_data, states):
-        for resource in dismantling.removed(state, parts):
+        for resource in stack_teardown.removed(state, parts):
             urn, kind = resource["urn"], short_type(resource["type"])
             retained = bool(resource.get("retainOnDelete"))
-            deletion = Operation(state.stack, kind, name_in(urn), Op.DELETE, urn, retained=retained)
+            deletion = Operation(state.stack, kind, resource_name(urn), Op.DELETE, urn, retained=retained)
             is_users_own = not urn.split("::")[2].endswith(_ANNOUNCED_TYPES)
             if is_users_own and (resource.get("protect") or (deletion.loses_data and kind not in _SNAPSHOTTED_TYPES)):
                 at_risk.append(deletion.label)
@@ -44,7 +44,7 @@ def refuse_to_lose_data(states: Sequence[State], parts: Sequence[dismantling.Par
         )
 
 
-def stop_gpu_hosts(lab: LabContext, states: Sequence[State], command: str) -> None:
+def stop_gpu_hosts(lab: LabContext, states: Sequence[StackState], command: str) -> None:
     """Stop the GPU hosts of these stacks, so that no work can start on them. Refuse if any of them is in use."""
     hosts = host_drains.gpu_hosts(states, lab.target.caller)
     in_service = host_drains.in_service(lab.spec.name, hosts)

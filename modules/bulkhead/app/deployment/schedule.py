@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from bulkhead.app.deployment.deployment import Deployment
 from bulkhead.app.deployment.runner import Change, all_done
 from bulkhead.deploy import order
-from bulkhead.deploy.results import Outcome, StackResult, Watcher
-from bulkhead.deploy.state import name_in
+from bulkhead.deploy.results import StackOutcome, StackResult, StackWatcher
+from bulkhead.deploy.state import resource_name
 from bulkhead.errors import BulkheadError
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Schedule:
             )
             for stack, preview in deployment.previews.items():
                 if shared := preview.replaced_for_several([_urns(wave, stack) for wave in waves]):
-                    cause = f"they cannot go in waves, as all need {name_in(shared[0])}, which is replaced"
+                    cause = f"they cannot go in waves, as all need {resource_name(shared[0])}, which is replaced"
                     raise host_drains.refusal([host for wave in waves for host in wave if host.stack == stack], cause)
         except BulkheadError as error:
             raise deployment.refusal(str(error)) from None
@@ -59,7 +59,7 @@ class Schedule:
         can_go_on = all_done([results[earlier] for stack in in_waves for earlier in deployment.earlier_stacks(stack)])
         for number, wave in enumerate(self.waves):
             if not can_go_on or deployment.engine.command.interrupted:
-                _mark(results, _stacks(*self.waves[number:]), Outcome.SKIPPED)
+                _mark(results, _stacks(*self.waves[number:]), StackOutcome.SKIPPED)
                 break
             can_go_on = self._apply_wave(wave, self.waves[number + 1 :], results)
         return [results[stack] for stack in deployment.stacks]
@@ -67,7 +67,7 @@ class Schedule:
     def _apply_wave(self, wave: Wave, later: Sequence[Wave], results: dict[str, StackResult]) -> bool:
         """Change the hosts of one wave while they are drained, and return whether all went well."""
 
-        def update(stack: str, watcher: Watcher, recovered: bool) -> StackResult:
+        def update(stack: str, watcher: StackWatcher, recovered: bool) -> StackResult:
             # A stack's last wave also makes the rest of its changes.
             only = _urns(wave, stack) if stack in _stacks(*later) else []
             return self.deployment.update(stack, watcher, recovered, only)
@@ -77,7 +77,7 @@ class Schedule:
             with self.drains.out_of_service(wave):
                 _merge(results, done := self._run(_stacks(wave), update))
         except BulkheadError as error:
-            _mark(results, _stacks(wave), Outcome.FAILED, str(error))
+            _mark(results, _stacks(wave), StackOutcome.FAILED, str(error))
             return False
         return all_done(done)
 
@@ -99,7 +99,7 @@ def _merge(results: dict[str, StackResult], new: Sequence[StackResult]) -> None:
         results[result.name] = results[result.name].followed_by(result) if result.name in results else result
 
 
-def _mark(results: dict[str, StackResult], stacks: Collection[str], outcome: Outcome, *errors: str) -> None:
+def _mark(results: dict[str, StackResult], stacks: Collection[str], outcome: StackOutcome, *errors: str) -> None:
     """Give an outcome to those of the stacks that have not failed already."""
-    unfailed = [stack for stack in stacks if stack not in results or results[stack].outcome is Outcome.DONE]
+    unfailed = [stack for stack in stacks if stack not in results or results[stack].outcome is StackOutcome.DONE]
     _merge(results, [StackResult(stack, outcome, errors=errors) for stack in unfailed])

@@ -18,7 +18,7 @@ from bulkhead.app.fleet.rollouts import NewRollout, OnEvent
 from bulkhead.app.lab_hosts import LabHosts
 from bulkhead.errors import InputError
 from bulkhead.fleet import proposal
-from bulkhead.fleet.journal import Journal
+from bulkhead.fleet.journal import RolloutJournal
 from bulkhead.targets.sandbox.target import SandboxTarget
 
 
@@ -185,7 +185,7 @@ class FleetApi:
 
     def _run_again(
         self,
-        journal: Journal,
+        journal: RolloutJournal,
         vault_password_file: StrPath | None,
         interrupt_jobs: bool,
         mitogen: bool,

@@ -26,7 +26,7 @@ class FleetConnection:
 
     ansible: Ansible
     lab_hosts: LabHosts | None
-    files: inventory.Written | None
+    files: inventory.InventoryFiles | None
 
 
 class FleetContext:

@@ -11,7 +11,9 @@ from bulkhead.scheduling.kubernetes import enrolment
 from bulkhead.spec.model import Tenant
 
 
-def write_inventory(hosts: LabHosts, roles: Roles, overrides: Mapping[str, Any] | None = None) -> inventory.Written:
+def write_inventory(
+    hosts: LabHosts, roles: Roles, overrides: Mapping[str, Any] | None = None
+) -> inventory.InventoryFiles:
     """Write the inventory and the SSH configuration. `overrides` are the settings that the run will add to them."""
     settings = lab_settings.by_tenant(hosts.lab.file, roles)
     for tenant, variables in _artifact_variables(hosts, settings, overrides or {}).items():

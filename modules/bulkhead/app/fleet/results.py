@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
 
-from bulkhead.fleet.health.model import Verdict
+from bulkhead.fleet.health.model import HealthVerdict
 from bulkhead.fleet.instances import Instance
-from bulkhead.fleet.playbooks import Change
-from bulkhead.fleet.proposal import Fleet
-from bulkhead.fleet.survey import Report
+from bulkhead.fleet.playbooks import TaskChange
+from bulkhead.fleet.proposal import InspectedFleet
+from bulkhead.fleet.survey import HostReport
 
-_UNFIT = (Verdict.FAILED, Verdict.UNKNOWN)
+_UNFIT = (HealthVerdict.FAILED, HealthVerdict.UNKNOWN)
 _SOFTWARE_PROBLEMS = {"driver-not-loaded", "library-mismatch", "service-inactive", "smi-missing"}
 _HARDWARE_PROBLEMS = {"xid", "gpu-lost"}
 
@@ -51,7 +51,7 @@ class HostCondition:
     zone: str
     kind: str
     driver_version: str | None
-    verdict: Verdict
+    verdict: HealthVerdict
     problems: Sequence[str]
     configured: bool
     """Whether a configuration has ever passed the health gate on it."""
@@ -67,11 +67,11 @@ class HostCondition:
         return self.verdict in _UNFIT
 
     @classmethod
-    def of(cls, fleet: Fleet, name: str) -> Self:
+    def of(cls, fleet: InspectedFleet, name: str) -> Self:
         member, report = fleet.members[name], fleet.reports[name]
         health = report.health(report.expected(member.gpus))
         problems = [problem.summary for problem in health.problems] if health else [report.error or ""]
-        verdict = Verdict.FAILED if report.slurm_refusal else health.verdict if health else Verdict.UNKNOWN
+        verdict = HealthVerdict.FAILED if report.slurm_refusal else health.verdict if health else HealthVerdict.UNKNOWN
         codes = {problem.code for problem in health.problems} if health else set()
         return cls(
             name=name,
@@ -96,7 +96,7 @@ class HostCondition:
             zone=instance.zone,
             kind=instance.type,
             driver_version=None,
-            verdict=Verdict.UNKNOWN,
+            verdict=HealthVerdict.UNKNOWN,
             problems=["not running; see `bulkhead fleet up`"],
             configured=False,
             drained=False,
@@ -120,7 +120,7 @@ class HostListing:
 class HostDrift(HostCondition):
     """A host's condition, with the tasks that would change it, and the error at which check mode stopped."""
 
-    changes: Sequence[Change]
+    changes: Sequence[TaskChange]
     error: str | None
     check: Literal["fast", "full"]
     """The check is "fast" if the host was found to be as at its last clean check, and "full" if the roles ran."""
@@ -136,21 +136,21 @@ class FleetDrift:
     hosts: Sequence[HostDrift]
 
     @classmethod
-    def of(cls, fleet: Fleet) -> Self:
+    def of(cls, fleet: InspectedFleet) -> Self:
         hosts = [
             HostDrift(
                 **vars(HostCondition.of(fleet, name)),
                 changes=result.changes,
                 error=result.error,
                 check="fast" if result.replayed else "full",
-                out_of_service=fleet.trouble(name),
+                out_of_service=fleet.outage_reason(name),
             )
             for name, result in fleet.results.items()
         ]
         return cls(fleet.drifted, hosts)
 
 
-def _runbook(report: Report, codes: set[str]) -> str | None:
+def _runbook(report: HostReport, codes: set[str]) -> str | None:
     """Choose an unfit host's runbook. None applies if it does not answer, or only lacks its first rollout."""
     if report.drained:
         return "interrupted-rollout" if report.holder else "failed-driver-rollout"

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from bulkhead.fleet.journal import Journal, Status
+from bulkhead.fleet.journal import HostStatus, RolloutJournal
 from bulkhead.fleet.members import Member, observed
-from bulkhead.fleet.proposal import Fleet, Proposal
+from bulkhead.fleet.proposal import InspectedFleet, Proposal
 from bulkhead.fleet.roles import DRIVER, Configuration
-from bulkhead.fleet.rollout import Outcome
+from bulkhead.fleet.rollout import RolloutOutcome
 from bulkhead.spec.model import RolloutPolicy
 
 FROM_VAULT = "(from a vault)"
@@ -32,12 +32,12 @@ class RolloutHost:
     tenant: str
     zone: str
     kind: str
-    status: Status
+    status: HostStatus
     driver_before: str | None
     driver_wanted: str | None
 
     @classmethod
-    def of(cls, member: Member, status: Status, **more: Any) -> Self:
+    def of(cls, member: Member, status: HostStatus, **more: Any) -> Self:
         before = member.before.configuration.driver if member.before else None
         wanted = None if member.gpus == 0 else member.after.driver
         return cls(member.name, member.tenant, member.zone, member.kind, status, before, wanted, **more)
@@ -78,7 +78,9 @@ class RolloutPlan:
     @classmethod
     def of(cls, proposal: Proposal, policy: RolloutPolicy) -> Self:
         waves = [RolloutWave(wave.hosts, wave.canary, rollback=False) for wave in proposal.waves]
-        hosts = [_planned_host(proposal, name, status) for name, status in Status.at_first(proposal).items()]
+        hosts = [
+            _planned_host(proposal, name, status) for name, status in HostStatus.initial_statuses(proposal).items()
+        ]
         return cls("planned", waves, hosts, proposal, policy)
 
 
@@ -99,7 +101,7 @@ class RolloutResult:
     id: str
     ok: bool
     """Whether it did what was asked: it succeeded, or it was told to roll back and did so."""
-    outcome: Outcome
+    outcome: RolloutOutcome
     reason: str | None
     """Why it stopped or rolled back, if it did."""
     revision: str | None
@@ -107,11 +109,11 @@ class RolloutResult:
     waves: Sequence[RolloutWave]
     hosts: Sequence[RolledOutHost]
     journal: Path
-    record: Journal = field(repr=False, compare=False)
+    record: RolloutJournal = field(repr=False, compare=False)
     """All that the journal holds."""
 
     @classmethod
-    def of(cls, journal: Journal, *, ok: bool) -> Self:
+    def of(cls, journal: RolloutJournal, *, ok: bool) -> Self:
         hosts = [
             RolledOutHost.of(
                 member,
@@ -124,8 +126,8 @@ class RolloutResult:
         return cls(
             id=journal.id,
             ok=ok,
-            outcome=Outcome(journal.outcome or ""),
-            reason=journal.undoing,
+            outcome=RolloutOutcome(journal.outcome or ""),
+            reason=journal.rollback_reason,
             revision=journal.request.revision,
             waves=[RolloutWave(**wave) for wave in journal.waves],
             hosts=hosts,
@@ -134,7 +136,7 @@ class RolloutResult:
         )
 
 
-def _planned_host(proposal: Proposal, name: str, status: Status) -> PlannedHost:
+def _planned_host(proposal: Proposal, name: str, status: HostStatus) -> PlannedHost:
     member, report = proposal.fleet.members[name], proposal.fleet.reports[name]
     is_changing = name in proposal.pending and not report.error
     checked = proposal.checked.get(name) if is_changing else None
@@ -150,7 +152,7 @@ def _planned_host(proposal: Proposal, name: str, status: Status) -> PlannedHost:
     )
 
 
-def _setting_changes(fleet: Fleet, host: str) -> dict[str, SettingChange]:
+def _setting_changes(fleet: InspectedFleet, host: str) -> dict[str, SettingChange]:
     """Return each setting that changes. On a host with no record, that is all that is not known to be there."""
     member, report = fleet.members[host], fleet.reports[host]
     if report.good and member.before:

@@ -14,11 +14,11 @@ from bulkhead.app.lab_hosts import LabHosts
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.fleet import journal, proposal
 from bulkhead.fleet.applying import Applier
-from bulkhead.fleet.drain import Hook
-from bulkhead.fleet.journal import Journal, Status
+from bulkhead.fleet.drain import DrainHook
+from bulkhead.fleet.journal import HostStatus, RolloutJournal
 from bulkhead.fleet.roles import Roles
 from bulkhead.fleet.rollout import Rollout, refuse_if_held
-from bulkhead.fleet.steps import Steps
+from bulkhead.fleet.steps import WaveSteps
 
 if TYPE_CHECKING:
     from bulkhead.scheduling.maintenance import Maintenance
@@ -64,7 +64,7 @@ class NewRollout:
         )
         if not (chosen := set(found.members if limit is None else ansible.matching(limit)) & set(found.members)):
             raise InputError(f"no host of the fleet matches {limit!r}; see `bulkhead fleet list`")
-        refuse_if_held(found.reports, [*self._take_over, *journal.ended(self._fleet.journals)])
+        refuse_if_held(found.reports, [*self._take_over, *journal.ended_rollouts(self._fleet.journals)])
         if will_run and all(found.members[name].gpus == 0 for name in chosen):
             raise InputError("none of the chosen hosts has an NVIDIA GPU on its PCI bus; check --inventory and --hosts")
         proposed = proposal.propose(ansible, self._roles, found, chosen, self._policy, check_all=with_tasks)
@@ -74,18 +74,20 @@ class NewRollout:
         """Begin a journal for the plan, and run it to its end."""
         self._roles.keep()
         accept_degraded = self._options.get("accept_degraded", False)
-        request = journal.Request(self._fleet.revision(), self._hook, self._tenants, self._pattern, accept_degraded)
-        path = Journal.begin(self._fleet.journals, plan.proposal, self._policy, request)
+        request = journal.RolloutRequest(
+            self._fleet.revision(), self._hook, self._tenants, self._pattern, accept_degraded
+        )
+        path = RolloutJournal.begin(self._fleet.journals, plan.proposal, self._policy, request)
         return run_journal(
             path, connection, self._roles, on_event, inspected=plan.proposal.fleet, take_over=self._take_over
         )
 
 
-def find_journal(folder: Path, rollout_id: str | None, *, unfinished: bool) -> Journal:
+def find_journal(folder: Path, rollout_id: str | None, *, unfinished: bool) -> RolloutJournal:
     """Return the named rollout or the latest one, of those that are unfinished or else of those that changed a host."""
     for path in journal.paths(folder):
         if rollout_id in (None, path.stem):
-            found = Journal.read(path)
+            found = RolloutJournal.read(path)
             if not found.outcome or (found.waves and not unfinished):
                 return found
     named, what = f" {rollout_id}" if rollout_id else "", "is unfinished" if unfinished else "has changed a host"
@@ -99,28 +101,28 @@ def run_journal(
     on_event: OnEvent | None,
     *,
     undo: bool = False,
-    inspected: proposal.Fleet | None = None,
+    inspected: proposal.InspectedFleet | None = None,
     take_over: Sequence[str] = (),
 ) -> RolloutResult:
     """Continue a rollout from where its journal ends, or `undo` it. The hosts are inspected unless they just were."""
     ansible = connection.ansible
-    with Journal.writing(path) as record:
+    with RolloutJournal.writing(path) as record:
         if on_event:
             record.on_entry = lambda entry: on_event({**entry, "wave": len(record.waves)})
         ansible.owner = str(path)
-        ansible.outlast()
-        hook = Hook(record.request.hook, ansible.timeout) if record.request.hook else None
-        changes_nothing = inspected and set(record.statuses.values()) <= {Status.EXCLUDED, Status.UNCHANGED}
+        ansible.wait_for_orphaned_run()
+        hook = DrainHook(record.request.hook, ansible.timeout) if record.request.hook else None
+        changes_nothing = inspected and set(record.statuses.values()) <= {HostStatus.EXCLUDED, HostStatus.UNCHANGED}
         leases = None
         if connection.lab_hosts and not changes_nothing:
             leases = _maintenance(connection.lab_hosts, f"rollout {record.id}", ansible.timeout, hook)
         if not inspected:
             record.reconcile(inspected := proposal.inspect(ansible, roles, record.request.pattern, {}))
-        steps = Steps(
+        steps = WaveSteps(
             Applier(ansible, roles, inspected.vault_key),
             leases or hook,
             record,
-            [*take_over, *journal.ended(path.parent)],
+            [*take_over, *journal.ended_rollouts(path.parent)],
             in_lab=bool(connection.lab_hosts),
             vaulted={name: list(member.after.vaulted) for name, member in inspected.members.items()},
         )
@@ -129,7 +131,7 @@ def run_journal(
             if undo:
                 rollout.undo()
             else:
-                rollout.go_on()
+                rollout.run_or_resume()
         except (KeyboardInterrupt, BulkheadError) as error:
             if record.outcome:
                 raise
@@ -138,10 +140,10 @@ def run_journal(
         finally:
             if leases:
                 leases.close()
-    return RolloutResult.of(record, ok=rollout.did_as_asked)
+    return RolloutResult.of(record, ok=rollout.met_request)
 
 
-def _maintenance(hosts: LabHosts, holder: str, seconds: int, hook: Hook | None) -> "Maintenance":
+def _maintenance(hosts: LabHosts, holder: str, seconds: int, hook: DrainHook | None) -> "Maintenance":
     """Return what takes a lab's hosts from their owners under maintenance leases."""
     # This imports the Kubernetes client and the leases, which a rollout that changes nothing does without.
     from bulkhead.app.leases.pools import LabPools

@@ -23,10 +23,10 @@ from bulkhead.app.leases.results import (
 )
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.scheduling.leases.heartbeat import Heartbeat
-from bulkhead.scheduling.leases.keeper import BusyError, Wish
-from bulkhead.scheduling.leases.model import WHOLE_HOST, Lease, Owner
+from bulkhead.scheduling.leases.keeper import BusyError, LeaseRequest
+from bulkhead.scheduling.leases.model import WHOLE_HOST, Lease, LeaseOwner
 
-_BORROWERS = (Owner.CI, Owner.VM, Owner.MAINTENANCE)
+_BORROWERS = (LeaseOwner.CI, LeaseOwner.VM, LeaseOwner.MAINTENANCE)
 _DESTINATIONS = ("kubernetes", "slurm", "maintenance", "free")
 _ABORT_SIGNALS = (signal.SIGTERM, signal.SIGHUP)  # A CI system aborts a job with one of these.
 
@@ -127,7 +127,7 @@ class LeasesApi:
             gpus=gpus,
             devices=as_list(devices),
             host=host,
-            owner=Owner.CI,
+            owner=LeaseOwner.CI,
             holder=holder,
             ttl=ttl,
             whole_host=root,
@@ -193,11 +193,11 @@ class LeasesApi:
         default is the lab's. On AWS, this needs confirmation.
         """
         lab, holder = self._lab, checked_holder(holder)
-        owner = None if one_of(to, "to", _DESTINATIONS) == "free" else Owner(to)
+        owner = None if one_of(to, "to", _DESTINATIONS) == "free" else LeaseOwner(to)
         if timeout_seconds is not None:
             whole_number(timeout_seconds, "timeout_seconds", 1, LONGEST_SECONDS)
         pool, instance = self._pools().host(host)
-        if owner not in (None, Owner.MAINTENANCE, *pool.enrolled):
+        if owner not in (None, LeaseOwner.MAINTENANCE, *pool.enrolled):
             fix = f"set `standby_scheduler: {to}` in its gpu_hosts, and run `bulkhead up` and `bulkhead fleet rollout`"
             raise InputError(f"{to} is not set up on the hosts of {pool.tenant.name}; {fix}")
         lab.confirm(f"drains the real host {host}", yes=yes or not lab.target.is_real)
@@ -230,7 +230,7 @@ class LeasesApi:
     def _pools(self, tenant: str | None = None) -> LabPools:
         return LabPools(LabHosts(self._lab, [tenant] if tenant else ()))
 
-    def _obtain(self, pool: TenantPool, request: Wish, wait: int) -> Lease:
+    def _obtain(self, pool: TenantPool, request: LeaseRequest, wait: int) -> Lease:
         """Take a lease, and report each different reason for waiting once."""
         wait, note, reported = whole_number(wait, "wait", 0, LONGEST_SECONDS), self._lab.callbacks.note, set()
 

@@ -9,7 +9,7 @@ from typing import IO
 
 from bulkhead import processes
 from bulkhead.errors import BulkheadError, InputError
-from bulkhead.scheduling.leases.gate import OverSsh, variables
+from bulkhead.scheduling.leases.enforcer import SshEnforcer, variables
 from bulkhead.scheduling.leases.heartbeat import Heartbeat
 from bulkhead.scheduling.leases.model import Lease
 
@@ -35,7 +35,7 @@ class LeasedCommand:
             if not name or "=" in name or not isinstance(value, str):
                 raise InputError(f"the variable {name!r} needs a name with no = in it, and a string as its value")
 
-    def start_on_host(self, ssh: OverSsh, lease: Lease, *, root: bool) -> subprocess.Popen[bytes]:
+    def start_on_host(self, ssh: SshEnforcer, lease: Lease, *, root: bool) -> subprocess.Popen[bytes]:
         return ssh.start(
             lease,
             self.words,
@@ -71,7 +71,7 @@ def wait_while_held(job: subprocess.Popen[bytes], heartbeat: Heartbeat) -> None:
 def stop(job: subprocess.Popen[bytes]) -> None:
     """End the job and all that it has started, unless it has ended already."""
     if job.poll() is None:
-        processes.end_family(job.pid, patience=_STOP_SECONDS)
+        processes.end_process_tree(job.pid, patience=_STOP_SECONDS)
 
 
 def exit_status(job: subprocess.Popen[bytes]) -> int:

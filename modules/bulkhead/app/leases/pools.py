@@ -7,17 +7,17 @@ from typing import TypeVar
 
 from bulkhead.app.lab_hosts import LabHosts
 from bulkhead.errors import BulkheadError, InputError
-from bulkhead.fleet.drain import Hook
+from bulkhead.fleet.drain import DrainHook
 from bulkhead.fleet.instances import Instance
-from bulkhead.fleet.shell import Shell
+from bulkhead.fleet.shell import HostShell
 from bulkhead.scheduling.handover import Handover
-from bulkhead.scheduling.leases.gate import NoHosts, OverSsh
-from bulkhead.scheduling.leases.keeper import Keeper
-from bulkhead.scheduling.leases.model import Lease, Ledger, Owner, parse_id
-from bulkhead.scheduling.leases.table import Table
+from bulkhead.scheduling.leases.enforcer import NullEnforcer, SshEnforcer
+from bulkhead.scheduling.leases.keeper import LeaseKeeper
+from bulkhead.scheduling.leases.model import Lease, LeaseOwner, Ledger, parse_id
+from bulkhead.scheduling.leases.table import LeaseStore
 from bulkhead.scheduling.maintenance import Maintenance
-from bulkhead.scheduling.scheduler import Scheduler
-from bulkhead.scheduling.slurm import Slurm
+from bulkhead.scheduling.scheduler import HostScheduler
+from bulkhead.scheduling.slurm import SlurmScheduler
 from bulkhead.spec import names
 from bulkhead.spec.model import Tenant
 from bulkhead.spec.values import suggestion
@@ -32,11 +32,13 @@ class TenantPool:
 
     def __init__(self, hosts: LabHosts, tenant: Tenant) -> None:
         self._hosts, self.tenant, self.instances = hosts, tenant, hosts.of(tenant)
-        self._shell = Shell(lambda: hosts.ssh_config)
+        self._shell = HostShell(lambda: hosts.ssh_config)
         self._has_hosts = hosts.lab.target.hosts.exist()
-        self.enrolled = [Owner(scheduler) for scheduler in tenant.gpu_hosts.schedulers]
+        self.enrolled = [LeaseOwner(scheduler) for scheduler in tenant.gpu_hosts.schedulers]
         """The schedulers that the lab file sets up on these hosts."""
-        self.keeper = Keeper(lease_table(hosts, tenant), OverSsh(self._shell) if self._has_hosts else NoHosts())
+        self.keeper = LeaseKeeper(
+            lease_table(hosts, tenant), SshEnforcer(self._shell) if self._has_hosts else NullEnforcer()
+        )
 
     def ledgers(self) -> list[Ledger]:
         """Return each host's leases, in the order of `instances`."""
@@ -50,26 +52,26 @@ class TenantPool:
     def forgotten(self, host: Instance) -> list[Lease]:
         """Return the leases that a host has and the table has lost. Warn if the host does not answer."""
         try:
-            claims = self.keeper.forgotten(host, self.keeper.gate.state(host))
+            claims = self.keeper.forgotten(host, self.keeper.enforcer.state(host))
         except BulkheadError as error:
             self._hosts.lab.callbacks.warn(f"{host.name} could not be asked for its leases: {error}")
             return []
         return [claim.as_lost_lease(host.name) for claim in claims]
 
-    def over_ssh(self) -> OverSsh:
+    def over_ssh(self) -> SshEnforcer:
         """Return what starts a job on one of the hosts, and refuse if there are no running hosts."""
-        if not isinstance(self.keeper.gate, OverSsh):
+        if not isinstance(self.keeper.enforcer, SshEnforcer):
             raise BulkheadError("the sandbox has no hosts; run `bulkhead fleet up` and `rollout`, or pass --here")
         self.require_running_hosts()
-        return self.keeper.gate
+        return self.keeper.enforcer
 
     def handover(self, holder: str) -> Handover:
         """Return what takes whole hosts from their owners, under leases in the name of `holder`."""
-        schedulers: dict[Owner, Scheduler] = {}
+        schedulers: dict[LeaseOwner, HostScheduler] = {}
         if self.tenant.cluster:
-            schedulers[Owner.KUBERNETES] = kubernetes_scheduler(self._hosts, self.tenant)
+            schedulers[LeaseOwner.KUBERNETES] = kubernetes_scheduler(self._hosts, self.tenant)
         if self._has_hosts:
-            schedulers[Owner.SLURM] = Slurm(self._shell, self.instances[0].name)
+            schedulers[LeaseOwner.SLURM] = SlurmScheduler(self._shell, self.instances[0].name)
         return Handover(self.keeper, schedulers, self.enrolled, holder)
 
 
@@ -118,22 +120,22 @@ class LabPools:
         """Return the leases that the hosts have and the tables have lost."""
         return [lease for leases in self.on_each_host(TenantPool.forgotten) for lease in leases]
 
-    def maintenance(self, holder: str, seconds: int, hook: Hook | None) -> Maintenance:
+    def maintenance(self, holder: str, seconds: int, hook: DrainHook | None) -> Maintenance:
         """Return what drains hosts for a rollout. Each host has `seconds` to become idle."""
         handovers = {pool.tenant.name: pool.handover(holder) for pool in self.all}
         return Maintenance({host.name: host for host in self._hosts.instances}, handovers, seconds, hook)
 
 
-def lease_table(hosts: LabHosts, tenant: Tenant) -> Table:
+def lease_table(hosts: LabHosts, tenant: Tenant) -> LeaseStore:
     """Return a tenant's table of leases. A host that it does not list yet belongs to the lab file's scheduler."""
-    first_owner = Owner(tenant.gpu_hosts.scheduler) if tenant.gpu_hosts.scheduler else None
-    return Table(partial(hosts.caller, tenant), names.lease_table(hosts.lab.spec.name), first_owner)
+    first_owner = LeaseOwner(tenant.gpu_hosts.scheduler) if tenant.gpu_hosts.scheduler else None
+    return LeaseStore(partial(hosts.caller, tenant), names.lease_table(hosts.lab.spec.name), first_owner)
 
 
-def kubernetes_scheduler(hosts: LabHosts, tenant: Tenant) -> Scheduler:
+def kubernetes_scheduler(hosts: LabHosts, tenant: Tenant) -> HostScheduler:
     """Return what drains and opens a tenant's nodes. It does not connect until it is asked to do either."""
     # The Kubernetes client takes 50 ms to import, and only a change of owner needs it.
-    from bulkhead.scheduling.kubernetes.drain import Kubernetes
+    from bulkhead.scheduling.kubernetes.drain import KubernetesScheduler
 
     clusters = hosts.lab.target.clusters
-    return Kubernetes(clusters.connector(tenant, partial(hosts.caller, tenant)), clusters.joining_seconds)
+    return KubernetesScheduler(clusters.connector(tenant, partial(hosts.caller, tenant)), clusters.joining_seconds)

@@ -10,8 +10,8 @@ from bulkhead.app.arguments import whole_number
 from bulkhead.app.leases.pools import LabPools, TenantPool
 from bulkhead.errors import InputError
 from bulkhead.fleet.instances import Instance
-from bulkhead.scheduling.leases.keeper import Wish
-from bulkhead.scheduling.leases.model import WHOLE_HOST, Device, Owner, parse_device
+from bulkhead.scheduling.leases.keeper import LeaseRequest
+from bulkhead.scheduling.leases.model import WHOLE_HOST, Device, LeaseOwner, parse_device
 
 LONGEST_SECONDS = 7 * 24 * 3600
 
@@ -25,11 +25,11 @@ def lease_request(
     gpus: int | None,
     devices: Sequence[str],
     host: str | None,
-    owner: Owner,
+    owner: LeaseOwner,
     holder: str | None,
     ttl: int,
     whole_host: bool = False,
-) -> tuple[TenantPool, Wish]:
+) -> tuple[TenantPool, LeaseRequest]:
     """Return a request for any `gpus` GPUs or for the named `devices`, and the pool that can grant it.
 
     With `whole_host`, the request is for all of a host that has at least that many GPUs.
@@ -52,7 +52,7 @@ def lease_request(
         raise InputError(f"root can use every GPU, so --root takes the whole host; write --device {candidates[0].name}")
     pool.require_running_hosts()
     large_enough = [candidate for candidate in candidates if candidate.gpus >= count]
-    return pool, Wish(large_enough, owner, holder, ttl, count, (WHOLE_HOST,) if whole_host else wanted)
+    return pool, LeaseRequest(large_enough, owner, holder, ttl, count, (WHOLE_HOST,) if whole_host else wanted)
 
 
 def checked_holder(holder: str | None) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Self
 
-from bulkhead.scheduling.leases.model import Lease, Owner, State
+from bulkhead.scheduling.leases.model import Lease, LeaseOwner, LeaseState
 
 
 @dataclass(frozen=True)
@@ -17,11 +17,11 @@ class LeaseInfo:
     host: str
     devices: Sequence[str]
     """Each device is written as HOST, HOST/gpu3 or HOST/gpu3/mig1."""
-    owner: Owner
+    owner: LeaseOwner
     holder: str
     token: int
     """The fencing token, which is greater than that of every earlier lease on the host."""
-    state: State
+    state: LeaseState
     since: datetime
     expires: datetime | None
     """When the lease ends unless it is renewed. A scheduler's lease has no such time."""
@@ -40,7 +40,7 @@ class LeaseInfo:
             owner=lease.owner,
             holder=lease.holder,
             token=lease.token,
-            state=State.QUARANTINED if is_lost else lease.state,
+            state=LeaseState.QUARANTINED if is_lost else lease.state,
             since=_time(lease.since),
             expires=_time(lease.expires) if lease.expires else None,
             reason=lease.reason or ("expired" if is_lost else None),
@@ -81,7 +81,7 @@ class MovedHost:
     """A host with its new owner and that owner's lease. A free host has neither."""
 
     host: str
-    owner: Owner | None
+    owner: LeaseOwner | None
     lease: LeaseInfo | None
 
 

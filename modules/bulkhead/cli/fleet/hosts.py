@@ -30,6 +30,6 @@ def down(lab: options.Lab = None, yes: options.Yes = False, as_json: options.Jso
     """Remove the sandbox's hosts, with their disks and journals. The sandbox's cloud stays."""
     app.fleet.FleetApi(opened := options.open_lab(lab)).down(yes=yes)
     if as_json:
-        report.terminal.document({"hosts": []})
+        report.terminal.print_json({"hosts": []})
     else:
         report.terminal.say(f"{opened.spec.name} has no hosts now.")

@@ -18,7 +18,7 @@ def list_(
     """Show each host's driver and health, and who holds it. The exit status is 1 if one is failed or unknown."""
     listing = flags.open_fleet(lab, inventory).list(tenants=tenant, hosts=hosts, vault_password_file=vault)
     if as_json:
-        report.terminal.document(report.fleet.listing_fields(listing))
+        report.terminal.print_json(report.fleet.listing_fields(listing))
     else:
         report.fleet.show_listing(listing)
     raise typer.Exit(0 if listing.ok else 1)

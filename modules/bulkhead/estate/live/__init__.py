@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from bulkhead.aws_client import Caller, CallError
 from bulkhead.estate.live import access, network, organization
-from bulkhead.estate.live.caller import Caller, CallError
 from bulkhead.estate.live.listing import Listing
 from bulkhead.estate.model import Gap
 from bulkhead.estate.responses import GLOBAL, Response, Responses
@@ -34,7 +34,7 @@ def read(
     from_organization = read_some(caller, own_account, GLOBAL, organization.LISTINGS)
     members = {
         account["Name"]: account["Id"]
-        for tree in from_organization.each("OrganizationTree")
+        for tree in from_organization.items_of("OrganizationTree")
         for account in tree["Accounts"]
     }
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from bulkhead.estate.live.caller import Caller
+from bulkhead.aws_client import Caller
 from bulkhead.estate.live.listing import IN_PAGES, Listed
 from bulkhead.estate.responses import Item
 

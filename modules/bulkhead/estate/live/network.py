@@ -1,6 +1,6 @@
 """The listings that read networks, what runs in them, and DNS."""
 
-from bulkhead.estate.live.caller import Caller
+from bulkhead.aws_client import Caller
 from bulkhead.estate.live.listing import IN_PAGES, Listed, Listing, single_call
 from bulkhead.estate.responses import Item
 

@@ -1,6 +1,6 @@
 """The listing that reads the organisation, with its units, accounts and policies, as one tree."""
 
-from bulkhead.estate.live.caller import Caller
+from bulkhead.aws_client import Caller
 from bulkhead.estate.live.listing import Listed
 
 _POLICY_TYPES = ("SERVICE_CONTROL_POLICY", "RESOURCE_CONTROL_POLICY")

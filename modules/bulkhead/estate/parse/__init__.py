@@ -9,7 +9,7 @@ from collections import defaultdict
 from bulkhead.errors import InputError
 from bulkhead.estate.access import AccessModel
 from bulkhead.estate.model import Estate
-from bulkhead.estate.network import Network
+from bulkhead.estate.network import NetworkModel
 from bulkhead.estate.parse import dns, filters, identities, links, organization, resources, transit, vpcs
 from bulkhead.estate.parse.interfaces import InterfaceParser
 from bulkhead.estate.responses import Responses
@@ -32,7 +32,7 @@ def parse(responses: Responses) -> Estate:
     return Estate(network, access, zones, sorted(set(responses.gaps)), dict(responses.opaque), dict(read))
 
 
-def _network(responses: Responses) -> Network:
+def _network(responses: Responses) -> NetworkModel:
     prefix_lists = filters.prefix_lists(responses)
     all_vpcs, subnets = vpcs.read(responses, prefix_lists)
     groups = filters.groups(responses, prefix_lists)
@@ -45,7 +45,7 @@ def _network(responses: Responses) -> Network:
             vpc.groups.append(group.id)
             if group.id in host_groups or group.id not in balancer_groups:
                 vpc.host_groups.append(group.id)
-    return Network(
+    return NetworkModel(
         vpcs=all_vpcs,
         subnets=subnets,
         groups=groups,

@@ -14,16 +14,18 @@ _PROTOCOLS = {"UDP": [UDP], "QUIC": [UDP], "GENEVE": [UDP], "TCP_UDP": [TCP, UDP
 
 def read(responses: Responses) -> dict[str, Balancer]:
     """Return the load balancers by ARN."""
-    described = {item["LoadBalancerArn"]: item for item in responses.each("LoadBalancers")}
-    applications = {item["LoadBalancerArn"]: item["Type"] == "application" for item in responses.each("LoadBalancers")}
+    described = {item["LoadBalancerArn"]: item for item in responses.items_of("LoadBalancers")}
+    applications = {
+        item["LoadBalancerArn"]: item["Type"] == "application" for item in responses.items_of("LoadBalancers")
+    }
     cross_zone = {arn for arn, application in applications.items() if application} | {
         item["LoadBalancerArn"]
-        for item in responses.each("LoadBalancerAttributes")
+        for item in responses.items_of("LoadBalancerAttributes")
         if _attributes(item).get(_CROSS_ZONE) == "true"
     }
     targets, attached = _targets(responses)
     listeners = {}
-    for item in responses.each("LoadBalancerListeners"):
+    for item in responses.items_of("LoadBalancerListeners"):
         arn = item["LoadBalancerArn"]
         # An ALB's rules may send a request to any group that is attached to it.
         by_rules = attached[arn] if applications.get(arn) else []
@@ -65,7 +67,7 @@ def _targets(responses: Responses) -> tuple[Mapping[str, list[tuple[BalancerTarg
     Each target comes with whether it inherits its cross-zone setting from the load balancer.
     """
     settings, attached = {}, defaultdict(list)
-    for group in responses.each("TargetGroups"):
+    for group in responses.items_of("TargetGroups"):
         # An NLB keeps the client's address, except by default for TCP to an address.
         by_default = group.get("Protocol") not in ("TCP", "TLS") or group.get("TargetType", "instance") != "ip"
         keeps_client = _attributes(group).get("preserve_client_ip.enabled", str(by_default).lower()) == "true"
@@ -74,7 +76,7 @@ def _targets(responses: Responses) -> tuple[Mapping[str, list[tuple[BalancerTarg
         for arn in group.get("LoadBalancerArns") or ():
             attached[arn].append(group["TargetGroupArn"])
     targets: dict[str, list[tuple[BalancerTarget, bool]]] = {}
-    for item in responses.each("LoadBalancerTargetHealth"):
+    for item in responses.items_of("LoadBalancerTargetHealth"):
         targets[item["TargetGroupArn"]] = []
         port, keeps_client, cross_zone = settings.get(item["TargetGroupArn"], (None, False, None))
         for description in item["TargetHealthDescriptions"]:

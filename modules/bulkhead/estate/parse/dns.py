@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
-from bulkhead.estate.dns import Dns, ForwardingRule, Zone
+from bulkhead.estate.dns import DnsModel, ForwardingRule, Zone
 from bulkhead.estate.model import Gap
-from bulkhead.estate.ranges import show, span
+from bulkhead.estate.ranges import format_address, parse_cidr
 from bulkhead.estate.responses import Item, Responses
 
 
-def read(responses: Responses) -> Dns:
+def read(responses: Responses) -> DnsModel:
     """Return the DNS part of the estate."""
     zones = [
         Zone(
@@ -19,7 +19,7 @@ def read(responses: Responses) -> Dns:
             [str(vpc["VPCId"]) for vpc in item.get("AuthorizedVPCs") or ()],
             _records(item),
         )
-        for item in responses.each("HostedZones")
+        for item in responses.items_of("HostedZones")
         if (item.get("Config") or {}).get("PrivateZone") and not responses.lacks(item, "VPCs", item["Id"])
     ]
     rules = {
@@ -27,15 +27,15 @@ def read(responses: Responses) -> Dns:
             item["RuleType"],
             ForwardingRule(str(item["Id"]), _normal_name(item["DomainName"]), responses.account_of(item)),
         )
-        for item in responses.each("ResolverRules")
+        for item in responses.items_of("ResolverRules")
     }
     forwarded = defaultdict(list)
-    for item in responses.each("ResolverRuleAssociations"):
+    for item in responses.items_of("ResolverRuleAssociations"):
         if (rule_id := item["ResolverRuleId"]) not in rules and "autodefined" not in rule_id:
             responses.gaps.append(Gap(responses.current.account, rule_id, "a VPC uses this rule, which is not listed"))
         elif rule_id in rules and rules[rule_id][0] == "FORWARD":
             forwarded[item["VPCId"]].append(rules[rule_id][1])
-    return Dns(zones, _obstacles(responses), dict(forwarded))
+    return DnsModel(zones, _obstacles(responses), dict(forwarded))
 
 
 def _normal_name(text: str) -> str:
@@ -57,12 +57,12 @@ def _obstacles(responses: Responses) -> dict[str, str]:
     """Return why a VPC does not use its private zones, for each that does not."""
     servers = {
         item["DhcpOptionsId"]: [entry["Value"] for entry in setting["Values"]]
-        for item in responses.each("DhcpOptions")
+        for item in responses.items_of("DhcpOptions")
         for setting in item["DhcpConfigurations"]
         if setting["Key"] == "domain-name-servers"
     }
     obstacles = {}
-    for vpc in responses.each("Vpcs"):
+    for vpc in responses.items_of("Vpcs"):
         for attribute in ("EnableDnsHostnames", "EnableDnsSupport"):
             if vpc.get(attribute) is False:
                 obstacles[vpc["VpcId"]] = f"{attribute} is off"
@@ -70,7 +70,7 @@ def _obstacles(responses: Responses) -> dict[str, str]:
             "AmazonProvidedDNS",
             "169.254.169.253",
             "fd00:ec2::253",
-            show(span(vpc.get("CidrBlock", "::/0"))[0] + 2),
+            format_address(parse_cidr(vpc.get("CidrBlock", "::/0"))[0] + 2),
         ]
         if others := [server for server in servers.get(vpc.get("DhcpOptionsId"), ()) if server not in aws_servers]:
             obstacles[vpc["VpcId"]] = f"its DHCP options name the DNS server {others[0]}"

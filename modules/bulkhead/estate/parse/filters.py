@@ -14,7 +14,7 @@ from bulkhead.estate.network import (
     SecurityGroupModel,
     SecurityGroupRule,
 )
-from bulkhead.estate.ranges import Ranges, Span, span
+from bulkhead.estate.ranges import Ranges, Span, parse_cidr
 from bulkhead.estate.responses import Item, Responses
 
 PrefixLists = Mapping[str, Sequence[Span]]
@@ -24,8 +24,8 @@ _PROTOCOLS = {"icmp": ICMP, "tcp": TCP, "udp": UDP, "icmpv6": ICMPV6}
 
 def prefix_lists(responses: Responses) -> PrefixLists:
     """Return the addresses of each prefix list whose entries were read."""
-    listed = (item for item in responses.each("PrefixLists") if item.get("Cidrs") is not None)
-    return {item["PrefixListId"]: list(map(span, item["Cidrs"])) for item in listed}
+    listed = (item for item in responses.items_of("PrefixLists") if item.get("Cidrs") is not None)
+    return {item["PrefixListId"]: list(map(parse_cidr, item["Cidrs"])) for item in listed}
 
 
 def acl(item: Item) -> NetworkAcl:
@@ -39,7 +39,7 @@ def acl(item: Item) -> NetworkAcl:
         else:
             given = entry.get("PortRange") or {}
             ports = _ports(protocols, given.get("From"), given.get("To"))
-        peers = span(entry.get("CidrBlock") or entry["Ipv6CidrBlock"])
+        peers = parse_cidr(entry.get("CidrBlock") or entry["Ipv6CidrBlock"])
         rule = AclRule(int(entry["RuleNumber"]), entry["RuleAction"].lower() == "allow", peers, protocols, ports)
         rules[entry["Egress"]].append(rule)
     return NetworkAcl(str(item["NetworkAclId"]), rules[False], rules[True])
@@ -55,7 +55,7 @@ def groups(responses: Responses, lists: PrefixLists) -> dict[str, SecurityGroupM
             list(_rules(item["IpPermissions"], lists)),
             list(_rules(item.get("IpPermissionsEgress") or (), lists)),
         )
-        for item in responses.each("SecurityGroups")
+        for item in responses.items_of("SecurityGroups")
     )
     return {group.id: group for group in found}
 
@@ -67,7 +67,7 @@ def _rules(permissions: Sequence[Item], lists: PrefixLists) -> Iterator[Security
         ports = _ports(protocols, permission.get("FromPort"), permission.get("ToPort"))
         for entry in (*(permission.get("IpRanges") or ()), *(permission.get("Ipv6Ranges") or ())):
             cidr = entry.get("CidrIp") or entry["CidrIpv6"]
-            yield SecurityGroupRule(protocols, ports, cidr, Ranges((span(cidr),)))
+            yield SecurityGroupRule(protocols, ports, cidr, Ranges((parse_cidr(cidr),)))
         for entry in permission.get("PrefixListIds") or ():
             name = str(entry["PrefixListId"])
             yield SecurityGroupRule(protocols, ports, name, Ranges.of(lists[name]) if name in lists else None)

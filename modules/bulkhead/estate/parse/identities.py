@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from bulkhead.estate.access import Identity, Policy
+from bulkhead.estate.access import IamIdentity, Policy
 from bulkhead.estate.responses import Item, Responses, checked, tags_of
 
 
@@ -10,30 +10,30 @@ def account_in(arn: str) -> str:
     return arn.split(":")[4]
 
 
-def read(responses: Responses) -> dict[str, Identity]:
+def read(responses: Responses) -> dict[str, IamIdentity]:
     """Return the roles and the users by ARN. A policy that is attached but not listed has no document."""
     managed = {
         item["Arn"]: Policy(item["Arn"], version["Document"])
-        for item in responses.each("Policies")
+        for item in responses.items_of("Policies")
         for version in item.get("PolicyVersionList") or ()
         if version.get("IsDefaultVersion")
     }
     groups = {
         (account_in(item["Arn"]), item["GroupName"]): _policies(item, "GroupPolicyList", managed)
-        for item in responses.each("GroupDetailList")
+        for item in responses.items_of("GroupDetailList")
     }
     identities = {}
     for kind, key, name_field, id_field, inline_field in (
         ("role", "RoleDetailList", "RoleName", "RoleId", "RolePolicyList"),
         ("user", "UserDetailList", "UserName", "UserId", "UserPolicyList"),
     ):
-        for item in responses.each(key):
+        for item in responses.items_of(key):
             arn = checked(item["Arn"], rf"arn:[\w-]+:iam::\d{{12}}:{kind}/.+", f"the ARN of a {kind}")
             policies = _policies(item, inline_field, managed)
             for group in item.get("GroupList") or ():
                 policies += groups.get((account_in(arn), group), [Policy(f"the group {group}", None)])
             boundary = (item.get("PermissionsBoundary") or {}).get("PermissionsBoundaryArn")
-            identities[arn] = Identity(
+            identities[arn] = IamIdentity(
                 arn,
                 str(item[name_field]),
                 account_in(arn),
@@ -58,11 +58,11 @@ def instance_roles(responses: Responses) -> dict[str, str]:
     """Return the ARN of each instance's role, by the instance's ARN."""
     roles = {
         profile["Arn"]: role["Arn"]
-        for role in responses.each("RoleDetailList")
+        for role in responses.items_of("RoleDetailList")
         for profile in role.get("InstanceProfileList") or ()
     }
     found = {}
-    for reservation in responses.each("Reservations"):
+    for reservation in responses.items_of("Reservations"):
         for item in reservation["Instances"]:
             role = roles.get((item.get("IamInstanceProfile") or {}).get("Arn"))
             if role and (item.get("State") or {}).get("Name") != "terminated":
@@ -75,6 +75,6 @@ def issuers(responses: Responses) -> dict[str, str]:
     """Return the account of each cluster's OIDC issuer."""
     return {
         issuer.removeprefix("https://"): account_in(item["arn"])
-        for item in responses.each("EksClusters")
+        for item in responses.items_of("EksClusters")
         if (issuer := ((item.get("identity") or {}).get("oidc") or {}).get("issuer"))
     }

@@ -11,12 +11,12 @@ from dataclasses import replace
 from typing import Any
 
 from bulkhead.estate.model import Gap
-from bulkhead.estate.network import Interface, Kind, Subnet
+from bulkhead.estate.network import Interface, InterfaceKind, Subnet
 from bulkhead.estate.parse import balancers, links
-from bulkhead.estate.ranges import Ranges, address, span
+from bulkhead.estate.ranges import Ranges, parse_address, parse_cidr
 from bulkhead.estate.responses import Item, Responses, tags_of
 
-_KIND_BY_ROLE_TAG = {"gpu-host": Kind.GPU_HOST, "runner": Kind.RUNNER}
+_KIND_BY_ROLE_TAG = {"gpu-host": InterfaceKind.GPU_HOST, "runner": InterfaceKind.RUNNER}
 # Routes lead through interfaces of these types, and no connection ends at one.
 _TRANSIT_ONLY = ("transit_gateway", "gateway_load_balancer_endpoint")
 
@@ -31,11 +31,11 @@ class InterfaceParser:
         self.all: dict[str, Interface] = {}
         self.nat_gateways: dict[str, Interface | None] = {}
         self._elastic = {
-            (item["NetworkInterfaceId"], address(item["PrivateIpAddress"])): address(item["PublicIp"])
-            for item in responses.each("Addresses")
+            (item["NetworkInterfaceId"], parse_address(item["PrivateIpAddress"])): parse_address(item["PublicIp"])
+            for item in responses.items_of("Addresses")
             if item.get("NetworkInterfaceId") and item.get("PrivateIpAddress") and item.get("PublicIp")
         }
-        for item in responses.each("NetworkInterfaces"):
+        for item in responses.items_of("NetworkInterfaces"):
             if item.get("InterfaceType") not in _TRANSIT_ONLY and (found := self._add_listed(item)):
                 self._unclaimed[found.subnet.id][found.id] = item
         for step in (
@@ -63,9 +63,9 @@ class InterfaceParser:
         spans, public = [], {}
         for entry in (item, *(item.get("PrivateIpAddresses") or ())):
             if entry.get("PrivateIpAddress"):
-                spans.append((private := address(entry["PrivateIpAddress"]), private))
+                spans.append((private := parse_address(entry["PrivateIpAddress"]), private))
                 if public_ip := (entry.get("Association") or {}).get("PublicIp"):
-                    public[private] = address(public_ip)
+                    public[private] = parse_address(public_ip)
                 elif (interface_id, private) in self._elastic:
                     public[private] = self._elastic[interface_id, private]
         for key, field in (
@@ -73,7 +73,7 @@ class InterfaceParser:
             ("Ipv4Prefixes", "Ipv4Prefix"),
             ("Ipv6Prefixes", "Ipv6Prefix"),
         ):
-            spans += [span(entry[field]) for entry in item.get(key) or ()]
+            spans += [parse_cidr(entry[field]) for entry in item.get(key) or ()]
         # AWS's services attach interfaces to instances in accounts of their own, which are none of the estate's.
         user = (item.get("Attachment") or {}).get("InstanceOwnerId")
         accounts = {str(item.get("OwnerId") or ""), user if user in self._accounts else ""}
@@ -83,7 +83,7 @@ class InterfaceParser:
             self._responses.gaps.append(Gap(subnet.vpc.account, interface_id, f"its {outside} is outside its subnet"))
         self.all[interface_id] = Interface(
             interface_id,
-            Kind.OTHER,
+            InterfaceKind.OTHER,
             interface_id,
             tags_of(item).get("Name") or str(item.get("Description") or interface_id),
             subnet,
@@ -102,7 +102,7 @@ class InterfaceParser:
 
     def _add_service(
         self,
-        kind: Kind,
+        kind: InterfaceKind,
         resource: str,
         name: str,
         subnet_ids: Iterable[str],
@@ -130,15 +130,17 @@ class InterfaceParser:
 
     def _instances(self) -> None:
         for item in (
-            instance for reservation in self._responses.each("Reservations") for instance in reservation["Instances"]
+            instance
+            for reservation in self._responses.items_of("Reservations")
+            for instance in reservation["Instances"]
         ):
             state, tags = (item.get("State") or {}).get("Name", "running"), tags_of(item)
             if state in ("shutting-down", "terminated"):
                 continue
             kind = (
-                Kind.NODE
+                InterfaceKind.NODE
                 if "eks:cluster-name" in tags
-                else _KIND_BY_ROLE_TAG.get(tags.get("bulkhead:role", ""), Kind.INSTANCE)
+                else _KIND_BY_ROLE_TAG.get(tags.get("bulkhead:role", ""), InterfaceKind.INSTANCE)
             )
             instance_id = str(item["InstanceId"])
             sole_interface = {"NetworkInterfaceId": instance_id, "Groups": item.get("SecurityGroups")}
@@ -157,7 +159,7 @@ class InterfaceParser:
                     )
 
     def _nat_gateways(self) -> None:
-        for item in self._responses.each("NatGateways"):
+        for item in self._responses.items_of("NatGateways"):
             nat_id, entries = str(item["NatGatewayId"]), item.get("NatGatewayAddresses")
             if not item.get("SubnetId"):  # A regional NAT gateway is not modelled, so a route to it is unknown.
                 continue
@@ -170,25 +172,27 @@ class InterfaceParser:
                 }
                 if interface := self._add_listed(item | shape):
                     name = tags_of(item).get("Name") or nat_id
-                    self.nat_gateways[nat_id] = self._claim(interface, kind=Kind.NAT, resource=nat_id, name=name)
+                    self.nat_gateways[nat_id] = self._claim(
+                        interface, kind=InterfaceKind.NAT, resource=nat_id, name=name
+                    )
 
     def _endpoints(self) -> None:
-        for item in self._responses.each("VpcEndpoints"):
+        for item in self._responses.items_of("VpcEndpoints"):
             if item.get("VpcEndpointType") == "Interface" and links.is_available(item):
                 endpoint_id, interface_ids = str(item["VpcEndpointId"]), item.get("NetworkInterfaceIds") or ()
                 name, groups = tags_of(item).get("Name") or endpoint_id, _ids(item.get("Groups"))
                 matches = _matcher("NetworkInterfaceId", interface_ids)
                 hostnames = _hostnames(*(entry["DnsName"] for entry in item.get("DnsEntries") or ()))
                 self._add_service(
-                    Kind.ENDPOINT, endpoint_id, name, item["SubnetIds"], groups, matches, hostnames=hostnames
+                    InterfaceKind.ENDPOINT, endpoint_id, name, item["SubnetIds"], groups, matches, hostnames=hostnames
                 )
 
     def _balancers(self) -> None:
         by_arn = balancers.read(self._responses)
-        for item in self._responses.each("LoadBalancers"):
+        for item in self._responses.items_of("LoadBalancers"):
             arn = str(item["LoadBalancerArn"])
             self._add_service(
-                Kind.BALANCER,
+                InterfaceKind.BALANCER,
                 arn,
                 str(item["LoadBalancerName"]),
                 [zone["SubnetId"] for zone in item["AvailabilityZones"]],
@@ -200,12 +204,12 @@ class InterfaceParser:
             )
 
     def _data_stores(self) -> None:
-        for item in self._responses.each("DBInstances"):
+        for item in self._responses.items_of("DBInstances"):
             name = str(item["DBInstanceIdentifier"])
             groups = _ids(item.get("VpcSecurityGroups"), "VpcSecurityGroupId")
             subnets = [subnet["SubnetIdentifier"] for subnet in (item.get("DBSubnetGroup") or {}).get("Subnets") or ()]
             self._add_service(
-                Kind.DATABASE,
+                InterfaceKind.DATABASE,
                 str(item.get("DBInstanceArn") or name),
                 name,
                 subnets,
@@ -215,18 +219,18 @@ class InterfaceParser:
                 hostnames=_hostnames((item.get("Endpoint") or {}).get("Address")),
                 port=(item.get("Endpoint") or {}).get("Port"),
             )
-        for item in self._responses.each("DomainStatusList"):
+        for item in self._responses.items_of("DomainStatusList"):
             name, options = str(item["DomainName"]), item.get("VPCOptions") or {}
             groups, matches = (
                 tuple(map(str, options.get("SecurityGroupIds") or ())),
                 _matcher("Description", [f"ES {name}"]),
             )
             self._add_service(
-                Kind.OTHER, str(item.get("ARN") or name), name, options.get("SubnetIds") or (), groups, matches
+                InterfaceKind.OTHER, str(item.get("ARN") or name), name, options.get("SubnetIds") or (), groups, matches
             )
 
     def _clusters(self) -> None:
-        for item in self._responses.each("EksClusters"):
+        for item in self._responses.items_of("EksClusters"):
             name, config = str(item["name"]), item["resourcesVpcConfig"]
             cluster_group = tuple(map(str, filter(None, [config.get("clusterSecurityGroupId")])))
             groups = (*cluster_group, *map(str, config.get("securityGroupIds") or ()))
@@ -234,14 +238,20 @@ class InterfaceParser:
             if config.get("endpointPrivateAccess", True):
                 hostnames = _hostnames(item.get("endpoint"))
                 self._add_service(
-                    Kind.CLUSTER, str(item["arn"]), name, config["subnetIds"], groups, matches, hostnames=hostnames
+                    InterfaceKind.CLUSTER,
+                    str(item["arn"]),
+                    name,
+                    config["subnetIds"],
+                    groups,
+                    matches,
+                    hostnames=hostnames,
                 )
             for pool in item.get("nodegroups") or ():
                 # EKS gives nodes its own group only if their launch template names none.
                 template = pool.get("LaunchTemplateData") or {}
                 first = (template.get("NetworkInterfaces") or [{}])[0]
                 self._add_service(
-                    Kind.NODE,
+                    InterfaceKind.NODE,
                     str(pool["nodegroupArn"]),
                     f"{name} nodes",
                     pool["subnets"],

@@ -8,7 +8,7 @@ from bulkhead.estate.responses import Item, Responses
 def peerings(responses: Responses) -> dict[str, PeeringConnection]:
     """Return the peering connections by ID."""
     found = {}
-    for item in responses.each("VpcPeeringConnections"):
+    for item in responses.items_of("VpcPeeringConnections"):
         ends = (item["RequesterVpcInfo"], item["AccepterVpcInfo"])
         accounts = {str(end["VpcId"]): str(end.get("OwnerId") or "") for end in ends}
         peering = PeeringConnection(str(item["VpcPeeringConnectionId"]), str(item["Status"]["Code"]), accounts)
@@ -29,13 +29,13 @@ def gateways(responses: Responses) -> dict[str, list[str]]:
             ("InternetGateways", "InternetGatewayId"),
             ("EgressOnlyInternetGateways", "EgressOnlyInternetGatewayId"),
         )
-        for item in responses.each(key)
+        for item in responses.items_of(key)
     }
 
 
 def endpoints(responses: Responses) -> dict[str, Endpoint]:
     """Return the VPC endpoints by ID. One of a type that Bulkhead does not model is also recorded as opaque."""
-    for item in responses.each("VpcEndpoints"):
+    for item in responses.items_of("VpcEndpoints"):
         if (kind := item.get("VpcEndpointType") or "Gateway") not in ("Gateway", "GatewayLoadBalancer", "Interface"):
             why = f"Bulkhead does not model where an endpoint of type {kind} leads"
             responses.opaque["network"].add(Gap(responses.account_of(item), str(item["VpcEndpointId"]), why))
@@ -50,7 +50,7 @@ def endpoints(responses: Responses) -> dict[str, Endpoint]:
             item.get("PolicyDocument"),
             is_available(item),
         )
-        for item in responses.each("VpcEndpoints")
+        for item in responses.items_of("VpcEndpoints")
     )
     return {endpoint.id: endpoint for endpoint in found}
 
@@ -64,5 +64,5 @@ def endpoint_services(responses: Responses) -> dict[str, list[str]]:
     """Return the load balancers behind each PrivateLink service that the estate offers."""
     return {
         item["ServiceName"]: list(map(str, item.get("NetworkLoadBalancerArns") or ()))
-        for item in responses.each("ServiceConfigurations")
+        for item in responses.items_of("ServiceConfigurations")
     }

@@ -9,7 +9,7 @@ _SCP, _RCP = "SERVICE_CONTROL_POLICY", "RESOURCE_CONTROL_POLICY"
 def accounts(responses: Responses) -> dict[str, Account]:
     """Return the organisation's accounts by ID. Neither SCPs nor RCPs bind the management account."""
     by_id = {}
-    for tree in responses.each("OrganizationTree"):
+    for tree in responses.items_of("OrganizationTree"):
         organization, parents = tree["Organization"], tree["Parents"]
         scps_enabled = any(
             policy_type["Type"] == _SCP and policy_type["Status"] == "ENABLED"
@@ -50,6 +50,6 @@ def trails(responses: Responses) -> list[Trail]:
             bool(item.get("IsMultiRegionTrail")),
             bool(item["IsLogging"]),
         )
-        for item in responses.each("trailList")
+        for item in responses.items_of("trailList")
         if not responses.lacks(item, "IsLogging", item["TrailARN"])
     ]

@@ -18,10 +18,10 @@ _PUBLIC_ACCESS_BLOCKS = ("BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPoli
 
 def read(responses: Responses) -> Iterator[Resource]:
     """Yield every resource that has a policy, an ACL, grants or shares."""
-    for item in responses.each("RoleDetailList"):
+    for item in responses.items_of("RoleDetailList"):
         trust = Policy(f"the trust policy of {item['Arn']}", item["AssumeRolePolicyDocument"])
         yield _resource(responses, ResourceKind.ROLE, item["Arn"], item["RoleName"], item, [trust])
-    for item in responses.each("Buckets"):
+    for item in responses.items_of("Buckets"):
         bucket = _resource(
             responses,
             ResourceKind.BUCKET,
@@ -32,25 +32,25 @@ def read(responses: Responses) -> Iterator[Resource]:
         )
         blocks = all(map((item.get("PublicAccessBlock") or {}).get, _PUBLIC_ACCESS_BLOCKS))
         yield replace(bucket, region=str(item.get("BucketRegion") or ""), blocks_public_access=blocks)
-    for item in responses.each("Keys"):
+    for item in responses.items_of("Keys"):
         grants = list(map(_grant_statement, () if responses.lacks(item, "Grants", item["KeyArn"]) else item["Grants"]))
         name = item.get("Description") or item["KeyId"]
         yield _resource(
             responses, ResourceKind.KEY, item["KeyArn"], name, item, _as_policy("grants", item["KeyArn"], grants)
         )
-    for item in responses.each("repositories"):
+    for item in responses.items_of("repositories"):
         registry = [Policy("the registry's policy", item["RegistryPolicy"])] if item.get("RegistryPolicy") else []
         yield _resource(
             responses, ResourceKind.REPOSITORY, item["repositoryArn"], item["repositoryName"], item, registry
         )
-    for item in responses.each("SecretList"):
+    for item in responses.items_of("SecretList"):
         yield _resource(responses, ResourceKind.SECRET, item["ARN"], item["Name"], item)
     for kind, key, arn_field in (
         (ResourceKind.QUEUE, "Queues", "QueueArn"),
         (ResourceKind.TOPIC, "Topics", "TopicArn"),
         (ResourceKind.TABLE, "Tables", "TableArn"),
     ):
-        for item in responses.each(key):
+        for item in responses.items_of(key):
             arn = item[arn_field]
             yield replace(_resource(responses, kind, arn, re.split("[:/]", arn)[-1], item), tags=None)
     yield from _shared_resources(responses)
@@ -83,22 +83,22 @@ def _shared_resources(responses: Responses) -> Iterator[Resource]:
         ]
         return _resource(responses, kind, arn, name, item, _as_policy("shares", arn, statements))
 
-    for item in responses.each("EksClusters"):
+    for item in responses.items_of("EksClusters"):
         yield shared(ResourceKind.CLUSTER, item["arn"], item["name"], item, "accessEntries")
         if (item.get("accessConfig") or {}).get("authenticationMode") != "API":
             why = "its aws-auth ConfigMap can admit any account's role, and only Kubernetes shows it"
             responses.opaque["iam"].add(Gap(responses.current.account, f"cluster {item['name']}", why))
-    for item in responses.each("Images"):
+    for item in responses.items_of("Images"):
         arn = f"arn:aws:ec2:{responses.current.region}::image/{item['ImageId']}"
         yield shared(ResourceKind.MACHINE_IMAGE, arn, item.get("Name") or item["ImageId"], item, "LaunchPermissions")
-    for item in responses.each("Snapshots"):
+    for item in responses.items_of("Snapshots"):
         arn = f"arn:aws:ec2:{responses.current.region}::snapshot/{item['SnapshotId']}"
         yield shared(ResourceKind.DISK_SNAPSHOT, arn, item["SnapshotId"], item, "CreateVolumePermissions")
     for key, arn_field, name_field in (
         ("DBSnapshots", "DBSnapshotArn", "DBSnapshotIdentifier"),
         ("DBClusterSnapshots", "DBClusterSnapshotArn", "DBClusterSnapshotIdentifier"),
     ):
-        for item in responses.each(key):
+        for item in responses.items_of(key):
             yield shared(ResourceKind.DATABASE_SNAPSHOT, item[arn_field], item[name_field], item, "Restore")
 
 
@@ -146,7 +146,7 @@ def _as_policy(what: str, arn: str, statements: list[Item]) -> list[Policy]:
 
 def canonical_ids(responses: Responses) -> dict[str, str]:
     """Return the account behind each canonical user ID that owns a bucket."""
-    owners = ((item.get("Owner") or {}).get("ID") for item in responses.each("Buckets"))
+    owners = ((item.get("Owner") or {}).get("ID") for item in responses.items_of("Buckets"))
     return {owner: responses.current.account for owner in owners if owner}
 
 
@@ -156,6 +156,6 @@ def public_clusters(responses: Responses) -> list[PublicCluster]:
         PublicCluster(
             item["arn"], str(config["subnetIds"][0]), list(map(str, config.get("publicAccessCidrs") or ["0.0.0.0/0"]))
         )
-        for item in responses.each("EksClusters")
+        for item in responses.items_of("EksClusters")
         if (config := item["resourcesVpcConfig"]).get("endpointPublicAccess")
     ]

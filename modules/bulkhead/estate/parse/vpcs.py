@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from bulkhead.estate.model import Gap
 from bulkhead.estate.network import DEFAULT_ACL, NetworkAcl, Route, RouteTable, Subnet, Vpc
 from bulkhead.estate.parse import filters
-from bulkhead.estate.ranges import Ranges, span
+from bulkhead.estate.ranges import Ranges, parse_cidr
 from bulkhead.estate.responses import Item, Responses, tags_of
 
 _PROPAGATED = "EnableVgwRoutePropagation"
@@ -29,14 +29,14 @@ _ROUTE_TARGETS = (
 def read(responses: Responses, lists: filters.PrefixLists) -> tuple[dict[str, Vpc], dict[str, Subnet]]:
     """Return the VPCs and the subnets by ID. Each subnet has its route table and its network ACL."""
     vpcs = {}
-    for item in responses.each("Vpcs"):
+    for item in responses.items_of("Vpcs"):
         if not any(key.startswith("ClassicLink") for key in item):  # Two retired calls use the same key.
             vpc_id, addresses = str(item["VpcId"]), Ranges.parse([item["CidrBlock"], *_more_ranges(item)])
-            name, resolver = tags_of(item).get("Name") or vpc_id, span(item["CidrBlock"])[0] + 2
+            name, resolver = tags_of(item).get("Name") or vpc_id, parse_cidr(item["CidrBlock"])[0] + 2
             vpcs[vpc_id] = Vpc(vpc_id, name, responses.account_of(item), responses.current.region, addresses, resolver)
 
     tables, acls, subnets = _tables(responses, vpcs, lists), _acls(responses), {}
-    for item in responses.each("Subnets"):
+    for item in responses.items_of("Subnets"):
         subnet_id, vpc = str(item["SubnetId"]), vpcs.get(item["VpcId"])
         if vpc and vpc.account and responses.current.account not in ("", vpc.account):
             vpc.guests[responses.current.account] = subnet_id
@@ -71,7 +71,7 @@ def _more_ranges(item: Item) -> Iterator[str]:
 def _acls(responses: Responses) -> dict[str, NetworkAcl]:
     """Return the network ACLs by the ID of each subnet that uses one, and each VPC's default by the VPC's ID."""
     found: dict[str, NetworkAcl] = {}
-    for item in responses.each("NetworkAcls"):
+    for item in responses.items_of("NetworkAcls"):
         users = [association["SubnetId"] for association in item.get("Associations") or ()]
         found |= dict.fromkeys([*users, *([item["VpcId"]] if item.get("IsDefault") else [])], filters.acl(item))
     return found
@@ -80,7 +80,7 @@ def _acls(responses: Responses) -> dict[str, NetworkAcl]:
 def _tables(responses: Responses, vpcs: dict[str, Vpc], lists: filters.PrefixLists) -> dict[str, RouteTable]:
     """Return the route tables by the ID of each subnet that uses one, and each VPC's main table by the VPC's ID."""
     found = {}
-    for item in responses.each("RouteTables"):
+    for item in responses.items_of("RouteTables"):
         vpc = vpcs.get(item["VpcId"])
         entries = (
             entry for entry in sorted(item["Routes"], key=_priority) if not (vpc and _loses_to_local(entry, vpc))
@@ -120,4 +120,4 @@ def route(entry: Item, target: str, lists: filters.PrefixLists) -> Route:
     if listed := entry.get("DestinationPrefixListId") or entry.get("PrefixListId"):
         return Route(str(listed), lists.get(listed), target, blackhole)
     cidr = entry.get("DestinationIpv6CidrBlock") or entry["DestinationCidrBlock"]
-    return Route(cidr, [span(cidr)], target, blackhole)
+    return Route(cidr, [parse_cidr(cidr)], target, blackhole)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from bulkhead.estate.model import Gap
 from bulkhead.estate.planned import access, network, services
-from bulkhead.estate.planned.resources import Planned, ResponseBuilder
+from bulkhead.estate.planned.resources import PlannedResource, ResponseBuilder
 from bulkhead.estate.responses import KEYS, Response, Responses
 
 # A resource of one of these services may let somebody in, unless it is of a harmless type.
@@ -62,7 +62,7 @@ _HARMLESS_TYPES = (
 )
 
 
-def responses(resources: Sequence[Planned]) -> Responses:
+def responses(resources: Sequence[PlannedResource]) -> Responses:
     """Return the responses that AWS would give if these resources existed."""
     builder = ResponseBuilder(resources)
     for part in (network, services, access):

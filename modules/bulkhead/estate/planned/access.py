@@ -1,6 +1,6 @@
 """Translate the planned organisation, roles, and resources that have policies."""
 
-from bulkhead.estate.planned.resources import Planned, ResponseBuilder
+from bulkhead.estate.planned.resources import PlannedResource, ResponseBuilder
 from bulkhead.estate.responses import Item
 from bulkhead.spec.names import BOOTSTRAP_ROLE
 
@@ -96,7 +96,7 @@ def _roles(builder: ResponseBuilder) -> None:
         role["InstanceProfileList"].append({"Arn": resource["arn"]})
 
 
-def _policy_fields(resource: Planned) -> Item:
+def _policy_fields(resource: PlannedResource) -> Item:
     """Return the fields that the parser expects of every resource that has a policy."""
     return {"Policy": resource["policy"], "Grants": [], "Tags": resource.tags, "KmsKeyId": resource["kmsKeyId"]}
 

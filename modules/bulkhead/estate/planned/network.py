@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bulkhead.estate.planned.resources import Planned, ResponseBuilder
+from bulkhead.estate.planned.resources import PlannedResource, ResponseBuilder
 from bulkhead.estate.responses import Item
 
 _ROUTE_TARGETS = (
@@ -94,7 +94,7 @@ def _links(builder: ResponseBuilder) -> None:
             peering["Status"] = {"Code": "active"}
 
 
-def _add_table(builder: ResponseBuilder, resource: Planned, table_id: str, vpc_id: str) -> Item:
+def _add_table(builder: ResponseBuilder, resource: PlannedResource, table_id: str, vpc_id: str) -> Item:
     """Add a route table that has only the local route, and return it."""
     vpc = builder.known(resource, vpc_id)
     local = [{"DestinationCidrBlock": vpc["CidrBlock"], "GatewayId": "local"}] if vpc else []
@@ -145,7 +145,9 @@ def _acl_contents(inputs: Mapping[str, Any]) -> Item:
     }
 
 
-def _add_acl(builder: ResponseBuilder, resource: Planned, acl_id: str, vpc_id: str, inputs: Mapping[str, Any]) -> Item:
+def _add_acl(
+    builder: ResponseBuilder, resource: PlannedResource, acl_id: str, vpc_id: str, inputs: Mapping[str, Any]
+) -> Item:
     return builder.add(
         resource, "NetworkAcls", {"NetworkAclId": acl_id, "VpcId": vpc_id, **_acl_contents(inputs)}, acl_id
     )
@@ -163,7 +165,7 @@ def _acls(builder: ResponseBuilder) -> None:
 
 
 def add_default_group(
-    builder: ResponseBuilder, resource: Planned, group_id: str, name: str, vpc_id: str, *names: str
+    builder: ResponseBuilder, resource: PlannedResource, group_id: str, name: str, vpc_id: str, *names: str
 ) -> None:
     """Add a security group that AWS creates by itself. It admits its own members, and lets everything out."""
     itself = {"IpProtocol": "-1", "UserIdGroupPairs": [{"GroupId": group_id}]}
@@ -201,7 +203,7 @@ def _permission(inputs: Mapping[str, Any], group_id: str) -> Item:
 def _groups(builder: ResponseBuilder) -> None:
     sides = {"ingress": "IpPermissions", "egress": "IpPermissionsEgress"}
 
-    def rules(resource: Planned, group_id: str) -> Item:  # The provider removes AWS's default rules.
+    def rules(resource: PlannedResource, group_id: str) -> Item:  # The provider removes AWS's default rules.
         return {key: [_permission(rule, group_id) for rule in resource[side] or ()] for side, key in sides.items()}
 
     for resource in builder.take("ec2.SecurityGroup"):

@@ -10,7 +10,7 @@ from bulkhead.estate.responses import Item
 
 
 @dataclass(frozen=True, slots=True)
-class Planned:
+class PlannedResource:
     """One AWS resource as a Pulumi program declares it, or as Pulumi's state records it."""
 
     stack: str
@@ -52,20 +52,20 @@ class Planned:
 class ResponseBuilder:
     """The responses that are being built from a plan, with the resources that have not been translated yet."""
 
-    def __init__(self, resources: Iterable[Planned]) -> None:
-        self.unread: dict[str, list[Planned]] = defaultdict(list)
+    def __init__(self, resources: Iterable[PlannedResource]) -> None:
+        self.unread: dict[str, list[PlannedResource]] = defaultdict(list)
         for resource in resources:
             self.unread[resource.type].append(resource)
         self.items: dict[tuple[str, str, str], list[Item]] = defaultdict(list)
         self.gaps: list[Gap] = []
         self._known: dict[str, Item] = {}
 
-    def take(self, *types: str) -> Iterator[Planned]:
+    def take(self, *types: str) -> Iterator[PlannedResource]:
         """Yield the resources of these types, and mark the types as translated."""
         for kind in types:
             yield from self.unread.pop(kind, ())
 
-    def add(self, resource: Planned, key: str, item: Item, *names: str) -> Item:
+    def add(self, resource: PlannedResource, key: str, item: Item, *names: str) -> Item:
         """Add an item to the response under `key`, and return it.
 
         Other resources can then find it by any of `names`.
@@ -74,7 +74,7 @@ class ResponseBuilder:
         self._known |= dict.fromkeys(names, item)
         return item
 
-    def parts(self, kind: str, field: str, prefix: str = "") -> Iterator[tuple[Planned, Item]]:
+    def parts(self, kind: str, field: str, prefix: str = "") -> Iterator[tuple[PlannedResource, Item]]:
         """Yield each resource of a type with the item that it is a part of, such as a route with its table.
 
         The resource's `field` names that item. `prefix` is put before a name that is not unique by itself, and
@@ -84,7 +84,7 @@ class ResponseBuilder:
             if item := self.known(resource, prefix.format(account=resource.account) + str(resource[field])):
                 yield resource, item
 
-    def known(self, user: Planned, name: str) -> Item | None:
+    def known(self, user: PlannedResource, name: str) -> Item | None:
         """Return the item that `user` refers to by `name`. If the plan lacks it, record a gap and return None."""
         if name not in self._known:
             self.gaps.append(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from bulkhead.estate.planned.network import add_default_group
-from bulkhead.estate.planned.resources import Planned, ResponseBuilder
+from bulkhead.estate.planned.resources import PlannedResource, ResponseBuilder
 from bulkhead.estate.responses import Item
 
 
@@ -14,7 +14,11 @@ def describe(builder: ResponseBuilder) -> None:
 
 
 def _groups(
-    builder: ResponseBuilder, resource: Planned, given: Iterable[str] | None, subnet_id: str, key: str = "GroupId"
+    builder: ResponseBuilder,
+    resource: PlannedResource,
+    given: Iterable[str] | None,
+    subnet_id: str,
+    key: str = "GroupId",
 ) -> list[Item]:
     """Return references to the given security groups, or else to the default group of the subnet's VPC."""
     subnet = None if given else builder.known(resource, subnet_id)

@@ -3,11 +3,16 @@
 import re
 from collections.abc import Iterator
 
-from bulkhead.fleet.health.model import Problem, Verdict, device_in
+from bulkhead.fleet.health.model import HealthProblem, HealthVerdict, device_in
 from bulkhead.fleet.health.report import Card
 
-HEALTHY, DEGRADED, FAILED, UNKNOWN = Verdict.HEALTHY, Verdict.DEGRADED, Verdict.FAILED, Verdict.UNKNOWN
-_Finding = tuple[str, Verdict, str]
+HEALTHY, DEGRADED, FAILED, UNKNOWN = (
+    HealthVerdict.HEALTHY,
+    HealthVerdict.DEGRADED,
+    HealthVerdict.FAILED,
+    HealthVerdict.UNKNOWN,
+)
+_Finding = tuple[str, HealthVerdict, str]
 
 # NVIDIA takes a card back at 60 retired pages; its table holds 64.
 _RETIRED_PAGES_LIMIT = 60
@@ -73,7 +78,7 @@ def device_of(card: Card) -> str | None:
     return device_in(card.bus_id) or device_in(card.values.get("pci/pci_bus_id", ""))
 
 
-def check(card: Card, wanted: tuple[str, ...] | None, listed: list[str] | None) -> list[Problem]:
+def check(card: Card, wanted: tuple[str, ...] | None, listed: list[str] | None) -> list[HealthProblem]:
     """Check one GPU. `wanted` are the MIG profiles that it should have, and `listed` those of `nvidia-smi -L`."""
     reader = _CardReader(card)
     findings = [*_states(reader), *_memory(reader), *_modes(reader)]
@@ -82,7 +87,7 @@ def check(card: Card, wanted: tuple[str, ...] | None, listed: list[str] | None) 
     findings += _unreadable(reader.unreadable)
     if not card.values:
         findings.append(("unreadable", UNKNOWN, "the report says nothing about this GPU"))
-    return [Problem(*finding, device_of(card)) for finding in dict.fromkeys(findings)]
+    return [HealthProblem(*finding, device_of(card)) for finding in dict.fromkeys(findings)]
 
 
 def _states(reader: _CardReader) -> Iterator[_Finding]:

@@ -6,7 +6,7 @@ application or ignoring the event does not. Events that tell of worn memory, pow
 
 import re
 
-from bulkhead.fleet.health.model import Verdict
+from bulkhead.fleet.health.model import HealthVerdict
 
 _ENGINE_ERRORS = (39, 40, 41, 60, 68, 70, 71, 72, 75, 76, 77, 82, 83, 84, 85, 86, 88, 89, 139)
 _HARMLESS = {
@@ -64,39 +64,45 @@ HARMLESS_XIDS = tuple(sorted(_HARMLESS))
 FATAL_XIDS = tuple(sorted(_FAILED))
 _XIDS = {
     code: (severity, meaning)
-    for severity, codes in ((Verdict.HEALTHY, _HARMLESS), (Verdict.DEGRADED, _DEGRADED), (Verdict.FAILED, _FAILED))
+    for severity, codes in (
+        (HealthVerdict.HEALTHY, _HARMLESS),
+        (HealthVerdict.DEGRADED, _DEGRADED),
+        (HealthVerdict.FAILED, _FAILED),
+    )
     for code, meaning in codes.items()
 }
 _SXIDS = {
-    **dict.fromkeys((10001, 10002, 22013), (Verdict.HEALTHY, "an NVSwitch event that needs no action")),
-    **dict.fromkeys((10004, 10005), (Verdict.DEGRADED, "an NVSwitch overheated")),
-    10003: (Verdict.FAILED, "an NVSwitch raised an unhandled interrupt"),
-    10006: (Verdict.FAILED, "an NVSwitch shut down for heat"),
+    **dict.fromkeys((10001, 10002, 22013), (HealthVerdict.HEALTHY, "an NVSwitch event that needs no action")),
+    **dict.fromkeys((10004, 10005), (HealthVerdict.DEGRADED, "an NVSwitch overheated")),
+    10003: (HealthVerdict.FAILED, "an NVSwitch raised an unhandled interrupt"),
+    10006: (HealthVerdict.FAILED, "an NVSwitch shut down for heat"),
 }
 _NON_FATAL = re.compile(r"\bnon-?fatal\b|\bseverity 0\b", re.I)
 _FATAL = re.compile(r"(?<!non-)\bfatal\b|\bseverity 1\b", re.I)
 _RECOVERY = re.compile(r" to 0x[0-9a-f]+ \(([^)]{1,60})\)", re.I)
 
 
-def xid(code: int, detail: str) -> tuple[Verdict, str]:
+def xid(code: int, detail: str) -> tuple[HealthVerdict, str]:
     """Return the severity and the meaning of a GPU's Xid. `detail` is the rest of its line."""
     if code == 154 and (found := _RECOVERY.search(detail)):
-        return Verdict.HEALTHY if found[1] == "None" else Verdict.FAILED, f'the recovery action became "{found[1]}"'
+        return HealthVerdict.HEALTHY if found[
+            1
+        ] == "None" else HealthVerdict.FAILED, f'the recovery action became "{found[1]}"'
     if code == 154:
-        return Verdict.FAILED, "the recovery action changed"
+        return HealthVerdict.FAILED, "the recovery action changed"
     if 144 <= code <= 150:
         if _NON_FATAL.search(detail):
-            return Verdict.DEGRADED, "a non-fatal NVLink error"
-        return Verdict.FAILED, "an NVLink error"
-    return _XIDS.get(code, (Verdict.UNKNOWN, "a code that Bulkhead does not know; see NVIDIA's Xid catalog"))
+            return HealthVerdict.DEGRADED, "a non-fatal NVLink error"
+        return HealthVerdict.FAILED, "an NVLink error"
+    return _XIDS.get(code, (HealthVerdict.UNKNOWN, "a code that Bulkhead does not know; see NVIDIA's Xid catalog"))
 
 
-def sxid(code: int, detail: str) -> tuple[Verdict, str]:
+def sxid(code: int, detail: str) -> tuple[HealthVerdict, str]:
     """Return the severity and the meaning of an NVSwitch's SXid. The driver itself says which are fatal."""
     if _FATAL.search(detail):
-        return Verdict.FAILED, "a fatal NVSwitch error"
+        return HealthVerdict.FAILED, "a fatal NVSwitch error"
     if code in _SXIDS:
         return _SXIDS[code]
     if _NON_FATAL.search(detail):
-        return Verdict.DEGRADED, "a non-fatal NVSwitch error"
-    return Verdict.UNKNOWN, "an NVSwitch event of no stated severity; see NVIDIA's Fabric Manager guide"
+        return HealthVerdict.DEGRADED, "a non-fatal NVSwitch error"
+    return HealthVerdict.UNKNOWN, "an NVSwitch event of no stated severity; see NVIDIA's Fabric Manager guide"

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bulkhead.fleet.health.model import Verdict
+from bulkhead.fleet.health.model import HealthVerdict
 
 MAX_LENGTH = 400
 LOAD_BEGINS = re.compile(r"nvidia-nvlink: Nvlink Core is being initialized")
@@ -25,23 +25,25 @@ class Meaning:
     """The problem that a kind of message stands for."""
 
     code: str
-    severity: Verdict
+    severity: HealthVerdict
     summary: str
     ends_with_reload: bool = False
     """Whether the message is about one load of the driver, and so says nothing of a later one."""
 
 
-UNRECOGNISED = Meaning("driver-error", Verdict.UNKNOWN, "the driver logged an error that Bulkhead does not know")
-STACK_TRACE = Meaning("driver-error", Verdict.UNKNOWN, "the kernel logged a stack trace through the driver")
+UNRECOGNISED = Meaning("driver-error", HealthVerdict.UNKNOWN, "the driver logged an error that Bulkhead does not know")
+STACK_TRACE = Meaning("driver-error", HealthVerdict.UNKNOWN, "the kernel logged a stack trace through the driver")
 IOMMU_FAULT = Meaning(
-    "iommu", Verdict.FAILED, "the IOMMU blocked the GPU's access to memory; check the IOMMU's mode and PCIe ACS"
+    "iommu", HealthVerdict.FAILED, "the IOMMU blocked the GPU's access to memory; check the IOMMU's mode and PCIe ACS"
 )
-_PCIE_UNCORRECTABLE = Meaning("pcie", Verdict.FAILED, "the GPU's PCIe link had an uncorrectable error")
-_PCIE_ERRORS = Meaning("pcie", Verdict.DEGRADED, "the GPU's PCIe link had errors")
+_PCIE_UNCORRECTABLE = Meaning("pcie", HealthVerdict.FAILED, "the GPU's PCIe link had an uncorrectable error")
+_PCIE_ERRORS = Meaning("pcie", HealthVerdict.DEGRADED, "the GPU's PCIe link had errors")
 
 
 def _not_loaded(module: str) -> Meaning:
-    return Meaning("driver-not-loaded", Verdict.DEGRADED, f"the module {module} did not load", ends_with_reload=True)
+    return Meaning(
+        "driver-not-loaded", HealthVerdict.DEGRADED, f"the module {module} did not load", ends_with_reload=True
+    )
 
 
 # CUDA works without these modules. Each has the line with which it says that it has loaded.
@@ -54,55 +56,61 @@ _OPTIONAL_MODULES = {
 # The first pattern that fits a message gives its meaning.
 _FAULTS = {
     r"fallen off the bus|NV_ERR_GPU_IS_LOST|GPU is lost|GPU lost from the bus|device inaccessible": Meaning(
-        "gpu-lost", Verdict.FAILED, "the GPU fell off the bus; power-cycle the host"
+        "gpu-lost", HealthVerdict.FAILED, "the GPU fell off the bus; power-cycle the host"
     ),
     r"global fatal error|requiring os reboot|[Rr]eboot [Rr]equired": Meaning(
-        "reset-needed", Verdict.FAILED, "the driver has failed for every GPU; reboot the host"
+        "reset-needed", HealthVerdict.FAILED, "the driver has failed for every GPU; reboot the host"
     ),
     r"NV_ERR_RESET_REQUIRED|\bstatus=0x0*62\b|needs? to be reset|[Rr]eset [Rr]equired|for reset\b"
     r"|WPR2 already up|requires (?:a )?reset": Meaning(
-        "reset-needed", Verdict.FAILED, "the driver says that a GPU must be reset; reset it or reboot the host"
+        "reset-needed", HealthVerdict.FAILED, "the driver says that a GPU must be reset; reset it or reboot the host"
     ),
     r"RmInitAdapter(?: failed|: Cannot)|rm_init_adapter failed|Cannot initialize GSP": Meaning(
-        "gpu-init", Verdict.FAILED, "the driver could not start the GPU"
+        "gpu-init", HealthVerdict.FAILED, "the driver could not start the GPU"
     ),
     r"Failed to update Rx Detect Link mask|postRxDetLinkMask failed|(?i:nvlink.*(?:train|discover).*fail)": Meaning(
-        "nvlink", Verdict.FAILED, "the driver could not discover or train the NVLinks; reboot the host"
+        "nvlink", HealthVerdict.FAILED, "the driver could not discover or train the NVLinks; reboot the host"
     ),
     r"_kgspLogXid119|GSP Timeout|GSP-CrashCat Report|GSP RM heartbeat timed out|rpcRecvPoll timedout": Meaning(
-        "gsp", Verdict.FAILED, "the GPU's firmware crashed or stopped answering; reset the GPU or reboot the host"
+        "gsp", HealthVerdict.FAILED, "the GPU's firmware crashed or stopped answering; reset the GPU or reboot the host"
     ),
     r"NV_ERR_ECC_ERROR|(?i:uncorrectable ECC|double.bit (?:ECC )?error)": Meaning(
-        "ecc-uncorrectable", Verdict.FAILED, "the driver met an uncorrectable ECC error; reset the GPU"
+        "ecc-uncorrectable", HealthVerdict.FAILED, "the driver met an uncorrectable ECC error; reset the GPU"
     ),
     r"^nvidia-nvswitch.*(?:Failed to (?:initialize|enable|map|request)|Failed during|unrecoverable|a storm"
-    r"|probe .*failed)": Meaning("nvswitch", Verdict.FAILED, "an NVSwitch did not start, or has stopped working"),
+    r"|probe .*failed)": Meaning("nvswitch", HealthVerdict.FAILED, "an NVSwitch did not start, or has stopped working"),
     r"probe (?:of \S+|with driver nvidia) failed|probe routine (?:failed|was not called)|No NVIDIA devices probed"
     r"|None of the NVIDIA|I/O region assigned to your NVIDIA device is invalid|BAR\d is \d+M @|is already bound to"
     r"|request_mem_region failed|^NVRM.*not supported by |Failed to re-allocate BAR": Meaning(
-        "gpu-probe", Verdict.FAILED, "the driver could not take a GPU; the kernel log says why", ends_with_reload=True
+        "gpu-probe",
+        HealthVerdict.FAILED,
+        "the driver could not take a GPU; the kernel log says why",
+        ends_with_reload=True,
     ),
     rf"^nvidia(?:_uvm)?{_REJECTED}|No NVIDIA (?:GPU|PCI dev)": Meaning(
-        "driver-not-loaded", Verdict.FAILED, "a module of the driver did not load", ends_with_reload=True
+        "driver-not-loaded", HealthVerdict.FAILED, "a module of the driver did not load", ends_with_reload=True
     ),
     **{f"^{module}{_REJECTED}": _not_loaded(module) for module in _OPTIONAL_MODULES},
     f"^nvidia_vgpu_vfio{_REJECTED}": _not_loaded("nvidia_vgpu_vfio"),
     r"(?i:refused|unable|can't)(?: to)? change power state(?:, currently in D3| from D3\w* to D0)": Meaning(
-        "gpu-power", Verdict.FAILED, "the GPU did not wake from a low-power state; power-cycle the host"
+        "gpu-power", HealthVerdict.FAILED, "the GPU did not wake from a low-power state; power-cycle the host"
     ),
     r"^nvidia\S* \S+ (?:AMD-Vi: )?Event logged": IOMMU_FAULT,
     r"^\[<[^>]*>\] \w+ \[nvidia": Meaning(
-        "gpu-interrupt", Verdict.FAILED, "the kernel gave up on the driver's interrupt; reboot the host"
+        "gpu-interrupt", HealthVerdict.FAILED, "the kernel gave up on the driver's interrupt; reboot the host"
     ),
     r"severity=Uncorrect": _PCIE_UNCORRECTABLE,
     r"severity=Correct|error status/mask=|^nvidia\S* \S+ (?:AER: )?(?:\[ ?\d+\] \w|aer_\w+[:=])": _PCIE_ERRORS,
     r"API mismatch|^nvidia-nvswitch: Version mismatch": Meaning(
-        "client-mismatch", Verdict.DEGRADED, "a program used another driver version's libraries", ends_with_reload=True
+        "client-mismatch",
+        HealthVerdict.DEGRADED,
+        "a program used another driver version's libraries",
+        ends_with_reload=True,
     ),
     rf"^nvidia[-_]peermem(?:.*ERROR|{_REJECTED})": Meaning(
-        "peermem", Verdict.DEGRADED, "nvidia-peermem reports errors, so GPUDirect RDMA may not work"
+        "peermem", HealthVerdict.DEGRADED, "nvidia-peermem reports errors, so GPUDirect RDMA may not work"
     ),
-    r"NV_ERR_NO_MEMORY": Meaning("driver-memory", Verdict.DEGRADED, "the driver could not allocate memory"),
+    r"NV_ERR_NO_MEMORY": Meaning("driver-memory", HealthVerdict.DEGRADED, "the driver could not allocate memory"),
 }
 _FAULT_PATTERNS = [(re.compile(pattern), meaning) for pattern, meaning in _FAULTS.items()]
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TextIO
 
 from bulkhead.fleet.health import catalog, driver_messages
-from bulkhead.fleet.health.model import Problem, Verdict, Xid, device_in, worst
+from bulkhead.fleet.health.model import HealthProblem, HealthVerdict, Xid, device_in, worst
 from bulkhead.fleet.health.smi import COLOUR
 
 MAX_LISTED = 10_000
@@ -65,13 +65,13 @@ class KernelLog:
         """Whether any line has the form of a kernel's."""
         self.gpus_on_bus: set[str] = set()
         """The NVIDIA GPUs that the kernel found at boot, if the log goes back that far."""
-        self._counts: Counter[Problem] = Counter()
+        self._counts: Counter[HealthProblem] = Counter()
         self._uuids: dict[str | None, str] = {}
         self._events: set[tuple[str, str | None, int]] = set()
         self._probed: str | None = None
-        self._quoted: dict[str, Problem] = {}
-        self._of_this_load: set[Problem] = set()
-        self._of_earlier_loads: set[Problem] = set()
+        self._quoted: dict[str, HealthProblem] = {}
+        self._of_this_load: set[HealthProblem] = set()
+        self._of_earlier_loads: set[HealthProblem] = set()
         self._devices: set[str] = set()
         self._bus_faults: Counter[tuple[str, driver_messages.Meaning]] = Counter()
         self._memory_report_until = 0
@@ -88,23 +88,27 @@ class KernelLog:
             if "NVRM" in line or "Xid" in line or "nvidia" in line or "[10de:" in line:
                 self._read(number, _SPACES.sub(" ", COLOUR.sub("", line)))
             elif number < 10 and _UNREAD.search(line):
-                self._count(Problem("kernel-log", Verdict.UNKNOWN, f'the log was not read: "{line.strip()[:200]}"'))
+                self._count(
+                    HealthProblem("kernel-log", HealthVerdict.UNKNOWN, f'the log was not read: "{line.strip()[:200]}"')
+                )
         if self.from_kernel and _CUT_OFF.match(last):
-            self._count(Problem("kernel-log", Verdict.UNKNOWN, f'the log was cut short: "{last.strip()[:200]}"'))
+            self._count(
+                HealthProblem("kernel-log", HealthVerdict.UNKNOWN, f'the log was cut short: "{last.strip()[:200]}"')
+            )
 
     @property
-    def problems(self) -> list[Problem]:
+    def problems(self) -> list[HealthProblem]:
         return self.problems_with(())
 
-    def problems_with(self, gpus: Iterable[str]) -> list[Problem]:
+    def problems_with(self, gpus: Iterable[str]) -> list[HealthProblem]:
         """Return the problems, with the bus's faults of these GPUs and of those that the log itself names."""
         counts = self._counts.copy()
         devices = sorted({*gpus, *self._devices, *filter(None, map(device_in, self.gpus_on_bus))})
         for (address, fault), count in self._bus_faults.items():
             for device in (device for device in devices if device.endswith(address)):
-                counts[Problem(fault.code, fault.severity, fault.summary, device)] += count
+                counts[HealthProblem(fault.code, fault.severity, fault.summary, device)] += count
         return [
-            Problem(
+            HealthProblem(
                 problem.code,
                 problem.severity,
                 problem.summary + (f" ({count} times)" if count > 1 else ""),
@@ -153,7 +157,7 @@ class KernelLog:
             return
         if meaning is driver_messages.UNRECOGNISED and any(text in message for text in self._harmless if text):
             return
-        problem = Problem(meaning.code, meaning.severity, meaning.summary, device)
+        problem = HealthProblem(meaning.code, meaning.severity, meaning.summary, device)
         if meaning is driver_messages.UNRECOGNISED:
             problem = self._quoting(problem, message)
         self._count(problem)
@@ -161,7 +165,7 @@ class KernelLog:
             self._of_this_load.add(problem)
             self._of_earlier_loads.discard(problem)
 
-    def _quoting(self, problem: Problem, message: str) -> Problem:
+    def _quoting(self, problem: HealthProblem, message: str) -> HealthProblem:
         """Quote the first message of each of the first few kinds. A kind is a message without its numbers."""
         kind = f"{problem.device} {_NUMBERS.sub('', message)}"
         if kind not in self._quoted and len(self._quoted) < MAX_QUOTED:
@@ -180,17 +184,19 @@ class KernelLog:
             self._make_notes(self._of_earlier_loads)
             self._of_earlier_loads.clear()
         elif ended := driver_messages.ended_by(message):
-            self._make_notes({Problem(ended.code, ended.severity, ended.summary)})
+            self._make_notes({HealthProblem(ended.code, ended.severity, ended.summary)})
 
-    def _make_notes(self, problems: set[Problem]) -> None:
+    def _make_notes(self, problems: set[HealthProblem]) -> None:
         for problem in [known for known in self._counts if known in problems]:
-            note = replace(problem, severity=Verdict.HEALTHY, summary=f"before its last load, {problem.summary}")
+            note = replace(problem, severity=HealthVerdict.HEALTHY, summary=f"before its last load, {problem.summary}")
             self._counts[note] += self._counts.pop(problem)
 
     def _event(self, number: int, found: re.Match[str], detail: str) -> None:
         kind, device = found[1], device_in(found[2] or "")
         if not found[3]:
-            self._count(Problem("kernel-log", Verdict.UNKNOWN, f"an {kind} line has no readable code", device))
+            self._count(
+                HealthProblem("kernel-log", HealthVerdict.UNKNOWN, f"an {kind} line has no readable code", device)
+            )
             return
         code = int(found[3])
         # One SXid takes several lines, and the later ones repeat its code.
@@ -203,14 +209,14 @@ class KernelLog:
         if (cause := _CAUSE.search(detail)) and (kind, device, int(cause[1])) not in self._events:
             its_severity, its_meaning = catalog.xid(int(cause[1]), "")
             severity, meaning = worst((severity, its_severity)), f"it follows from Xid {cause[1]}: {its_meaning}"
-        first = self._count(Problem(kind.lower(), severity, f"{kind} {code}: {meaning}", device))
+        first = self._count(HealthProblem(kind.lower(), severity, f"{kind} {code}: {meaning}", device))
         if first or len(self.xids) < MAX_LISTED:
             self.xids.append(Xid(kind, code, device, self._uuids.get(device), severity, meaning, number))
 
-    def _count(self, problem: Problem) -> bool:
+    def _count(self, problem: HealthProblem) -> bool:
         """Count a problem, and return whether it is the first of its kind."""
         if problem not in self._counts and len(self._counts) >= MAX_KINDS:
-            problem = Problem("kernel-log", problem.severity, f"events beyond the first {MAX_KINDS:,} kinds")
+            problem = HealthProblem("kernel-log", problem.severity, f"events beyond the first {MAX_KINDS:,} kinds")
         self._counts[problem] += 1
         return self._counts[problem] == 1
 

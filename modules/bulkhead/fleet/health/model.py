@@ -10,7 +10,7 @@ _ADDRESS = re.compile(r"(?<![0-9a-f])(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}|00[0-9a-f
 _VERSION = re.compile(r"(?<![\w.])\d{3,4}\.\d{1,4}(?:\.\d{1,4})?\b")
 
 
-class Verdict(StrEnum):
+class HealthVerdict(StrEnum):
     """How fit for work a host or a GPU is. It also serves as the severity of a problem."""
 
     HEALTHY = "healthy"
@@ -20,7 +20,7 @@ class Verdict(StrEnum):
 
 
 # Unknown outranks degraded, so that a caller who accepts a degraded host does not accept an unread one.
-WORST_FIRST = (Verdict.FAILED, Verdict.UNKNOWN, Verdict.DEGRADED, Verdict.HEALTHY)
+WORST_FIRST = (HealthVerdict.FAILED, HealthVerdict.UNKNOWN, HealthVerdict.DEGRADED, HealthVerdict.HEALTHY)
 
 
 @dataclass(frozen=True)
@@ -33,26 +33,26 @@ class Expected:
 
 
 @dataclass(frozen=True)
-class Problem:
+class HealthProblem:
     """One finding of a check. If its severity is healthy, it is only a note."""
 
     code: str
-    severity: Verdict
+    severity: HealthVerdict
     summary: str
     device: str | None = None
 
 
 @dataclass(frozen=True)
-class Gpu:
+class GpuHealth:
     """One GPU and its problems."""
 
     uuid: str | None
     name: str | None
     device: str | None
-    problems: tuple[Problem, ...]
+    problems: tuple[HealthProblem, ...]
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> HealthVerdict:
         return worst(problem.severity for problem in self.problems)
 
 
@@ -64,7 +64,7 @@ class Xid:
     code: int
     device: str | None
     uuid: str | None
-    severity: Verdict
+    severity: HealthVerdict
     meaning: str
     line: int
 
@@ -73,16 +73,16 @@ class Xid:
 class Health:
     """The result of all the checks on one host."""
 
-    verdict: Verdict
+    verdict: HealthVerdict
     driver_version: str | None
-    gpus: tuple[Gpu, ...]
+    gpus: tuple[GpuHealth, ...]
     xids: tuple[Xid, ...]
-    problems: tuple[Problem, ...]  # the worst comes first, and the GPUs' own are included
-    notes: tuple[Problem, ...] = ()
+    problems: tuple[HealthProblem, ...]  # the worst comes first, and the GPUs' own are included
+    notes: tuple[HealthProblem, ...] = ()
 
 
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    return min(verdicts, key=WORST_FIRST.index, default=Verdict.HEALTHY)
+def worst(verdicts: Iterable[HealthVerdict]) -> HealthVerdict:
+    return min(verdicts, key=WORST_FIRST.index, default=HealthVerdict.HEALTHY)
 
 
 def device_in(text: str) -> str | None:

@@ -13,7 +13,7 @@ from bulkhead.errors import InputError
 from bulkhead.files import open_text
 from bulkhead.fleet.health import checks, smi
 from bulkhead.fleet.health.kernel_log import KernelLog
-from bulkhead.fleet.health.model import Expected, Health, Problem, Verdict
+from bulkhead.fleet.health.model import Expected, Health, HealthProblem, HealthVerdict
 
 STDIN = Path("-")
 _SAVE_THE_LOG = "save all that `sudo dmesg` prints"
@@ -47,20 +47,20 @@ def judge(report: Path, log: Path | None, listing: Path | None, expected: Expect
     return checks.assess(output, text, events, expected, problems)
 
 
-def _unread(log: KernelLog | None) -> Iterator[Problem]:
+def _unread(log: KernelLog | None) -> Iterator[HealthProblem]:
     """Report a kernel log that is missing or is none. Most faults of the driver show only there."""
     if log is None:
-        yield Problem(
-            "kernel-log", Verdict.UNKNOWN, f"no kernel log was given; {_SAVE_THE_LOG}, and give it as --dmesg"
+        yield HealthProblem(
+            "kernel-log", HealthVerdict.UNKNOWN, f"no kernel log was given; {_SAVE_THE_LOG}, and give it as --dmesg"
         )
     elif not log.first_line:
-        yield Problem("kernel-log", Verdict.UNKNOWN, f"the kernel log is empty; {_SAVE_THE_LOG}")
+        yield HealthProblem("kernel-log", HealthVerdict.UNKNOWN, f"the kernel log is empty; {_SAVE_THE_LOG}")
     elif not log.from_kernel:
         summary = f'the --dmesg file is no kernel log, and begins "{log.first_line}"; {_SAVE_THE_LOG}'
-        yield Problem("kernel-log", Verdict.UNKNOWN, summary)
+        yield HealthProblem("kernel-log", HealthVerdict.UNKNOWN, summary)
 
 
-def _uncounted(output: smi.Output, log: KernelLog | None, expected: Expected) -> Iterator[Problem]:
+def _uncounted(output: smi.Output, log: KernelLog | None, expected: Expected) -> Iterator[HealthProblem]:
     """Compare the driver's GPUs with the kernel's PCI devices, which without --gpus is the only count."""
     if expected.gpus is not None or not output.report:
         return
@@ -69,10 +69,12 @@ def _uncounted(output: smi.Output, log: KernelLog | None, expected: Expected) ->
     on_bus = len(log.gpus_on_bus) if log else 0
     if on_bus > attached:
         summary = f"the kernel found {on_bus} GPUs at boot, and the driver has {attached}"
-        yield Problem("gpu-count", Verdict.FAILED, f"{summary}; if the rest are not the driver's, give --gpus")
+        yield HealthProblem(
+            "gpu-count", HealthVerdict.FAILED, f"{summary}; if the rest are not the driver's, give --gpus"
+        )
     else:
-        yield Problem(
-            "gpu-count", Verdict.HEALTHY, "the verdict is for the listed GPUs; --gpus finds one that is missing"
+        yield HealthProblem(
+            "gpu-count", HealthVerdict.HEALTHY, "the verdict is for the listed GPUs; --gpus finds one that is missing"
         )
 
 

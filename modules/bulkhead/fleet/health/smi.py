@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bulkhead.errors import InputError
 from bulkhead.fleet.health import smi_text, smi_xml
-from bulkhead.fleet.health.model import Problem, Verdict, device_in, version_in
+from bulkhead.fleet.health.model import HealthProblem, HealthVerdict, device_in, version_in
 from bulkhead.fleet.health.report import MAX_GPUS, SmiReport
 
 MAX_SIZE = 16 * 2**20
@@ -13,21 +13,31 @@ COLOUR = re.compile(r"(?:\x1b|#033)\[[0-9;?]{0,32}[A-Za-z]")  # rsyslog writes t
 
 # The first of these that a line contains gives its code, severity and advice.
 _COMPLAINTS = (
-    ("Driver/library version mismatch", "library-mismatch", Verdict.FAILED, "reboot to load the installed driver"),
-    ("communicate with the NVIDIA driver", "driver-not-loaded", Verdict.FAILED, "check the module and Secure Boot"),
-    ("find libnvidia-ml.so", "smi-failed", Verdict.FAILED, "install the driver's libraries"),
-    ("Failed to initialize NVML", "smi-failed", Verdict.FAILED, "check the driver and /dev/nvidia*"),
-    ("NVIDIA-SMI has failed", "smi-failed", Verdict.FAILED, "check the driver"),
-    ("Unable to determine the device handle", "gpu-lost", Verdict.FAILED, "power-cycle the host"),
-    ("Unable to determine the ", "smi-failed", Verdict.FAILED, "see the kernel log"),
-    ("No devices were found", "no-gpus", Verdict.FAILED, "see the kernel log"),
-    ("No devices found", "no-gpus", Verdict.FAILED, "see the kernel log"),
-    ("nvidia-smi: command not found", "smi-missing", Verdict.FAILED, "install the driver"),
-    ("nvidia-smi: not found", "smi-missing", Verdict.FAILED, "install the driver"),
-    ("command not found: nvidia-smi", "smi-missing", Verdict.FAILED, "install the driver"),
-    ("'nvidia-smi' not found", "smi-missing", Verdict.FAILED, "install the driver"),
-    ("nvidia-smi: No such file", "smi-missing", Verdict.FAILED, "install the driver"),
-    ("infoROM is corrupted", "inforom", Verdict.DEGRADED, "its record of memory errors cannot be trusted"),
+    (
+        "Driver/library version mismatch",
+        "library-mismatch",
+        HealthVerdict.FAILED,
+        "reboot to load the installed driver",
+    ),
+    (
+        "communicate with the NVIDIA driver",
+        "driver-not-loaded",
+        HealthVerdict.FAILED,
+        "check the module and Secure Boot",
+    ),
+    ("find libnvidia-ml.so", "smi-failed", HealthVerdict.FAILED, "install the driver's libraries"),
+    ("Failed to initialize NVML", "smi-failed", HealthVerdict.FAILED, "check the driver and /dev/nvidia*"),
+    ("NVIDIA-SMI has failed", "smi-failed", HealthVerdict.FAILED, "check the driver"),
+    ("Unable to determine the device handle", "gpu-lost", HealthVerdict.FAILED, "power-cycle the host"),
+    ("Unable to determine the ", "smi-failed", HealthVerdict.FAILED, "see the kernel log"),
+    ("No devices were found", "no-gpus", HealthVerdict.FAILED, "see the kernel log"),
+    ("No devices found", "no-gpus", HealthVerdict.FAILED, "see the kernel log"),
+    ("nvidia-smi: command not found", "smi-missing", HealthVerdict.FAILED, "install the driver"),
+    ("nvidia-smi: not found", "smi-missing", HealthVerdict.FAILED, "install the driver"),
+    ("command not found: nvidia-smi", "smi-missing", HealthVerdict.FAILED, "install the driver"),
+    ("'nvidia-smi' not found", "smi-missing", HealthVerdict.FAILED, "install the driver"),
+    ("nvidia-smi: No such file", "smi-missing", HealthVerdict.FAILED, "install the driver"),
+    ("infoROM is corrupted", "inforom", HealthVerdict.DEGRADED, "its record of memory errors cannot be trusted"),
 )
 _ANY_COMPLAINT = re.compile("|".join(re.escape(complaint[0]) for complaint in _COMPLAINTS))
 _LISTED = re.compile(r"GPU \d+: .{0,200}?\(UUID: ([\w-]+)\)|MIG ([\w.+-]{1,40}) +Device +\d+:")
@@ -38,7 +48,7 @@ class Output:
     """The report that nvidia-smi printed, if any, and its error messages."""
 
     report: SmiReport | None
-    complaints: tuple[Problem, ...]
+    complaints: tuple[HealthProblem, ...]
 
     @property
     def driver_version(self) -> str | None:
@@ -60,7 +70,7 @@ def parse(text: str) -> Output:
         text = smi_text.without_process_names(text)
         report = smi_text.parse(text)
     complaints = _complaints(text)
-    if report or any(complaint.severity is Verdict.FAILED for complaint in complaints):
+    if report or any(complaint.severity is HealthVerdict.FAILED for complaint in complaints):
         return Output(report, complaints)
     if not text.strip():
         raise InputError("it is empty; save the output of `nvidia-smi -q -x 2>&1`")
@@ -84,8 +94,8 @@ def mig_profiles(listing: str) -> dict[str, list[str]]:
     return layouts
 
 
-def _complaints(text: str) -> tuple[Problem, ...]:
-    problems: list[Problem] = []
+def _complaints(text: str) -> tuple[HealthProblem, ...]:
+    problems: list[HealthProblem] = []
     position = 0
     while len(problems) < MAX_GPUS and (found := _ANY_COMPLAINT.search(text, position)):
         before = re.split(r"[\n>]", text[max(position, found.start() - 100) : found.start()])[-1]
@@ -94,5 +104,5 @@ def _complaints(text: str) -> tuple[Problem, ...]:
         line = (before + after).strip()
         code, severity, advice = next(complaint[1:] for complaint in _COMPLAINTS if complaint[0] in line)
         summary = f'nvidia-smi says "{line}"; {advice}'
-        problems.append(Problem(code, severity, summary, device_in(after.replace("GPU", " "))))
+        problems.append(HealthProblem(code, severity, summary, device_in(after.replace("GPU", " "))))
     return tuple(dict.fromkeys(problems))

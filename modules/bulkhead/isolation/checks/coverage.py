@@ -7,7 +7,7 @@ from bulkhead.estate.model import Gap
 from bulkhead.estate.responses import GLOBAL
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.findings import Finding
-from bulkhead.isolation.steps import Step
+from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.spec import names
 from bulkhead.spec.owners import Area
 from bulkhead.spec.verification import Rule
@@ -83,14 +83,14 @@ def opaque(context: CheckContext) -> Iterator[Finding]:
     ownership = context.ownership
     for gap in sorted(gap for area in ownership.areas for gap in context.estate.opaque.get(area, ())):
         if owner := ownership.accounts.get(gap.account, gap.account if ownership.vpcs else ""):
-            summary, step = f"{gap.what}, of {owner}: {gap.reason}", Step("estate", gap.what, gap.reason)
+            summary, step = f"{gap.what}, of {owner}: {gap.reason}", EvidenceStep("estate", gap.what, gap.reason)
             yield Finding(Rule.UNDECIDED, f"{owner} {gap.what}", summary, [step], target=owner)
 
 
 def _unread(owner: str, what: str, reason: str) -> Finding:
     summary = f"{what}{f' of {owner}' if owner else ''} could not be read: {reason}"
     return Finding(
-        Rule.UNREAD, f"{owner} {what}".strip(), summary, [Step("estate", owner or what, reason)], target=owner
+        Rule.UNREAD, f"{owner} {what}".strip(), summary, [EvidenceStep("estate", owner or what, reason)], target=owner
     )
 
 
@@ -99,7 +99,7 @@ def _unowned(context: CheckContext) -> Iterator[Finding]:
 
     def finding(owner: str, thing: str, why: str) -> Finding:
         return Finding(
-            Rule.UNOWNED, f"{owner} {thing}".strip(), why, [Step("estate", thing or owner, why)], target=owner
+            Rule.UNOWNED, f"{owner} {thing}".strip(), why, [EvidenceStep("estate", thing or owner, why)], target=owner
         )
 
     ownership = context.ownership

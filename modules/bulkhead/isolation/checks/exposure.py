@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bulkhead.estate.network import Interface, Kind
+from bulkhead.estate.network import Interface, InterfaceKind
 from bulkhead.estate.ranges import INTERNET, IPV6, Ranges
 from bulkhead.isolation import findings
 from bulkhead.isolation.check_context import CheckContext
@@ -10,7 +10,7 @@ from bulkhead.isolation.findings import Finding, Grant
 from bulkhead.isolation.network.journey import journey
 from bulkhead.isolation.network.outcomes import Fate
 from bulkhead.isolation.network.packets import Packets
-from bulkhead.isolation.steps import Step
+from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.spec.verification import Rule
 
 
@@ -22,10 +22,10 @@ def check(context: CheckContext) -> Iterator[Finding | Grant]:
     for cluster in context.estate.access.public_clusters:
         subnet, name = context.network.subnets.get(cluster.subnet_id), cluster.arn.rpartition("/")[2]
         if subnet and (owner := context.ownership.of(subnet.vpc)):
-            step = Step("cluster", cluster.arn, f"its public endpoint admits {', '.join(cluster.admits)}")
+            step = EvidenceStep("cluster", cluster.arn, f"its public endpoint admits {', '.join(cluster.admits)}")
             summary = f"the Kubernetes API of {name} is open to the internet"
             yield Finding(Rule.INTERNET_EXPOSURE, f"{owner} cluster {name}", summary, [step], findings.INTERNET, owner)
-            yield Grant(findings.INTERNET, owner, "network", f"tcp/443 to {Kind.CLUSTER}", approved=False)
+            yield Grant(findings.INTERNET, owner, "network", f"tcp/443 to {InterfaceKind.CLUSTER}", approved=False)
 
 
 def may_be_public(context: CheckContext, owner: str, host: Interface) -> bool:

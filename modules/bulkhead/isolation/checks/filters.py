@@ -6,7 +6,7 @@ Each layer must keep tenants apart on its own, so a rule that is too wide is a f
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from bulkhead.estate.network import ICMP, TCP, UDP, Interface, Kind, SecurityGroupModel, SecurityGroupRule, Vpc
+from bulkhead.estate.network import ICMP, TCP, UDP, Interface, InterfaceKind, SecurityGroupModel, SecurityGroupRule, Vpc
 from bulkhead.estate.ranges import INTERNET, Ranges
 from bulkhead.isolation import findings
 from bulkhead.isolation.check_context import CheckContext
@@ -14,7 +14,7 @@ from bulkhead.isolation.checks.exposure import may_be_public
 from bulkhead.isolation.findings import Finding
 from bulkhead.isolation.network.hops import Layer
 from bulkhead.isolation.network.packets import EPHEMERAL, NOTHING, PacketField, Packets, box
-from bulkhead.isolation.steps import Step
+from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.spec.flows import approved
 from bulkhead.spec.names import PLATFORM
 from bulkhead.spec.verification import Rule
@@ -30,7 +30,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
         yield from _acls(context, owner, vpc, lab_addresses)
         users = defaultdict(list)
         for host in context.hosts[vpc]:
-            for group_id in (host.groups or ()) if host.kind is not Kind.PLACEHOLDER else ():
+            for group_id in (host.groups or ()) if host.kind is not InterfaceKind.PLACEHOLDER else ():
                 users[group_id].append(host)
         for group in map(context.network.groups.__getitem__, vpc.groups):
             for rule in group.inbound:
@@ -112,9 +112,11 @@ def _group_rule(
         admitted += {context.ownership.of(context.network.vpcs[named.vpc_id]) or owner} - {owner}
     traffic, kinds = Packets((box(protocol=rule.protocols, port=rule.ports),)), [user.kind for user in users]
     for other in admitted:
-        if stray := traffic - context.approved(other, owner, kinds or [Kind.PLACEHOLDER]):
+        if stray := traffic - context.approved(other, owner, kinds or [InterfaceKind.PLACEHOLDER]):
             services = ", ".join(stray.services())
-            step = Step(Layer.GROUP, group.id, f"{group.name} allows {', '.join(traffic.services())} from {rule.peer}")
+            step = EvidenceStep(
+                Layer.GROUP, group.id, f"{group.name} allows {', '.join(traffic.services())} from {rule.peer}"
+            )
             summary = f"the group {group.name} admits {services} from {other}"
             yield Finding(
                 Rule.OPEN_GROUP, f"{owner} {group.name} from {other} {services}", summary, [step], other, owner
@@ -125,20 +127,21 @@ def _group_rule(
 def _public_addresses(context: CheckContext, owner: str, vpc: Vpc) -> Iterator[Finding]:
     """Yield a finding for each host or subnet that should be private and is not."""
 
-    def finding(name: str, step: Step) -> Finding:
+    def finding(name: str, step: EvidenceStep) -> Finding:
         return Finding(
             Rule.PUBLIC_ADDRESS, f"{owner} {name}", f"{name} {step.detail}", [step], findings.INTERNET, owner
         )
 
     for host in context.hosts[vpc]:
-        is_meant = host.kind in (Kind.NAT, Kind.PLACEHOLDER) or may_be_public(context, owner, host)
+        is_meant = host.kind in (InterfaceKind.NAT, InterfaceKind.PLACEHOLDER) or may_be_public(context, owner, host)
         if (host.public or host.gets_public_address) and not is_meant:
-            yield finding(host.name, Step(Layer.HOST, host.resource, "has a public address"))
+            yield finding(host.name, EvidenceStep(Layer.HOST, host.resource, "has a public address"))
     for subnet in vpc.subnets:
         search_spaces = {route.target.partition("-")[0] for route in subnet.table.routes} if subnet.table else set()
         if subnet.assigns_public_addresses:
-            yield finding(subnet.name, Step(Layer.HOST, subnet.id, "gives its hosts public addresses"))
+            yield finding(subnet.name, EvidenceStep(Layer.HOST, subnet.id, "gives its hosts public addresses"))
         elif subnet.table and {"igw", "pcx"} <= search_spaces:
             yield finding(
-                subnet.name, Step(Layer.ROUTING, subnet.table.id, "routes to a peering and to an internet gateway")
+                subnet.name,
+                EvidenceStep(Layer.ROUTING, subnet.table.id, "routes to a peering and to an internet gateway"),
             )

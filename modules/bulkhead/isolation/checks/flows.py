@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from bulkhead.estate.network import Interface, Kind
+from bulkhead.estate.network import Interface, InterfaceKind
 from bulkhead.estate.ranges import IPV4
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks.paths import Arrival, Survey
@@ -14,10 +14,10 @@ from bulkhead.isolation.network.outcomes import Fate
 from bulkhead.isolation.network.packets import LINUX_PORTS, NOTHING, Packets, box
 from bulkhead.isolation.network.walk import Walker
 from bulkhead.isolation.ownership import Approval
-from bulkhead.isolation.steps import Step
+from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.spec.verification import Rule
 
-_CLIENTS = (Kind.RUNNER, Kind.GPU_HOST, Kind.NODE)
+_CLIENTS = (InterfaceKind.RUNNER, InterfaceKind.GPU_HOST, InterfaceKind.NODE)
 
 
 def check(context: CheckContext, survey: Survey) -> Iterator[Finding]:
@@ -36,7 +36,7 @@ def check(context: CheckContext, survey: Survey) -> Iterator[Finding]:
 
 def _obstacle(
     context: CheckContext, source: str, target: str, approval: Approval, flow: Packets, answered: Sequence[Arrival]
-) -> list[Step]:
+) -> list[EvidenceStep]:
     """Return the steps that show why a flow fails, or none if it works.
 
     In a lab, every client must reach every server. Where one side has none, it is enough that some pair of hosts works.
@@ -46,12 +46,12 @@ def _obstacle(
     servers = [host for host in far if host.kind is approval.to]
     if not near or not far or (not servers and _is_expected(context, target, approval.to)):
         absent = approval.to if near and far else "subnet"
-        return [Step(Layer.NO_SUCH_HOST, target if near else source, f"there is no {absent}")]
+        return [EvidenceStep(Layer.NO_SUCH_HOST, target if near else source, f"there is no {absent}")]
     if not clients or not servers:
         if any(arrival.outcome.arrived & flow for arrival in answered):
             return []
         start, end = (
-            min(side, key=lambda host: (host.kind is Kind.NAT, host.derived))
+            min(side, key=lambda host: (host.kind is InterfaceKind.NAT, host.derived))
             for side in (clients or near, servers or far)
         )
         return _explain_failure(context, start, end, flow & Packets.between(start.addresses, end.addresses))
@@ -74,17 +74,21 @@ def _hosts(context: CheckContext, owner: str) -> list[Interface]:
     return [host for vpc, hosts in context.hosts.items() if context.ownership.of(vpc) == owner for host in hosts]
 
 
-def _is_expected(context: CheckContext, owner: str, kind: Kind | None) -> bool:
+def _is_expected(context: CheckContext, owner: str, kind: InterfaceKind | None) -> bool:
     """Return whether the lab file says that the owner has interfaces of this kind."""
     if not (lab := context.lab):
         return False
-    if kind is Kind.GPU_HOST and (tenant := lab.tenant(owner)):
+    if kind is InterfaceKind.GPU_HOST and (tenant := lab.tenant(owner)):
         return tenant.gpu_hosts.count > 0
-    return kind is not Kind.ENDPOINT or bool(lab.platform.shared_services)
+    return kind is not InterfaceKind.ENDPOINT or bool(lab.platform.shared_services)
 
 
-def _explain_failure(context: CheckContext, start: Interface, end: Interface, packets: Packets) -> list[Step]:
+def _explain_failure(context: CheckContext, start: Interface, end: Interface, packets: Packets) -> list[EvidenceStep]:
     """Walk the packets again, thoroughly this time, and return the steps of one that fails."""
     outcomes = Walker(context.network, [end], thorough=True).send(start, packets)
     failed = next((outcome for outcome in outcomes if outcome.fate not in (Fate.ANSWERED, Fate.RELAYED)), None)
-    return journey(start, failed) if failed else [Step(Layer.ROUTING, start.subnet.id, "its routes lead elsewhere")]
+    return (
+        journey(start, failed)
+        if failed
+        else [EvidenceStep(Layer.ROUTING, start.subnet.id, "its routes lead elsewhere")]
+    )

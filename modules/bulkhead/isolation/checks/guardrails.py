@@ -10,7 +10,7 @@ from bulkhead.isolation.iam import evidence, search_spaces
 from bulkhead.isolation.iam.callers import PossibleCaller, possible_callers
 from bulkhead.isolation.iam.evaluation import Decision, Statements
 from bulkhead.isolation.iam.search import SearchSpace, Witness
-from bulkhead.isolation.steps import Step
+from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.spec import names
 from bulkhead.spec.model import Lab, Tenant
 from bulkhead.spec.verification import Rule
@@ -30,7 +30,7 @@ def check(context: CheckContext, lab: Lab) -> Iterator[Finding]:
     for owner, purpose in (*stores, *((tenant.name, "data") for tenant in lab.tenants)):
         store = context.estate.access.resources.get(bucket(context, owner, purpose))
         if store and store.kind is ResourceKind.BUCKET and not store.blocks_public_access:
-            step = Step("policy", store.arn, "has not all four settings of the public access block")
+            step = EvidenceStep("policy", store.arn, "has not all four settings of the public access block")
             yield Finding(
                 Rule.GUARDRAIL_MISSING,
                 f"{owner} {purpose} public access block",
@@ -71,7 +71,7 @@ def _deploy_role(context: CheckContext, lab: Lab, tenant: Tenant) -> Iterator[Fi
     if arn not in access.resources:
         return
     if access.identities[arn].boundary is None:
-        step = Step("policy", arn, "has no permissions boundary")
+        step = EvidenceStep("policy", arn, "has no permissions boundary")
         yield Finding(
             Rule.GUARDRAIL_MISSING,
             f"{owner} deploy boundary",

@@ -6,13 +6,13 @@ A link or a route between tenants is a finding even while network ACLs and secur
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bulkhead.estate.network import Interface, Kind
+from bulkhead.estate.network import Interface, InterfaceKind
 from bulkhead.estate.ranges import Ranges
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.findings import OUTSIDE, Finding
 from bulkhead.isolation.network.hops import FixedHop, Layer
 from bulkhead.isolation.network.routing import PathEnd
-from bulkhead.isolation.steps import Step
+from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.spec import names
 from bulkhead.spec.verification import Rule
 
@@ -35,7 +35,7 @@ def _peerings(context: CheckContext) -> Iterator[Finding]:
         }
         owners = sorted(ends.values(), key=lambda owner: (owner == OUTSIDE, owner))
         one, other = owners[0], owners[-1]
-        steps = [Step(Layer.ROUTING, peering.id, f"joins {' and '.join(ends)}")]
+        steps = [EvidenceStep(Layer.ROUTING, peering.id, f"joins {' and '.join(ends)}")]
         leads_out = other == OUTSIDE and (one in ownership.tenants or (context.lab and one == names.PLATFORM))
         has_a_tenant = one in ownership.tenants or other in ownership.tenants
         bypasses = context.lab and one != other and has_a_tenant and names.PLATFORM not in owners
@@ -57,7 +57,7 @@ def _transit_gateways(context: CheckContext) -> Iterator[Finding]:
         attached[attachment.resource_id].append(attachment)
     for owner, vpc in context.lab_vpcs.items():
         for link in attached[vpc.id]:
-            step = Step(Layer.ROUTING, link.id, f"attaches {vpc.name} to {link.gateway_id}")
+            step = EvidenceStep(Layer.ROUTING, link.id, f"attaches {vpc.name} to {link.gateway_id}")
             summary = f"the VPC of {owner} is attached to a transit gateway, which can lead on to anywhere"
             yield Finding(Rule.STRAY_LINK, f"{owner} transit gateway", summary, [step], owner)
 
@@ -72,7 +72,7 @@ def _shared_subnets(context: CheckContext) -> Iterator[Finding]:
             guest = ownership.accounts.get(account, OUTSIDE)
             if guest != owner and (guest in ownership.tenants or owner in ownership.tenants or context.lab):
                 summary = context.by_owner(f"the account {account} has a place in a VPC of {owner}")
-                step = Step(Layer.HOST, shown_by, f"is open to {account}")
+                step = EvidenceStep(Layer.HOST, shown_by, f"is open to {account}")
                 yield Finding(Rule.STRAY_LINK, f"{guest} <-> {owner} shared subnet", summary, [step], guest, owner)
 
 
@@ -80,7 +80,7 @@ def _bridges(context: CheckContext) -> Iterator[Finding]:
     """Find what joins two owners' VPCs with no route: a resource with interfaces in both, or a PrivateLink endpoint."""
     ownership, first_interfaces = context.ownership, dict[str, Interface]()
     for near in context.network.interfaces:
-        is_endpoint = near.kind is Kind.ENDPOINT
+        is_endpoint = near.kind is InterfaceKind.ENDPOINT
         far = context.walker.relays.behind(near) if is_endpoint else [first_interfaces.setdefault(near.resource, near)]
         one = ownership.of(near.subnet.vpc)
         for other in {ownership.of(interface.subnet.vpc) for interface in far}:
@@ -89,7 +89,7 @@ def _bridges(context: CheckContext) -> Iterator[Finding]:
             if is_endpoint and names.PLATFORM in (one, other):  # This is judged as a flow, by what it carries.
                 continue
             if one in ownership.tenants or other in ownership.tenants:
-                step = Step(Layer.HOST, near.resource, f"joins {near.subnet.id} to {far[0].subnet.id}")
+                step = EvidenceStep(Layer.HOST, near.resource, f"joins {near.subnet.id} to {far[0].subnet.id}")
                 summary = f"{near.name} joins {one} to {other}"
                 yield Finding(Rule.STRAY_LINK, f"{one} <-> {other} {near.kind}", summary, [step], one, other)
 
@@ -104,7 +104,7 @@ def _routes(context: CheckContext) -> Iterator[Finding]:
         for path in (path for subnet in vpc.subnets for part in bounds for path in router.paths(subnet, part, False)):
             other = ownership.of(path.subnet.vpc) if path.subnet and path.end is PathEnd.SUBNET else None
             if path.subnet and ownership.are_two_tenants(owner, other):
-                steps = [Step(hop.layer, hop.id, hop.detail) for hop in path.hops if isinstance(hop, FixedHop)]
+                steps = [EvidenceStep(hop.layer, hop.id, hop.detail) for hop in path.hops if isinstance(hop, FixedHop)]
                 summary = f"routes lead from {owner} to {path.subnet.name}, in {other}"
                 yield Finding(Rule.STRAY_ROUTE, f"{owner} -> {other}", summary, steps, str(owner), str(other))
 
@@ -119,6 +119,6 @@ def _lab_routes(context: CheckContext) -> Iterator[Finding]:
             linked = Ranges.of(route.spans or ()) if route.target.startswith(("pcx-", "tgw-")) else Ranges()
             if aimed_at := (linked & tenant_addresses) - vpc.addresses:
                 other = next(name for name, theirs in tenants.items() if theirs.addresses & aimed_at)
-                step = Step(Layer.ROUTING, table.id, f"{route.destination} goes to {route.target}")
+                step = EvidenceStep(Layer.ROUTING, table.id, f"{route.destination} goes to {route.target}")
                 summary = f"{owner} routes the range of {other} to {route.target}"
                 yield Finding(Rule.STRAY_ROUTE, f"{owner} -> {other}", summary, [step], owner, other)

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bulkhead.estate.network import Interface, Kind, Vpc
+from bulkhead.estate.network import Interface, InterfaceKind, Vpc
 from bulkhead.estate.ranges import IPV4, IPV6, Ranges
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.findings import Finding, Grant
 from bulkhead.isolation.network.journey import journey
-from bulkhead.isolation.network.outcomes import Fate, Outcome
+from bulkhead.isolation.network.outcomes import Fate, PacketOutcome
 from bulkhead.isolation.network.packets import NOTHING, PacketField, Packets
 from bulkhead.isolation.network.routing import PathEnd
 from bulkhead.spec.verification import Rule
@@ -21,7 +21,7 @@ class Arrival:
 
     start: Interface
     end: Interface
-    outcome: Outcome
+    outcome: PacketOutcome
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Survey:
 
     arrivals: dict[tuple[str, str], list[Arrival]]
     """These are grouped by the owners of the sender and of the receiver."""
-    doubts: list[tuple[str, Interface, Outcome]]
+    doubts: list[tuple[str, Interface, PacketOutcome]]
     """These packets' fate is unknown. Each outcome comes with its owner and its sender."""
 
 
@@ -44,11 +44,11 @@ def survey(context: CheckContext) -> Survey:
         linked = (
             part
             for host in hosts
-            if host.kind is Kind.ENDPOINT and walker.relays.behind(host)
+            if host.kind is InterfaceKind.ENDPOINT and walker.relays.behind(host)
             for part in host.addresses
         )
         destinations = (context.private_addresses - vpc.addresses) | Ranges.of(linked)
-        for start in (host for host in hosts if host.kind is not Kind.NAT):
+        for start in (host for host in hosts if host.kind is not InterfaceKind.NAT):
             sources = (IPV4, IPV6) if start.forwards else start.addresses
             for outcome in walker.send(start, Packets.between(sources, destinations)):
                 if outcome.end is None:
@@ -59,7 +59,7 @@ def survey(context: CheckContext) -> Survey:
     return result
 
 
-def _matters(context: CheckContext, vpc: Vpc, outcome: Outcome) -> bool:
+def _matters(context: CheckContext, vpc: Vpc, outcome: PacketOutcome) -> bool:
     """Return whether a doubt could hide a path to another owner.
 
     What leaves AWS matters only if it is addressed to another owner. What goes to the owner's own appliance does not,
@@ -81,7 +81,7 @@ def check(context: CheckContext, surveyed: Survey) -> Iterator[Finding | Grant]:
     for (source, target), arrivals in surveyed.arrivals.items():
         if source in tenants or target in tenants:
             yield from _between(context, source, target, arrivals)
-    for owner, start, outcome in sorted(surveyed.doubts, key=lambda doubt: doubt[1].kind is Kind.PLACEHOLDER):
+    for owner, start, outcome in sorted(surveyed.doubts, key=lambda doubt: doubt[1].kind is InterfaceKind.PLACEHOLDER):
         steps = journey(start, outcome)
         summary = f"where packets of {owner} go is not known past {steps[-1].id}: {steps[-1].detail}"
         yield Finding(Rule.UNDECIDED, f"{owner} -> {steps[-1].id}", summary, steps, owner)
@@ -93,20 +93,20 @@ def _between(context: CheckContext, source: str, target: str, arrivals: Sequence
     for arrival in arrivals:
         by_kind[arrival.end.kind].append(arrival)
     reported = NOTHING
-    for kind in sorted(by_kind, key=lambda kind: kind is Kind.PLACEHOLDER):
+    for kind in sorted(by_kind, key=lambda kind: kind is InterfaceKind.PLACEHOLDER):
         approved = context.approved(source, target, [kind])
-        if kind is not Kind.PLACEHOLDER:
+        if kind is not InterfaceKind.PLACEHOLDER:
             working = (
                 arrival.outcome
                 for arrival in by_kind[kind]
-                if arrival.outcome.fate is Fate.ANSWERED and arrival.start.kind is not Kind.PLACEHOLDER
+                if arrival.outcome.fate is Fate.ANSWERED and arrival.start.kind is not InterfaceKind.PLACEHOLDER
             )
             for service in (
                 Packets.of(piece for outcome in working for piece in outcome.arrived.boxes) & approved
             ).services():
                 yield Grant(source, target, "network", f"{service} to {kind}", approved=True)
         # A future host is worth a finding only for what reaches no present one.
-        known = approved | reported if kind is Kind.PLACEHOLDER else approved
+        known = approved | reported if kind is InterfaceKind.PLACEHOLDER else approved
         unapproved = [(arrival, part) for arrival in by_kind[kind] if (part := arrival.outcome.arrived - known)]
         if unapproved:
             everything = Packets.of(piece for _, part in unapproved for piece in part.boxes)
@@ -121,7 +121,12 @@ def _between(context: CheckContext, source: str, target: str, arrivals: Sequence
 def _least_hypothetical(stray: tuple[Arrival, Packets]) -> tuple[bool, ...]:
     """Return a sort key that prefers, as evidence, a path from a host that exists and gets a reply."""
     start, fate = stray[0].start, stray[0].outcome.fate
-    return start.kind is Kind.PLACEHOLDER, fate is not Fate.ANSWERED, start.derived, start.kind is not Kind.NODE
+    return (
+        start.kind is InterfaceKind.PLACEHOLDER,
+        fate is not Fate.ANSWERED,
+        start.derived,
+        start.kind is not InterfaceKind.NODE,
+    )
 
 
 def _finding(

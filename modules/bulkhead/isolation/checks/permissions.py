@@ -9,11 +9,11 @@ from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks import approvals
 from bulkhead.isolation.findings import Finding
 from bulkhead.isolation.iam import evidence
-from bulkhead.isolation.iam.context import ordinary
+from bulkhead.isolation.iam.context import ordinary_call_keys
 from bulkhead.isolation.iam.directory import Actor
 from bulkhead.isolation.iam.evaluation import Decision, evaluate
 from bulkhead.isolation.iam.principals import principal
-from bulkhead.isolation.steps import Step
+from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.spec import names
 from bulkhead.spec.model import Lab, Tenant
 from bulkhead.spec.verification import Rule
@@ -68,8 +68,8 @@ class PermissionsCheck:
         if trail := next((trail for trail, flaw in flaws if not flaw), None):
             calls += self._trail_calls(trail, archive)
         elif not self._lab.organization.id:
-            steps = [Step("trail", trail.arn, flaw) for trail, flaw in flaws] or [
-                Step("trail", "management", "has none")
+            steps = [EvidenceStep("trail", trail.arn, flaw) for trail, flaw in flaws] or [
+                EvidenceStep("trail", "management", "has none")
             ]
             summary = f"no trail records the whole organisation into the archive: {steps[0].id} {steps[0].detail}"
             yield Finding(Rule.AUDIT_TRAIL, "the trail", summary, steps, names.MANAGEMENT, names.AUDIT)
@@ -145,12 +145,12 @@ class PermissionsCheck:
         if resource is None or (identity is None and call.who != _CLOUDTRAIL):
             gone = call.who if resource else call.resource
             rule, reason = Rule.PERMISSION_BROKEN, f"{gone} does not exist"
-            steps = [Step("call", gone, "does not exist")]
+            steps = [EvidenceStep("call", gone, "does not exist")]
         else:
             actor = directory.actor(identity) if identity else Actor(principal(call.who))
             request = directory.request(actor, call.action, call.resource, resource)
             keys = {"aws:requestedregion": self._lab.region, **request.context, **call.context}
-            request = request.in_context(ordinary() | keys)
+            request = request.in_context(ordinary_call_keys() | keys)
             if call.through in self._endpoints:
                 endpoint, policy = self._endpoints[call.through]
                 request.context = {**request.context, "aws:sourcevpce": endpoint.id, "aws:sourcevpc": endpoint.vpc_id}

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from bulkhead.estate.dns import Dns, Zone, is_under
+from bulkhead.estate.dns import DnsModel, Zone, is_under
 from bulkhead.estate.network import Vpc
-from bulkhead.estate.ranges import show
+from bulkhead.estate.ranges import format_address
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.findings import OUTSIDE, Finding, Grant
-from bulkhead.isolation.steps import Step
+from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.spec import names
 from bulkhead.spec.model import Lab
 from bulkhead.spec.verification import Rule
@@ -47,7 +47,7 @@ def _exposure(context: CheckContext, zone: Zone) -> Iterator[Finding | Grant]:
             yield Grant(guest, owner, _DNS, f"resolve {zone.name}", approved)
         if not approved and (vpc or associated):  # An authorisation outlives its VPC, and is then harmless.
             verb = "resolves" if associated else "may at any time be made to resolve"
-            step = Step(_DNS, zone.id, f"is {'associated with' if associated else 'authorised for'} {vpc_id}")
+            step = EvidenceStep(_DNS, zone.id, f"is {'associated with' if associated else 'authorised for'} {vpc_id}")
             summary = f"{zone.name}, of {owner}, {verb} in {guest if guest != OUTSIDE else 'a VPC that has no owner'}"
             yield Finding(Rule.ZONE_EXPOSURE, f"{guest} -> {owner} {zone.name}", summary, [step], guest, owner)
 
@@ -59,7 +59,7 @@ def _forwarding(context: CheckContext) -> Iterator[Finding]:
         guest = ownership.of(context.network.vpcs[vpc_id]) if vpc_id in context.network.vpcs else None
         for rule in rules:
             if (owner := ownership.accounts.get(rule.account, "")) in ownership.tenants and guest and guest != owner:
-                step = Step(_DNS, rule.id, f"is associated with {vpc_id}")
+                step = EvidenceStep(_DNS, rule.id, f"is associated with {vpc_id}")
                 summary = f"{guest} sends its queries for {rule.domain or 'every name'} through {owner}"
                 yield Finding(Rule.ZONE_EXPOSURE, f"{guest} -> {owner} {rule.domain}", summary, [step], guest, owner)
 
@@ -72,7 +72,7 @@ def _nesting(context: CheckContext, vpc_id: str, zones: Sequence[Zone]) -> Itera
         for outer in filter(None, (by_name.get(".".join(labels[start:])) for start in range(1, len(labels)))):
             one, other = owner_of(zone.account, ""), owner_of(outer.account, "")
             if context.ownership.are_two_tenants(one, other):
-                step = Step(_DNS, zone.id, f"hides part of {outer.id} in {vpc_id}")
+                step = EvidenceStep(_DNS, zone.id, f"hides part of {outer.id} in {vpc_id}")
                 summary = f"{zone.name}, of {one}, answers for names in {outer.name}, of {other}"
                 yield Finding(Rule.ZONE_EXPOSURE, f"{one} -> {other} {zone.name}", summary, [step], one, other)
 
@@ -112,7 +112,7 @@ def _expected(context: CheckContext, lab: Lab) -> Iterator[tuple[str, Vpc, str, 
             if any(interface.resource == endpoint.id for endpoint in own)
         )
         answers = {dns for endpoint in own for dns in endpoint.dns_names} | {
-            show(first) for interface in interfaces for first, _ in interface.addresses
+            format_address(first) for interface in interfaces for first, _ in interface.addresses
         }
         yield from ((owner, vpc, name, names.PLATFORM, answers) for owner, vpc in context.lab_vpcs.items())
     for tenant, vpc in context.lab_vpcs.items():
@@ -120,42 +120,44 @@ def _expected(context: CheckContext, lab: Lab) -> Iterator[tuple[str, Vpc, str, 
             yield owner, where, names.private_zone(lab.name, tenant), tenant, None
 
 
-def answering(dns: Dns, vpc_id: str, zones: Sequence[Zone], name: str) -> Zone | Step:
+def answering_zone(dns: DnsModel, vpc_id: str, zones: Sequence[Zone], name: str) -> Zone | EvidenceStep:
     """Return the zone that answers for a name in a VPC, or else a step that says why none does.
 
     The most specific of the VPC's zones answers, unless a Resolver rule is at least as specific.
     """
     if vpc_id in dns.obstacles:
-        return Step(_DNS, vpc_id, dns.obstacles[vpc_id])
+        return EvidenceStep(_DNS, vpc_id, dns.obstacles[vpc_id])
     zone = max(
         (candidate for candidate in zones if is_under(name, candidate.name)),
         key=lambda candidate: len(candidate.name),
         default=None,
     )
     if zone is None:
-        return Step(_DNS, vpc_id, "no private zone that covers it is associated with the VPC")
+        return EvidenceStep(_DNS, vpc_id, "no private zone that covers it is associated with the VPC")
     if any(
         is_under(name, rule.domain) and len(rule.domain) >= len(zone.name) for rule in dns.forwarded.get(vpc_id, ())
     ):
-        return Step(_DNS, vpc_id, "a Resolver rule forwards it elsewhere")
+        return EvidenceStep(_DNS, vpc_id, "a Resolver rule forwards it elsewhere")
     return zone
 
 
 def _obstacle(
     context: CheckContext, vpc: Vpc, zones: Sequence[Zone], name: str, owner: str, answers: set[str] | None
-) -> Step | None:
+) -> EvidenceStep | None:
     """Return a step that says why a name does not resolve as it should, or None if it does."""
-    if isinstance(zone := answering(context.estate.dns, vpc.id, zones, name), Step):
+    if isinstance(zone := answering_zone(context.estate.dns, vpc.id, zones, name), EvidenceStep):
         return zone
     if context.ownership.accounts.get(zone.account) != owner:
-        return Step(_DNS, zone.id, f"the zone {zone.name} that answers is not that of {owner}")
+        return EvidenceStep(_DNS, zone.id, f"the zone {zone.name} that answers is not that of {owner}")
     if answers is None:
         return None
     given = zone.records.get(name, zone.records.get(f"*.{name.partition('.')[2]}"))
     if not given:
-        return Step(_DNS, zone.id, "the zone has no address for it")
+        return EvidenceStep(_DNS, zone.id, "the zone has no address for it")
     # A wrong answer under any name of the zone counts.
     wrong = sorted({answer for record in zone.records.values() for answer in record} - answers)
     return (
-        Step(_DNS, zone.id, f"its zone has the answer {wrong[0]}, which is not the shared endpoint") if wrong else None
+        EvidenceStep(_DNS, zone.id, f"its zone has the answer {wrong[0]}, which is not the shared endpoint")
+        if wrong
+        else None
     )

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from bulkhead.estate.access import Resource, ResourceKind
-from bulkhead.isolation.iam.directory import UNLIMITED, Actor, Directory
+from bulkhead.isolation.iam.directory import UNLIMITED, Actor, PolicyDirectory
 from bulkhead.isolation.iam.evaluation import Statements
 from bulkhead.isolation.iam.pattern_examples import examples
 from bulkhead.isolation.iam.policies import Statement
@@ -68,7 +68,7 @@ def is_source_key(key: str) -> bool:
     return key in _SOURCE_KEYS or (key.startswith("kms:encryptioncontext:") and key.endswith("arn"))
 
 
-def possible_callers(directory: Directory, resource: Resource) -> list[PossibleCaller]:
+def possible_callers(directory: PolicyDirectory, resource: Resource) -> list[PossibleCaller]:
     """Return everyone outside its account whom a resource's own policies might let in. Nobody else can get in."""
     callers: dict[tuple[str, str], PossibleCaller] = {}
     for statement in directory.policies_on(resource):
@@ -79,7 +79,7 @@ def possible_callers(directory: Directory, resource: Resource) -> list[PossibleC
     return list(callers.values())
 
 
-def _meant_by(directory: Directory, resource: Resource, statement: Statement) -> Iterator[PossibleCaller]:
+def _meant_by(directory: PolicyDirectory, resource: Resource, statement: Statement) -> Iterator[PossibleCaller]:
     """Yield the accounts, services and identity providers that one statement may allow."""
     named = statement.principals or {}
     if statement.not_principal or "*" in named.get("AWS", ()):
@@ -101,7 +101,7 @@ def _meant_by(directory: Directory, resource: Resource, statement: Statement) ->
             yield PossibleCaller(STRANGER, actor, issuer)
 
 
-def _services(directory: Directory, resource: Resource, statement: Statement) -> Iterator[str]:
+def _services(directory: PolicyDirectory, resource: Resource, statement: Statement) -> Iterator[str]:
     """Yield the services that a statement may allow."""
     named = statement.principals or {}
     if resource.kind is ResourceKind.ROLE:  # A role cannot be passed to a service from another account.
@@ -118,7 +118,7 @@ def _services(directory: Directory, resource: Resource, statement: Statement) ->
                 )
 
 
-def _accounts(directory: Directory, statement: Statement, *, service: bool) -> list[str]:
+def _accounts(directory: PolicyDirectory, statement: Statement, *, service: bool) -> list[str]:
     """Return the accounts that a condition limits the statement to, or else every known account and a stranger."""
     for condition in statement.conditions:
         key = condition.key.lower()

@@ -17,8 +17,8 @@ from bulkhead.estate import ranges
 from bulkhead.estate.access import Resource
 from bulkhead.isolation.iam.callers import STRANGER, PossibleCaller, is_source_key
 from bulkhead.isolation.iam.conditions import Condition, timestamp
-from bulkhead.isolation.iam.directory import Directory
-from bulkhead.isolation.iam.evaluation import Request
+from bulkhead.isolation.iam.directory import PolicyDirectory
+from bulkhead.isolation.iam.evaluation import IamRequest
 from bulkhead.isolation.iam.pattern_examples import examples
 from bulkhead.isolation.iam.patterns import Undecidable, expand, like
 from bulkhead.isolation.iam.principals import PrincipalKind
@@ -55,10 +55,10 @@ class CallerChoices:
     A key that is not known to be fixed is assumed to be the caller's to choose. That can only add to what is found.
     """
 
-    def __init__(self, directory: Directory) -> None:
+    def __init__(self, directory: PolicyDirectory) -> None:
         self._access, self._network = directory.access, directory.estate.network
 
-    def is_fixed(self, key: str, caller: PossibleCaller, request: Request, resource: Resource | None) -> bool:
+    def is_fixed(self, key: str, caller: PossibleCaller, request: IamRequest, resource: Resource | None) -> bool:
         """Return whether the key's value, or its absence, is out of the caller's hands."""
         if key.startswith("aws:principaltag/") or key == "aws:userid":  # A session can be given any tags and name.
             return request.principal.kind is not PrincipalKind.SESSION and caller.actor is not None
@@ -69,7 +69,7 @@ class CallerChoices:
         return ":resourcetag/" in key and resource is not None and resource.tags is not None
 
     def values(
-        self, key: str, conditions: Sequence[Condition], caller: PossibleCaller, request: Request
+        self, key: str, conditions: Sequence[Condition], caller: PossibleCaller, request: IamRequest
     ) -> list[Value]:
         """Return values that the caller could give the key, enough to get every result from the conditions on it.
 
@@ -122,7 +122,9 @@ class CallerChoices:
             raise Undecidable(f"the conditions on {key} can be met in too many ways to try")
         return [None, *listed]
 
-    def _user_ids(self, texts: Sequence[tuple[Condition, str]], caller: PossibleCaller, request: Request) -> list[str]:
+    def _user_ids(
+        self, texts: Sequence[tuple[Condition, str]], caller: PossibleCaller, request: IamRequest
+    ) -> list[str]:
         """Return values of aws:userid.
 
         It is a role's ID, which nobody can choose, and a session's name, which they can.
@@ -147,7 +149,7 @@ class CallerChoices:
             return bucket is None or bucket.account == caller.account
         return len(parts) == 6 and parts[4] == caller.account
 
-    def _can_present(self, key: str, value: str, caller: PossibleCaller, request: Request) -> bool:
+    def _can_present(self, key: str, value: str, caller: PossibleCaller, request: IamRequest) -> bool:
         """Return whether the caller could make a request in which the key has this value."""
         if key.startswith("aws:principalorg"):
             return not any(member.organization_id in value for member in self._access.accounts.values())
@@ -162,7 +164,7 @@ class CallerChoices:
             )
         if key == "aws:sourceip":
             with suppress(ValueError):
-                return self._public_addresses.get(ranges.address(value), caller.account) == caller.account
+                return self._public_addresses.get(ranges.parse_address(value), caller.account) == caller.account
         if key not in ("aws:sourcevpc", "aws:sourcevpce"):
             return True
         endpoint = self._network.endpoints.get(value)
@@ -237,9 +239,11 @@ def _boundary_values(texts: Sequence[tuple[Condition, str]]) -> list[str]:
             elif condition.family in ("numeric", "date"):
                 numbers.add(Decimal(text if condition.family == "numeric" else int(timestamp(text))) + 0)
             elif condition.family == "ip":
-                first, last = ranges.span(text)
+                first, last = ranges.parse_cidr(text)
                 near = (first, last, first - 1, last + 1, first + 1)
-                found += [ranges.show(edge) for edge in (*near, 1, ranges.IPV6[0]) if 0 <= edge <= ranges.IPV6[1]]
+                found += [
+                    ranges.format_address(edge) for edge in (*near, 1, ranges.IPV6[0]) if 0 <= edge <= ranges.IPV6[1]
+                ]
     if points := sorted(number for number in numbers if number.is_finite()):
         between = ((low + high) / 2 for low, high in itertools.pairwise(points))
         found += map(str, (*points, *between, points[0] - 1, points[-1] + 1))

@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any
 
 from bulkhead.isolation.iam import service_keys
-from bulkhead.isolation.iam.evaluation import Request
+from bulkhead.isolation.iam.evaluation import IamRequest
 from bulkhead.isolation.iam.patterns import Context, Unknown, variables_in
 from bulkhead.isolation.iam.principals import Principal, PrincipalKind
 from bulkhead.isolation.iam.service_keys import ANYTHING, PERHAPS
@@ -63,7 +63,7 @@ _BY_ACTION: dict[str, tuple[str, ...]] = {
 }
 
 
-def ordinary() -> Keys:
+def ordinary_call_keys() -> Keys:
     """Return the keys of a call that is made at this moment, over TLS."""
     now = datetime.now(UTC)
     return {
@@ -76,10 +76,10 @@ def ordinary() -> Keys:
 @cache
 def _keys_at_start() -> Keys:
     """Return `ordinary` as it was when first needed, so that all the requests of one run have the same time."""
-    return ordinary()
+    return ordinary_call_keys()
 
 
-def of_service(action: str, context: Context) -> Keys:
+def service_copies_of_keys(action: str, context: Context) -> Keys:
     """Return the keys under which the action's service repeats a global key."""
     repeated = {
         "ec2": ("ec2:region", "aws:requestedregion"),
@@ -99,7 +99,7 @@ class CompletedContext(Context):
     """
 
     def __init__(
-        self, request: Request, stated: Stated, usual_region: str | None = None, *, is_example: bool = False
+        self, request: IamRequest, stated: Stated, usual_region: str | None = None, *, is_example: bool = False
     ) -> None:
         self._request, self._stated, self._usual_region, self._is_example = request, stated, usual_region, is_example
         self._keys: Keys | None = None
@@ -123,7 +123,7 @@ class CompletedContext(Context):
         return self._keys
 
 
-def _all_keys(request: Request, stated: Stated, usual_region: str | None, *, is_example: bool) -> Keys:
+def _all_keys(request: IamRequest, stated: Stated, usual_region: str | None, *, is_example: bool) -> Keys:
     given: Keys = {key: value for key, value in stated.items() if value is not None}
     known = {**request.context, **given}
     context = {
@@ -134,7 +134,7 @@ def _all_keys(request: Request, stated: Stated, usual_region: str | None, *, is_
         **_route_keys(request, known),
         **known,
     }
-    context = _action_keys(request, context) | of_service(request.action, context) | context
+    context = _action_keys(request, context) | service_copies_of_keys(request.action, context) | context
     for key in _keys_in_policies(request) - context.keys():
         if _is_a_claim(key, request.principal):
             context[key] = PERHAPS
@@ -145,7 +145,7 @@ def _all_keys(request: Request, stated: Stated, usual_region: str | None, *, is_
     return context
 
 
-def _keys_in_policies(request: Request) -> set[str]:
+def _keys_in_policies(request: IamRequest) -> set[str]:
     """Return every key that a condition or a policy variable of the request's policies names."""
     keys = set()
     for statement in request.statements():
@@ -203,7 +203,7 @@ def _path_of_reserved_role(who: Principal) -> Keys:
     return {}
 
 
-def _resource_keys(request: Request, usual_region: str | None) -> Keys:
+def _resource_keys(request: IamRequest, usual_region: str | None) -> Keys:
     _, partition, _, region, owner, *_ = [*request.resource.split(":", 5), "", "", "", ""]
     is_global = request.action.partition(":")[0].lower() in _GLOBAL_SERVICES
     if is_global and (partition or request.principal.partition) == "aws":
@@ -214,7 +214,7 @@ def _resource_keys(request: Request, usual_region: str | None) -> Keys:
     }
 
 
-def _organization_keys(request: Request, known: Context) -> Keys:
+def _organization_keys(request: IamRequest, known: Context) -> Keys:
     """Return the keys of the principal's and the resource's organisations.
 
     An account is known to be in one if it has SCPs or RCPs, or if either of its keys is given.
@@ -236,7 +236,7 @@ def _organization_keys(request: Request, known: Context) -> Keys:
     return keys
 
 
-def _route_keys(request: Request, known: Context) -> Keys:
+def _route_keys(request: IamRequest, known: Context) -> Keys:
     """Return the keys that say how the call arrives.
 
     It comes straight from its principal, and through no VPC endpoint, unless the request says otherwise.
@@ -256,7 +256,7 @@ def _route_keys(request: Request, known: Context) -> Keys:
     return keys | {"aws:sourceip": PERHAPS if by_a_service else ANYTHING}
 
 
-def _action_keys(request: Request, context: Context) -> Keys:
+def _action_keys(request: IamRequest, context: Context) -> Keys:
     action = request.action.lower()
     keys: Keys = dict.fromkeys(_BY_ACTION.get(action, ()), ANYTHING)
     if action.startswith("kms:") and ":key/" in request.resource:

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
-from bulkhead.estate.access import SHARES, Identity, Policy, Resource, ResourceKind
+from bulkhead.estate.access import SHARES, IamIdentity, Policy, Resource, ResourceKind
 from bulkhead.estate.model import Estate
 from bulkhead.isolation.iam.conditions import Condition
-from bulkhead.isolation.iam.context import of_service
-from bulkhead.isolation.iam.evaluation import Request, Statements
+from bulkhead.isolation.iam.context import service_copies_of_keys
+from bulkhead.isolation.iam.evaluation import IamRequest, Statements
 from bulkhead.isolation.iam.patterns import Context, Undecidable
 from bulkhead.isolation.iam.policies import Statement, statements
 from bulkhead.isolation.iam.principals import Principal, PrincipalKind, principal
@@ -41,7 +41,7 @@ class Actor:
     """These are condition keys that its name does not give, such as its tags."""
 
 
-class Directory:
+class PolicyDirectory:
     """The policies of an estate. Each is parsed once, when it is first needed."""
 
     def __init__(self, estate: Estate) -> None:
@@ -68,7 +68,7 @@ class Directory:
 
     def request(
         self, actor: Actor, action: str, arn: str, resource: Resource | None, account: str | None = None
-    ) -> Request:
+    ) -> IamRequest:
         """Return the request for one call, with its policies and the keys that the caller cannot choose.
 
         `account` owns the resource, if the estate does not have it.
@@ -82,17 +82,17 @@ class Directory:
             context["aws:resourceaccount"] = account
         if region := resource.region if resource else "".join(arn.split(":")[3:4]):
             context["aws:requestedregion"] = region
-        context |= of_service(action, context)
+        context |= service_copies_of_keys(action, context)
         for key, value in (resource.tags or {}).items() if resource else ():
             for service in ("aws", arn.split(":")[2]):
                 context[f"{service}:resourcetag/{key.lower()}"] = value
         if resource and action == SHARES[ResourceKind.CLUSTER]:  # kubectl needs only an access entry.
             own_policy = UNLIMITED if who.account != account else ()
-            return Request(who, action, arn, account, context, own_policy, self.policies_on(resource))
+            return IamRequest(who, action, arn, account, context, own_policy, self.policies_on(resource))
         is_trust = resource and resource.kind is ResourceKind.ROLE
         on_resource = self.policies_on(resource) if resource and (not is_trust or action.startswith("sts:")) else ()
         session = UNLIMITED if who.kind is PrincipalKind.FEDERATED_USER else None
-        return Request(
+        return IamRequest(
             who, action, arn, account, context, actor.identity, on_resource, actor.boundary, session, None, scps, rcps
         )
 
@@ -103,7 +103,7 @@ class Directory:
         """
         return [statement for policy in policies for statement in self._parsed(policy, names_principals)]
 
-    def _actor(self, identity: Identity) -> Actor:
+    def _actor(self, identity: IamIdentity) -> Actor:
         tags = {f"aws:principaltag/{key.lower()}": value for key, value in identity.tags.items()}
         user_id = identity.unique_id + (":session" if ":role/" in identity.arn else "")
         boundary = self.gathered([identity.boundary]) if identity.boundary else None

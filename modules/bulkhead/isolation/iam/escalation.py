@@ -7,7 +7,7 @@ boundary, creating an identity or credentials, passing a role to a service that 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from bulkhead.estate.access import Identity
+from bulkhead.estate.access import IamIdentity
 from bulkhead.isolation.iam.callers import PossibleCaller
 from bulkhead.isolation.iam.directory import UNLIMITED
 from bulkhead.isolation.iam.search import AccessSearch, SearchSpace, Witness
@@ -48,7 +48,7 @@ class Foothold:
     """What someone has come to control in an account."""
 
     account: str
-    identity: Identity | None
+    identity: IamIdentity | None
     """None stands for the whole account, in which its holder can create any role."""
     rewritten: bool = False
     """If this is true, the holder can give the identity any policy."""
@@ -77,11 +77,11 @@ def escalations(search: AccessSearch, foothold: Foothold) -> Iterator[tuple[Foot
         space = SearchSpace(arn, actions, access.resources.get(arn), foothold.account, open_ended)
         return [witness] if (witness := search.first(caller, space)) else []
 
-    def can_rewrite(identity: Identity) -> list[Witness]:
+    def can_rewrite(identity: IamIdentity) -> list[Witness]:
         attached = (can(_NEW_VERSION, policy.name) for policy in identity.policies if policy.name.startswith(home))
         return can(_REWRITE[_kind(identity)], identity.arn) or next(filter(None, attached), [])
 
-    def can_run_code_as(role: Identity) -> list[Witness]:
+    def can_run_code_as(role: IamIdentity) -> list[Witness]:
         if role.arn not in access.resources or not (passing := can(("iam:PassRole",), role.arn)):
             return []
         services = {
@@ -120,5 +120,5 @@ def escalations(search: AccessSearch, foothold: Foothold) -> Iterator[tuple[Foot
             yield Foothold(foothold.account, access.identities[role]), calls
 
 
-def _kind(identity: Identity) -> str:
+def _kind(identity: IamIdentity) -> str:
     return "role" if ":role/" in identity.arn else "user"

@@ -32,7 +32,7 @@ class Decision(StrEnum):
 
 
 @dataclass(slots=True)
-class Request:
+class IamRequest:
     """One call, with the statements of every policy that bears on it.
 
     For the boundary, the session and the endpoint, None means that there is no such policy, so nothing is limited. An
@@ -60,13 +60,13 @@ class Request:
         policies = (self.identity, self.on_resource, *optional, *self.scps, self.rcps)
         return [statement for policy in policies if policy for statement in policy]
 
-    def on(self, resource: str, account: str | None) -> "Request":
+    def on(self, resource: str, account: str | None) -> "IamRequest":
         """Return the same request for another resource, which belongs to `account`."""
-        return Request(self.principal, self.action, resource, account, self.context, *self._policies())
+        return IamRequest(self.principal, self.action, resource, account, self.context, *self._policies())
 
-    def in_context(self, context: Context) -> "Request":
+    def in_context(self, context: Context) -> "IamRequest":
         """Return the same request with other condition keys."""
-        return Request(self.principal, self.action, self.resource, self.resource_account, context, *self._policies())
+        return IamRequest(self.principal, self.action, self.resource, self.resource_account, context, *self._policies())
 
     def _policies(self) -> tuple[Any, ...]:
         """Return the remaining fields. Copying with these takes a fifth of the time of `dataclasses.replace`."""
@@ -86,7 +86,7 @@ class AllowedResources:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class IamVerdict:
     """A decision, with its reason and the statements that decided it."""
 
     decision: Decision
@@ -96,20 +96,20 @@ class Verdict:
     """If the resource had a wildcard and is allowed, this says for which of the resources that match it."""
 
 
-def evaluate(request: Request) -> Verdict:
+def evaluate(request: IamRequest) -> IamVerdict:
     """Decide a request. AWS refuses some changes to what it manages itself, and the policies decide everything else."""
     if reason := reserved.refusal(request.action, request.resource):
-        return Verdict(Decision.EXPLICIT_DENY, reason)
+        return IamVerdict(Decision.EXPLICIT_DENY, reason)
     return by_policies(request)
 
 
-def by_policies(request: Request) -> Verdict:
+def by_policies(request: IamRequest) -> IamVerdict:
     """Decide a request by its policies alone.
 
     An undecidable condition makes it unknown only if the result hangs on it.
     """
     if request.action.lower() == "sts:getcalleridentity" and request.principal.account:
-        return Verdict(Decision.ALLOWED, "this call needs no permission, and no policy can deny it")
+        return IamVerdict(Decision.ALLOWED, "this call needs no permission, and no policy can deny it")
     strict = _Evaluation(request, lenient=False)
     verdict = strict.verdict()
     if not strict.doubts or (lenient := _Evaluation(request, lenient=True).verdict()).decision == verdict.decision:
@@ -117,19 +117,19 @@ def by_policies(request: Request) -> Verdict:
     reason = ". Also, ".join(list(dict.fromkeys(doubt for _, doubt in strict.doubts))[:3])
     if lenient.decision is not Decision.ALLOWED:
         reason += ". It is denied either way"
-    return Verdict(Decision.UNKNOWN, reason, [statement for statement, _ in strict.doubts])
+    return IamVerdict(Decision.UNKNOWN, reason, [statement for statement, _ in strict.doubts])
 
 
 class _Evaluation:
     """One pass over a request's policies. If `lenient`, every doubt favours the caller, and otherwise none does."""
 
-    def __init__(self, request: Request, *, lenient: bool) -> None:
+    def __init__(self, request: IamRequest, *, lenient: bool) -> None:
         self._request, self._lenient = request, lenient
         self._action = request.action.lower()
         self._denials: list[Statement] = []
         self.doubts: list[tuple[Statement, str]] = []
 
-    def verdict(self) -> Verdict:
+    def verdict(self) -> IamVerdict:
         request, principal = self._request, self._request.principal
         has_policies = principal.account is not None
         # The organisation's policies do not bind service-linked roles, and SCPs bind only an account's own.
@@ -151,7 +151,7 @@ class _Evaluation:
         identity = self._grants(request.identity) if has_policies else []
         on_resource = self._grants(request.on_resource)
         if self._denials:
-            return Verdict(Decision.EXPLICIT_DENY, "a statement denies it", self._denials)
+            return IamVerdict(Decision.EXPLICIT_DENY, "a statement denies it", self._denials)
 
         named = max(map(self._principal_match, on_resource), default=PrincipalMatch.NONE)
         foreign = not has_policies or request.resource_account != principal.account
@@ -165,9 +165,9 @@ class _Evaluation:
                 needed["the identity's policies"] = identity
         for name, grants in needed.items():
             if not grants:
-                return Verdict(Decision.IMPLICIT_DENY, f"nothing in {name} allows it")
+                return IamVerdict(Decision.IMPLICIT_DENY, f"nothing in {name} allows it")
         deciding = [*identity, *on_resource]
-        return Verdict(
+        return IamVerdict(
             Decision.ALLOWED, "a statement allows it" if deciding else "the root user needs no policy", deciding
         )
 
@@ -244,7 +244,7 @@ def covers(statement: Statement, resource: str, context: Context) -> bool:
     return statement.not_resource
 
 
-def principal_match(statement: Statement, request: Request) -> tuple[PrincipalMatch, PrincipalMatch]:
+def principal_match(statement: Statement, request: IamRequest) -> tuple[PrincipalMatch, PrincipalMatch]:
     """Return how closely the statement surely names the request's principal, and how closely it may."""
     if statement.principals is None:
         return PrincipalMatch.ITSELF, PrincipalMatch.ITSELF

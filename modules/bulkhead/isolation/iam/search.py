@@ -26,12 +26,12 @@ from bulkhead.isolation.iam import actions, reserved
 from bulkhead.isolation.iam.callers import PossibleCaller
 from bulkhead.isolation.iam.choices import CallerChoices, Value
 from bulkhead.isolation.iam.conditions import Condition
-from bulkhead.isolation.iam.directory import Actor, Directory
+from bulkhead.isolation.iam.directory import Actor, PolicyDirectory
 from bulkhead.isolation.iam.evaluation import (
     Decision,
-    Request,
+    IamRequest,
+    IamVerdict,
     Statements,
-    Verdict,
     by_policies,
     covers,
     principal_match,
@@ -68,8 +68,8 @@ class SearchSpace:
 class Witness:
     """A request that gets through, or may, which shows that some access exists."""
 
-    request: Request
-    verdict: Verdict
+    request: IamRequest
+    verdict: IamVerdict
     """The decision is either allowed or unknown."""
     chosen: Context
     """The caller has to give these condition keys these values."""
@@ -79,7 +79,7 @@ class Witness:
 class AccessSearch:
     """The search over one estate's policies."""
 
-    def __init__(self, directory: Directory) -> None:
+    def __init__(self, directory: PolicyDirectory) -> None:
         self.directory, self._choices = directory, CallerChoices(directory)
 
     def all(self, caller: PossibleCaller, space: SearchSpace, approvals: Statements = ()) -> Iterator[Witness]:
@@ -103,7 +103,7 @@ class AccessSearch:
                 request = self._request(actor, space)
                 yield from _PrincipalSearch(self._choices, caller, space, request, relevant, approvals).witnesses()
         except Undecidable as error:
-            yield Witness(template, Verdict(Decision.UNKNOWN, str(error)), {}, approved=False)
+            yield Witness(template, IamVerdict(Decision.UNKNOWN, str(error)), {}, approved=False)
 
     def first(self, caller: PossibleCaller, space: SearchSpace, approvals: Statements = ()) -> Witness | None:
         """Return a request that gets through and is not approved, or None.
@@ -113,7 +113,7 @@ class AccessSearch:
         unapproved = [witness for witness in self.all(caller, space, approvals) if not witness.approved]
         return min(unapproved, key=lambda witness: witness.verdict.decision is Decision.UNKNOWN, default=None)
 
-    def _request(self, actor: Actor, space: SearchSpace) -> Request:
+    def _request(self, actor: Actor, space: SearchSpace) -> IamRequest:
         return self.directory.request(actor, space.actions[0], space.arn, space.resource, space.account)
 
 
@@ -130,7 +130,7 @@ class _PrincipalSearch:
         choices: CallerChoices,
         caller: PossibleCaller,
         space: SearchSpace,
-        request: Request,
+        request: IamRequest,
         relevant: Statements,
         approvals: Statements,
     ) -> None:

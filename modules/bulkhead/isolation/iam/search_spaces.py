@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from bulkhead.estate.access import SHARES, Resource, ResourceKind
 from bulkhead.isolation.iam import actions
 from bulkhead.isolation.iam.callers import PossibleCaller
-from bulkhead.isolation.iam.directory import UNLIMITED, Directory
+from bulkhead.isolation.iam.directory import UNLIMITED, PolicyDirectory
 from bulkhead.isolation.iam.patterns import like
 from bulkhead.isolation.iam.search import SearchSpace
 
@@ -26,7 +26,7 @@ _LISTED_TYPES: dict[str, tuple[str, ...]] = {
 _TRIED_FIRST = ("cloudtrail", "iam", "ec2", "organizations")  # Access to these makes the clearest evidence.
 
 
-def of(directory: Directory, resource: Resource, landmarks: tuple[str, ...] = ()) -> Iterator[SearchSpace]:
+def of(directory: PolicyDirectory, resource: Resource, landmarks: tuple[str, ...] = ()) -> Iterator[SearchSpace]:
     """Yield the spaces that cover every action on a resource. A bucket has one for itself and one for its objects.
 
     An action that the resource's policy names is included even if it is newer than the reference.
@@ -57,7 +57,7 @@ def _account_wide_actions(service: str) -> tuple[str, ...]:
     return tuple(action for action in changing if action not in tried or ":Create" in action)
 
 
-def others(directory: Directory, caller: PossibleCaller) -> Iterator[SearchSpace]:
+def others(directory: PolicyDirectory, caller: PossibleCaller) -> Iterator[SearchSpace]:
     """Yield spaces for what the estate does not list in the caller's account, in each service that it may use."""
     allowing = [statement for statement in (caller.actor.identity if caller.actor else UNLIMITED) if statement.allows]
     named = dict.fromkeys(

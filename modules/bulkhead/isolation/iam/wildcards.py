@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from bulkhead.isolation.iam import actions, reserved
-from bulkhead.isolation.iam.evaluation import AllowedResources, Decision, Request, Verdict
+from bulkhead.isolation.iam.evaluation import AllowedResources, Decision, IamRequest, IamVerdict
 from bulkhead.isolation.iam.pattern_examples import examples
 from bulkhead.isolation.iam.patterns import Undecidable, Unknown, arn_like, expand, like, literal
 
@@ -29,7 +29,7 @@ class ResourceScope:
     """The resources that match `pattern`, to all of which the same policies apply."""
 
     pattern: str
-    request: Request
+    request: IamRequest
     """This is a request on one of them, which carries those policies."""
 
 
@@ -43,18 +43,20 @@ def is_pattern(action: str, resource: str) -> bool:
     return "*" in resource or "?" in resource
 
 
-def decide(action: str, pattern: str, scopes: Iterable[ResourceScope], decide_one: Callable[[str], Verdict]) -> Verdict:
+def decide(
+    action: str, pattern: str, scopes: Iterable[ResourceScope], decide_one: Callable[[str], IamVerdict]
+) -> IamVerdict:
     """Decide an action on every resource that matches the pattern, calling `decide_one` for an example of each kind."""
     if reason := reserved.refusal(action, pattern):
-        return Verdict(Decision.EXPLICIT_DENY, reason)
-    verdicts: list[Verdict] = []
+        return IamVerdict(Decision.EXPLICIT_DENY, reason)
+    verdicts: list[IamVerdict] = []
     allowed: list[AllowedResources] = []
     for scope in scopes:
         named = list(dict.fromkeys(_patterns_in(scope.request)))
         try:
             tried = {arn: decide_one(arn) for arn in _examples(pattern, scope, named)}
         except Undecidable as error:
-            verdicts.append(Verdict(Decision.UNKNOWN, str(error)))
+            verdicts.append(IamVerdict(Decision.UNKNOWN, str(error)))
             continue
         verdicts += tried.values()
         allowed += _describe_allowed(tried, pattern, scope, named)
@@ -66,10 +68,10 @@ def decide(action: str, pattern: str, scopes: Iterable[ResourceScope], decide_on
             if decision is Decision.IMPLICIT_DENY and len({verdict.reason for verdict in alike}) > 1:
                 return replace(joined, reason="it is allowed for none of the resources that match")
             return joined
-    return Verdict(Decision.UNKNOWN, f"{pattern} matches no known resource that the action can be called on")
+    return IamVerdict(Decision.UNKNOWN, f"{pattern} matches no known resource that the action can be called on")
 
 
-def _allowed_for(allowed: list[AllowedResources], verdicts: Sequence[Verdict]) -> Verdict:
+def _allowed_for(allowed: list[AllowedResources], verdicts: Sequence[IamVerdict]) -> IamVerdict:
     listed = "; ".join(map(str, allowed[:_MAX_IN_REASON]))
     more = len(allowed) - _MAX_IN_REASON
     reason = f"it is allowed for {listed}" + (f"; and {more} more" if more > 0 else "")
@@ -79,7 +81,7 @@ def _allowed_for(allowed: list[AllowedResources], verdicts: Sequence[Verdict]) -
     return replace(granting, reason=reason, resources=allowed)
 
 
-def _joined(verdicts: Sequence[Verdict]) -> Verdict:
+def _joined(verdicts: Sequence[IamVerdict]) -> IamVerdict:
     """Return the first verdict, with the deciding statements of them all."""
     statements = {
         (statement.policy, statement.index): statement for verdict in verdicts for statement in verdict.statements
@@ -87,7 +89,7 @@ def _joined(verdicts: Sequence[Verdict]) -> Verdict:
     return replace(verdicts[0], statements=list(statements.values()))
 
 
-def _patterns_in(request: Request) -> Iterator[str]:
+def _patterns_in(request: IamRequest) -> Iterator[str]:
     """Yield the resource patterns of every statement for the request's action, with their variables filled in."""
     yield from reserved.patterns(request.action)
     for statement in request.statements():
@@ -126,7 +128,7 @@ def _parts(pattern: str) -> list[str]:
     return parts + ["*"] * (6 - len(parts))
 
 
-def _part_examples(position: int, wanted: list[str], others: Sequence[list[str]], request: Request) -> list[str]:
+def _part_examples(position: int, wanted: list[str], others: Sequence[list[str]], request: IamRequest) -> list[str]:
     """Return examples for one of an ARN's six parts. Each matches all of `wanted`."""
     if exact := [text for text in wanted if "*" not in text and "?" not in text]:
         values = [literal(exact[0])]
@@ -141,7 +143,7 @@ def _part_examples(position: int, wanted: list[str], others: Sequence[list[str]]
     return [value for value in dict.fromkeys(values) if all(like(text, value) for text in wanted)]
 
 
-def _likely_values(position: int, request: Request) -> list[str]:
+def _likely_values(position: int, request: IamRequest) -> list[str]:
     """Return the regions or accounts that the verdict can depend on, although no resource pattern names them."""
     if position not in (_REGION, _ACCOUNT):
         return []
@@ -172,7 +174,7 @@ def _as_accounts(values: Sequence[str], patterns: Sequence[str]) -> list[str]:
 
 
 def _describe_allowed(
-    tried: dict[str, Verdict], asked: str, scope: ResourceScope, named: Sequence[str]
+    tried: dict[str, IamVerdict], asked: str, scope: ResourceScope, named: Sequence[str]
 ) -> list[AllowedResources]:
     """Describe which resources are allowed, in the policies' own patterns, and in as few of them as will do.
 

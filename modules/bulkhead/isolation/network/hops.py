@@ -9,9 +9,9 @@ from enum import StrEnum
 from typing import Protocol
 
 from bulkhead.estate.network import ALL_PORTS, ICMP, ICMPV6, AclRule, NetworkAcl, SecurityGroupModel, SecurityGroupRule
-from bulkhead.estate.ranges import ALL_ADDRESSES, Span, show_span
+from bulkhead.estate.ranges import ALL_ADDRESSES, Span, format_span
 from bulkhead.isolation.network.packets import EVERYTHING, NOTHING, Box, Packet, Packets, box, box_contains
-from bulkhead.isolation.steps import Step
+from bulkhead.isolation.steps import EvidenceStep
 
 _ECHO_REPLIES = {ICMP: 0, ICMPV6: 129 * 256}
 _CLOSING_RULE = 32767  # AWS ends every network ACL with a rule of this number, which denies everything.
@@ -43,7 +43,7 @@ class Hop(Protocol):
     def doubted(self) -> Packets:
         """Return the packets that may or may not get through, unless they are in `passes`."""
 
-    def explain(self, packet: Packet) -> Step:
+    def explain(self, packet: Packet) -> EvidenceStep:
         """Return what happens to the packet here, and why."""
 
 
@@ -58,8 +58,10 @@ class FixedHop:
     doubted: Packets = NOTHING
     refusal: str = ""
 
-    def explain(self, packet: Packet) -> Step:
-        return Step(self.layer, self.id, self.refusal if self.refusal and packet not in self.passes else self.detail)
+    def explain(self, packet: Packet) -> EvidenceStep:
+        return EvidenceStep(
+            self.layer, self.id, self.refusal if self.refusal and packet not in self.passes else self.detail
+        )
 
 
 def stop(layer: Layer, thing: str, why: str) -> FixedHop:
@@ -100,7 +102,7 @@ class AclHop:
             else:
                 denied |= Packets((matched,))
 
-    def explain(self, packet: Packet) -> Step:
+    def explain(self, packet: Packet) -> EvidenceStep:
         rule = next((rule for rule, matched in self._rules if box_contains(matched, packet)), None)
         if self._acl.assumed:
             detail = "no ACL was read for this subnet, so AWS's default is assumed, which allows everything"
@@ -109,8 +111,8 @@ class AclHop:
         else:
             verb = "allows" if rule.allows else "denies"
             detail = f"{self._direction} rule {rule.number} {verb} {_traffic(rule.protocols, rule.ports)}"
-            detail += f" {'from' if self._direction == 'inbound' else 'to'} {show_span(rule.peers)}"
-        return Step(Layer.ACL, self._acl.id, detail)
+            detail += f" {'from' if self._direction == 'inbound' else 'to'} {format_span(rule.peers)}"
+        return EvidenceStep(Layer.ACL, self._acl.id, detail)
 
 
 class SecurityGroupHop:
@@ -134,15 +136,17 @@ class SecurityGroupHop:
         self.passes = Packets.of(matched for _, _, matched in self._rules)
         self.doubted = Packets.of(matched for _, _, matched in self._doubts)
 
-    def explain(self, packet: Packet) -> Step:
+    def explain(self, packet: Packet) -> EvidenceStep:
         for group, rule, matched in self._rules:
             if box_contains(matched, packet):
                 traffic = _traffic(rule.protocols, rule.ports)
-                return Step(Layer.GROUP, group.id, f"{group.name} allows {traffic} {self._direction[1]} {rule.peer}")
+                return EvidenceStep(
+                    Layer.GROUP, group.id, f"{group.name} allows {traffic} {self._direction[1]} {rule.peer}"
+                )
         for group_id, why, matched in self._doubts:
             if box_contains(matched, packet):
-                return Step(Layer.GROUP, group_id, why)
-        return Step(Layer.GROUP, ", ".join(self._ids), f"no {self._direction[0]} rule allows it")
+                return EvidenceStep(Layer.GROUP, group_id, why)
+        return EvidenceStep(Layer.GROUP, ", ".join(self._ids), f"no {self._direction[0]} rule allows it")
 
 
 def _traffic(protocols: Span, ports: Span) -> str:

@@ -13,7 +13,7 @@ from bulkhead.estate.network import Interface
 from bulkhead.isolation.network.hops import Hop
 from bulkhead.isolation.network.packets import EVERYTHING, PacketField, Packets
 from bulkhead.isolation.network.routing import RoutePath
-from bulkhead.isolation.steps import Step
+from bulkhead.isolation.steps import EvidenceStep
 
 
 class Fate(Enum):
@@ -39,7 +39,7 @@ class Leg:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class PacketOutcome:
     """A set of packets that all take the same way and meet the same fate."""
 
     fate: Fate
@@ -59,12 +59,12 @@ class Outcome:
         """Return the packets as they were on the last leg out."""
         return next(leg for leg in reversed(self.legs) if not leg.reply).packets
 
-    def after(self, hops: Sequence[Hop], packets: Packets, rewritten: Sequence[PacketField]) -> "Outcome":
+    def after(self, hops: Sequence[Hop], packets: Packets, rewritten: Sequence[PacketField]) -> "PacketOutcome":
         """Return the outcome with a new first leg, at whose end the fields `rewritten` were rewritten."""
         first = Leg(hops, packets & self.packets.freed(*rewritten))
-        return Outcome(self.fate, (first, *self.legs), self.end, self.path)
+        return PacketOutcome(self.fate, (first, *self.legs), self.end, self.path)
 
-    def with_replies(self, hops: Sequence[Hop], packets: Packets) -> Iterator["Outcome"]:
+    def with_replies(self, hops: Sequence[Hop], packets: Packets) -> Iterator["PacketOutcome"]:
         """Send the replies to some of the first leg's packets back through these hops, and yield the outcomes."""
         if self.fate is not Fate.ANSWERED:
             yield self
@@ -77,15 +77,15 @@ class Outcome:
             results.append((Fate.UNANSWERED if lost.fate is Fate.DROPPED else lost.fate, lost.legs[0]))
         for fate, back in results:
             legs = (Leg(self.legs[0].hops, back.packets), *self.legs[1:], Leg(back.hops, back.packets, reply=True))
-            yield Outcome(fate, legs, self.end, self.path)
+            yield PacketOutcome(fate, legs, self.end, self.path)
 
-    def only(self, arrived: Packets) -> "Outcome":
+    def only(self, arrived: Packets) -> "PacketOutcome":
         """Return the outcome for just these of its packets. If any were rewritten on the way, return it unchanged."""
         if sum(not leg.reply for leg in self.legs) > 1:
             return self
         return replace(self, legs=tuple(replace(leg, packets=arrived) for leg in self.legs))
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[EvidenceStep]:
         """Return the steps of one example packet. If it is lost or in doubt, the last step says why."""
         steps = []
         for leg in self.legs:
@@ -96,7 +96,7 @@ class Outcome:
 
 def sift(
     packets: Packets, hops: Sequence[Hop], path: RoutePath | None = None, *, losses: bool
-) -> Generator[Outcome, None, Packets]:
+) -> Generator[PacketOutcome, None, Packets]:
     """Pass packets through the hops in order, and return those that get through them all.
 
     On the way, yield an outcome for the packets that each hop leaves in doubt and, with `losses`, for those that it
@@ -108,9 +108,9 @@ def sift(
         if losses or hop.doubted:
             held = packets - hop.passes
             if doubted := held & hop.doubted:
-                yield Outcome(Fate.UNDECIDED, (Leg(hops[: index + 1], doubted),), path=path)
+                yield PacketOutcome(Fate.UNDECIDED, (Leg(hops[: index + 1], doubted),), path=path)
             if losses and (dropped := held - hop.doubted):
-                yield Outcome(Fate.DROPPED, (Leg(hops[: index + 1], dropped),), path=path)
+                yield PacketOutcome(Fate.DROPPED, (Leg(hops[: index + 1], dropped),), path=path)
         if not (packets := packets & hop.passes):
             break
     return packets

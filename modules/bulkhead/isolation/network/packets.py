@@ -11,7 +11,7 @@ from enum import IntEnum
 from typing import NamedTuple, Self
 
 from bulkhead.estate.network import ALL_PORTS, ALL_PROTOCOLS, ICMP, ICMPV6, TCP, UDP
-from bulkhead.estate.ranges import ALL_ADDRESSES, IPV4, IPV6, Ranges, Span, address, show
+from bulkhead.estate.ranges import ALL_ADDRESSES, IPV4, IPV6, Ranges, Span, format_address, parse_address
 
 EPHEMERAL: Span = (1024, 65535)  # Clients and NAT gateways choose their source ports from these.
 LINUX_PORTS: Span = (32768, 60999)  # Linux chooses its source ports from these.
@@ -32,7 +32,7 @@ class PacketField(IntEnum):
 
 
 # For each field, an example packet takes the first of these values that its set allows.
-_DOCUMENTATION_ADDRESSES = (address("198.51.100.7"), address("2001:db8::7"))
+_DOCUMENTATION_ADDRESSES = (parse_address("198.51.100.7"), parse_address("2001:db8::7"))
 _PREFERRED_VALUES = (
     _DOCUMENTATION_ADDRESSES,
     _DOCUMENTATION_ADDRESSES,
@@ -54,10 +54,11 @@ class Packet(NamedTuple):
     def __str__(self) -> str:
         name = PROTOCOL_NAMES.get(self.protocol, f"protocol {self.protocol}")
         if self.protocol in (TCP, UDP):
-            ends = f"{show(self.source)} port {self.source_port} to {show(self.destination)} port {self.port}"
+            source, destination = format_address(self.source), format_address(self.destination)
+            ends = f"{source} port {self.source_port} to {destination} port {self.port}"
             return f"{name} from {ends}"
         kind = f" type {self.port >> 8}" if self.protocol in (ICMP, ICMPV6) else ""
-        return f"{name}{kind} from {show(self.source)} to {show(self.destination)}"
+        return f"{name}{kind} from {format_address(self.source)} to {format_address(self.destination)}"
 
 
 def box(

@@ -6,20 +6,20 @@ from enum import StrEnum
 
 from bulkhead.errors import InputError
 from bulkhead.estate.model import Estate
-from bulkhead.estate.network import ALL_PORTS, DEFAULT_ACL, ICMP, ICMPV6, TCP, UDP, Interface, Network
-from bulkhead.estate.ranges import INTERNET, IPV6, Ranges, Span, address
+from bulkhead.estate.network import ALL_PORTS, DEFAULT_ACL, ICMP, ICMPV6, TCP, UDP, Interface, NetworkModel
+from bulkhead.estate.ranges import INTERNET, IPV6, Ranges, Span, parse_address
 from bulkhead.isolation.network.hops import Layer
 from bulkhead.isolation.network.journey import journey
-from bulkhead.isolation.network.outcomes import Fate, Outcome
+from bulkhead.isolation.network.outcomes import Fate, PacketOutcome
 from bulkhead.isolation.network.packets import LINUX_PORTS, PacketField, Packets, box
 from bulkhead.isolation.network.walk import Walker
-from bulkhead.isolation.steps import Step
+from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.spec.values import suggestion
 
 _ECHO_REQUESTS = {ICMP: 8, ICMPV6: 128}
 
 
-class Reach(StrEnum):
+class ReachVerdict(StrEnum):
     """The answer of `reach`. Each member compares equal to its text in the JSON."""
 
     REACHABLE = "reachable"
@@ -28,17 +28,17 @@ class Reach(StrEnum):
 
 
 @dataclass(frozen=True)
-class Answer:
+class ReachAnswer:
     """Whether a source reaches a destination, with the path of one packet as evidence."""
 
-    verdict: Reach
-    path: Sequence[Step]
+    verdict: ReachVerdict
+    path: Sequence[EvidenceStep]
     notes: Sequence[str]
 
     @property
     def blocked_by(self) -> str | None:
         """Return the layer that blocks the packet, or None if it is not blocked."""
-        return self.path[-1].layer if self.verdict is Reach.BLOCKED else None
+        return self.path[-1].layer if self.verdict is ReachVerdict.BLOCKED else None
 
 
 def traffic(protocol: int, port: int | None, source_port: int | None) -> Packets:
@@ -55,7 +55,7 @@ def traffic(protocol: int, port: int | None, source_port: int | None) -> Packets
     return Packets((box(protocol=(protocol, protocol), port=ports, source_port=sources),))
 
 
-def reach(estate: Estate, source: str, destination: str, wanted: Packets) -> Answer:
+def reach(estate: Estate, source: str, destination: str, wanted: Packets) -> ReachAnswer:
     """Return whether any of the `wanted` packets gets from the source to the destination and is answered.
 
     Each end is an ID, an ARN, a name, an address or `internet`. If no packet gets through, the path is that of the one
@@ -66,7 +66,7 @@ def reach(estate: Estate, source: str, destination: str, wanted: Packets) -> Ans
     ends, addresses = _destinations(network, destination)
     listed = [interface for interface in network.interfaces if not interface.derived]
     walker = Walker(network, dict.fromkeys([*listed, *ends]), thorough=True)
-    tried: list[tuple[Interface | None, Outcome]] = []
+    tried: list[tuple[Interface | None, PacketOutcome]] = []
     for start in starts:
         tried += [
             (start, outcome) for outcome in walker.send(start, wanted & Packets.between(start.addresses, addresses))
@@ -77,26 +77,28 @@ def reach(estate: Estate, source: str, destination: str, wanted: Packets) -> Ans
     if not tried:
         raise InputError(f"{source} and {destination} have no addresses of one family; name two IPv4 or two IPv6 ones")
     sender, best = max(tried, key=lambda attempt: _progress(attempt[1], ends))
-    verdict = {Fate.ANSWERED: Reach.REACHABLE, Fate.UNDECIDED: Reach.UNKNOWN}.get(best.fate, Reach.BLOCKED)
+    verdict = {Fate.ANSWERED: ReachVerdict.REACHABLE, Fate.UNDECIDED: ReachVerdict.UNKNOWN}.get(
+        best.fate, ReachVerdict.BLOCKED
+    )
     path = journey(sender, best)
     if best.fate is Fate.ANSWERED and ends and not _arrived_at(best, ends):
-        verdict = Reach.BLOCKED
+        verdict = ReachVerdict.BLOCKED
         path = [step for step in path if not step.reply]
-        path.append(Step(Layer.ROUTING, destination, "is not where the routes lead"))
+        path.append(EvidenceStep(Layer.ROUTING, destination, "is not where the routes lead"))
     notes = list(_notes(network, wanted, best, [outcome for _, outcome in tried], path))
     if gaps := [gap for gap in estate.gaps if gap.bears_on_the_network]:
-        verdict = Reach.UNKNOWN
+        verdict = ReachVerdict.UNKNOWN
         notes += [f"{gap.what} could not be read: {gap.reason}" for gap in gaps[:5]]
-    return Answer(verdict, path, notes)
+    return ReachAnswer(verdict, path, notes)
 
 
-def _arrived_at(outcome: Outcome, ends: Sequence[Interface]) -> bool:
+def _arrived_at(outcome: PacketOutcome, ends: Sequence[Interface]) -> bool:
     """Return whether the packets came to the destination itself, as two VPCs may have the same address."""
     relays = any(end.balancer or end.resource.startswith("vpce-") for end in ends)
     return outcome.end in ends or (relays and outcome.end is not None)
 
 
-def _progress(outcome: Outcome, ends: Sequence[Interface]) -> tuple[bool, bool, int]:
+def _progress(outcome: PacketOutcome, ends: Sequence[Interface]) -> tuple[bool, bool, int]:
     """Return a sort key that prefers an answered outcome, then one in doubt, and then the one with the most hops."""
     reached = outcome.fate is Fate.ANSWERED and (not ends or _arrived_at(outcome, ends))
     return reached, outcome.fate is Fate.UNDECIDED, sum(len(leg.hops) for leg in outcome.legs)
@@ -104,7 +106,7 @@ def _progress(outcome: Outcome, ends: Sequence[Interface]) -> tuple[bool, bool, 
 
 def _from_internet(
     walker: Walker, wanted: Packets, sources: Ranges, ends: Sequence[Interface], addresses: Ranges
-) -> Iterator[Outcome]:
+) -> Iterator[PacketOutcome]:
     for end in ends:
         if end.gets_public_address:
             yield from walker.enter(end, wanted & Packets.between(sources, end.addresses))
@@ -116,12 +118,12 @@ def _from_internet(
 
 def _address_or_none(text: str) -> int | None:
     try:
-        return address(text)
+        return parse_address(text)
     except ValueError:
         return None
 
 
-def _sources(network: Network, text: str) -> tuple[Sequence[Interface], Ranges]:
+def _sources(network: NetworkModel, text: str) -> tuple[Sequence[Interface], Ranges]:
     """Return the interfaces that the text names as a source, or else the addresses on the internet that it names."""
     if text.lower() == "internet":
         return (), INTERNET
@@ -148,7 +150,7 @@ def _sources(network: Network, text: str) -> tuple[Sequence[Interface], Ranges]:
     return found, Ranges() if found else one
 
 
-def _destinations(network: Network, text: str) -> tuple[Sequence[Interface], Ranges]:
+def _destinations(network: NetworkModel, text: str) -> tuple[Sequence[Interface], Ranges]:
     """Return the interfaces that the text names as a destination, if it names any, and the addresses to send to."""
     if text.lower() == "internet":
         public = Ranges.of(
@@ -170,7 +172,7 @@ def _destinations(network: Network, text: str) -> tuple[Sequence[Interface], Ran
     return ends, Ranges.of(part for end in ends for part in end.addresses)
 
 
-def _interfaces_named(network: Network, text: str) -> list[Interface]:
+def _interfaces_named(network: NetworkModel, text: str) -> list[Interface]:
     """Return the interfaces of the one thing that has this ID, ARN or name. A subnet gives its placeholder."""
     everything = [*network.interfaces, *(subnet.placeholder_interface() for subnet in network.subnets.values())]
     known: dict[str, list[Interface]] = {}
@@ -193,7 +195,11 @@ def _interfaces_named(network: Network, text: str) -> list[Interface]:
 
 
 def _notes(
-    network: Network, wanted: Packets, best: Outcome, outcomes: Sequence[Outcome], path: Sequence[Step]
+    network: NetworkModel,
+    wanted: Packets,
+    best: PacketOutcome,
+    outcomes: Sequence[PacketOutcome],
+    path: Sequence[EvidenceStep],
 ) -> Iterator[str]:
     if any(step.id == DEFAULT_ACL.id for step in path):
         yield "No network ACL was read for part of this path. AWS's default is assumed there, which allows everything."

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from bulkhead.estate.network import ICMP, TCP, UDP, BalancerTarget, Interface, Kind, Listener, Network
-from bulkhead.estate.ranges import IPV4, IPV6, Ranges, address
+from bulkhead.estate.network import ICMP, TCP, UDP, BalancerTarget, Interface, InterfaceKind, Listener, NetworkModel
+from bulkhead.estate.ranges import IPV4, IPV6, Ranges, parse_address
 from bulkhead.isolation.network.hops import FixedHop, Hop, Layer, doubt, stop
 from bulkhead.isolation.network.packets import EPHEMERAL, PacketField, Packets, box
 
@@ -51,7 +51,7 @@ class Relays:
     Without `uses_health`, every target counts, since one that is unhealthy today may be healthy tomorrow.
     """
 
-    def __init__(self, network: Network, *, uses_health: bool) -> None:
+    def __init__(self, network: NetworkModel, *, uses_health: bool) -> None:
         self._network, self._uses_health = network, uses_health
         self._by_resource: dict[str, list[Interface]] = defaultdict(list)
         for interface in network.interfaces:
@@ -61,7 +61,7 @@ class Relays:
         """Return the hops that a packet must still pass at an interface, once its security groups have let it in."""
         if not end.running:
             return [stop(Layer.NO_SUCH_HOST, end.resource, "the instance is not running")]
-        if end.kind is Kind.NAT:
+        if end.kind is InterfaceKind.NAT:
             return [stop(Layer.NAT, end.resource, "a NAT gateway takes no connection to itself")]
         if end.balancer is None:
             return []
@@ -89,7 +89,7 @@ class Relays:
             if taken := packets & _listened_for([listener]):
                 for target, addresses in self._targets(end, listener):
                     yield _to_target(end, taken, target, addresses)
-        if end.kind is Kind.ENDPOINT:
+        if end.kind is InterfaceKind.ENDPOINT:
             for node in self.behind(end):
                 sent = packets.rewritten(PacketField.DESTINATION, node.addresses & _IPV4)
                 hop = FixedHop(Layer.ROUTING, end.resource, f"PrivateLink carries it to {node.name}")
@@ -141,7 +141,7 @@ def _over_privatelink(node: Interface) -> Interface:
 
 def _as_address(text: str) -> Ranges:
     try:
-        return Ranges(((address(text),) * 2,))
+        return Ranges(((parse_address(text),) * 2,))
     except ValueError:  # The target is an instance, a load balancer, or something that is gone.
         return Ranges()
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
 
-from bulkhead.estate.network import Network, NetworkAcl, Route, RouteTable, Subnet, TransitAttachment, Vpc
+from bulkhead.estate.network import NetworkAcl, NetworkModel, Route, RouteTable, Subnet, TransitAttachment, Vpc
 from bulkhead.estate.ranges import INTERNET, IPV6, PrefixTable, Ranges, Span
 from bulkhead.isolation.network.hops import AclHop, FixedHop, Hop, Layer, doubt, stop
 from bulkhead.isolation.network.packets import EVERYTHING, PacketField
@@ -75,7 +75,7 @@ class RoutePath:
 class Router:
     """The routing of one network. `paths` and `acl` are cached, because many senders share them."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: NetworkModel) -> None:
         self._network = network
         self.paths, self.acl = cache(self._paths), cache(self._acl)
         self._routes, self._subnets, self._peering_hop = (

@@ -16,11 +16,11 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
-from bulkhead.estate.network import Interface, Network, Subnet
+from bulkhead.estate.network import Interface, NetworkModel, Subnet
 from bulkhead.estate.ranges import INTERNET, IPV4, IPV6, Ranges
 from bulkhead.isolation.network import relays
 from bulkhead.isolation.network.hops import FixedHop, Hop, Layer, SecurityGroupHop, stop
-from bulkhead.isolation.network.outcomes import Fate, Leg, Outcome, sift
+from bulkhead.isolation.network.outcomes import Fate, Leg, PacketOutcome, sift
 from bulkhead.isolation.network.packets import EVERYTHING, NOTHING, PacketField, Packets, box
 from bulkhead.isolation.network.routing import PathEnd, RoutePath, Router
 
@@ -45,7 +45,7 @@ class Walker:
     is much faster without it.
     """
 
-    def __init__(self, network: Network, present: Iterable[Interface], *, thorough: bool) -> None:
+    def __init__(self, network: NetworkModel, present: Iterable[Interface], *, thorough: bool) -> None:
         self._network, self._thorough = network, thorough
         self.router, self.relays = Router(network), relays.Relays(network, uses_health=thorough)
         self._groups, self._may_pass = cache(partial(SecurityGroupHop, network.groups)), cache(_may_pass)
@@ -54,11 +54,11 @@ class Walker:
         for interface in present:
             self._present[interface.subnet].append(interface)
 
-    def send(self, start: Interface, packets: Packets) -> Iterator[Outcome]:
+    def send(self, start: Interface, packets: Packets) -> Iterator[PacketOutcome]:
         """Send packets from an interface, and yield what becomes of each part of them."""
         return self._leg(_Sender(start), packets)
 
-    def from_internet(self, packets: Packets, depth: int = 0) -> Iterator[Outcome]:
+    def from_internet(self, packets: Packets, depth: int = 0) -> Iterator[PacketOutcome]:
         """Send packets from the internet to the estate's public addresses, and yield what becomes of them."""
         for end, public, own in self._public_addresses():
             if taken := packets.where(PacketField.DESTINATION, public):
@@ -68,7 +68,7 @@ class Walker:
                     yield outcome.after((), taken, () if own is public else (PacketField.DESTINATION,))
         yield from self._sift(packets, [stop(Layer.ROUTING, "internet", "no interface has this as a public address")])
 
-    def enter(self, end: Interface, packets: Packets, depth: int = 0) -> Iterator[Outcome]:
+    def enter(self, end: Interface, packets: Packets, depth: int = 0) -> Iterator[PacketOutcome]:
         """Send packets from the internet to one interface. They are already addressed to its private address."""
         hops = (*self.router.entrance(end.subnet), *self._inbound_hops(end, ()))
         kept = yield from self._sift(packets, hops)
@@ -83,7 +83,7 @@ class Walker:
             if both := host.addresses & _IPV6:
                 yield host, both, both
 
-    def _leg(self, sender: _Sender, packets: Packets) -> Iterator[Outcome]:
+    def _leg(self, sender: _Sender, packets: Packets) -> Iterator[PacketOutcome]:
         """Route packets from a sender, and follow each path that some of them take."""
         start = sender.interface
         if sender.depth > _MAX_LEGS:
@@ -97,7 +97,7 @@ class Walker:
                         sender, path, part
                     )
 
-    def _into_subnet(self, sender: _Sender, path: RoutePath, packets: Packets) -> Iterator[Outcome]:
+    def _into_subnet(self, sender: _Sender, path: RoutePath, packets: Packets) -> Iterator[PacketOutcome]:
         """Deliver packets to each interface in the path's last subnet, and send the replies back."""
         start, unclaimed = sender.interface, packets if self._thorough else NOTHING
         assert path.subnet
@@ -116,7 +116,7 @@ class Walker:
             nobody = stop(Layer.NO_SUCH_HOST, path.subnet.id, "no interface has this address")
             yield from self._sift(unclaimed, [*self._outbound_hops(start, ()), *path.hops, nobody], path)
 
-    def _out_of_vpc(self, sender: _Sender, path: RoutePath, packets: Packets) -> Iterator[Outcome]:
+    def _out_of_vpc(self, sender: _Sender, path: RoutePath, packets: Packets) -> Iterator[PacketOutcome]:
         """Follow a path that ends at a NAT gateway, the internet or an AWS service, or at a hop that stops it."""
         start = sender.interface
         hops = [*self._outbound_hops(start, ()), *path.hops]
@@ -137,7 +137,7 @@ class Walker:
 
     def _beyond_gateway(
         self, sender: _Sender, packets: Packets, hops: Sequence[Hop], path: RoutePath
-    ) -> Iterator[Outcome]:
+    ) -> Iterator[PacketOutcome]:
         """Let the internet or an AWS service answer. In a thorough walk, packets for the estate come back in."""
         if self._thorough and path.end is PathEnd.INTERNET:
             ours = Ranges.of(part for _, public, _ in self._public_addresses() for part in public)
@@ -150,21 +150,21 @@ class Walker:
                 for outcome in self.from_internet(sent, sender.depth + 1):
                     yield outcome.after(hops, returning, (PacketField.SOURCE,))
         if packets:
-            yield Outcome(Fate.ANSWERED, (Leg(hops, packets),), path=path)
+            yield PacketOutcome(Fate.ANSWERED, (Leg(hops, packets),), path=path)
 
-    def _arrive(self, end: Interface, packets: Packets, hops: Sequence[Hop], depth: int) -> Iterator[Outcome]:
+    def _arrive(self, end: Interface, packets: Packets, hops: Sequence[Hop], depth: int) -> Iterator[PacketOutcome]:
         """Yield the outcomes of packets that an interface has accepted. It passes some on, or answers them itself."""
         if packets and (onward := list(self.relays.onward(end, packets))):
             yield from self._relay(end, onward, hops, depth)
             packets -= Packets.of(piece for leg in onward for piece in leg.taken.boxes)
         if packets:
-            yield Outcome(Fate.ANSWERED, (Leg(hops, packets),), end)
+            yield PacketOutcome(Fate.ANSWERED, (Leg(hops, packets),), end)
 
     def _relay(
         self, relay: Interface, onward: Sequence[relays.OnwardLeg], hops: Sequence[Hop], depth: int
-    ) -> Iterator[Outcome]:
+    ) -> Iterator[PacketOutcome]:
         """Follow each leg on which a relay passes packets on, and put the leg that led to the relay before it."""
-        yield Outcome(
+        yield PacketOutcome(
             Fate.RELAYED, (Leg(hops, Packets.of(piece for leg in onward for piece in leg.taken.boxes)),), relay
         )
         for leg in onward:
@@ -176,13 +176,13 @@ class Walker:
             )
             yield from (outcome.after((*hops, leg.hop), leg.taken, leg.rewritten) for outcome in outcomes)
 
-    def _hand_over(self, end: Interface, packets: Packets, depth: int) -> Iterator[Outcome]:
+    def _hand_over(self, end: Interface, packets: Packets, depth: int) -> Iterator[PacketOutcome]:
         """Deliver packets to a load balancer's node over PrivateLink, which needs no route."""
         hops = self._inbound_hops(end, ())
         kept = yield from self._sift(packets, hops)
         yield from self._arrive(end, kept, hops, depth)
 
-    def _reply(self, outcome: Outcome, origin: Subnet, sender: _Sender | None) -> Iterator[Outcome]:
+    def _reply(self, outcome: PacketOutcome, origin: Subnet, sender: _Sender | None) -> Iterator[PacketOutcome]:
         """Send the replies back over the outcome's first leg: to the sender or, if there is none, to the internet."""
         if outcome.fate is not Fate.ANSWERED:
             yield outcome
@@ -212,7 +212,7 @@ class Walker:
 
     def _sift(
         self, packets: Packets, hops: Sequence[Hop], path: RoutePath | None = None
-    ) -> Generator[Outcome, None, Packets]:
+    ) -> Generator[PacketOutcome, None, Packets]:
         return sift(packets, hops, path, losses=self._thorough)
 
     def _outbound_hops(self, start: Interface, peers: tuple[str, ...]) -> Sequence[Hop]:

@@ -34,7 +34,7 @@ class TerraformState:
 
 
 @dataclass(frozen=True)
-class PropertyChange:
+class AttributeChange:
     """A planned change to one top-level property."""
 
     key: str
@@ -66,7 +66,7 @@ class ResourceType:
         )
         return inputs | {_DEFAULTS: []}
 
-    def diff(self, outputs: Properties, inputs: Properties) -> list[PropertyChange]:
+    def diff(self, outputs: Properties, inputs: Properties) -> list[AttributeChange]:
         """Plan an update, and return the properties that it would change."""
         prior, shape = self._state(outputs), self.schema.shape
         plan = self._plan(prior, self._config(inputs))
@@ -74,7 +74,7 @@ class ResourceType:
         paths = ([getattr(step, step.WhichOneof("selector")) for step in path.steps] for path in plan.requires_replace)
         replacing = {path[0] for path in paths if changes.differs_at(prior.value, planned, shape, path)}
         return [
-            PropertyChange(
+            AttributeChange(
                 field.key, changes.is_empty(prior.value[name]), changes.is_empty(planned[name]), name in replacing
             )
             for name, field in shape.fields.items()

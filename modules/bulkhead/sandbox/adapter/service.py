@@ -15,7 +15,7 @@ from bulkhead.sandbox.adapter import changes
 from bulkhead.sandbox.adapter.catalog import Catalog
 from bulkhead.sandbox.adapter.launch import ProviderError, ProviderProcess
 from bulkhead.sandbox.adapter.naming import PROVIDER_TOKEN
-from bulkhead.sandbox.adapter.resources import PartialError, Properties, PropertyChange, ResourceType
+from bulkhead.sandbox.adapter.resources import AttributeChange, PartialError, Properties, ResourceType
 from bulkhead.sandbox.adapter.terraform import Terraform
 from bulkhead.sandbox.adapter.values import PULUMI_UNKNOWN, encode, revealed, to_terraform
 
@@ -63,7 +63,7 @@ class AwsProvider(provider_pb2_grpc.ResourceProviderServicer):
         old, new = _plain(request.old_inputs) or _plain(request.olds), _plain(request.news)
         keys = sorted(key for key in old | new if not key.startswith("__") and old.get(key) != new.get(key))
         moved = old.get("region") is not None and new.get("region") != PULUMI_UNKNOWN
-        return _diff([PropertyChange(key, key not in old, key not in new, key == "region" and moved) for key in keys])
+        return _diff([AttributeChange(key, key not in old, key not in new, key == "region" and moved) for key in keys])
 
     @_reporting
     def Configure(self, request: Any, context: Any) -> Any:
@@ -156,8 +156,8 @@ def _id(outputs: Properties) -> str:
     return next((value for value in found if value and isinstance(value, str)), "missing ID")
 
 
-def _diff(found: list[PropertyChange]) -> provider_pb2.DiffResponse:
-    def kind(change: PropertyChange) -> Any:
+def _diff(found: list[AttributeChange]) -> provider_pb2.DiffResponse:
+    def kind(change: AttributeChange) -> Any:
         verb = "ADD" if change.added else "DELETE" if change.removed else "UPDATE"
         return f"{verb}_REPLACE" if change.replaces else verb
 

@@ -4,7 +4,7 @@ import secrets
 import threading
 from collections import deque
 
-from bulkhead.sandbox.control import Change
+from bulkhead.sandbox.control import CloudChange
 
 _KEPT = 4096
 
@@ -14,10 +14,10 @@ class ChangeFeed:
 
     def __init__(self) -> None:
         self._moved = threading.Condition()
-        self._latest: deque[Change] = deque(maxlen=_KEPT)
+        self._latest: deque[CloudChange] = deque(maxlen=_KEPT)
         self._run, self._count = secrets.token_hex(8), 0
 
-    def add(self, change: Change) -> None:
+    def add(self, change: CloudChange) -> None:
         with self._moved:
             self._latest.append(change)
             self._count += 1
@@ -30,7 +30,7 @@ class ChangeFeed:
             self._run, self._count = secrets.token_hex(8), 0
             self._moved.notify_all()
 
-    def since(self, cursor: str, wait: float) -> tuple[str, list[Change] | None]:
+    def since(self, cursor: str, wait: float) -> tuple[str, list[CloudChange] | None]:
         """Wait for a write after a cursor, and return the new cursor with the writes, or None if they are not known."""
         with self._moved:
             self._moved.wait_for(lambda: cursor != self._cursor(), wait)

@@ -15,7 +15,7 @@ from werkzeug.wrappers import Request, Response
 from werkzeug.wsgi import get_input_stream
 
 from bulkhead.files import write_atomically
-from bulkhead.sandbox import peers
+from bulkhead.sandbox import socket_owner
 from bulkhead.sandbox.cloud import controls, storage
 from bulkhead.sandbox.cloud.audit import ledger
 from bulkhead.sandbox.cloud.authorizer import Authorizer
@@ -237,7 +237,7 @@ def _environ_of(entry: JournalEntry) -> dict[str, Any]:
 
 def _is_own_user(environ: dict[str, Any]) -> bool:
     server = (environ["SERVER_NAME"], int(environ["SERVER_PORT"]))
-    return peers.is_own_socket((environ["REMOTE_ADDR"], environ["REMOTE_PORT"]), server)
+    return socket_owner.is_own_socket((environ["REMOTE_ADDR"], environ["REMOTE_PORT"]), server)
 
 
 def _unsaved(call: Call, error: OSError) -> Response:

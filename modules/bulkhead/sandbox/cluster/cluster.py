@@ -17,12 +17,12 @@ from bulkhead.errors import BulkheadError
 from bulkhead.files import write_atomically
 from bulkhead.programs.manifest import API_SERVER, ETCD
 from bulkhead.sandbox.cluster import commands, logins
-from bulkhead.sandbox.cluster.folder import MARK, ClusterFolder, ClusterRecord, Node
+from bulkhead.sandbox.cluster.folder import MARK, ClusterFolder, ClusterRecord, NodeRecord
 from bulkhead.sandbox.cluster.logins import CONTROLLERS, KUBELET, SCHEDULER
 from bulkhead.sandbox.cluster.nodes import UNSAMPLED
 from bulkhead.sandbox.folder import SandboxFolder
 from bulkhead.scheduling.kubernetes import drain, kubectl, manifests, survey
-from bulkhead.scheduling.kubernetes.api import Api, ApiError
+from bulkhead.scheduling.kubernetes.api import ClusterClient, ClusterError
 from bulkhead.spec.model import Lab, Tenant
 from bulkhead.spec.names import DEPLOY, PROVISIONER
 from bulkhead.waiting import wait_until
@@ -32,7 +32,7 @@ _START_SECONDS = 180
 _GO_SETTINGS = {"GOGC": "200", "GOMAXPROCS": "1"}  # with more threads, Go spins when it is idle
 
 
-class Clusters:
+class LocalClusters:
     """All the clusters of one sandbox, which share a kubeconfig and a lock."""
 
     def __init__(self, sandbox: Path) -> None:
@@ -40,10 +40,10 @@ class Clusters:
         self.path = self.kubeconfig.parent
         self.lock = FileLock(f"{sandbox}.clusters.lock")
 
-    def of(self, tenant: str) -> "Cluster":
-        return Cluster(self, tenant)
+    def of(self, tenant: str) -> "LocalCluster":
+        return LocalCluster(self, tenant)
 
-    def all(self) -> list["Cluster"]:
+    def all(self) -> list["LocalCluster"]:
         return [self.of(path.name) for path in sorted(self.path.glob("*")) if "." not in path.name]
 
     def write_kubeconfig(self, current: str = "") -> None:
@@ -57,10 +57,10 @@ class Clusters:
         write_atomically(self.kubeconfig, logins.kubeconfig(contexts))
 
 
-class Cluster:
+class LocalCluster:
     """One tenant's cluster in the sandbox, whether or not it exists yet."""
 
-    def __init__(self, clusters: Clusters, tenant: str) -> None:
+    def __init__(self, clusters: LocalClusters, tenant: str) -> None:
         self._clusters, self.tenant = clusters, tenant
         self.folder = ClusterFolder(clusters.path / tenant)
         self.contexts = {PROVISIONER: tenant, DEPLOY: f"{tenant}/{DEPLOY}"}
@@ -75,13 +75,13 @@ class Cluster:
             return "running" if running == set(commands.PROGRAMS) else "crashed"
         return "stopped" if self.folder.path.exists() else "absent"
 
-    def api(self, user: str = PROVISIONER) -> Api:
+    def api(self, user: str = PROVISIONER) -> ClusterClient:
         return logins.api(self.folder, user)
 
     def kubectl(self, *arguments: str | Path, user: str = PROVISIONER) -> str:
         return kubectl.run(*arguments, f"--context={self.contexts[user]}", kubeconfig=self._clusters.kubeconfig)
 
-    def up(self, lab: Lab, tenant: Tenant, nodes: Sequence[Node], opened: Collection[str]) -> None:
+    def up(self, lab: Lab, tenant: Tenant, nodes: Sequence[NodeRecord], opened: Collection[str]) -> None:
         """Run the cluster with these nodes and the lab's manifests. Of the GPU nodes, only those `opened` get pods."""
         with self._clusters.lock:
             if fresh := self.state() != "running":
@@ -118,7 +118,7 @@ class Cluster:
             shutil.rmtree(self.folder.path, ignore_errors=True)
             self._clusters.write_kubeconfig()
 
-    def _prepare(self, namespace: str, nodes: tuple[Node, ...], *, fresh: bool) -> ClusterRecord:
+    def _prepare(self, namespace: str, nodes: tuple[NodeRecord, ...], *, fresh: bool) -> ClusterRecord:
         self.folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         is_new = not self.folder.record_file.exists()
         record = ClusterRecord(0, "", (), logins.new_tokens()) if is_new else self.folder.record()
@@ -157,7 +157,7 @@ class Cluster:
         """Wait until `done` returns true. Fail early if one of the `needed` programs ends."""
 
         def is_done() -> bool:
-            with suppress(ApiError):
+            with suppress(ClusterError):
                 return done()
             return False
 
@@ -198,18 +198,18 @@ def _free_port(preferred: int) -> int:
         return int(probe.getsockname()[1])
 
 
-def _has_nodes(api: Api, nodes: Sequence[Node]) -> bool:
+def _has_nodes(api: ClusterClient, nodes: Sequence[NodeRecord]) -> bool:
     """Return whether the kubelet has registered these nodes, and has sampled the host of each."""
     known = {(node.name, node.instance) for node in survey.nodes(api) if node.message != UNSAMPLED.down}
     return known >= {(node.name, node.instance) for node in nodes}
 
 
-def _enforces_gpu_policy(api: Api, namespace: str) -> bool:
+def _enforces_gpu_policy(api: ClusterClient, namespace: str) -> bool:
     """Submit a pod that the policy must refuse. It gets that far only once RBAC and the service account exist."""
     spec = client.V1PodSpec(node_name="any", containers=[client.V1Container(name="probe", image="probe")])
     pod = client.V1Pod(metadata=client.V1ObjectMeta(name="probe"), spec=spec)
     try:
         api.core.create_namespaced_pod(namespace, pod, dry_run="All")
-    except ApiError as error:
+    except ClusterError as error:
         return "bulkhead-gpus" in str(error)
     return False

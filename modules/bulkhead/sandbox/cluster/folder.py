@@ -13,7 +13,7 @@ MARK = "BULKHEAD_CLUSTER"
 
 
 @dataclass(frozen=True)
-class Node:
+class NodeRecord:
     """A node that the stand-in kubelet is to register."""
 
     name: str
@@ -31,7 +31,7 @@ class ClusterRecord:
     port: int
     namespace: str
     """The default namespace of kubectl's contexts."""
-    nodes: tuple[Node, ...]
+    nodes: tuple[NodeRecord, ...]
     tokens: dict[str, str]
     """The bearer token of each user."""
     format: int = FORMAT_VERSION
@@ -93,7 +93,7 @@ class ClusterFolder:
             fields = json.loads(self.record_file.read_bytes())
             if fields["format"] > FORMAT_VERSION:
                 raise BulkheadError(f"{self.path} was made by a newer Bulkhead; upgrade bulkhead-lab")
-            return ClusterRecord(**fields | {"nodes": tuple(Node(**node) for node in fields["nodes"])})
+            return ClusterRecord(**fields | {"nodes": tuple(NodeRecord(**node) for node in fields["nodes"])})
         except (ValueError, KeyError, TypeError) as error:
             raise BulkheadError(f"{self.record_file} is damaged ({error}); run `bulkhead cluster down`") from None
 

@@ -13,15 +13,15 @@ from pathlib import Path
 
 from bulkhead import processes
 from bulkhead.fleet.health import gate
-from bulkhead.fleet.health.model import Gpu, Health, Verdict
-from bulkhead.fleet.survey import asking_program
-from bulkhead.sandbox import needs
+from bulkhead.fleet.health.model import GpuHealth, Health, HealthVerdict
+from bulkhead.fleet.survey import report_program
+from bulkhead.sandbox import requirements
 from bulkhead.sandbox.cluster.device_plugin import DevicePlugin
-from bulkhead.sandbox.cluster.folder import Node
+from bulkhead.sandbox.cluster.folder import NodeRecord
 from bulkhead.sandbox.cluster.nodes import NodeState
 from bulkhead.sandbox.gpu.guest import host as simulated
 from bulkhead.sandbox.hosts import cgroups
-from bulkhead.sandbox.hosts.hosts import Hosts
+from bulkhead.sandbox.hosts.hosts import HostContainers
 from bulkhead.scheduling.kubernetes import marks
 
 _RESAMPLE_SECONDS = 120
@@ -45,7 +45,7 @@ def usable(health: Health, listing: str, plugin: DevicePlugin = _UNCONFIGURED) -
         return dict(devices)
     withdrawn = {xid.device for xid in health.xids if xid.kind == "Xid" and xid.code not in plugin.ignored_xids}
     for gpu in health.gpus:
-        if gpu.verdict in (Verdict.HEALTHY, Verdict.DEGRADED) and gpu.device not in withdrawn:
+        if gpu.verdict in (HealthVerdict.HEALTHY, HealthVerdict.DEGRADED) and gpu.device not in withdrawn:
             devices.update(_slices(gpu, listing) or [marks.GPU])
     return dict(devices)
 
@@ -56,7 +56,7 @@ def capacity(health: Health, listing: str, gpus: int) -> dict[str, int]:
     return {marks.GPU: gpus - len(sliced), **Counter(name for slices in sliced for name in slices)}
 
 
-def _slices(gpu: Gpu, listing: str) -> list[str]:
+def _slices(gpu: GpuHealth, listing: str) -> list[str]:
     own = next((block for block in re.split(r"(?m)^(?=GPU )", listing) if gpu.uuid and gpu.uuid in block), "")
     return list(map(marks.mig_resource, _SLICE.findall(own)))
 
@@ -65,18 +65,20 @@ class HostWatcher:
     """Follows the sandbox's hosts, and keeps the last sample of each."""
 
     def __init__(self, sandbox: Path) -> None:
-        self._hosts = Hosts(sandbox)
+        self._hosts = HostContainers(sandbox)
         self._sampled: dict[str, tuple[object, float, NodeState]] = {}
 
-    def states(self, nodes: tuple[Node, ...], plugins: Mapping[str, DevicePlugin]) -> Iterator[tuple[str, NodeState]]:
+    def states(
+        self, nodes: tuple[NodeRecord, ...], plugins: Mapping[str, DevicePlugin]
+    ) -> Iterator[tuple[str, NodeState]]:
         """Yield each node's name and state. While the sandbox runs no hosts, every node is nominal."""
         running = self._hosts.running()
         for node in nodes:
             plugin = plugins.get(node.name, _UNCONFIGURED)
             yield node.name, self._state(node, plugin) if running and node.instance else NodeState.nominal(node)
 
-    def _state(self, node: Node, plugin: DevicePlugin) -> NodeState:
-        if not (init := cgroups.init_of(f"{self._hosts.folder.tag}/{node.instance}")):
+    def _state(self, node: NodeRecord, plugin: DevicePlugin) -> NodeState:
+        if not (init := cgroups.init_pid(f"{self._hosts.folder.tag}/{node.instance}")):
             return NodeState("its host is not running")
         root = Path(f"/proc/{init}/root")
         if not (root / _UNITS / "invocation:kubelet.service").is_symlink():
@@ -100,15 +102,15 @@ def _fingerprint(root: Path) -> list[object]:
     return found
 
 
-def _sample(init: int, node: Node, plugin: DevicePlugin) -> NodeState:
+def _sample(init: int, node: NodeRecord, plugin: DevicePlugin) -> NodeState:
     """Sample a host with the rollout's agent. It does not use SSH, as a kubelet knows its GPUs without a network."""
     done = processes.run(
         ["timeout", _SAMPLE_TIMEOUT, "nsenter", f"--target={init}", "--all", "/usr/bin/python3", "-IS", "-"],
-        environment={"PATH": needs.search_path()},
-        given=asking_program(),
+        environment={"PATH": requirements.search_path()},
+        given=report_program(),
     )
     if done.returncode:
-        return NodeState(f"its host gave no sample: {processes.last_words(done)}")
+        return NodeState(f"its host gave no sample: {processes.last_error_line(done)}")
     fields = json.loads(done.stdout)["sample"]
     services = {name: gate.Service(**service) for name, service in fields["services"].items()}
     sample = gate.Sample(**fields | {"services": services})

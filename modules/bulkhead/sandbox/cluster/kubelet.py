@@ -14,10 +14,10 @@ from kubernetes import client
 
 from bulkhead.sandbox.cluster import nodes, pods
 from bulkhead.sandbox.cluster.device_plugin import DevicePlugin
-from bulkhead.sandbox.cluster.folder import Node
+from bulkhead.sandbox.cluster.folder import NodeRecord
 from bulkhead.sandbox.cluster.nodes import NodeState
 from bulkhead.scheduling.kubernetes import marks
-from bulkhead.scheduling.kubernetes.api import Api, ApiError
+from bulkhead.scheduling.kubernetes.api import ClusterClient, ClusterError
 
 _HEARTBEAT_SECONDS = 15  # the controller manager waits 50 for one
 _RELIST_SECONDS = 1
@@ -30,7 +30,7 @@ def _retried_later() -> Iterator[None]:
     """Swallow a failed request, which the next pass repeats. Log it, unless it only lost a race with another writer."""
     try:
         yield
-    except ApiError as error:
+    except ClusterError as error:
         if error.code not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.GONE):
             log.warning("%s", error)
 
@@ -38,11 +38,11 @@ def _retried_later() -> Iterator[None]:
 class Kubelet:
     """Registers the nodes and reports the status of nodes and pods, without running any container."""
 
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: ClusterClient) -> None:
         self._api = api
         self._events: queue.SimpleQueue[tuple[str, client.V1Pod | client.V1PodList]] = queue.SimpleQueue()
         self._pods: dict[str, client.V1Pod] = {}
-        self._posted_states: Mapping[Node, NodeState] | None = None
+        self._posted_states: Mapping[NodeRecord, NodeState] | None = None
         self._posted_at = 0.0
 
     def watch_pods(self) -> None:
@@ -76,7 +76,7 @@ class Kubelet:
         plugins = ((pod.spec.node_name, DevicePlugin.of_pod(pod)) for pod in self._pods.values())
         return {node: plugin for node, plugin in plugins if node and plugin}
 
-    def sync_nodes(self, states: Mapping[Node, NodeState]) -> None:
+    def sync_nodes(self, states: Mapping[NodeRecord, NodeState]) -> None:
         """Make the cluster's nodes match `states`, if those have changed or a heartbeat is due."""
         if states == self._posted_states and time.monotonic() - self._posted_at < _HEARTBEAT_SECONDS:
             return

@@ -11,7 +11,7 @@ from typing import Any
 from bulkhead.files import write_atomically
 from bulkhead.sandbox.cluster.folder import ClusterFolder, ClusterRecord
 from bulkhead.scheduling.kubernetes import marks
-from bulkhead.scheduling.kubernetes.api import Api
+from bulkhead.scheduling.kubernetes.api import ClusterClient
 from bulkhead.spec.names import DEPLOY, PROVISIONER
 
 SCHEDULER, CONTROLLERS, KUBELET = "kube-scheduler", "kube-controller-manager", "kubelet"
@@ -30,10 +30,10 @@ def new_tokens() -> dict[str, str]:
     return {user: secrets.token_hex(24) for user in _USERS}
 
 
-def api(folder: ClusterFolder, user: str) -> Api:
+def api(folder: ClusterFolder, user: str) -> ClusterClient:
     """Return a client that logs in to the cluster as `user`."""
     record = folder.record()
-    return Api(record.server, folder.certificate.read_text(), lambda: record.tokens[user])
+    return ClusterClient(record.server, folder.certificate.read_text(), lambda: record.tokens[user])
 
 
 def write(folder: ClusterFolder, record: ClusterRecord) -> None:

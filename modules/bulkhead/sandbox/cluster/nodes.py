@@ -8,7 +8,7 @@ from datetime import datetime
 
 from kubernetes import client
 
-from bulkhead.sandbox.cluster.folder import Node
+from bulkhead.sandbox.cluster.folder import NodeRecord
 from bulkhead.scheduling.kubernetes import marks
 
 
@@ -24,7 +24,7 @@ class NodeState:
     """How many of each GPU resource there are, where that differs from the node's count of whole GPUs."""
 
     @classmethod
-    def nominal(cls, node: Node) -> NodeState:
+    def nominal(cls, node: NodeRecord) -> NodeState:
         """Return the state of a Ready node that offers all the GPUs of its instance type."""
         return cls(devices={marks.GPU: node.gpus} if node.gpus else {})
 
@@ -32,7 +32,7 @@ class NodeState:
 UNSAMPLED = NodeState("its host has not been looked at yet")
 
 
-def registration(node: Node, state: NodeState, now: datetime) -> client.V1Node:
+def registration(node: NodeRecord, state: NodeState, now: datetime) -> client.V1Node:
     """Return a new node. A GPU host's has the labels and taints that the role eks_node gives it."""
     labels = {
         "kubernetes.io/hostname": node.name,
@@ -52,12 +52,12 @@ def registration(node: Node, state: NodeState, now: datetime) -> client.V1Node:
     )
 
 
-def status_patch(node: Node, state: NodeState, earlier: client.V1NodeStatus, now: datetime) -> client.V1Node:
+def status_patch(node: NodeRecord, state: NodeState, earlier: client.V1NodeStatus, now: datetime) -> client.V1Node:
     """Return the patch that takes a registered node's status from `earlier` to `state`."""
     return client.V1Node(status=_status(node, state, earlier, now))
 
 
-def _status(node: Node, state: NodeState, earlier: client.V1NodeStatus, now: datetime) -> client.V1NodeStatus:
+def _status(node: NodeRecord, state: NodeState, earlier: client.V1NodeStatus, now: datetime) -> client.V1NodeStatus:
     """Build a node's status. As with the real device plugin, a GPU that fails stays in the capacity."""
     size = {"cpu": str(12 * node.gpus or 2), "memory": f"{96 * node.gpus or 8}Gi", "pods": "110"}
     gone = {name: "0" for name in earlier.allocatable or () if name.startswith("nvidia.com/")}

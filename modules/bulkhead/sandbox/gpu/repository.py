@@ -72,7 +72,7 @@ def _build_repository(folder: Path, catalogue: list[StandInPackage], origin: str
 def _run(*command: str | Path, **variables: str) -> bytes:
     done = processes.run(command, environment={"PATH": os.environ.get("PATH", os.defpath), **variables})
     if done.returncode:
-        raise BulkheadError(f"{command[0]} could not build the stand-in repository: {processes.last_words(done)}")
+        raise BulkheadError(f"{command[0]} could not build the stand-in repository: {processes.last_error_line(done)}")
     return done.stdout
 
 

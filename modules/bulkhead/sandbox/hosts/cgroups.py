@@ -35,7 +35,7 @@ def exists(name: str) -> bool:
     return any((hierarchy / name).exists() for hierarchy in _hierarchies())
 
 
-def init_of(name: str) -> int | None:
+def init_pid(name: str) -> int | None:
     """Return the process ID of the host's systemd, as this machine numbers it, or None if the host is off."""
     for hierarchy in _hierarchies():
         with suppress(OSError, IndexError):

@@ -18,7 +18,7 @@ class SupervisorError(Exception):
     """The supervisor refused a request, and the message is its reason."""
 
 
-def reach(path: str) -> socket.socket:
+def connect_unix_socket(path: str) -> socket.socket:
     """Connect to a Unix socket by way of its folder's descriptor, because a socket's own path must be short."""
     folder, _, name = path.rpartition("/")
     descriptor = os.open(folder, os.O_RDONLY)
@@ -32,7 +32,7 @@ def reach(path: str) -> socket.socket:
 
 def ask(path: str, request: str) -> list[int]:
     """Send one request to the supervisor, and return the file descriptors that it answers with."""
-    with reach(path) as supervisor:
+    with connect_unix_socket(path) as supervisor:
         supervisor.sendall(request.encode())
         answer, descriptors, _, _ = socket.recv_fds(supervisor, 4096, 1)
     if answer != GRANTED:

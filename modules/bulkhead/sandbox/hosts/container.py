@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 def run_checked(*command: str | Path) -> None:
     """Run a command, and raise an error with its last words if it fails."""
     if (done := processes.run(command, environment={"PATH": os.environ["PATH"]})).returncode:
-        raise BulkheadError(f"{' '.join(map(str, command))}: {processes.last_words(done)}")
+        raise BulkheadError(f"{' '.join(map(str, command))}: {processes.last_error_line(done)}")
 
 
 class Container:

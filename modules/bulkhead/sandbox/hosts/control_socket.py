@@ -19,7 +19,7 @@ from contextlib import suppress
 from ipaddress import IPv4Address
 
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.network import Interface, Kind
+from bulkhead.estate.network import Interface, InterfaceKind
 from bulkhead.sandbox.hosts import connect
 from bulkhead.sandbox.hosts.folder import HostsFolder
 from bulkhead.sandbox.network.follower import CloudFollower
@@ -64,7 +64,7 @@ class _ControlHandler(socketserver.BaseRequestHandler):
     def _runner(self) -> Interface:
         platform = self.server.folder.read_record().platform
         for interface in self.server.network.interfaces:
-            if interface.kind is Kind.RUNNER and interface.subnet.vpc.account == platform:
+            if interface.kind is InterfaceKind.RUNNER and interface.subnet.vpc.account == platform:
                 return interface
         raise BulkheadError("the platform's runner is not running")
 

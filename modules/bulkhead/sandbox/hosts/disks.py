@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from bulkhead.files import write_atomically
-from bulkhead.fleet import keys
+from bulkhead.fleet import ssh_keys
 from bulkhead.fleet.instances import Instance
 from bulkhead.sandbox.gpu import hardware, repository
 from bulkhead.sandbox.hosts import image
@@ -22,7 +22,7 @@ def create(disk: Path, instance: Instance, login_key: str, packages: Path) -> No
     # The stacks give no instance an EFA interface, whatever its type could have.
     hardware.install(draft, name=instance.name, model=instance.model, gpus=instance.gpus, nvswitch=nvswitch, efa=False)
     update(draft, packages)
-    keys.ensure(draft / HOST_KEY)
+    ssh_keys.ensure(draft / HOST_KEY)
     home = draft / "home" / image.USER
     for path, text in (
         (draft / "etc/hostname", instance.name),

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from bulkhead.estate.network import Vpc
-from bulkhead.estate.ranges import show
+from bulkhead.estate.ranges import format_address
 from bulkhead.files import write_atomically
 from bulkhead.sandbox.gpu.packages import SET_ASIDE_FOLDER
 from bulkhead.sandbox.hosts import image
@@ -22,7 +22,7 @@ def configure(disk: Path, vpc: Vpc, authority: CertificateAuthority) -> None:
     if (marker := disk.with_name("configured")).exists():
         return
     aws_config = f"[default]\nregion = {vpc.region}\nca_bundle = /{_CA_BUNDLE}\ncli_pager =\n"
-    aws_config += f"ec2_metadata_service_endpoint = http://{show(credentials_address(vpc))}/\n"
+    aws_config += f"ec2_metadata_service_endpoint = http://{format_address(credentials_address(vpc))}/\n"
     aws_config += "metadata_service_timeout = 30\n"
     certificate = authority.certificate().decode()
     files = {
@@ -31,7 +31,7 @@ def configure(disk: Path, vpc: Vpc, authority: CertificateAuthority) -> None:
         "etc/environment": f"PATH=/usr/local/bin:/usr/bin:/bin:{SET_ASIDE_FOLDER}/awscli/usr/bin\n",
         # Otherwise apt would offer to remove the libraries of the packages that are set aside.
         "var/lib/apt/extended_states": "",
-        "etc/resolv.conf": f"nameserver {show(vpc.resolver)}\n",
+        "etc/resolv.conf": f"nameserver {format_address(vpc.resolver)}\n",
         "usr/local/share/ca-certificates/bulkhead-sandbox.crt": certificate,
         _CA_BUNDLE: certificate,  # The stand-in internet has no other authority.
         "root/.aws/config": aws_config,

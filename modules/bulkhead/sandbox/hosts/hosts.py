@@ -15,10 +15,10 @@ from filelock import FileLock
 from bulkhead import processes
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.files import write_atomically
-from bulkhead.fleet import keys
+from bulkhead.fleet import ssh_keys
 from bulkhead.fleet.instances import Instance
-from bulkhead.fleet.inventory import Access
-from bulkhead.sandbox import needs
+from bulkhead.fleet.inventory import SshAccess
+from bulkhead.sandbox import requirements
 from bulkhead.sandbox.gpu import repository
 from bulkhead.sandbox.hosts import cgroups, connect, disks, image
 from bulkhead.sandbox.hosts.folder import HostsFolder, HostsRecord, Machine
@@ -31,7 +31,7 @@ _SUPERVISOR_VARIABLE = "BULKHEAD_HOSTS"  # A later command finds the supervisor 
 _BOOT_TIMEOUT = 180
 
 
-class Hosts:
+class HostContainers:
     """The hosts of the sandbox in a folder, to start, to reach and to remove."""
 
     def __init__(self, sandbox: Path) -> None:
@@ -39,7 +39,7 @@ class Hosts:
         self._lock = FileLock(f"{sandbox}.hosts.lock")
 
     def running(self) -> bool:
-        with suppress(OSError), connect.reach(str(self.folder.socket)):
+        with suppress(OSError), connect.connect_unix_socket(str(self.folder.socket)):
             return True
         return False
 
@@ -50,7 +50,7 @@ class Hosts:
         """
         if len(instances) > MAX_HOSTS:
             raise InputError(f"a sandbox runs up to {MAX_HOSTS} hosts, and the lab has {len(instances)} GPU instances")
-        needs.require()
+        requirements.require()
         current_image, packages = image.build(notice), repository.build()
         with self._lock:
             self.folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -65,7 +65,7 @@ class Hosts:
             self._write_known_hosts(machines)
             self.folder.write_record(HostsRecord(region, platform, str(packages), machines))
             if running := self.running():
-                self.settle()
+                self.wait_for_network()
             self._wait_for_boot(machines, None if running else self._start_supervisor())
 
     def stop(self) -> None:
@@ -82,7 +82,7 @@ class Hosts:
                 with suppress(FileNotFoundError):
                     shutil.rmtree(self.folder.path)
 
-    def settle(self) -> None:
+    def wait_for_network(self) -> None:
         """Wait until the network has caught up with the cloud."""
         self._ask("settle")
 
@@ -96,14 +96,14 @@ class Hosts:
         except (connect.SupervisorError, OSError) as error:
             raise BulkheadError(f"{error}; see {self.folder.log}") from None
 
-    def access(self) -> Access:
+    def access(self) -> SshAccess:
         """Return how to log in to the hosts, with the role variables that point them at the stand-in packages."""
         if not self.running():
-            needs.require()
+            requirements.require()
             raise BulkheadError("the sandbox's hosts are not running; start them with `bulkhead fleet up`")
         proxy = shlex.join([sys.executable, "-IS", connect.__file__, str(self.folder.socket)]).replace("%", "%%")
         packages = f"http://{PACKAGE_MIRROR}"
-        return Access(
+        return SshAccess(
             user=image.USER,
             key=self.folder.key,
             known_hosts=self.folder.known_hosts,
@@ -126,14 +126,14 @@ class Hosts:
             shutil.rmtree(self.folder.machine_folder(machine), ignore_errors=True)
             return self._prepare(instance, current_image, current_image, packages)
         if not self._disk(machine).exists():
-            disks.create(self._disk(machine), instance, keys.ensure(self.folder.key), packages)
+            disks.create(self._disk(machine), instance, ssh_keys.ensure(self.folder.key), packages)
         return machine
 
     def _disk(self, machine: Machine) -> Path:
         return self.folder.machine_folder(machine) / "disk"
 
     def _write_known_hosts(self, machines: Sequence[Machine]) -> None:
-        lines = (f"{machine.id} {keys.ensure(self._disk(machine) / disks.HOST_KEY)}\n" for machine in machines)
+        lines = (f"{machine.id} {ssh_keys.ensure(self._disk(machine) / disks.HOST_KEY)}\n" for machine in machines)
         write_atomically(self.folder.known_hosts, "".join(lines))
 
     def _start_supervisor(self) -> subprocess.Popen[bytes]:
@@ -143,8 +143,8 @@ class Hosts:
             disks.update(self._disk(machine), Path(record.repository))
         with self.folder.log.open("wb") as log:
             return processes.start(
-                [*needs.NAMESPACES, sys.executable, "-Pm", __package__, self.folder.path],
-                environment={"PATH": needs.search_path(), _SUPERVISOR_VARIABLE: str(self.folder.path)},
+                [*requirements.NAMESPACES, sys.executable, "-Pm", __package__, self.folder.path],
+                environment={"PATH": requirements.search_path(), _SUPERVISOR_VARIABLE: str(self.folder.path)},
                 cwd="/",
                 stdout=log,
                 stderr=log,

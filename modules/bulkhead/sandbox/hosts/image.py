@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from bulkhead import folders, processes
 from bulkhead.errors import BulkheadError
-from bulkhead.sandbox import needs
+from bulkhead.sandbox import requirements
 from bulkhead.sandbox.gpu.packages import SET_ASIDE, SET_ASIDE_FOLDER
 
 USER, USER_ID = "admin", 1000
@@ -130,12 +130,20 @@ def _bootstrap(root: Path) -> None:
     options = ["--variant=apt", f"--include={','.join(_PACKAGES)}", "--dpkgopt=force-unsafe-io"]
     setup = '--customize-hook=chroot "$1" sh -c "$SETUP_SCRIPT"'
     done = processes.run(
-        [*needs.NAMESPACES, "mmdebstrap", *options, setup, _SUITE, root, *os.environ.get(MIRROR_VARIABLE, "").split()],
-        environment={**os.environ, "PATH": needs.search_path(), "SETUP_SCRIPT": _SETUP_SCRIPT},
+        [
+            *requirements.NAMESPACES,
+            "mmdebstrap",
+            *options,
+            setup,
+            _SUITE,
+            root,
+            *os.environ.get(MIRROR_VARIABLE, "").split(),
+        ],
+        environment={**os.environ, "PATH": requirements.search_path(), "SETUP_SCRIPT": _SETUP_SCRIPT},
     )
     if done.returncode:
         lines = done.stderr.decode(errors="replace").splitlines()
-        cause = next((line for line in lines if line.startswith("E: ")), processes.last_words(done))
+        cause = next((line for line in lines if line.startswith("E: ")), processes.last_error_line(done))
         raise BulkheadError(
             f"mmdebstrap could not build the hosts' image: {cause}. To use another mirror, set {MIRROR_VARIABLE}"
         )

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ipaddress import ip_address
 
-from bulkhead.estate.dns import Dns, is_plain, is_under
-from bulkhead.estate.network import Kind, Network, Vpc
-from bulkhead.estate.placement import GATEWAY_SERVICES, WEB, ipv4, present
-from bulkhead.estate.ranges import show
+from bulkhead.estate.dns import DnsModel, is_host_name, is_under
+from bulkhead.estate.network import InterfaceKind, NetworkModel, Vpc
+from bulkhead.estate.placement import GATEWAY_SERVICES, WEB, ipv4, running_interfaces
+from bulkhead.estate.ranges import format_address
 
 PACKAGE_MIRROR = "packages.internet.test"
 """The apt repository has this name on the stand-in internet."""
@@ -22,23 +22,23 @@ _SOA_DATA = (2 * _NAME_SERVER + struct.pack("!5I", 1, 7200, 900, 1209600, 86400)
 Records = dict[str, Sequence[str]]
 
 
-def public_records(network: Network) -> Records:
+def public_records(network: NetworkModel) -> Records:
     """Return what every VPC resolves: AWS's services, and the names that AWS gives to databases, clusters and so on."""
     assigned: dict[str, list[str]] = defaultdict(list)
-    for interface in present(network):
-        public_addresses = interface.public.values() if interface.kind is Kind.BALANCER else ()
+    for interface in running_interfaces(network):
+        public_addresses = interface.public.values() if interface.kind is InterfaceKind.BALANCER else ()
         for name in interface.hostnames:
-            assigned[name] += map(show, public_addresses or ipv4(interface))
-    web_server = [show(WEB[0] + _SERVER_OFFSET)]
+            assigned[name] += map(format_address, public_addresses or ipv4(interface))
+    web_server = [format_address(WEB[0] + _SERVER_OFFSET)]
     services: Records = {PACKAGE_MIRROR: web_server, "*.amazonaws.com": web_server}
     for region in {vpc.region for vpc in network.vpcs.values()}:
         for service, (first, _) in GATEWAY_SERVICES.items():
             for domain in (f"{service}.{region}.amazonaws.com", f"{service}.amazonaws.com"):
-                services[domain] = services[f"*.{domain}"] = [show(first + _SERVER_OFFSET)]
+                services[domain] = services[f"*.{domain}"] = [format_address(first + _SERVER_OFFSET)]
     return services | assigned
 
 
-def dnsmasq_configuration(vpc: Vpc, dns: Dns, public: Records) -> str:
+def dnsmasq_configuration(vpc: Vpc, dns: DnsModel, public: Records) -> str:
     """Return the configuration of a VPC's DNS server.
 
     A name belongs to the most specific zone that covers it, even if that zone has no record of it. A name with unusual
@@ -52,11 +52,13 @@ def dnsmasq_configuration(vpc: Vpc, dns: Dns, public: Records) -> str:
         name: answers
         for domain, domain_records in domains.items()
         for name, answers in domain_records.items()
-        if is_plain(name) and domain == _closest_domain(name, domains)
+        if is_host_name(name) and domain == _closest_domain(name, domains)
     }
-    lines = [f"listen-address={show(vpc.resolver)}", "local=/#/"]
-    lines += [f"local=/{domain}/" for domain in domains if is_plain(domain)]
-    lines += [f"dns-rr={zone},{_SOA_TYPE},{_SOA_DATA}" for zone in zones if is_plain(zone) and zone not in forwarded]
+    lines = [f"listen-address={format_address(vpc.resolver)}", "local=/#/"]
+    lines += [f"local=/{domain}/" for domain in domains if is_host_name(domain)]
+    lines += [
+        f"dns-rr={zone},{_SOA_TYPE},{_SOA_DATA}" for zone in zones if is_host_name(zone) and zone not in forwarded
+    ]
     for name in records:
         addresses = list(dict.fromkeys(_resolve(name, records, list(domains))))
         if name.startswith("*"):

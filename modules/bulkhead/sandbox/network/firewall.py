@@ -8,9 +8,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from bulkhead.estate.network import ALL_PORTS, ALL_PROTOCOLS, ICMP, TCP, UDP, AclRule, Interface, Kind, Network, Subnet
-from bulkhead.estate.placement import ipv4, present
-from bulkhead.estate.ranges import IPV4, Ranges, Span, show, show_span
+from bulkhead.estate.network import (
+    ALL_PORTS,
+    ALL_PROTOCOLS,
+    ICMP,
+    TCP,
+    UDP,
+    AclRule,
+    Interface,
+    InterfaceKind,
+    NetworkModel,
+    Subnet,
+)
+from bulkhead.estate.placement import ipv4, running_interfaces
+from bulkhead.estate.ranges import IPV4, Ranges, Span, format_address, format_span
 from bulkhead.sandbox.network.plan import VpcRouter, link_name
 
 _ACCEPT_TRACKED = "ct state established,related accept"
@@ -30,7 +41,7 @@ _OUTBOUND = _Direction(inbound=False, name="out", own_link="iifname", far_link="
 _INBOUND = _Direction(inbound=True, name="in", own_link="oifname", far_link="iifname", far_address="ip saddr")
 
 
-def for_router(router: VpcRouter, network: Network) -> str:
+def for_router(router: VpcRouter, network: NetworkModel) -> str:
     """Return the chains of a VPC's router, which enforces all of the VPC's ACLs and security groups."""
     chains = [
         # Priority -300 comes before connection tracking.
@@ -46,7 +57,7 @@ def for_router(router: VpcRouter, network: Network) -> str:
 
 def for_nat_gateway(nat: Interface) -> str:
     """Return the chains of a NAT gateway, which translates TCP, UDP and ICMP, and answers nothing itself."""
-    address = show(ipv4(nat)[0])
+    address = format_address(ipv4(nat)[0])
     translation = [f"meta l4proto {{ tcp, udp }} snat to {address}:1024-65535", f"snat to {address}"]
     filters = ["ct state invalid drop", "meta l4proto != { tcp, udp, icmp } drop"]
     return "\n".join(
@@ -63,7 +74,7 @@ def _gateway_translation(router: VpcRouter, *, inbound: bool) -> Iterator[str]:
     if router.internet_gateway:
         link, field = ("iifname", "ip daddr") if inbound else ("oifname", "ip saddr")
         link += f' "{link_name(router.internet_gateway)}"'
-        pairs = (map(show, pair[::-1] if inbound else pair) for pair in router.public_addresses.items())
+        pairs = (map(format_address, pair[::-1] if inbound else pair) for pair in router.public_addresses.items())
         if swaps := _set(" : ".join(pair) for pair in pairs):
             yield f"{link} {field} set {field} map {swaps} accept"
         yield f"{link} drop"
@@ -72,7 +83,9 @@ def _gateway_translation(router: VpcRouter, *, inbound: bool) -> Iterator[str]:
 def _own_service_rules(router: VpcRouter) -> Iterator[str]:
     """Yield the rule that keeps DNS and credentials for the VPC's own interfaces. No ACL or group applies to them."""
     senders = (
-        f"{_link(interface)} . {show(address)}" for interface in router.interfaces for address in ipv4(interface)
+        f"{_link(interface)} . {format_address(address)}"
+        for interface in router.interfaces
+        for address in ipv4(interface)
     )
     yield f"iifname . ip saddr != {_set(senders)} drop"
 
@@ -80,7 +93,7 @@ def _own_service_rules(router: VpcRouter) -> Iterator[str]:
 def _address_checks(router: VpcRouter) -> Iterator[str]:
     """Yield EC2's source and destination check, and the rule that a peer sends only from its own range."""
     for interface in router.interfaces:
-        if not (interface.forwards or interface.kind is Kind.NAT):
+        if not (interface.forwards or interface.kind is InterfaceKind.NAT):
             yield f"iifname {_link(interface)} ip saddr != {_addresses(interface.addresses)} drop"
             yield f"oifname {_link(interface)} ip daddr != {_addresses(interface.addresses)} drop"
     for peering, peer in router.peerings.items():
@@ -110,7 +123,7 @@ def _acl_rules(rules: Sequence[AclRule], direction: _Direction) -> Iterator[str]
             yield f"{direction.far_address} {peers} {traffic} {'accept' if rule.allows else 'drop'}"
 
 
-def _group_chains(router: VpcRouter, network: Network, direction: _Direction) -> Iterator[str]:
+def _group_chains(router: VpcRouter, network: NetworkModel, direction: _Direction) -> Iterator[str]:
     """Yield the security groups, which keep state and so apply only to the first packet of a connection."""
     members = _group_members(router, network)
     used = {group_id for interface in router.interfaces for group_id in interface.groups or ()} & network.groups.keys()
@@ -143,7 +156,7 @@ def _interface_rules(interface: Interface, known_groups: set[str], direction: _D
         yield f"{link} drop"
 
 
-def _group_members(router: VpcRouter, network: Network) -> dict[str, list[str]]:
+def _group_members(router: VpcRouter, network: NetworkModel) -> dict[str, list[str]]:
     """Return the links and addresses that a rule matches when it names each group.
 
     Such a rule matches members in the VPC and in its peers, but not those behind a gateway or in another region.
@@ -153,10 +166,10 @@ def _group_members(router: VpcRouter, network: Network) -> dict[str, list[str]]:
         if peer.region == router.vpc.region:
             peering_links[peer.id].append(f'"{link_name(peering)}"')
     members: dict[str, list[str]] = defaultdict(list)
-    for interface in present(network):
+    for interface in running_interfaces(network):
         links = [_link(interface)] if interface.subnet.vpc is router.vpc else peering_links[interface.subnet.vpc.id]
         for group in (interface.groups or ()) if links else ():
-            members[group] += [f"{link} . {show(address)}" for link in links for address in ipv4(interface)]
+            members[group] += [f"{link} . {format_address(address)}" for link in links for address in ipv4(interface)]
     return members
 
 
@@ -182,7 +195,7 @@ def _link(interface: Interface) -> str:
 
 
 def _addresses(ranges: Ranges) -> str:
-    return _set(map(show_span, ranges.within(IPV4)))
+    return _set(map(format_span, ranges.within(IPV4)))
 
 
 def _set(items: Iterable[str]) -> str:

@@ -8,15 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache, partial
 
+from bulkhead.aws_client import Caller
 from bulkhead.errors import BulkheadError
 from bulkhead.estate.live import network as listings
 from bulkhead.estate.live import read_some
-from bulkhead.estate.live.caller import Caller
 from bulkhead.estate.model import Estate
 from bulkhead.estate.parse import parse
 from bulkhead.estate.responses import Response, Responses
 from bulkhead.sandbox import clients, control
-from bulkhead.sandbox.folder import Record, SandboxFolder
+from bulkhead.sandbox.folder import SandboxFolder, SandboxRecord
 from bulkhead.waiting import wait_until
 
 _ROUTE53, _EC2, _PEERINGS = "route53", "ec2", "VpcPeeringConnections"
@@ -82,7 +82,7 @@ class CloudFollower(threading.Thread):
             self._apply(parse(Responses(self._responses.values())))
         self._cursor = cursor
 
-    def _read(self, record: Record, account_and_service: tuple[str, str]) -> Iterable[Response]:
+    def _read(self, record: SandboxRecord, account_and_service: tuple[str, str]) -> Iterable[Response]:
         account, service = account_and_service
         responses = read_some(_caller(record, self._region, account), account, self._region, _LISTINGS[service])
         for gap in responses.gaps:
@@ -101,7 +101,7 @@ class CloudFollower(threading.Thread):
                     self._responses[key] = replace(other, items=items)
 
 
-def _touched(changes: Iterable[control.Change], record: Record) -> Iterator[tuple[str, str]]:
+def _touched(changes: Iterable[control.CloudChange], record: SandboxRecord) -> Iterator[tuple[str, str]]:
     """Yield each account and service that must be read again after these changes."""
     for account, service, operation in set(changes):
         # A VPC's owner can associate it with a zone in another account, or disassociate it.
@@ -113,10 +113,10 @@ def _touched(changes: Iterable[control.Change], record: Record) -> Iterator[tupl
             yield account, _EC2
 
 
-def _accounts(record: Record) -> list[str]:
+def _accounts(record: SandboxRecord) -> list[str]:
     return list(control.ask(record)["accounts"].values())
 
 
 @lru_cache(maxsize=256)
-def _caller(record: Record, region: str, account: str) -> Caller:
+def _caller(record: SandboxRecord, region: str, account: str) -> Caller:
     return clients.caller(record, region, account_id=account, unchecked=True)

@@ -13,7 +13,7 @@ from typing import Self
 
 from bulkhead import processes
 from bulkhead.errors import BulkheadError
-from bulkhead.sandbox import needs
+from bulkhead.sandbox import requirements
 
 _CLONE_NEWNET = 0x40000000
 _CURRENT_NAMESPACE = "/proc/thread-self/ns/net"
@@ -89,7 +89,7 @@ class NetworkNamespace:
     def run(self, command: Sequence[str], text: str = "", *, check: bool = True) -> subprocess.CompletedProcess[bytes]:
         """Run a command in the namespace, with `text` as its input."""
         with self.entered():
-            done = processes.run(command, environment={"PATH": needs.search_path()}, given=text.encode())
+            done = processes.run(command, environment={"PATH": requirements.search_path()}, given=text.encode())
         errors = {line for line in done.stderr.splitlines() if not line.startswith(b"Command failed")}
         # A link or a rule that exists already was added by an earlier attempt.
         if check and done.returncode and errors != {b"RTNETLINK answers: File exists"}:
@@ -99,7 +99,7 @@ class NetworkNamespace:
 
 
 @contextmanager
-def opening(borrow: Callable[[str], NetworkNamespace]) -> Iterator[Callable[[str, int, int], socket.socket]]:
+def socket_opener(borrow: Callable[[str], NetworkNamespace]) -> Iterator[Callable[[str, int, int], socket.socket]]:
     """Yield a function that opens a socket in any place. It borrows each namespace once, until the block ends."""
     raise_open_file_limit()
     with ExitStack() as stack:

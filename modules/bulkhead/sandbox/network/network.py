@@ -7,8 +7,8 @@ from typing import Self
 from bulkhead.errors import BulkheadError
 from bulkhead.estate.model import Estate
 from bulkhead.estate.network import Interface
-from bulkhead.estate.placement import placed, present
-from bulkhead.estate.ranges import address
+from bulkhead.estate.placement import running_interfaces, with_concrete_addresses
+from bulkhead.estate.ranges import parse_address
 from bulkhead.sandbox.network import dns_records, wiring
 from bulkhead.sandbox.network.kernel import KernelNetwork
 from bulkhead.sandbox.network.namespaces import NetworkNamespace, raise_open_file_limit
@@ -37,8 +37,8 @@ class RunningNetwork:
 
     def apply(self, estate: Estate) -> None:
         """Make the network match the estate."""
-        network = placed(estate.network)
-        if (count := len(interfaces := present(network))) > MAX_INTERFACES:
+        network = with_concrete_addresses(estate.network)
+        if (count := len(interfaces := running_interfaces(network))) > MAX_INTERFACES:
             raise BulkheadError(f"the sandbox's network carries up to {MAX_INTERFACES} interfaces, and not {count}")
         plan, public = wiring.plan_network(network), dns_records.public_records(network)
         vpcs = (vpc for vpc in network.vpcs.values() if vpc.id in plan.places)
@@ -50,7 +50,7 @@ class RunningNetwork:
 
     def interface_of(self, instance_id: str, private_address: str) -> Interface | None:
         """Return the instance's interface that has this address, or None if the instance is not running."""
-        wanted = address(private_address)
+        wanted = parse_address(private_address)
         attached = (interface for interface in self.interfaces if interface.resource == instance_id)
         return next((interface for interface in attached if wanted in interface.addresses), None)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from bulkhead import processes
 from bulkhead.errors import BulkheadError
-from bulkhead.sandbox import needs
+from bulkhead.sandbox import requirements
 from bulkhead.sandbox.network.namespaces import NetworkNamespace
 
 _END_WITH_THIS_THREAD = ("setpriv", "--pdeathsig=KILL")
@@ -33,7 +33,7 @@ def _start(namespace: NetworkNamespace, configuration: str) -> subprocess.Popen[
     with namespace.entered():
         server = processes.start(
             [*_END_WITH_THIS_THREAD, *_DNSMASQ],
-            environment={"PATH": needs.search_path()},
+            environment={"PATH": requirements.search_path()},
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,

@@ -9,9 +9,9 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bulkhead.estate.network import Interface, Kind, Network, RouteTable, Vpc
-from bulkhead.estate.placement import GATEWAY_SERVICES, INTERNET, WEB, ipv4, present
-from bulkhead.estate.ranges import IPV4, Span, show, show_span
+from bulkhead.estate.network import Interface, InterfaceKind, NetworkModel, RouteTable, Vpc
+from bulkhead.estate.placement import GATEWAY_SERVICES, INTERNET, WEB, ipv4, running_interfaces
+from bulkhead.estate.ranges import IPV4, Span, format_address, format_span
 from bulkhead.sandbox.network import firewall
 from bulkhead.sandbox.network.plan import Link, NamespacePlan, NetworkPlan, VpcRouter, link_name
 
@@ -24,7 +24,7 @@ def credentials_address(vpc: Vpc) -> int:
     return vpc.resolver + 1
 
 
-def plan_network(network: Network) -> NetworkPlan:
+def plan_network(network: NetworkModel) -> NetworkPlan:
     """Return the namespaces and links for a network in which `placed` has given every interface its addresses."""
     plan = NetworkPlan()
     internet = NamespacePlan(forwards=True, settings=[*_local_routes(WEB, *GATEWAY_SERVICES.values()), _DROP_THE_REST])
@@ -45,14 +45,16 @@ def plan_network(network: Network) -> NetworkPlan:
             plan.links.add(Link(min(vpc_id, peer.id), link_name(peering), max(vpc_id, peer.id), link_name(peering)))
         if router.internet_gateway:
             plan.links.add(Link(vpc_id, name := link_name(router.internet_gateway), INTERNET, name))
-            internet.settings += [f"route {show(address)} dev {name}" for address in router.public_addresses.values()]
+            internet.settings += [
+                f"route {format_address(address)} dev {name}" for address in router.public_addresses.values()
+            ]
     return plan
 
 
-def _routers(network: Network) -> Iterator[VpcRouter]:
+def _routers(network: NetworkModel) -> Iterator[VpcRouter]:
     """Yield a router for each VPC that has an interface. An empty VPC needs none."""
     interfaces_by_vpc: dict[str, list[Interface]] = defaultdict(list)
-    for interface in present(network):
+    for interface in running_interfaces(network):
         interfaces_by_vpc[interface.subnet.vpc.id].append(interface)
     for vpc_id, interfaces in interfaces_by_vpc.items():
         peerings = {
@@ -75,14 +77,14 @@ def _routers(network: Network) -> Iterator[VpcRouter]:
 
 def _router_settings(router: VpcRouter) -> Iterator[str]:
     for address in (router.vpc.resolver, credentials_address(router.vpc)):
-        yield f"address {show(address)}/32 dev lo"
+        yield f"address {format_address(address)}/32 dev lo"
     yield _DROP_THE_REST
     gateways = (*router.peerings, *router.gateway_endpoints, *filter(None, [router.internet_gateway]))
     links = {gateway: link_name(gateway) for gateway in gateways}  # This maps a route's target to the link to it.
     for interface in router.interfaces:
         link = links[interface.id] = link_name(interface.id)
         links.setdefault(interface.resource, link)
-        yield from (f"route {show(address)} dev {link}" for address in ipv4(interface))
+        yield from (f"route {format_address(address)} dev {link}" for address in ipv4(interface))
         if table := interface.subnet.table:
             yield f"rule iif {link} table {_table_number(table)} priority 100"
     for table in router.vpc.tables:
@@ -93,11 +95,11 @@ def _routes(table: RouteTable, links: dict[str, str]) -> Iterator[str]:
     by_destination = {span: route for route in table.routes for span in route.spans or () if span[1] <= IPV4[1]}
     for destination, route in by_destination.items():
         if route.target == "local":
-            yield f"route throw {show_span(destination)}"  # The lookup continues in the main table.
+            yield f"route throw {format_span(destination)}"  # The lookup continues in the main table.
         elif route.target in links and not route.blackhole:
-            yield f"route {show_span(destination)} dev {links[route.target]}"
+            yield f"route {format_span(destination)} dev {links[route.target]}"
         else:
-            yield f"route blackhole {show_span(destination)}"
+            yield f"route blackhole {format_span(destination)}"
 
 
 def _table_number(table: RouteTable) -> int:
@@ -107,15 +109,15 @@ def _table_number(table: RouteTable) -> int:
 def _plan_interface(interface: Interface) -> NamespacePlan:
     first, last = next(interface.subnet.addresses.within(IPV4))
     prefix_length = 32 - (last - first).bit_length()
-    settings = [f"address {show(address)}/{prefix_length} dev {_UPLINK}" for address in ipv4(interface)]
+    settings = [f"address {format_address(address)}/{prefix_length} dev {_UPLINK}" for address in ipv4(interface)]
     # moto lets an interface have the router's address, and a route cannot lead through its own address.
-    gateway = "" if first + 1 in interface.addresses else f"via {show(first + 1)} onlink "
+    gateway = "" if first + 1 in interface.addresses else f"via {format_address(first + 1)} onlink "
     settings += [f"route default {gateway}dev {_UPLINK}", "route unreachable 169.254.0.0/16"]
-    if interface.kind is Kind.NAT:
+    if interface.kind is InterfaceKind.NAT:
         return NamespacePlan(forwards=True, settings=settings, firewall=firewall.for_nat_gateway(interface))
     return NamespacePlan(settings=settings)
 
 
 def _local_routes(*ranges: Span) -> list[str]:
     """Return the routes that make a namespace answer at every address in these ranges."""
-    return [f"route local {show_span(span)} dev lo" for span in ranges]
+    return [f"route local {format_span(span)} dev lo" for span in ranges]

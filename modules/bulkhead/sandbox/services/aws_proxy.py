@@ -9,7 +9,7 @@ from bulkhead.errors import BulkheadError
 from bulkhead.estate.network import Endpoint
 from bulkhead.sandbox import control
 from bulkhead.sandbox.folder import SandboxFolder
-from bulkhead.sandbox.relaying import relayed
+from bulkhead.sandbox.http_relay import relay
 from bulkhead.sandbox.services.web import HttpRequest
 
 _RESERVED_HEADERS = {"content-length", control.ORIGIN_HEADER.lower(), control.TOKEN_HEADER.lower()}
@@ -27,6 +27,6 @@ def forward(sandbox: SandboxFolder, endpoint: Endpoint | None, request: HttpRequ
     headers[control.ORIGIN_HEADER] = json.dumps(origin | route)
     cloud = control.connect(record)
     try:
-        return relayed(cloud, request.command, request.path, request.body, headers)
+        return relay(cloud, request.command, request.path, request.body, headers)
     except (OSError, http.client.HTTPException) as error:
         raise BulkheadError(f"the sandbox's cloud does not answer: {error}") from None

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from bulkhead.estate.network import ALL_PORTS, TCP, Endpoint, Interface, Kind, Network
-from bulkhead.estate.placement import INTERNET, ipv4, placed, present
-from bulkhead.estate.ranges import show
+from bulkhead.estate.network import ALL_PORTS, TCP, Endpoint, Interface, InterfaceKind, NetworkModel
+from bulkhead.estate.placement import INTERNET, ipv4, running_interfaces, with_concrete_addresses
+from bulkhead.estate.ranges import format_address
 from bulkhead.sandbox.folder import SandboxFolder
 from bulkhead.sandbox.network.wiring import credentials_address
 from bulkhead.sandbox.services import aws_proxy, metadata, stand_ins, web
@@ -24,29 +24,33 @@ class ServicePorts:
         self._sandbox, self._packages = sandbox, packages
         self._http = partial(web.http_handler, tls=authority.server_context())
 
-    def handlers(self, network: Network) -> dict[ListeningPort, Handler]:
+    def handlers(self, network: NetworkModel) -> dict[ListeningPort, Handler]:
         """Return the handler of each port that listens in this network."""
-        return {port: handler for port, handler in self._services(placed(network)) if 0 < port.number <= ALL_PORTS[1]}
+        return {
+            port: handler
+            for port, handler in self._services(with_concrete_addresses(network))
+            if 0 < port.number <= ALL_PORTS[1]
+        }
 
-    def _services(self, network: Network) -> Iterator[tuple[ListeningPort, Handler]]:
+    def _services(self, network: NetworkModel) -> Iterator[tuple[ListeningPort, Handler]]:
         yield ListeningPort(INTERNET, _HTTP), self._http(partial(stand_ins.packages, self._packages))
         yield ListeningPort(INTERNET, _HTTPS), self._aws(None)
         by_vpc: dict[str, dict[str, Interface]] = defaultdict(dict)
-        for interface in present(network):
-            by_vpc[interface.subnet.vpc.id] |= dict.fromkeys(map(show, ipv4(interface)), interface)
+        for interface in running_interfaces(network):
+            by_vpc[interface.subnet.vpc.id] |= dict.fromkeys(map(format_address, ipv4(interface)), interface)
             for number, handler in self._interface_services(interface, network):
                 yield ListeningPort(interface.id, number), handler
         for vpc_id, by_address in by_vpc.items():
-            address = show(credentials_address(network.vpcs[vpc_id]))
+            address = format_address(credentials_address(network.vpcs[vpc_id]))
             yield ListeningPort(vpc_id, _HTTP, address), self._http(partial(metadata.answer, self._sandbox, by_address))
         for endpoint in network.endpoints.values():
             if endpoint.type == "gateway" and endpoint.available and endpoint.vpc_id in by_vpc:
                 yield ListeningPort(endpoint.id, _HTTPS), self._aws(endpoint)
 
-    def _interface_services(self, interface: Interface, network: Network) -> Iterator[tuple[int, Handler]]:
-        if interface.kind is Kind.ENDPOINT:
+    def _interface_services(self, interface: Interface, network: NetworkModel) -> Iterator[tuple[int, Handler]]:
+        if interface.kind is InterfaceKind.ENDPOINT:
             yield _HTTPS, self._aws(network.endpoints[interface.resource])
-        elif interface.kind is Kind.CLUSTER:
+        elif interface.kind is InterfaceKind.CLUSTER:
             yield _HTTPS, self._http(stand_ins.cluster)
         elif interface.port:
             yield interface.port, stand_ins.database

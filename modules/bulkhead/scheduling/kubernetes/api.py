@@ -24,7 +24,7 @@ _WATCH_SECONDS = 300
 _CONNECTIONS = 16
 
 
-class ApiError(BulkheadError):
+class ClusterError(BulkheadError):
     """A request to a cluster failed. `code` is the HTTP status of a refusal, and None for any other failure."""
 
     def __init__(self, message: str, code: int | None = None, causes: tuple[str, ...] = ()) -> None:
@@ -32,7 +32,7 @@ class ApiError(BulkheadError):
         self.code, self.causes = code, causes
 
 
-class Api(client.ApiClient):  # type: ignore[misc]
+class ClusterClient(client.ApiClient):  # type: ignore[misc]
     """The official client, bound to one cluster, with a timeout on every request and failures raised as `ApiError`.
 
     Use `core`, or hand it to another API class, as in `client.AppsV1Api(api)`. Threads may share it. It reads no
@@ -105,22 +105,22 @@ class Api(client.ApiClient):  # type: ignore[misc]
         try:
             yield
         except urllib3.exceptions.HTTPError as error:
-            raise ApiError(f"{cluster} does not answer: {error}") from None
+            raise ClusterError(f"{cluster} does not answer: {error}") from None
         except client.ApiException as error:  # a TLS failure, with status 0, or an error event in a watch
             reason = " ".join(str(error.reason).split())
-            raise ApiError(f"a request to {cluster} failed: {reason}", error.status or None) from None
+            raise ClusterError(f"a request to {cluster} failed: {reason}", error.status or None) from None
         except pydantic.ValidationError as error:  # Its own text quotes values, and a pod's can be secret.
             field = ".".join(map(str, (error.title, *error.errors()[0]["loc"])))
-            raise ApiError(f"{cluster} sent a {field} that its client cannot read; upgrade `kubernetes`") from None
+            raise ClusterError(f"{cluster} sent a {field} that its client cannot read; upgrade `kubernetes`") from None
         except ValueError:  # The text of one about an invalid header quotes the token.
-            raise ApiError(f"the token for {cluster} is malformed, or its answer is not JSON") from None
+            raise ClusterError(f"the token for {cluster} is malformed, or its answer is not JSON") from None
 
 
-def _refusal(code: int, body: bytes) -> ApiError:
+def _refusal(code: int, body: bytes) -> ClusterError:
     """Make an error from the `Status` object that an API server sends. A load balancer may send anything."""
     try:
         status = json.loads(body)
         causes = tuple(cause.get("message", "") for cause in status.get("details", {}).get("causes", ()))
-        return ApiError(f"the cluster refused: {status['message']}", code, causes)
+        return ClusterError(f"the cluster refused: {status['message']}", code, causes)
     except (ValueError, KeyError, AttributeError):
-        return ApiError(f"the cluster answered with status {code}", code)
+        return ClusterError(f"the cluster answered with status {code}", code)

@@ -11,7 +11,7 @@ from kubernetes import client
 from bulkhead.errors import BulkheadError
 from bulkhead.fleet.instances import Instance
 from bulkhead.scheduling.kubernetes import marks, objects
-from bulkhead.scheduling.kubernetes.api import Api, ApiError
+from bulkhead.scheduling.kubernetes.api import ClusterClient, ClusterError
 from bulkhead.waiting import wait_until
 
 # These replace a pod that is evicted. Any other controller may be a training operator, so its pod counts as a job.
@@ -28,7 +28,7 @@ _PATCH_ATTEMPTS = 10
 _MAX_PODS_NAMED = 5
 
 
-class Kubernetes:
+class KubernetesScheduler:
     """The `Scheduler` for a tenant's cluster. If `connect` returns None, no cluster runs and there is nothing to do.
 
     A node that is opened has `joining_seconds` to register, and as long again to be Ready. With None, it need do
@@ -37,7 +37,7 @@ class Kubernetes:
 
     def __init__(
         self,
-        connect: Callable[[], Api | None],
+        connect: Callable[[], ClusterClient | None],
         joining_seconds: float | None = None,
         offering_seconds: float = _OFFERING_SECONDS,
     ) -> None:
@@ -90,7 +90,7 @@ class Kubernetes:
         return objects.gpu_shortfall(node)
 
 
-def node_of(api: Api, host: Instance) -> str | None:
+def node_of(api: ClusterClient, host: Instance) -> str | None:
     """Return the name of the host's node, or None if the host has not joined the cluster."""
     names = [node.metadata.name for node in api.core.list_node(label_selector=f"{marks.INSTANCE}={host.id}").items]
     if len(names) > 1:
@@ -98,7 +98,7 @@ def node_of(api: Api, host: Instance) -> str | None:
     return next(iter(names), None)
 
 
-def set_closed(api: Api, name: str, *, closed: bool) -> bool:
+def set_closed(api: ClusterClient, name: str, *, closed: bool) -> bool:
     """Add or remove Bulkhead's taint on a node, and return whether that changed the node.
 
     Controllers write taints too, so the patch names the version that was read, and is tried again after a conflict.
@@ -114,7 +114,7 @@ def set_closed(api: Api, name: str, *, closed: bool) -> bool:
         try:
             api.core.patch_node(name, patch)
             return True
-        except ApiError as error:
+        except ClusterError as error:
             if error.code != HTTPStatus.CONFLICT:
                 raise
     raise BulkheadError(f"the node {name} keeps changing; try again")
@@ -135,13 +135,13 @@ def why_never_evicted(pod: client.V1Pod) -> str | None:
     return None
 
 
-def _pods_to_drain(api: Api, node: str) -> list[client.V1Pod]:
+def _pods_to_drain(api: ClusterClient, node: str) -> list[client.V1Pod]:
     """List the pods that must leave. A DaemonSet's pod and a static pod may stay, unless they have a GPU."""
     pods = api.core.list_pod_for_all_namespaces(field_selector=f"spec.nodeName={node},{objects.UNFINISHED_PODS}").items
     return [pod for pod in pods if objects.requested_gpus(pod) or not _belongs_to_node(pod)]
 
 
-def _evict(api: Api, pod: client.V1Pod) -> str:
+def _evict(api: ClusterClient, pod: client.V1Pod) -> str:
     """Ask for a pod's eviction. Return the reason if that is refused, and otherwise an empty string."""
     name, namespace = pod.metadata.name, pod.metadata.namespace
     eviction = client.V1Eviction(
@@ -153,7 +153,7 @@ def _evict(api: Api, pod: client.V1Pod) -> str:
     )
     try:
         api.core.create_namespaced_pod_eviction(name, namespace, eviction)
-    except ApiError as error:
+    except ClusterError as error:
         if error.code not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
             return " ".join(error.causes) or str(error)
     return ""

@@ -9,10 +9,10 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
 from bulkhead.scheduling.kubernetes import enrolment
-from bulkhead.scheduling.kubernetes.api import Api
+from bulkhead.scheduling.kubernetes.api import ClusterClient
 
 if TYPE_CHECKING:
-    from bulkhead.estate.live.caller import Caller
+    from bulkhead.aws_client import Caller
     from bulkhead.spec.model import Lab, Tenant
 
 
@@ -25,8 +25,8 @@ def token(caller: "Caller", cluster: str) -> str:
     return f"k8s-aws-v1.{base64.urlsafe_b64encode(request.url.encode()).decode().rstrip('=')}"
 
 
-def connect(lab: "Lab", tenant: "Tenant", caller: Callable[[], "Caller"]) -> Api:
+def connect(lab: "Lab", tenant: "Tenant", caller: Callable[[], "Caller"]) -> ClusterClient:
     """Return a client for the tenant's cluster. `caller` is asked for each request, so it can renew its credentials."""
     cluster = enrolment.describe(lab, tenant.name, caller())
     authority = base64.b64decode(cluster["certificateAuthority"]["data"]).decode(errors="replace")
-    return Api(cluster["endpoint"], authority, lambda: token(caller(), cluster["name"]))
+    return ClusterClient(cluster["endpoint"], authority, lambda: token(caller(), cluster["name"]))

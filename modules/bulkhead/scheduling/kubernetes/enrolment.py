@@ -7,13 +7,13 @@ from bulkhead.errors import BulkheadError
 from bulkhead.spec import names
 
 if TYPE_CHECKING:
-    from bulkhead.estate.live.caller import Caller
+    from bulkhead.aws_client import Caller
     from bulkhead.estate.responses import Item
     from bulkhead.spec.model import Lab, Tenant
 
 
 @dataclass(frozen=True)
-class Entry:
+class ClusterLogin:
     """How Argo CD gets into one tenant's cluster."""
 
     cluster: str
@@ -31,10 +31,10 @@ def describe(lab: "Lab", owner: str, caller: "Caller") -> "Item":
     return found
 
 
-def entry(lab: "Lab", tenant: "Tenant", caller: "Caller") -> Entry:
+def entry(lab: "Lab", tenant: "Tenant", caller: "Caller") -> ClusterLogin:
     cluster = describe(lab, tenant.name, caller)
     role = f"arn:aws:iam::{cluster['arn'].split(':')[4]}:role/{names.iam(lab.name, names.DEPLOY)}"
-    return Entry(cluster["name"], cluster["endpoint"].rstrip("/"), cluster["certificateAuthority"]["data"], role)
+    return ClusterLogin(cluster["name"], cluster["endpoint"].rstrip("/"), cluster["certificateAuthority"]["data"], role)
 
 
 def variables(lab: "Lab", tenant: "Tenant", caller: "Caller") -> dict[str, str]:

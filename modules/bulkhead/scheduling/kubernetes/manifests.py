@@ -11,7 +11,7 @@ import jinja2
 
 from bulkhead.fleet.health import catalog
 from bulkhead.scheduling.kubernetes import marks
-from bulkhead.scheduling.kubernetes.enrolment import Entry
+from bulkhead.scheduling.kubernetes.enrolment import ClusterLogin
 from bulkhead.spec.model import Lab, Tenant
 
 ARGO_CD = "v3.2.6"
@@ -30,7 +30,7 @@ def is_seed(path: str) -> bool:
     return PurePosixPath(path).match(f"{TENANTS}/*/workloads/*")
 
 
-def of_lab(lab: Lab, entries: Mapping[str, Entry]) -> dict[str, str]:
+def of_lab(lab: Lab, entries: Mapping[str, ClusterLogin]) -> dict[str, str]:
     """Return the files for the platform and every tenant. `entries` must have each tenant that has a cluster."""
     tenants = [tenant for tenant in lab.tenants if tenant.cluster]
     files = _render("argocd", "argocd", argo_cd=ARGO_CD)

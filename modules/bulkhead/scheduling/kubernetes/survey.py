@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from kubernetes import client
 
 from bulkhead.scheduling.kubernetes import marks, objects
-from bulkhead.scheduling.kubernetes.api import Api
+from bulkhead.scheduling.kubernetes.api import ClusterClient
 
 
 @dataclass(frozen=True)
-class Node:
+class NodeSummary:
     """A node's state and its GPUs. A MIG slice counts as one GPU."""
 
     name: str
@@ -32,7 +32,7 @@ class Node:
     """What is wrong with the GPUs of a node that is ready."""
 
 
-def nodes(api: Api) -> list[Node]:
+def nodes(api: ClusterClient) -> list[NodeSummary]:
     """Return a summary of every node."""
     in_use = Counter[str]()
     for pod in api.core.list_pod_for_all_namespaces(field_selector=objects.UNFINISHED_PODS).items:
@@ -40,9 +40,9 @@ def nodes(api: Api) -> list[Node]:
     return [_summarise(node, in_use[node.metadata.name]) for node in api.core.list_node().items]
 
 
-def _summarise(node: client.V1Node, gpus_in_use: int) -> Node:
+def _summarise(node: client.V1Node, gpus_in_use: int) -> NodeSummary:
     labels, ready = node.metadata.labels or {}, objects.ready_condition(node)
-    return Node(
+    return NodeSummary(
         name=node.metadata.name,
         pool=labels.get(marks.POOL, ""),
         zone=labels.get(marks.ZONE, ""),

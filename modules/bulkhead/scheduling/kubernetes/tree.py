@@ -18,7 +18,7 @@ PROPOSAL = ".new"
 
 
 @dataclass(frozen=True)
-class Changes:
+class TreeChanges:
     """What `write` did with each file that was not already as it should be."""
 
     written: list[str] = field(default_factory=list)
@@ -29,11 +29,11 @@ class Changes:
     """The edited files that should now change or go. The new content of each is beside it, in a `.new` file."""
 
 
-def write(folder: Path, files: Mapping[str, str]) -> Changes:
+def write(folder: Path, files: Mapping[str, str]) -> TreeChanges:
     """Bring a folder up to date with `files`. A file is replaced or removed only if it is as Bulkhead left it."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; name a folder")
-    before, after, changes = _ledger(folder), {}, Changes()
+    before, after, changes = _ledger(folder), {}, TreeChanges()
     for name, text in sorted(files.items()):
         path, wanted = folder / name, _digest(text.encode())
         present = _digest_of(path)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from bulkhead.errors import BulkheadError
 from bulkhead.scheduling.leases.model import Lease
-from bulkhead.scheduling.leases.table import Table
+from bulkhead.scheduling.leases.table import LeaseStore
 
 _BEATS_IN_A_TTL = 4
 
@@ -13,7 +13,7 @@ _BEATS_IN_A_TTL = 4
 class Heartbeat:
     """Renews a lease until it is stopped or the lease is lost. An outage of the table is fine until the expiry."""
 
-    def __init__(self, table: Table, lease: Lease) -> None:
+    def __init__(self, table: LeaseStore, lease: Lease) -> None:
         self.lease, self.lost = lease, False
         self._table, self._stopping = table, threading.Event()
         threading.Thread(target=self._beat, daemon=True).start()

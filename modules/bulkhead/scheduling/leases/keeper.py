@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 from bulkhead.errors import BulkheadError
 from bulkhead.fleet.instances import Instance
-from bulkhead.scheduling.leases.gate import Gate
+from bulkhead.scheduling.leases.enforcer import LeaseEnforcer
 from bulkhead.scheduling.leases.heartbeat import Heartbeat
-from bulkhead.scheduling.leases.model import Claim, Device, HostState, Lease, Ledger, Owner, State
-from bulkhead.scheduling.leases.table import Table
+from bulkhead.scheduling.leases.model import Claim, Device, HostState, Lease, LeaseOwner, LeaseState, Ledger
+from bulkhead.scheduling.leases.table import LeaseStore
 
 _MAX_PAUSE_SECONDS = 5.0
 _MAX_NAMED = 4
@@ -22,14 +22,14 @@ class BusyError(BulkheadError):
 
 
 @dataclass(frozen=True)
-class Wish:
+class LeaseRequest:
     """A request for any `gpus` GPUs on one of the hosts, or for exactly these devices.
 
     With both, it asks for the devices on a host that has that many usable GPUs.
     """
 
     hosts: Sequence[Instance]
-    owner: Owner
+    owner: LeaseOwner
     holder: str
     ttl: int
     gpus: int = 0
@@ -37,13 +37,13 @@ class Wish:
 
 
 @dataclass(frozen=True)
-class Keeper:
+class LeaseKeeper:
     """Grants and ends leases, and keeps the table and the hosts in agreement about them."""
 
-    table: Table
-    gate: Gate
+    table: LeaseStore
+    enforcer: LeaseEnforcer
 
-    def acquire(self, request: Wish, wait: float = 0, on_wait: Callable[[str], None] = lambda _: None) -> Lease:
+    def acquire(self, request: LeaseRequest, wait: float = 0, on_wait: Callable[[str], None] = lambda _: None) -> Lease:
         """Take a lease, and try for up to `wait` seconds. Random pauses that grow keep rivals from colliding."""
         deadline, pause = time.monotonic() + wait, 0.1
         while True:
@@ -63,7 +63,7 @@ class Keeper:
     def release(self, host: Instance, lease: Lease, *, stop: bool = True) -> str | None:
         """Fence a lease, and end it if its devices are then idle. If they are not, quarantine it and return why."""
         try:
-            left = self.gate.fence(host, lease.devices, lease.token + 1, stop=stop)
+            left = self.enforcer.fence(host, lease.devices, lease.token + 1, stop=stop)
             reason = f"still in use by {', '.join(left)}" if left else None
         except BulkheadError as error:
             reason = f"it could not be fenced: {error}"
@@ -78,7 +78,9 @@ class Keeper:
         if lease.is_handover:  # the host may be half changed, and its scheduler half drained
             back = f"`bulkhead lease move {lease.host} --to {lease.returns_to or 'free'}`"
             return f"{lease.holder} did not finish; after a rollout run `bulkhead fleet resume`, and else {back}"
-        if lease.state is not State.QUARANTINED and not self.table.quarantine(lease, "expired", unless_renewed=True):
+        if lease.state is not LeaseState.QUARANTINED and not self.table.quarantine(
+            lease, "expired", unless_renewed=True
+        ):
             return "its holder has renewed it" if self.table.read(lease.host).find(lease.token) else None
         return self.release(host, lease, stop=stop)
 
@@ -90,7 +92,7 @@ class Keeper:
         if not (missing := {claim.token for claim in state.claims if not ledger.find(claim.token)}):
             return []
         # A release leaves the host before it leaves the table, so one that is still on the host was not just released.
-        return [claim for claim in self.gate.state(host).claims if claim.token in missing]
+        return [claim for claim in self.enforcer.state(host).claims if claim.token in missing]
 
     def require_none_forgotten(self, host: Instance, state: HostState) -> None:
         """Refuse a host that still has a live lease which the table has lost."""
@@ -99,7 +101,7 @@ class Keeper:
             advice = "`bulkhead lease reclaim` ends such leases and their jobs"
             raise BusyError(f"{host.name} still has the lease {named}, which the table has lost; {advice}")
 
-    def _fullest_first(self, request: Wish) -> Iterator[tuple[Instance, Ledger]]:
+    def _fullest_first(self, request: LeaseRequest) -> Iterator[tuple[Instance, Ledger]]:
         """Yield the hosts with the fewest free GPUs first, so that whole hosts stay free for those who need them."""
         if len(request.hosts) == 1:
             yield request.hosts[0], self.table.read(request.hosts[0].name)
@@ -111,7 +113,7 @@ class Keeper:
             )
             yield host, self.table.read(host.name) if worth_a_try else ledger
 
-    def _acquire_on(self, host: Instance, ledger: Ledger, request: Wish) -> Lease:
+    def _acquire_on(self, host: Instance, ledger: Ledger, request: LeaseRequest) -> Lease:
         draft, tried = Lease(host.name, request.devices, request.owner, request.holder, request.ttl), set()
         pause = 0.1
         while True:
@@ -134,7 +136,7 @@ class Keeper:
         """Ask the host to admit a lease that the table has granted. The host has the last word."""
         heartbeat = Heartbeat(self.table, lease)
         try:
-            refusal = self.gate.claim(host, lease)
+            refusal = self.enforcer.claim(host, lease)
         except BulkheadError as error:
             self.table.quarantine(lease, "its host did not answer")  # and may have admitted it all the same
             raise BusyError(str(error)) from None
@@ -145,16 +147,16 @@ class Keeper:
             raise BusyError(f"{host.name} refuses: {refusal}")
         return heartbeat.lease
 
-    def _choose(self, host: Instance, ledger: Ledger, request: Wish) -> tuple[Device, ...]:
+    def _choose(self, host: Instance, ledger: Ledger, request: LeaseRequest) -> tuple[Device, ...]:
         free = ledger.free_gpus(host.gpus)
         if ledger.in_the_way_of(request.devices) or len(free) < request.gpus:
             raise BusyError(", ".join(map(str, ledger.in_the_way_of(request.devices or [()])[:_MAX_NAMED])))
         if not request.gpus:
             return request.devices
         try:
-            usable = sorted({*free} & {*self.gate.usable(host)})
+            usable = sorted({*free} & {*self.enforcer.usable(host)})
             if len(usable) < request.gpus:
-                self.require_none_forgotten(host, self.gate.state(host))
+                self.require_none_forgotten(host, self.enforcer.state(host))
         except BulkheadError as error:
             raise BusyError(str(error)) from None
         if len(usable) < request.gpus:

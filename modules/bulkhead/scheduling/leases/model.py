@@ -15,7 +15,7 @@ Device = tuple[int, ...]
 WHOLE_HOST: Device = ()
 
 
-class Owner(StrEnum):
+class LeaseOwner(StrEnum):
     """The kind of thing that a lease is for."""
 
     KUBERNETES = "kubernetes"
@@ -25,7 +25,7 @@ class Owner(StrEnum):
     MAINTENANCE = "maintenance"
 
 
-class State(StrEnum):
+class LeaseState(StrEnum):
     """Whether a lease's holder may use its devices."""
 
     WAITING = "waiting"  # The lease is next in line. It owns nothing yet, but it keeps newcomers out.
@@ -39,11 +39,11 @@ class Lease:
 
     host: str
     devices: tuple[Device, ...]
-    owner: Owner
+    owner: LeaseOwner
     holder: str
     ttl: int | None
     """How many seconds a heartbeat lasts. A standing lease, such as a scheduler's, has none."""
-    state: State = State.HELD
+    state: LeaseState = LeaseState.HELD
     token: int = 0
     """The fencing token, which is greater than that of every earlier lease on the host."""
     since: int = 0
@@ -53,7 +53,7 @@ class Lease:
     """Why the lease is quarantined."""
     is_handover: bool = False
     """Whether a rollout or a move holds the lease, which then ends only when the host is assigned."""
-    returns_to: Owner | None = None
+    returns_to: LeaseOwner | None = None
     """The owner from whom a handover took the host."""
     nonce: str = field(default_factory=lambda: secrets.token_hex(8))
     """This tells the lease from that of a rival who asked for the same in the same millisecond."""
@@ -65,7 +65,7 @@ class Lease:
     @property
     def is_lost(self) -> bool:
         """Whether the lease has expired or is quarantined."""
-        return self.state is State.QUARANTINED or (self.expires is not None and self.expires <= now())
+        return self.state is LeaseState.QUARANTINED or (self.expires is not None and self.expires <= now())
 
     @property
     def is_borrowed(self) -> bool:
@@ -79,7 +79,7 @@ class Lease:
 
     def __str__(self) -> str:
         who = self.owner if self.holder == self.owner else f"{self.owner} ({self.holder})"
-        verb = "quarantined after" if self.is_lost else "held by" if self.state is State.HELD else "draining for"
+        verb = "quarantined after" if self.is_lost else "held by" if self.state is LeaseState.HELD else "draining for"
         named = "+".join([self.places[0], *(place.partition("/")[2] for place in self.places[1:])])
         return f"{named} is {verb} {who}"
 
@@ -91,7 +91,7 @@ class Ledger:
     host: str
     last_token: int
     leases: Sequence[Lease]
-    pool: Owner | None
+    pool: LeaseOwner | None
     """The scheduler that the lab file named when the host was last handed over."""
 
     @property
@@ -125,12 +125,12 @@ class Claim:
     devices: tuple[Device, ...]
     is_live: bool
     """Whether the lease has a process, or its holder may be about to start one."""
-    owner: Owner = Owner.CI
+    owner: LeaseOwner = LeaseOwner.CI
     holder: str = "an unknown holder"
 
     def as_lost_lease(self, host: str) -> Lease:
         """Return the claim as a quarantined lease. A token is also the time at which its lease began."""
-        draft = Lease(host, self.devices, self.owner, self.holder, 1, State.QUARANTINED, self.token, self.token)
+        draft = Lease(host, self.devices, self.owner, self.holder, 1, LeaseState.QUARANTINED, self.token, self.token)
         return replace(draft, reason="the table has lost it")
 
 
@@ -138,7 +138,7 @@ class Claim:
 class HostState:
     """What a host itself says about its owner. Where the table disagrees, the host is believed."""
 
-    owners: tuple[Owner, ...] = ()
+    owners: tuple[LeaseOwner, ...] = ()
     """The schedulers whose agents may start jobs on the host, and maintenance if a person has it."""
     is_assigned: bool = False
     """Whether a rollout or a move has ever given the host an owner."""
@@ -146,10 +146,10 @@ class HostState:
     """Whether the host is between two owners."""
     claims: tuple[Claim, ...] = ()
 
-    def owner(self, listed: Owner | None) -> Owner | None:
+    def owner(self, listed: LeaseOwner | None) -> LeaseOwner | None:
         """Return the host's owner, or the one that is `listed` in the table if the host names no other."""
-        if Owner.MAINTENANCE in self.owners:
-            return Owner.MAINTENANCE
+        if LeaseOwner.MAINTENANCE in self.owners:
+            return LeaseOwner.MAINTENANCE
         return listed if listed in self.owners or not self.owners else self.owners[0]
 
 

@@ -12,9 +12,9 @@ from typing import Any
 from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
 from pydantic import TypeAdapter
 
+from bulkhead.aws_client import Caller, CallError
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.live.caller import Caller, CallError
-from bulkhead.scheduling.leases.model import WHOLE_HOST, Lease, Ledger, Owner, State, now
+from bulkhead.scheduling.leases.model import WHOLE_HOST, Lease, LeaseOwner, LeaseState, Ledger, now
 
 FORMAT_VERSION = 1
 
@@ -23,15 +23,15 @@ _LEDGER = TypeAdapter(Ledger)
 _NAMES = {"#leases": "leases", "#state": "state", "#expires": "expires", "#reason": "reason", "#pool": "pool"}
 
 
-def standing(host: str, owner: Owner, holder: str | None = None) -> Lease:
+def standing_lease(host: str, owner: LeaseOwner, holder: str | None = None) -> Lease:
     """Return a draft of a lease on a whole host that never expires."""
     return Lease(host, (WHOLE_HOST,), owner, holder or owner, None)
 
 
-class Table:
+class LeaseStore:
     """One tenant's table of leases. `pool` is the scheduler that owns a host which the table does not list yet."""
 
-    def __init__(self, caller: Callable[[], Caller], name: str, pool: Owner | None) -> None:
+    def __init__(self, caller: Callable[[], Caller], name: str, pool: LeaseOwner | None) -> None:
         self._caller, self._name, self.pool = caller, name, pool
 
     def read(self, host: str) -> Ledger:
@@ -72,13 +72,13 @@ class Table:
         moment = now()
         renewed = replace(lease, expires=moment + 1000 * lease.ttl)
         condition = "#leases.#lease.#expires > :now AND #leases.#lease.#state <> :quarantined"
-        values = {":expires": renewed.expires, ":now": moment, ":quarantined": State.QUARANTINED}
+        values = {":expires": renewed.expires, ":now": moment, ":quarantined": LeaseState.QUARANTINED}
         return renewed if self._update(lease, "SET #leases.#lease.#expires = :expires", condition, values) else None
 
     def quarantine(self, lease: Lease, reason: str, *, unless_renewed: bool = False) -> bool:
         """Keep a lease's devices from use until they are reclaimed. Return whether the table was changed."""
         condition = "#leases.#lease.#expires = :seen" if unless_renewed else "attribute_exists(#leases.#lease)"
-        values = {":state": State.QUARANTINED, ":reason": reason[:500]}
+        values = {":state": LeaseState.QUARANTINED, ":reason": reason[:500]}
         update = "SET #leases.#lease.#state = :state, #leases.#lease.#reason = :reason"
         return self._update(lease, update, condition, values | ({":seen": lease.expires} if unless_renewed else {}))
 
@@ -94,7 +94,7 @@ class Table:
         blank = Ledger(host, 0, (), self.pool)
         if not self.pool:
             return blank
-        lease = blank.issue(standing(host, self.pool))
+        lease = blank.issue(standing_lease(host, self.pool))
         return replace(blank, last_token=lease.token, leases=(lease,))
 
     def _ledger(self, item: Mapping[str, Any]) -> Ledger:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import cache, partial
 
-from bulkhead.estate.live.caller import Caller
+from bulkhead.aws_client import Caller
 from bulkhead.scheduling.kubernetes import eks
-from bulkhead.scheduling.kubernetes.api import Api
+from bulkhead.scheduling.kubernetes.api import ClusterClient
 from bulkhead.spec.model import Lab, Tenant
 from bulkhead.targets.facets import ClusterState
 
@@ -21,5 +21,5 @@ class AwsClusters:
     def state(self, tenant: str) -> ClusterState:
         return "running"
 
-    def connector(self, tenant: Tenant, caller: Callable[[], Caller]) -> Callable[[], Api]:
+    def connector(self, tenant: Tenant, caller: Callable[[], Caller]) -> Callable[[], ClusterClient]:
         return cache(partial(eks.connect, self._lab, tenant, caller))

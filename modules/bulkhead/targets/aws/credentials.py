@@ -3,9 +3,9 @@
 import boto3
 from botocore.exceptions import BotoCoreError
 
+from bulkhead.aws_client import Caller
 from bulkhead.deploy import profiles
 from bulkhead.errors import InputError
-from bulkhead.estate.live.caller import Caller
 
 
 def users_caller(region: str | None) -> Caller:

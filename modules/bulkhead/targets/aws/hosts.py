@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from ipaddress import IPv4Address
 from pathlib import Path
 
+from bulkhead.aws_client import Caller
 from bulkhead.errors import InputError
-from bulkhead.estate.live.caller import Caller
-from bulkhead.fleet import keys, on_aws
-from bulkhead.fleet.instances import Instance, Tenancies
-from bulkhead.fleet.inventory import Access
+from bulkhead.fleet import aws_login, ssh_keys
+from bulkhead.fleet.instances import Instance, TenantAccounts
+from bulkhead.fleet.inventory import SshAccess
 from bulkhead.progress import Progress
 from bulkhead.spec.load import LabFile
 
@@ -34,25 +34,25 @@ class AwsHosts:
     def are_running(self) -> bool:
         return True
 
-    def access(self, instances: Sequence[Instance], tenancies: Tenancies) -> Access:
+    def access(self, instances: Sequence[Instance], tenancies: TenantAccounts) -> SshAccess:
         tenants = {tenant.name: tenant for tenant in self._lab.tenants}
 
         def read_console(instance: Instance) -> str:
-            return on_aws.read_console(tenancies.caller(tenants[instance.tenant]), instance)
+            return aws_login.read_console(tenancies.caller(tenants[instance.tenant]), instance)
 
-        keys.ensure(self._key)
+        ssh_keys.ensure(self._key)
         known_hosts = self._key.with_name("known_hosts")
-        for instance in on_aws.learn_host_keys(known_hosts, instances, read_console):
+        for instance in aws_login.learn_host_keys(known_hosts, instances, read_console):
             fix = f"wait if it is new, or else add `{instance.id} KEY` to {known_hosts}"
             self._progress.warn(f"the console of {instance.name} shows no host key; {fix}")
         tunnel = [sys.executable, "-Pm", "bulkhead", "fleet", "tunnel", "--lab", str(self._lab_file.path.resolve())]
         options = {"ProxyCommand": f"{shlex.join(tunnel).replace('%', '%%')} %h %p", "ProxyUseFdpass": "yes"}
-        return Access(self._lab.fleet.login, self._key, known_hosts, options)
+        return SshAccess(self._lab.fleet.login, self._key, known_hosts, options)
 
     def tunnel(self, address: str, port: int, ssh: socket.socket) -> None:
         try:
             host = IPv4Address(address)
         except ValueError:
             raise InputError(f"the lab has no host {address!r}; see `bulkhead fleet list`") from None
-        on_aws.admit(self._lab, Tenancies(self._lab, self.runner()), host, keys.ensure(self._key))
-        on_aws.hand_over(host, port, ssh)
+        aws_login.admit(self._lab, TenantAccounts(self._lab, self.runner()), host, ssh_keys.ensure(self._key))
+        aws_login.hand_over(host, port, ssh)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
+from bulkhead.aws_client import Caller
 from bulkhead.deploy import capacity, quotas
 from bulkhead.deploy.accounts import Accounts
-from bulkhead.deploy.machine import Check
+from bulkhead.deploy.machine_checks import DoctorCheck
 from bulkhead.errors import BulkheadError, InputError
-from bulkhead.estate.live.caller import Caller
 from bulkhead.preview.operations import Op, Operation
 from bulkhead.spec import deployable, names
 from bulkhead.spec.load import LabFile
@@ -30,7 +30,7 @@ def check(lab_file: LabFile, management: Caller, operations: Iterable[Operation]
             raise InputError("\n".join(problems))
 
 
-def account_checks(lab: Lab, management: Caller, *, request_quotas: bool) -> Iterator[Check]:
+def account_checks(lab: Lab, management: Caller, *, request_quotas: bool) -> Iterator[DoctorCheck]:
     """Yield what `doctor` finds about the quotas, e-mail addresses and instance types of all the lab's accounts."""
     quota_checks = list(quotas.checks(lab, management, request=request_quotas))
     yield from (*quota_checks, *quotas.next_step(quota_checks))
@@ -39,7 +39,7 @@ def account_checks(lab: Lab, management: Caller, *, request_quotas: bool) -> Ite
         yield from accounts.email_checks()
         yield from capacity.checks(accounts, lab.member_accounts)
     except BulkheadError as error:
-        yield Check("instance types", "problem", f"they could not be checked: {error}")
+        yield DoctorCheck("instance types", "problem", f"they could not be checked: {error}")
 
 
 def _launches_something(operation: Operation) -> bool:

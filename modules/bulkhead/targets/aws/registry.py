@@ -3,7 +3,7 @@
 from bulkhead.artifacts import keys
 from bulkhead.artifacts.signing import SigningKey
 from bulkhead.artifacts.tools import OciTools
-from bulkhead.estate.live.caller import Caller
+from bulkhead.aws_client import Caller
 from bulkhead.spec.model import Lab
 
 

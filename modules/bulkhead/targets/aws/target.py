@@ -6,12 +6,12 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from bulkhead.aws_client import Caller
 from bulkhead.deploy import aws
 from bulkhead.deploy.engine import Engine
-from bulkhead.deploy.machine import Check, attempt
-from bulkhead.deploy.program import Program
+from bulkhead.deploy.machine_checks import DoctorCheck, attempt
+from bulkhead.deploy.program import PulumiProgram
 from bulkhead.deploy.project import Project
-from bulkhead.estate.live.caller import Caller
 from bulkhead.preview.operations import Operation
 from bulkhead.programs import manifest
 from bulkhead.programs.fetch import fetch_missing
@@ -80,7 +80,7 @@ class AwsTarget:
             aws.check_backend(self._lab, self.caller)
         fetch_missing(self.programs(), self._progress)
         if not (project.work_dir / "Pulumi.yaml").exists():
-            project.stage_program(Program.of(self._lab_file.path))
+            project.stage_program(PulumiProgram.of(self._lab_file.path))
         engine = aws.engine(project, self._lab, self.caller)
         if not self._is_checked and (stack := names.organization_stack(self._lab.name)) in engine.deployed():
             aws.check_stacks(self._lab, engine.outputs(stack))
@@ -90,7 +90,7 @@ class AwsTarget:
     def check_credentials(self) -> None:
         aws.check_caller(self._lab, self.caller, os.environ)
 
-    def checks(self, *, request_quotas: bool) -> Iterator[Check]:
+    def checks(self, *, request_quotas: bool) -> Iterator[DoctorCheck]:
         yield attempt("lab file", lambda: deployable.refuse_placeholders(self._lab_file))
         yield (credentials := attempt("credentials", self.check_credentials))
         if credentials.status == "ok":

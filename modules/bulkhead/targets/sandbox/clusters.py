@@ -7,16 +7,16 @@ from bulkhead.fleet.instances import Instance
 from bulkhead.programs import manifest
 from bulkhead.programs.fetch import fetch_missing
 from bulkhead.progress import Progress
-from bulkhead.sandbox.cluster.cluster import Clusters
-from bulkhead.sandbox.cluster.folder import Node
+from bulkhead.sandbox.cluster.cluster import LocalClusters
+from bulkhead.sandbox.cluster.folder import NodeRecord
 from bulkhead.sandbox.sandbox import Sandbox
-from bulkhead.scheduling.kubernetes.api import Api
+from bulkhead.scheduling.kubernetes.api import ClusterClient
 from bulkhead.spec import names
 from bulkhead.spec.model import Lab, Tenant
 from bulkhead.targets.facets import ClusterState
 
 if TYPE_CHECKING:
-    from bulkhead.estate.live.caller import Caller
+    from bulkhead.aws_client import Caller
 
 
 class SandboxClusters:
@@ -27,19 +27,19 @@ class SandboxClusters:
 
     def __init__(self, lab: Lab, sandbox: Sandbox, progress: Progress) -> None:
         self._lab, self._progress = lab, progress
-        self._clusters = Clusters(sandbox.folder.path)
+        self._clusters = LocalClusters(sandbox.folder.path)
         self.kubeconfig = self._clusters.kubeconfig
 
     def state(self, tenant: str) -> ClusterState:
         return cast(ClusterState, self._clusters.of(tenant).state())
 
-    def connector(self, tenant: Tenant, caller: Callable[[], "Caller"]) -> Callable[[], Api | None]:
+    def connector(self, tenant: Tenant, caller: Callable[[], "Caller"]) -> Callable[[], ClusterClient | None]:
         cluster = self._clusters.of(tenant.name)
         return lambda: cluster.api(names.DEPLOY) if cluster.running() else None
 
     # What follows is not in the protocol. A use case gets at it through `require_sandbox`.
 
-    def up(self, tenant: Tenant, instances: Sequence[Instance], open_hosts: Collection[str]) -> Api:
+    def up(self, tenant: Tenant, instances: Sequence[Instance], open_hosts: Collection[str]) -> ClusterClient:
         """Run a tenant's cluster with its system pool and a node for each instance, and connect as its administrator.
 
         Of the instances' nodes, only those named in `open_hosts` get pods.
@@ -47,10 +47,10 @@ class SandboxClusters:
         assert tenant.cluster, "the caller has chosen a tenant that has a cluster"
         pool, zones = tenant.cluster.system_pool, sorted({host.zone for host in instances}) or self._lab.zone_ids
         nodes = [
-            Node(f"{tenant.name}-system-{number}", zones[number % len(zones)], pool.instance_type)
+            NodeRecord(f"{tenant.name}-system-{number}", zones[number % len(zones)], pool.instance_type)
             for number in range(pool.size)
         ]
-        nodes += [Node(host.name, host.zone, host.type, host.id, host.gpus) for host in instances]
+        nodes += [NodeRecord(host.name, host.zone, host.type, host.id, host.gpus) for host in instances]
         fetch_missing(manifest.FOR_CLUSTERS, self._progress)
         cluster = self._clusters.of(tenant.name)
         cluster.up(self._lab, tenant, nodes, open_hosts)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bulkhead import processes
 from bulkhead.errors import BulkheadError
-from bulkhead.sandbox.hosts.hosts import Hosts
+from bulkhead.sandbox.hosts.hosts import HostContainers
 
 # The running cloud and hosts write these, or they are written again whenever they are needed.
 _VOLATILE = ("*.lock", "*.log", ".cloud.*", "aws-config", "bin", "cloud.*", "logs", "machines", "pulumi-home")
@@ -18,7 +18,7 @@ def copy_folder(source: Path, destination: Path) -> None:
     destination.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     done = processes.run(["cp", "-a", source, destination], environment={"PATH": os.environ.get("PATH", os.defpath)})
     if done.returncode:
-        raise BulkheadError(f"could not copy {source}: {processes.last_words(done)}; check the free space")
+        raise BulkheadError(f"could not copy {source}: {processes.last_error_line(done)}; check the free space")
 
 
 def fingerprint(home: Path) -> dict[str, int]:
@@ -38,11 +38,11 @@ def _is_volatile(name: str) -> bool:
 
 def copy_hosts(saved_home: Path, home: Path, sandbox: Path) -> None:
     """Give a sandbox the hosts of another home with the same deployment, and the roles that a rollback would need."""
-    for path in (Hosts(sandbox).folder.path, home / "roles"):
+    for path in (HostContainers(sandbox).folder.path, home / "roles"):
         if not path.exists() and (source := saved_home / path.relative_to(home)).exists():
             copy_folder(source, path)
 
 
 def wait_for_network(sandbox: Path) -> None:
     """Wait until the network of a sandbox's hosts has every change that was made to its cloud."""
-    Hosts(sandbox).settle()
+    HostContainers(sandbox).wait_for_network()

@@ -8,24 +8,24 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cache
 from pathlib import Path
 
-from bulkhead.deploy.state import State
+from bulkhead.aws_client import Caller
+from bulkhead.deploy.state import StackState
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.live.caller import Caller
 from bulkhead.estate.model import Estate
-from bulkhead.live.probes import Opener
+from bulkhead.live.probes import SocketOpener
 from bulkhead.progress import Progress
 from bulkhead.runbook.needs import Need
-from bulkhead.sandbox import clients, control, needs, savepoint, shell
-from bulkhead.sandbox.hosts.hosts import Hosts
+from bulkhead.sandbox import clients, control, requirements, savepoint, shell
+from bulkhead.sandbox.estate_cache import EstateCache
+from bulkhead.sandbox.hosts.hosts import HostContainers
 from bulkhead.sandbox.network.network import RunningNetwork
-from bulkhead.sandbox.readings import EstateCache
 from bulkhead.sandbox.sandbox import Sandbox
 from bulkhead.spec import names
 from bulkhead.spec.load import LabFile
 from bulkhead.targets.sandbox import drill_lock
 
 # Each of these starts programs to find out, and its answer does not change while a command runs.
-_hosts_obstacle, _network_obstacle = cache(needs.obstacle), cache(needs.network_obstacle)
+_hosts_obstacle, _network_obstacle = cache(requirements.obstacle), cache(requirements.network_obstacle)
 
 
 class DrillAccess(ExitStack):
@@ -39,7 +39,7 @@ class DrillAccess(ExitStack):
         self.lab_file, self._region, self._progress = lab_file, lab_file.lab.region, progress
         self._sandbox = Sandbox(lab_file)
         self.home = self._sandbox.folder.path
-        self._hosts, self._estates = Hosts(self.home), EstateCache(self._sandbox.folder, self._region)
+        self._hosts, self._estates = HostContainers(self.home), EstateCache(self._sandbox.folder, self._region)
         self._network: RunningNetwork | None = None
         self._rewind_estates: Callable[[], None] | None = None
 
@@ -73,25 +73,25 @@ class DrillAccess(ExitStack):
             return caller
         for candidate in self.estate().network.endpoints.values():
             if candidate.id == endpoint:
-                return clients.by_way_of(caller, self._sandbox.folder.record().token, candidate)
+                return clients.through_endpoint(caller, self._sandbox.folder.record().token, candidate)
         raise BulkheadError(f"the sandbox has no endpoint {endpoint}")
 
     def caller_with_keys(self, keys: Mapping[str, str]) -> Caller:
         endpoint = shell.endpoint(self._sandbox.start())
-        return clients.holding(endpoint, self._region, {**keys, "Token": keys.get("SessionToken", "")})
+        return clients.caller_with_keys(endpoint, self._region, {**keys, "Token": keys.get("SessionToken", "")})
 
-    def stack_state(self, stack: str) -> State:
+    def stack_state(self, stack: str) -> StackState:
         # Reading the engine's file directly takes milliseconds, where asking the engine would take a second.
         path = self._sandbox.folder.state / ".pulumi" / "stacks" / "bulkhead" / f"{stack}.json"
         deployment = json.loads(path.read_bytes())["checkpoint"].get("latest") if path.exists() else None
-        return State(stack, deployment or {})
+        return StackState(stack, deployment or {})
 
     def estate(self) -> Estate:
         return self._estates.current()
 
-    def socket_opener(self) -> Opener | None:
+    def socket_opener(self) -> SocketOpener | None:
         if self._hosts.running():
-            self._hosts.settle()
+            self._hosts.wait_for_network()
             borrow = self._hosts.borrow
         elif _network_obstacle():
             return None
@@ -106,7 +106,7 @@ class DrillAccess(ExitStack):
 
         return open_socket
 
-    def writes_since(self, cursor: str | None) -> tuple[str, Sequence[control.Change] | None]:
+    def writes_since(self, cursor: str | None) -> tuple[str, Sequence[control.CloudChange] | None]:
         return control.changes(self._sandbox.folder.record(), cursor)
 
     def holding_answer(self, action: str, containing: str) -> AbstractContextManager[Callable[[], bool]]:
@@ -130,7 +130,7 @@ class DrillAccess(ExitStack):
             if self._rewind_estates:
                 self._rewind_estates()
         if self._hosts.running():
-            self._hosts.settle()
+            self._hosts.wait_for_network()
 
     def _around_restoring(self) -> AbstractContextManager[None]:
         """Surround the moment at which the cloud goes back to a savepoint. The project's lock is held."""

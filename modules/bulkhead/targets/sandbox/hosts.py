@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from bulkhead.errors import BulkheadError, InputError
-from bulkhead.fleet.instances import Instance, Tenancies
-from bulkhead.fleet.inventory import Access
+from bulkhead.fleet.instances import Instance, TenantAccounts
+from bulkhead.fleet.inventory import SshAccess
 from bulkhead.progress import Progress
-from bulkhead.sandbox import needs
-from bulkhead.sandbox.hosts.hosts import Hosts
+from bulkhead.sandbox import requirements
+from bulkhead.sandbox.hosts.hosts import HostContainers
 from bulkhead.sandbox.sandbox import Sandbox
 from bulkhead.spec import names
 from bulkhead.spec.model import Lab
 
 if TYPE_CHECKING:
-    from bulkhead.estate.live.caller import Caller
+    from bulkhead.aws_client import Caller
 
 
 class SandboxHosts:
@@ -23,7 +23,7 @@ class SandboxHosts:
 
     def __init__(self, lab: Lab, sandbox: Sandbox, progress: Progress) -> None:
         self._lab, self._sandbox, self._progress = lab, sandbox, progress
-        self._hosts = Hosts(sandbox.folder.path)
+        self._hosts = HostContainers(sandbox.folder.path)
         self.journals = self._hosts.folder.path / "rollouts"
 
     def runner(self) -> "Caller":
@@ -38,7 +38,7 @@ class SandboxHosts:
     def are_running(self) -> bool:
         return self._hosts.running()
 
-    def access(self, instances: Sequence[Instance], tenancies: Tenancies) -> Access:
+    def access(self, instances: Sequence[Instance], tenancies: TenantAccounts) -> SshAccess:
         return self._hosts.access()
 
     def tunnel(self, address: str, port: int, ssh: socket.socket) -> None:
@@ -48,11 +48,11 @@ class SandboxHosts:
 
     def obstacle(self) -> str | None:
         """Return why hosts cannot run on this machine, or None if they can."""
-        return needs.obstacle()
+        return requirements.obstacle()
 
     def require_runnable(self) -> None:
         """Refuse if hosts cannot run on this machine."""
-        needs.require()
+        requirements.require()
 
     def up(self, instances: Sequence[Instance], platform_account: str) -> None:
         """Run one host for each of these instances, and no other. Hosts that exist keep their disks."""

@@ -5,36 +5,36 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bulkhead.estate.model import Estate
-from bulkhead.isolation.findings import Report
-from bulkhead.live import lookups, verdict
+from bulkhead.isolation.findings import IsolationReport
+from bulkhead.live import comparison, lookups
 from bulkhead.live.packets import Prober
-from bulkhead.live.probes import Opener
-from bulkhead.sandbox import needs, trials
-from bulkhead.sandbox.hosts.hosts import Hosts
-from bulkhead.sandbox.network.namespaces import opening
+from bulkhead.live.probes import SocketOpener
+from bulkhead.sandbox import live_calls, requirements
+from bulkhead.sandbox.hosts.hosts import HostContainers
+from bulkhead.sandbox.network.namespaces import socket_opener
 from bulkhead.sandbox.network.network import RunningNetwork
 from bulkhead.sandbox.sandbox import Sandbox
 
 
-def compare(sandbox: Sandbox, region: str, estate: Estate, computed: Report) -> Report:
+def compare(sandbox: Sandbox, region: str, estate: Estate, computed: IsolationReport) -> IsolationReport:
     """Return the computed verdict, with a finding for each trial that disagrees with it."""
-    tried, undecided = trials.calls(sandbox.start(), estate, region), 0
-    if not (obstacle := needs.network_obstacle()):
-        with _network(Hosts(sandbox.folder.path), estate) as opener:
+    tried, undecided = live_calls.calls(sandbox.start(), estate, region), 0
+    if not (obstacle := requirements.network_obstacle()):
+        with _network(HostContainers(sandbox.folder.path), estate) as opener:
             prober = Prober(opener, randomness := random.Random())
             tried += [*prober.trials(estate.network), *lookups.trials(estate, opener, randomness)]
             undecided = prober.undecided
-    return verdict.combined(computed, tried, undecided=undecided, obstacle=obstacle)
+    return comparison.add_trials(computed, tried, undecided=undecided, obstacle=obstacle)
 
 
 @contextmanager
-def _network(hosts: Hosts, estate: Estate) -> Iterator[Opener]:
+def _network(hosts: HostContainers, estate: Estate) -> Iterator[SocketOpener]:
     """Open sockets in the network that the hosts are in. With no hosts, build one that lasts as long as the block."""
     if hosts.running():
-        hosts.settle()
-        with opening(hosts.borrow) as opener:
+        hosts.wait_for_network()
+        with socket_opener(hosts.borrow) as opener:
             yield opener
     else:
-        with RunningNetwork() as network, opening(network.borrow) as opener:
+        with RunningNetwork() as network, socket_opener(network.borrow) as opener:
             network.apply(estate)
             yield opener

@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from bulkhead.deploy.machine import Check, attempt
-from bulkhead.deploy.program import Program
+from bulkhead.deploy.machine_checks import DoctorCheck, attempt
+from bulkhead.deploy.program import PulumiProgram
 from bulkhead.deploy.project import Project
 from bulkhead.programs import manifest
 from bulkhead.programs.fetch import fetch_missing
 from bulkhead.progress import Progress
-from bulkhead.sandbox import credentials, needs, origin, shell
+from bulkhead.sandbox import credentials, origin, requirements, shell
 from bulkhead.sandbox.sandbox import Sandbox
 from bulkhead.spec import names
 from bulkhead.spec.load import LabFile
@@ -20,10 +20,10 @@ from bulkhead.targets.protocol import SandboxStatus
 from bulkhead.targets.sandbox import drill_lock
 
 if TYPE_CHECKING:
+    from bulkhead.aws_client import Caller
     from bulkhead.deploy.engine import Engine
-    from bulkhead.estate.live.caller import Caller
     from bulkhead.estate.model import Estate
-    from bulkhead.isolation.findings import Report
+    from bulkhead.isolation.findings import IsolationReport
     from bulkhead.preview.operations import Operation
     from bulkhead.targets.sandbox.clusters import SandboxClusters
     from bulkhead.targets.sandbox.hosts import SandboxHosts
@@ -80,16 +80,20 @@ class SandboxTarget:
         self._sandbox.require()
         fetch_missing(self.programs(), self._progress)
         if not (project.work_dir / "Pulumi.yaml").exists():
-            project.stage_program(Program.of(self._lab_file.path))
+            project.stage_program(PulumiProgram.of(self._lab_file.path))
         return self._sandbox.engine(project)
 
     def check_credentials(self) -> None:
         """Accept any, as a sandbox has credentials of its own and never reads the user's."""
 
-    def checks(self, *, request_quotas: bool) -> Iterator[Check]:
+    def checks(self, *, request_quotas: bool) -> Iterator[DoctorCheck]:
         yield attempt("sandbox", self._sandbox.health)
-        obstacle = needs.obstacle()  # It is only a note, since the cloud works without hosts.
-        yield Check("hosts", "note", f"cannot run: {obstacle}") if obstacle else Check("hosts", "ok", "can run")
+        obstacle = requirements.obstacle()  # It is only a note, since the cloud works without hosts.
+        yield (
+            DoctorCheck("hosts", "note", f"cannot run: {obstacle}")
+            if obstacle
+            else DoctorCheck("hosts", "ok", "can run")
+        )
 
     def preflight(self, operations: Sequence["Operation"]) -> None:
         """Accept any operations, as a failure part of the way through costs nothing here."""
@@ -130,14 +134,14 @@ class SandboxTarget:
     @contextmanager
     def changing(self) -> Iterator[bool]:
         was_killed = self._sandbox.folder.unfinished.exists()
-        self._sandbox.begin()
+        self._sandbox.begin_change()
         try:
             yield was_killed
         finally:
             self._sandbox.save()
 
     def finish_change(self, *, finished: bool, changed: bool) -> None:
-        self._sandbox.settle(finished=finished, changed=changed)
+        self._sandbox.finish_change(finished=finished, changed=changed)
 
     # What follows is not in the protocol. A use case gets at it through `require_sandbox`.
 
@@ -178,7 +182,7 @@ class SandboxTarget:
                 self._sandbox.remove()
         return True
 
-    def verify_live(self, estate: "Estate", computed: "Report") -> "Report":
+    def verify_live(self, estate: "Estate", computed: "IsolationReport") -> "IsolationReport":
         """Try the estate with real packets and calls, and add what disagrees to the computed verdict."""
         from bulkhead.targets.sandbox import live_verify  # It imports boto3 and the whole of the sandbox's network.
 

@@ -11,7 +11,7 @@ from moto.ec2.models import ec2_backends, elastic_ip_addresses, elastic_network_
 from moto.ec2.models.managed_prefixes import ManagedPrefixListBackend
 
 from bulkhead.estate.placement import ALLOCATED, GATEWAY_SERVICES
-from bulkhead.estate.ranges import show, show_span, span
+from bulkhead.estate.ranges import format_address, format_span, parse_cidr
 from bulkhead.sandbox.cloud.patching import Method, around
 
 
@@ -23,7 +23,7 @@ def _in_use() -> Iterator[str | None]:
 @around(elastic_network_interfaces, "random_public_ip")
 def _unused(*_: object) -> str:
     taken = set(_in_use())
-    while (chosen := show(ALLOCATED[0] + 1 + secrets.randbelow(ALLOCATED[1] - ALLOCATED[0]))) in taken:
+    while (chosen := format_address(ALLOCATED[0] + 1 + secrets.randbelow(ALLOCATED[1] - ALLOCATED[0]))) in taken:
         pass
     return chosen
 
@@ -34,7 +34,7 @@ elastic_ip_addresses.random_ip = elastic_network_interfaces.random_public_ip
 @around(ManagedPrefixListBackend)
 def _create_aws_managed_prefix_list(original: Method, backend: Any, name: str, **listed: Any) -> None:
     if (ours := GATEWAY_SERVICES.get(name.rpartition(".")[2])) and listed["address_family"] == "IPv4":
-        listed["entries"] = [{"Cidr": show_span(ours), "Description": "default"}]
+        listed["entries"] = [{"Cidr": format_span(ours), "Description": "default"}]
     original(backend, name, **listed)
 
 
@@ -43,5 +43,5 @@ def random_private_ip(original: Method, cidr: str | None = None, ipv6: bool = Fa
     """Return an address of a subnet, other than the first four and the last, which AWS reserves."""
     if not cidr or ipv6:
         return str(original(cidr, ipv6))
-    first, last = span(cidr)
-    return show(first + 4 + secrets.randbelow(max(1, last - first - 4)))
+    first, last = parse_cidr(cidr)
+    return format_address(first + 4 + secrets.randbelow(max(1, last - first - 4)))

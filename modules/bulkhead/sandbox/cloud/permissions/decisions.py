@@ -3,8 +3,8 @@
 from moto.ec2.models import ec2_backends
 
 from bulkhead.isolation.iam import actions
-from bulkhead.isolation.iam.context import of_service, ordinary
-from bulkhead.isolation.iam.evaluation import Decision, Request, Statements, Verdict, evaluate
+from bulkhead.isolation.iam.context import ordinary_call_keys, service_copies_of_keys
+from bulkhead.isolation.iam.evaluation import Decision, IamRequest, IamVerdict, Statements, evaluate
 from bulkhead.isolation.iam.patterns import Context
 from bulkhead.isolation.iam.principals import principal
 from bulkhead.sandbox.cloud.call import Call, Origin
@@ -52,13 +52,13 @@ def decide(
     keys: Context,
     endpoint: Statements | None = None,
     resource: PolicyResource | None = None,
-) -> Verdict:
+) -> IamVerdict:
     """Evaluate an access check. `resource` is for one that has none, and of which only an ARN or a part is known."""
     resource = resource or need.resource or NO_RESOURCE
     owner = resource.account or who.account
     own, theirs = membership(who.account), membership(owner)
     context = {
-        **ordinary(),
+        **ordinary_call_keys(),
         **_of_the_caller(who),
         **(own.keys("principal") if own else {}),
         **(theirs.keys("resource") if theirs else {}),
@@ -72,12 +72,12 @@ def decide(
         **resource.keys,
         **need.keys,
     }
-    request = Request(
+    request = IamRequest(
         principal(who.arn),
         need.action,
         resource.arn,
         owner,
-        of_service(need.action, context) | context,
+        service_copies_of_keys(need.action, context) | context,
         who.policies,
         resource.policy,
         who.boundary,
@@ -126,7 +126,7 @@ def _network(origin: Origin) -> tuple[dict[str, str | tuple[str, ...]], Statemen
     return keys, documents.of_resource(endpoint and endpoint.policy_document, "a VPC endpoint policy")
 
 
-def _why(need: AccessCheck, verdict: Verdict) -> str:
+def _why(need: AccessCheck, verdict: IamVerdict) -> str:
     """Return the reason for a denial, in AWS's words."""
     if verdict.decision is Decision.EXPLICIT_DENY and not verdict.statements:
         return f"because {verdict.reason}"

@@ -17,8 +17,8 @@ from bulkhead import processes
 from bulkhead.errors import BulkheadError
 from bulkhead.files import write_atomically
 from bulkhead.sandbox import distribution
-from bulkhead.sandbox.hosts.connect import reach
-from bulkhead.sandbox.relaying import PIECE, relayed
+from bulkhead.sandbox.hosts.connect import connect_unix_socket
+from bulkhead.sandbox.http_relay import CHUNK_BYTES, relay
 from bulkhead.waiting import wait_until
 
 _SOCKET = "registry.sock"
@@ -36,9 +36,9 @@ class BlobStore:
 
     def ask(self, method: str, path: str, body: bytes | IO[bytes] | None, headers: Mapping[str, str]) -> Response:
         """Relay one request to Distribution, and return its answer as a stream."""
-        connection = HTTPConnection("registry.invalid", blocksize=PIECE)
+        connection = HTTPConnection("registry.invalid", blocksize=CHUNK_BYTES)
         connection.auto_open, connection.sock = 0, self._connect()
-        return relayed(connection, method, path, body, headers)
+        return relay(connection, method, path, body, headers)
 
     def _connect(self) -> socket.socket:
         with self._starting:
@@ -54,7 +54,7 @@ class BlobStore:
 
     def _try_to_connect(self) -> socket.socket | None:
         with suppress(OSError):
-            return reach(str(self._folder / _SOCKET))
+            return connect_unix_socket(str(self._folder / _SOCKET))
         return None
 
     def _start(self) -> subprocess.Popen[bytes]:

@@ -6,12 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from . import kernel, nics
-from .host import RELEASE, RUN, Host, ProgramError, fresh_boot
+from .host import RELEASE, RUN, ProgramError, SimulatedHost, fresh_boot
 
 _MS_RDONLY, _MS_REMOUNT, _MS_BIND, _MS_PRIVATE = 1, 32, 4096, 1 << 18
 
 
-def main(host: Host, arguments: list[str]) -> None:
+def main(host: SimulatedHost, arguments: list[str]) -> None:
     if (host.root / RUN / "boot.json").exists():
         return
     with host.changing():
@@ -36,7 +36,7 @@ def main(host: Host, arguments: list[str]) -> None:
         kernel.publish_state(host)
 
 
-def _hide_real_hardware(host: Host) -> None:
+def _hide_real_hardware(host: SimulatedHost) -> None:
     """Hide the machine's own devices and modules. These mounts exist only in the container's namespace."""
     if host.read("run/systemd/container").strip() != "systemd-nspawn":
         raise ProgramError("This is not a sandbox host, so /sys and /proc are left alone.")

@@ -2,22 +2,22 @@
 
 import time
 
-from .host import Host, ProgramError
+from .host import ProgramError, SimulatedHost
 
 NOT_INITIALIZED, NO_DEVICE = 3, 100
 
 
-def main(host: Host, arguments: list[str]) -> None:
+def main(host: SimulatedHost, arguments: list[str]) -> None:
     apply_faults(host)
     usable = [gpu for gpu in host.working_gpus() if gpu.number not in host.boot["mig"] or host.instances(gpu)]
     if not usable or host.installed_library() != host.driver:
         raise ProgramError("", NO_DEVICE)
 
 
-def apply_faults(host: Host) -> None:
+def apply_faults(host: SimulatedHost) -> None:
     """Hang or fail if the host has one of CUDA's faults, which leave nvidia-smi and the kernel log clean."""
     while host.active_faults("cuda-hangs"):
         time.sleep(1)
-        host = Host()
+        host = SimulatedHost()
     if host.active_faults("cuda-fails"):
         raise ProgramError("CUDA error: initialization error", NOT_INITIALIZED)

@@ -6,7 +6,7 @@ import re
 import subprocess
 
 from . import cuda, kernel, work
-from .host import RUN, GpuFault, Host, ProgramError
+from .host import RUN, GpuFault, ProgramError, SimulatedHost
 
 # Each kind of fault takes --driver and these options, which have these defaults.
 _KINDS: dict[str, dict[str, object]] = {
@@ -24,7 +24,7 @@ _KINDS: dict[str, dict[str, object]] = {
 }
 
 
-def main(host: Host, arguments: list[str]) -> None:
+def main(host: SimulatedHost, arguments: list[str]) -> None:
     options = _parser().parse_args(arguments)
     if options.command == "show":
         _show(host)
@@ -68,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _checked_fault(host: Host, options: argparse.Namespace) -> GpuFault:
+def _checked_fault(host: SimulatedHost, options: argparse.Namespace) -> GpuFault:
     def refuse(reason: str) -> ProgramError:
         return ProgramError(f"sandbox-gpu: {reason}", 2)
 
@@ -94,11 +94,11 @@ def _checked_fault(host: Host, options: argparse.Namespace) -> GpuFault:
     return fault
 
 
-def _lifetimes(host: Host) -> dict[str, str]:
+def _lifetimes(host: SimulatedHost) -> dict[str, str]:
     return {unit: host.read(f"{RUN}/{unit}.lifetime") for unit in kernel.UNITS}
 
 
-def _show(host: Host) -> None:
+def _show(host: SimulatedHost) -> None:
     extras = [name for name, present in (("NVSwitch", host.nvswitch), ("EFA", host.efa)) if present]
     print(f"hardware:  {', '.join([f'{len(host.gpus)} x {host.model.product}', *extras])}")
     print(f"installed: {' '.join(host.installed_module()).strip() or 'none'}")

@@ -93,7 +93,7 @@ def fresh_boot() -> BootState:
     )
 
 
-class Host:
+class SimulatedHost:
     """The simulated state of the host that this program runs on. In tests, a folder stands in for the host."""
 
     def __init__(self) -> None:

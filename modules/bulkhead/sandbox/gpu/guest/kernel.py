@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from . import device_files
-from .host import RUN, GpuFault, Host, ProgramError
+from .host import RUN, GpuFault, ProgramError, SimulatedHost
 
 NVIDIA_MODULES = ("nvidia", "nvidia_uvm", "nvidia_modeset", "nvidia_drm", "nvidia_peermem")
 UNITS = ("nvidia-persistenced", "nvidia-fabricmanager", "nvidia-dcgm", "nvidia-dcgm-exporter")
@@ -26,24 +26,24 @@ _XID_TEXT = {
 }
 
 
-def directives(host: Host, folder: str) -> list[list[str]]:
+def directives(host: SimulatedHost, folder: str) -> list[list[str]]:
     """Return the words of each line in a folder like modprobe.d. A file in /etc hides its namesake in /usr/lib."""
     paths = {path.name: path for top in ("usr/lib", "run", "etc") for path in (host.root / top / folder).glob("*.conf")}
     lines = (line for _, path in sorted(paths.items()) for line in host.read(str(path)).splitlines())
     return [words for line in lines if (words := line.partition("#")[0].split())]
 
 
-def is_blacklisted(host: Host, module: str) -> bool:
+def is_blacklisted(host: SimulatedHost, module: str) -> bool:
     return any(words[:2] in (["blacklist", module], ["install", module]) for words in directives(host, "modprobe.d"))
 
 
-def exists(host: Host, module: str) -> bool:
+def exists(host: SimulatedHost, module: str) -> bool:
     if module in NVIDIA_MODULES:
         return bool(host.installed_module()[0])
     return module in ("nouveau", "efa", "ib_core", "ib_umad", "ib_uverbs", "rdma_cm", "mlx5_core", "mlx5_ib")
 
 
-def load(host: Host, module: str) -> None:
+def load(host: SimulatedHost, module: str) -> None:
     """Load a module and those that it needs. Call this within `host.changing()`."""
     modules = host.boot["modules"]
     if module in modules:
@@ -63,7 +63,7 @@ def load(host: Host, module: str) -> None:
     publish_state(host)
 
 
-def _load_driver(host: Host) -> None:
+def _load_driver(host: SimulatedHost) -> None:
     version, flavour = host.installed_module()
     failed = "modprobe: ERROR: could not insert 'nvidia'"
     for words in directives(host, "modprobe.d"):
@@ -93,7 +93,7 @@ def _load_driver(host: Host) -> None:
         log_xid(host, fault)
 
 
-def unload(host: Host, module: str) -> None:
+def unload(host: SimulatedHost, module: str) -> None:
     """Unload a module, unless it is in use. Call this within `host.changing()`."""
     boot = host.boot
     if module == "nvidia":
@@ -104,7 +104,7 @@ def unload(host: Host, module: str) -> None:
     publish_state(host)
 
 
-def load_on_demand(host: Host) -> None:
+def load_on_demand(host: SimulatedHost) -> None:
     """Try to load the driver, as NVIDIA's programs do. So a first install may work with no reboot."""
     if not host.driver and host.is_privileged:
         with host.changing():
@@ -114,7 +114,7 @@ def load_on_demand(host: Host) -> None:
                 return
 
 
-def log_xid(host: Host, fault: GpuFault) -> None:
+def log_xid(host: SimulatedHost, fault: GpuFault) -> None:
     """Log the Xid that comes with a fault, if the fault acts now."""
     code = fault.code or _XID_OF_FAULT.get(fault.kind)
     if code is None or not host.driver or fault not in host.active_faults(fault.kind):
@@ -131,13 +131,13 @@ def log_xid(host: Host, fault: GpuFault) -> None:
         host.log(f"NVRM: GPU {gpu.address}: GPU has fallen off the bus.")
 
 
-def _banner(host: Host) -> str:
+def _banner(host: SimulatedHost) -> str:
     if host.boot["flavour"] == "open":
         return f"NVIDIA UNIX Open Kernel Module for x86_64  {host.driver}  Release Build  (builder@sandbox)  {_BUILT}"
     return f"NVIDIA UNIX x86_64 Kernel Module  {host.driver}  {_BUILT}"
 
 
-def devices(host: Host) -> dict[str, tuple[int, int, int]]:
+def devices(host: SimulatedHost) -> dict[str, tuple[int, int, int]]:
     """Return the vendor, device and class at each PCI address."""
     found = {gpu.address: (0x10DE, host.model.device, 0x030200) for gpu in host.gpus}
     if host.nvswitch:
@@ -148,7 +148,7 @@ def devices(host: Host) -> dict[str, tuple[int, int, int]]:
     return found
 
 
-def publish_state(host: Host) -> None:
+def publish_state(host: SimulatedHost) -> None:
     """Bring /sys, /proc and the services' lifetimes into line with the state."""
     modules = host.boot["modules"]
     for folder in (host.root / "sys/module").glob("*"):
@@ -167,7 +167,7 @@ def publish_state(host: Host) -> None:
         host.write(f"{RUN}/{unit}.lifetime", f"{min(lifetimes, default='infinity')}\n")
 
 
-def _publish_driver(host: Host) -> None:
+def _publish_driver(host: SimulatedHost) -> None:
     if not host.driver:
         _remove(host.root / "proc/driver/nvidia")
         _remove(host.root / "proc/driver/nvidia-caps")

@@ -12,10 +12,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
-from .host import Host, ProgramError
+from .host import ProgramError, SimulatedHost
 
 
-def run(program: Callable[[Host, list[str]], None], arguments: list[str]) -> NoReturn:
+def run(program: Callable[[SimulatedHost, list[str]], None], arguments: list[str]) -> NoReturn:
     """Run a program on this host, and end the process with its exit status."""
     gc.freeze()
     gc.enable()
@@ -24,7 +24,7 @@ def run(program: Callable[[Host, list[str]], None], arguments: list[str]) -> NoR
     os.umask(0o022)
     status = 0
     try:
-        program(Host(), arguments)
+        program(SimulatedHost(), arguments)
         _flush()
     except (ProgramError, OSError) as error:
         status = error.status if isinstance(error, ProgramError) else 1

@@ -2,7 +2,7 @@
 
 from . import nvml, work
 from .arguments import parse
-from .host import Host, MigInstance, ProgramError, SimulatedGpu
+from .host import MigInstance, ProgramError, SimulatedGpu, SimulatedHost
 from .models import MigProfile
 
 _OPTIONS = (
@@ -24,7 +24,7 @@ _LISTS = ("-lgi", "-lci", "-lgip", "-lgipp")
 _COMPUTE_PROFILE = {1: 0, 2: 1, 3: 2, 4: 3, 7: 4}
 
 
-def set_mode(host: Host, gpu: SimulatedGpu, *, on: bool) -> None:
+def set_mode(host: SimulatedHost, gpu: SimulatedGpu, *, on: bool) -> None:
     verb, boot = "enable" if on else "disable", host.boot
     if host.model.mig is None:
         raise ProgramError(
@@ -54,7 +54,7 @@ def set_mode(host: Host, gpu: SimulatedGpu, *, on: bool) -> None:
     print(f"{verb.title()}d MIG Mode for GPU {gpu.bus_id}")
 
 
-def reset(host: Host, gpu: SimulatedGpu) -> None:
+def reset(host: SimulatedHost, gpu: SimulatedGpu) -> None:
     if _is_held(host, gpu):
         raise ProgramError(f"The following GPUs could not be reset:\n  GPU {gpu.bus_id}: In use by another client", 255)
     boot = host.boot
@@ -64,7 +64,7 @@ def reset(host: Host, gpu: SimulatedGpu) -> None:
     print(f"GPU {gpu.bus_id} was successfully reset.")
 
 
-def _is_held(host: Host, gpu: SimulatedGpu) -> bool:
+def _is_held(host: SimulatedHost, gpu: SimulatedGpu) -> bool:
     """Return whether DCGM runs, or any process has the GPU's device file open."""
     return (
         host.is_running("nvidia-dcgm") or host.is_running("nvidia-dcgm-exporter") or any(work.processes_on(host, gpu))
@@ -76,7 +76,7 @@ def _with_gpu(numbers: list[int], gpu: SimulatedGpu, on: bool) -> list[int]:
     return sorted({*numbers, gpu.number} if on else {*numbers} - {gpu.number})
 
 
-def main(host: Host, arguments: list[str]) -> None:
+def main(host: SimulatedHost, arguments: list[str]) -> None:
     def refuse(word: str) -> ProgramError:
         return ProgramError(f'Option "{word}" is not recognized.', nvml.INVALID)
 
@@ -112,7 +112,7 @@ def main(host: Host, arguments: list[str]) -> None:
             _act_on_instances(host, action, instances)
 
 
-def _act_on_instances(host: Host, action: str, instances: list[MigInstance]) -> None:
+def _act_on_instances(host: SimulatedHost, action: str, instances: list[MigInstance]) -> None:
     if action in ("-dci", "-lci"):
         instances = [instance for instance in instances if instance["compute"]]
     if not instances:
@@ -140,7 +140,7 @@ def _act_on_instances(host: Host, action: str, instances: list[MigInstance]) -> 
             print(f"Successfully destroyed GPU instance ID {instance['id']:2} from GPU {instance['gpu']:2}")
 
 
-def _free_starts(host: Host, gpu: SimulatedGpu, profile: MigProfile) -> list[int]:
+def _free_starts(host: SimulatedHost, gpu: SimulatedGpu, profile: MigProfile) -> list[int]:
     instances = host.instances(gpu)
     if sum(instance["profile"] == profile.id for instance in instances) >= profile.max_instances:
         return []
@@ -148,7 +148,7 @@ def _free_starts(host: Host, gpu: SimulatedGpu, profile: MigProfile) -> list[int
     return [start for start in profile.starts if used.isdisjoint(range(start, start + profile.size))]
 
 
-def _create_instance(host: Host, gpu: SimulatedGpu, wanted: str, *, compute: bool) -> None:
+def _create_instance(host: SimulatedHost, gpu: SimulatedGpu, wanted: str, *, compute: bool) -> None:
     def refuse(reason: str, status: int) -> ProgramError:
         return ProgramError(
             f"Unable to create a GPU instance on GPU {gpu.number:2} using profile {wanted}: {reason}\n"
@@ -175,7 +175,7 @@ def _create_instance(host: Host, gpu: SimulatedGpu, wanted: str, *, compute: boo
         _create_compute_instance(host, instance)
 
 
-def _create_compute_instance(host: Host, instance: MigInstance) -> None:
+def _create_compute_instance(host: SimulatedHost, instance: MigInstance) -> None:
     if instance["compute"]:
         raise ProgramError("Failed to create compute instances: Insufficient Resources", nvml.NO_RESOURCES)
     instance["compute"], profile = True, host.profile(instance)
@@ -185,12 +185,12 @@ def _create_compute_instance(host: Host, instance: MigInstance) -> None:
     )
 
 
-def memory(host: Host, profile: MigProfile) -> int:
+def memory(host: SimulatedHost, profile: MigProfile) -> int:
     """Return a profile's memory in MiB. The driver keeps a little of every slice."""
     return int(host.model.memory * profile.size / 8 * 0.985) // 128 * 128
 
 
-def multiprocessors(host: Host, profile: MigProfile) -> int:
+def multiprocessors(host: SimulatedHost, profile: MigProfile) -> int:
     return profile.slices * (14 if host.model.architecture == "Ampere" else 16)
 
 
@@ -202,7 +202,7 @@ def _box(width: int, head: list[str], rows: list[list[str]]) -> str:
     return "\n".join(lines)
 
 
-def _gpu_instances(host: Host, instances: list[MigInstance]) -> str:
+def _gpu_instances(host: SimulatedHost, instances: list[MigInstance]) -> str:
     head = [
         " GPU instances:",
         " GPU   Name             Profile  Instance   Placement",
@@ -216,7 +216,7 @@ def _gpu_instances(host: Host, instances: list[MigInstance]) -> str:
     return _box(55, head, rows)
 
 
-def _compute_instances(host: Host, instances: list[MigInstance]) -> str:
+def _compute_instances(host: SimulatedHost, instances: list[MigInstance]) -> str:
     head = [
         " Compute instances:",
         " GPU     GPU       Name             Profile   Instance   Placement",
@@ -231,7 +231,7 @@ def _compute_instances(host: Host, instances: list[MigInstance]) -> str:
     return _box(68, head, rows)
 
 
-def _profiles(host: Host, gpus: list[SimulatedGpu]) -> str:
+def _profiles(host: SimulatedHost, gpus: list[SimulatedGpu]) -> str:
     head = [
         " GPU instance profiles:",
         " GPU   Name             ID    Instances   Memory     P2P    SM    DEC   ENC",
@@ -248,7 +248,7 @@ def _profiles(host: Host, gpus: list[SimulatedGpu]) -> str:
     return _box(77, head, rows)
 
 
-def _placements(host: Host, gpus: list[SimulatedGpu]) -> str:
+def _placements(host: SimulatedHost, gpus: list[SimulatedGpu]) -> str:
     return "\n".join(
         f"GPU {gpu.number:2} Profile ID {profile.id:2} Placement{'s' if profile.starts[1:] else ' '}: "
         f"{{{','.join(map(str, sorted(profile.starts)))}}}:{profile.size}"

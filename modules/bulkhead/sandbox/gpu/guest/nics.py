@@ -7,7 +7,7 @@ from typing import Any
 
 from . import kernel
 from .arguments import parse
-from .host import HARDWARE, RUN, Host, ProgramError
+from .host import HARDWARE, RUN, ProgramError, SimulatedHost
 
 INTERFACE = "eth0"
 _RECEIPT = "opt/amazon/efa_installed_packages"
@@ -15,7 +15,7 @@ _FI_INFO = "opt/amazon/efa/bin/fi_info"
 _LIMITS = "etc/security/limits.d/01_efa.conf"
 
 
-def attach_efa(host: Host, arguments: list[str]) -> None:
+def attach_efa(host: SimulatedHost, arguments: list[str]) -> None:
     """Give the host an EFA device, which the stacks give to no instance. This is `sandbox-efa attach`."""
     if arguments != ["attach"] or not host.is_privileged:
         raise ProgramError("usage: sudo sandbox-efa attach", 2)
@@ -26,13 +26,13 @@ def attach_efa(host: Host, arguments: list[str]) -> None:
         kernel.load(host, "efa")
 
 
-def publish_pci_bus(host: Host) -> None:
+def publish_pci_bus(host: SimulatedHost) -> None:
     for address, (vendor, device, kind) in kernel.devices(host).items():
         for name, value in (("vendor", f"{vendor:04x}"), ("device", f"{device:04x}"), ("class", f"{kind:06x}")):
             host.write(f"sys/bus/pci/devices/{address}/{name}", f"0x{value}\n")
 
 
-def efa_installer(host: Host, arguments: list[str]) -> None:
+def efa_installer(host: SimulatedHost, arguments: list[str]) -> None:
     version, *arguments = arguments
     known = (
         "-y|--yes",
@@ -70,7 +70,7 @@ def efa_installer(host: Host, arguments: list[str]) -> None:
         print("EFA installation complete.")
 
 
-def fi_info(host: Host, arguments: list[str]) -> None:
+def fi_info(host: SimulatedHost, arguments: list[str]) -> None:
     options = parse(
         arguments,
         ("-p|--provider=", "-t|--ep_type="),
@@ -85,7 +85,7 @@ def fi_info(host: Host, arguments: list[str]) -> None:
         print(f"    type: {kind}\n    protocol: FI_PROTO_EFA")
 
 
-def publish_congestion_control(host: Host) -> None:
+def publish_congestion_control(host: SimulatedHost) -> None:
     """Write the ECN switches of an mlx5 card to /sys, with the values that its driver starts with."""
     folder = f"sys/class/net/{INTERFACE}/ecn"
     for point in ("roce_np", "roce_rp"):
@@ -95,7 +95,7 @@ def publish_congestion_control(host: Host) -> None:
     host.write(f"{folder}/roce_np/cnp_802p_prio", "6\n")
 
 
-def mlnx_qos(host: Host, arguments: list[str]) -> None:
+def mlnx_qos(host: SimulatedHost, arguments: list[str]) -> None:
     known = ("-i|--interface=", "-f|--pfc=", "-p|--prio_tc=", "-s|--tsa=", "-t|--tcbw=", "--trust=", "--dscp2prio=")
     options = parse(arguments, known, lambda word: ProgramError(f"mlnx_qos: error: no such option: {word}", 2))
     if "-i" not in options:
@@ -114,7 +114,7 @@ def mlnx_qos(host: Host, arguments: list[str]) -> None:
     _show_qos(qos)
 
 
-def _qos(host: Host) -> dict[str, Any]:
+def _qos(host: SimulatedHost) -> dict[str, Any]:
     return host.read_json(f"{RUN}/qos.json") or {
         "trust": "pcp",
         "dscp": [dscp // 8 for dscp in range(64)],

@@ -1,13 +1,13 @@
 """The stand-in for NVML, the library through which programs talk to the driver, with nvidia-smi's exit statuses."""
 
 from . import kernel
-from .host import Host, ProgramError, SimulatedGpu
+from .host import ProgramError, SimulatedGpu, SimulatedHost
 
 INVALID, NOT_SUPPORTED, NO_PERMISSION, NOT_FOUND, NO_DRIVER, NO_LIBRARY = 2, 3, 4, 6, 9, 12
 GPU_LOST, MISMATCH, IN_USE, NO_RESOURCES = 15, 18, 19, 23
 
 
-def initialize(host: Host) -> None:
+def initialize(host: SimulatedHost) -> None:
     """Fail as NVML does, unless the driver is loaded and has the same version as the library."""
     library = host.installed_library()
     if not library:
@@ -41,7 +41,7 @@ def lost_message(gpu: SimulatedGpu) -> str:
     return f"Unable to determine the device handle for GPU{gpu.number}: {gpu.address.upper()}: Unknown Error"
 
 
-def select(host: Host, wanted: str | None) -> list[SimulatedGpu]:
+def select(host: SimulatedHost, wanted: str | None) -> list[SimulatedGpu]:
     """Return the GPUs that `-i` names by index, UUID, serial or bus ID. Without `-i`, return all that work."""
     chosen = host.working_gpus()
     if wanted is not None and chosen:

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from . import kernel, nvml
 from .arguments import parse
-from .host import RUN, Host, ProgramError
+from .host import RUN, ProgramError, SimulatedHost
 
 # A shell costs a twentieth of Python's memory. SIGWINCH, harmless until it is trapped, says that the lifetime changed.
 _IDLE = """
@@ -26,7 +26,7 @@ def _options(program: str, arguments: list[str], known: Sequence[str]) -> dict[s
     return parse(arguments, known, lambda word: ProgramError(f"{program}: unrecognized option '{word}'"))
 
 
-def _idle(host: Host, program: str, unit: str, *, pid_file: str | None) -> NoReturn:
+def _idle(host: SimulatedHost, program: str, unit: str, *, pid_file: str | None) -> NoReturn:
     """Stay alive for the unit's lifetime, which a fault can shorten. With a PID file, do so in the background."""
     sys.stdout.flush()
     if pid_file and (child := os.fork()):
@@ -39,7 +39,7 @@ def _idle(host: Host, program: str, unit: str, *, pid_file: str | None) -> NoRet
     os.execv("/bin/sh", [program, "-c", _IDLE, program, str(host.root / RUN / f"{unit}.lifetime")])
 
 
-def persistenced(host: Host, arguments: list[str]) -> None:
+def persistenced(host: SimulatedHost, arguments: list[str]) -> None:
     version, *arguments = arguments
     known = ("-v|--version", "-V|--verbose", "-u|--user=", "-g|--group=", "--persistence-mode", "--no-persistence-mode")
     options = _options("nvidia-persistenced", arguments, known)
@@ -61,12 +61,12 @@ def persistenced(host: Host, arguments: list[str]) -> None:
     )
 
 
-def persistenced_stopped(host: Host, arguments: list[str]) -> None:
+def persistenced_stopped(host: SimulatedHost, arguments: list[str]) -> None:
     with host.changing():
         host.boot["persistent"] = []
 
 
-def fabric_manager(host: Host, arguments: list[str]) -> None:
+def fabric_manager(host: SimulatedHost, arguments: list[str]) -> None:
     version, *arguments = arguments
     if "-v" in _options("nv-fabricmanager", arguments, ("-v|--version", "-c|--config=", "-r|--restart")):
         print(f"Fabric Manager version is : {version}")
@@ -93,7 +93,7 @@ def fabric_manager(host: Host, arguments: list[str]) -> None:
     _idle(host, "nv-fabricmanager", "nvidia-fabricmanager", pid_file="run/nvidia-fabricmanager/nv-fabricmanager.pid")
 
 
-def host_engine(host: Host, arguments: list[str]) -> None:
+def host_engine(host: SimulatedHost, arguments: list[str]) -> None:
     version, *arguments = arguments
     known = ("--version", "-n|--no-daemon", "--service-account=", "-b|--bind-interface=", "-p|--port=", "--log-level=")
     options = _options("nv-hostengine", arguments, known)
@@ -108,7 +108,7 @@ def host_engine(host: Host, arguments: list[str]) -> None:
     _idle(host, "nv-hostengine", "nvidia-dcgm", pid_file=None if "-n" in options else "run/nvhostengine.pid")
 
 
-def dcgmi(host: Host, arguments: list[str]) -> None:
+def dcgmi(host: SimulatedHost, arguments: list[str]) -> None:
     version, *arguments = arguments
     if arguments in (["-v"], ["--version"]):
         print(f"\ndcgmi  version: {version}")
@@ -130,7 +130,7 @@ def dcgmi(host: Host, arguments: list[str]) -> None:
         print(rule)
 
 
-def exporter(host: Host, arguments: list[str]) -> None:
+def exporter(host: SimulatedHost, arguments: list[str]) -> None:
     import socket  # Only this daemon needs it, and importing it would slow the start of the others.
 
     version, *arguments = arguments
@@ -174,7 +174,7 @@ def exporter(host: Host, arguments: list[str]) -> None:
 def _answer(request: bytes) -> bytes:
     match request.split()[1:2]:
         case [b"/metrics"]:
-            status, body = "200 OK", metrics(Host())
+            status, body = "200 OK", metrics(SimulatedHost())
         case [b"/health"]:
             status, body = "200 OK", "OK"
         case _:
@@ -183,7 +183,7 @@ def _answer(request: bytes) -> bytes:
     return f"{head}\r\n\r\n{body}".encode()
 
 
-def metrics(host: Host) -> str:
+def metrics(host: SimulatedHost) -> str:
     """Return the exporter's page of metrics, in Prometheus's text format."""
     gpus = host.working_gpus()
     series: dict[str, tuple[str, list[int]]] = {

@@ -5,7 +5,7 @@ import time
 
 from . import mig, nvml, smi_report, smi_table
 from .arguments import parse
-from .host import Host, ProgramError, SimulatedGpu
+from .host import ProgramError, SimulatedGpu, SimulatedHost
 from .models import cuda_version
 
 _OPTIONS = (
@@ -27,7 +27,7 @@ _ACTIONS = ("-L", "-q", "--query-gpu", "--query-remapped-rows", "--query-compute
 _SWITCH = {"0": False, "DISABLED": False, "1": True, "ENABLED": True}
 
 
-def main(host: Host, arguments: list[str]) -> None:
+def main(host: SimulatedHost, arguments: list[str]) -> None:
     try:
         _run(host, arguments)
     except ProgramError as error:
@@ -36,10 +36,10 @@ def main(host: Host, arguments: list[str]) -> None:
         raise ProgramError("", error.status) from None
 
 
-def _run(host: Host, arguments: list[str]) -> None:
+def _run(host: SimulatedHost, arguments: list[str]) -> None:
     while host.active_faults("smi-hangs"):
         time.sleep(1)
-        host = Host()
+        host = SimulatedHost()
     if arguments[:1] == ["mig"]:
         mig.main(host, arguments[1:])
         return
@@ -77,7 +77,7 @@ def _unknown(word: str) -> ProgramError:
     return ProgramError(f"ERROR: Option {word} is not recognized. Please run 'nvidia-smi -h'.\n", nvml.INVALID)
 
 
-def _change(host: Host, gpus: list[SimulatedGpu], action: str, value: str) -> None:
+def _change(host: SimulatedHost, gpus: list[SimulatedGpu], action: str, value: str) -> None:
     if action != "-r" and value.upper() not in _SWITCH:
         raise ProgramError("Invalid combination of input arguments. Please run 'nvidia-smi -h' for help.", nvml.INVALID)
     on = _SWITCH.get(value.upper(), False)

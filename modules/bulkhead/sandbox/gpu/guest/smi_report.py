@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from . import mig, work
-from .host import Host, MigInstance, SimulatedGpu
+from .host import MigInstance, SimulatedGpu, SimulatedHost
 from .models import cuda_version
 
 Tree: TypeAlias = "dict[str, str | int | Tree | list[Tree]]"
@@ -54,7 +54,7 @@ def _memory(total: int) -> Tree:
     return {"total": f"{total} MiB", "reserved": "0 MiB", "used": "0 MiB", "free": f"{total} MiB"}
 
 
-def describe(host: Host, gpu: SimulatedGpu) -> Tree:
+def describe(host: SimulatedHost, gpu: SimulatedGpu) -> Tree:
     """Return all that is known of a GPU, as a tree with the tags of NVIDIA's XML."""
     model, boot = host.model, host.boot
     divided = gpu.number in boot["mig"]
@@ -117,7 +117,7 @@ def _process(process: work.GpuProcess) -> Tree:
     }
 
 
-def _mig_device(host: Host, number: int, instance: MigInstance) -> Tree:
+def _mig_device(host: SimulatedHost, number: int, instance: MigInstance) -> Tree:
     profile = host.profile(instance)
     shared: Tree = {"multiprocessor_count": mig.multiprocessors(host, profile), "copy_engine_count": profile.slices}
     return {
@@ -130,7 +130,7 @@ def _mig_device(host: Host, number: int, instance: MigInstance) -> Tree:
     }
 
 
-def _memory_health(host: Host, gpu: SimulatedGpu) -> Tree:
+def _memory_health(host: SimulatedHost, gpu: SimulatedGpu) -> Tree:
     pending, failed, remaps = (
         host.has_fault("remap-pending", gpu),
         host.has_fault("remap-failed", gpu),
@@ -162,7 +162,7 @@ def _memory_health(host: Host, gpu: SimulatedGpu) -> Tree:
     }
 
 
-def _fabric(host: Host) -> Tree:
+def _fabric(host: SimulatedHost) -> Tree:
     # Only from Hopper on does a GPU register with the fabric.
     if not host.nvswitch or host.model.architecture not in ("Hopper", "Blackwell"):
         return {"state": _NA, "status": _NA}
@@ -171,7 +171,7 @@ def _fabric(host: Host) -> Tree:
     )
 
 
-def _head(host: Host) -> Tree:
+def _head(host: SimulatedHost) -> Tree:
     return {
         "timestamp": time.ctime(),
         "driver_version": host.driver,
@@ -180,7 +180,7 @@ def _head(host: Host) -> Tree:
     }
 
 
-def xml(host: Host, gpus: list[SimulatedGpu]) -> str:
+def xml(host: SimulatedHost, gpus: list[SimulatedGpu]) -> str:
     schema = "v12" if host.driver.startswith("570.") else "v13"
     lines = ['<?xml version="1.0" ?>', f'<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_{schema}.dtd">']
     lines += ["<nvidia_smi_log>", *_elements(_head(host), "\t")]
@@ -198,7 +198,7 @@ def _elements(tree: Tree, indent: str) -> Iterator[str]:
             yield from (f"{indent}<{tag}>", *_elements(child, f"{indent}\t"), f"{indent}</{tag}>")
 
 
-def text(host: Host, gpus: list[SimulatedGpu]) -> str:
+def text(host: SimulatedHost, gpus: list[SimulatedGpu]) -> str:
     head = "\n".join(_lines(_head(host), "")).replace("Cuda", "CUDA").replace("Gpus", "GPUs")
     blocks = ("\n".join([f"GPU {gpu.bus_id}", *_lines(describe(host, gpu), "    "), ""]) for gpu in gpus)
     return "\n".join(["", "==============NVSMI LOG==============", "", head, *blocks])

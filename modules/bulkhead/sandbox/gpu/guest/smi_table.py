@@ -3,7 +3,7 @@
 import time
 
 from . import mig, nvml, work
-from .host import Host, ProgramError, SimulatedGpu
+from .host import ProgramError, SimulatedGpu, SimulatedHost
 from .models import cuda_version
 from .smi_report import Tree, describe
 
@@ -92,7 +92,7 @@ def find(tree: Tree, path: str) -> str:
     return str(value)
 
 
-def csv(host: Host, gpus: list[SimulatedGpu], query: str, wanted: str, style: str) -> list[str]:
+def csv(host: SimulatedHost, gpus: list[SimulatedGpu], query: str, wanted: str, style: str) -> list[str]:
     """Return the lines that answer a query such as `--query-gpu=WANTED --format=STYLE`."""
     styles = {word.strip() for word in style.split(",")}
     if "csv" not in styles or styles - {"csv", "noheader", "nounits"}:
@@ -129,7 +129,7 @@ def _cell(value: str, title: str, unit: str | None, styles: set[str]) -> str:
     return f"0x{value}" if title.startswith("pci.") and title != "pci.bus_id" else value
 
 
-def listing(host: Host, gpus: list[SimulatedGpu]) -> str:
+def listing(host: SimulatedHost, gpus: list[SimulatedGpu]) -> str:
     lines = []
     for gpu in gpus:
         lines.append(f"GPU {host.index(gpu)}: {host.model.product} (UUID: {gpu.uuid})")
@@ -139,7 +139,7 @@ def listing(host: Host, gpus: list[SimulatedGpu]) -> str:
     return "\n".join(lines)
 
 
-def table(host: Host, gpus: list[SimulatedGpu]) -> str:
+def table(host: SimulatedHost, gpus: list[SimulatedGpu]) -> str:
     wide, rule = f"+{'-' * 89}+", f"+{'-' * 41}+{'-' * 24}+{'-' * 22}+"
     versions = (
         f"NVIDIA-SMI {host.driver:<22} Driver Version: {host.driver:<14} CUDA Version: {cuda_version(host.driver)}"
@@ -179,7 +179,7 @@ def table(host: Host, gpus: list[SimulatedGpu]) -> str:
     return "\n".join([*lines, *(f"| {row:<88}|" for row in rows or [" No running processes found"]), wide])
 
 
-def _mig_rows(host: Host, gpus: list[SimulatedGpu]) -> list[str]:
+def _mig_rows(host: SimulatedHost, gpus: list[SimulatedGpu]) -> list[str]:
     rows = []
     for gpu in gpus:
         for number, instance in enumerate(host.mig_devices(gpu)):

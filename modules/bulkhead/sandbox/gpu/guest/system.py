@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from . import kernel, models
 from .arguments import parse
-from .host import RUN, Host, ProgramError
+from .host import RUN, ProgramError, SimulatedHost
 
 
 def _options(
@@ -20,7 +20,7 @@ def _options(
     )
 
 
-def dmesg(host: Host, arguments: list[str]) -> None:
+def dmesg(host: SimulatedHost, arguments: list[str]) -> None:
     known = (
         "-T|--ctime",
         "-t|--notime",
@@ -54,7 +54,7 @@ def dmesg(host: Host, arguments: list[str]) -> None:
         host.write(f"{RUN}/kernel.log", "")
 
 
-def modprobe(host: Host, arguments: list[str]) -> None:
+def modprobe(host: SimulatedHost, arguments: list[str]) -> None:
     words: list[str] = []
     options = _options(
         "modprobe", arguments, ("-r|--remove", "-a|--all", "-n|--dry-run", "-q|--quiet", "-v|--verbose"), words
@@ -77,20 +77,20 @@ def modprobe(host: Host, arguments: list[str]) -> None:
                 kernel.unload(host, name)
 
 
-def rmmod(host: Host, arguments: list[str]) -> None:
+def rmmod(host: SimulatedHost, arguments: list[str]) -> None:
     for name in arguments:
         if name.replace("-", "_") not in host.boot["modules"]:
             raise ProgramError(f"rmmod: ERROR: Module {name} is not currently loaded")
     modprobe(host, ["-r", *arguments])
 
 
-def lsmod(host: Host, arguments: list[str]) -> None:
+def lsmod(host: SimulatedHost, arguments: list[str]) -> None:
     print("Module                  Size  Used by")
     for name in reversed(host.boot["modules"]):
         print(f"{name:<19} {16384:>8}  0")
 
 
-def modinfo(host: Host, arguments: list[str]) -> None:
+def modinfo(host: SimulatedHost, arguments: list[str]) -> None:
     words: list[str] = []
     options = _options(
         "modinfo", arguments, ("-F|--field=", "-k|--set-version=", "-n|--filename", "-l|--license"), words
@@ -111,7 +111,7 @@ def modinfo(host: Host, arguments: list[str]) -> None:
                 print(value if only else f"{field + ':':<16}{value}")
 
 
-def mokutil(host: Host, arguments: list[str]) -> None:
+def mokutil(host: SimulatedHost, arguments: list[str]) -> None:
     options = _options("mokutil", arguments, ("--sb-state", "-t|--test-key=", "-l|--list-enrolled"))
     if "--sb-state" in options:
         print(f"SecureBoot {'enabled' if host.secure_boot else 'disabled'}")
@@ -123,14 +123,14 @@ def mokutil(host: Host, arguments: list[str]) -> None:
         raise ProgramError("Usage:\n  mokutil OPTIONS [ARGS...]", 255)
 
 
-def update_initramfs(host: Host, arguments: list[str]) -> None:
+def update_initramfs(host: SimulatedHost, arguments: list[str]) -> None:
     options = _options("update-initramfs", arguments, ("-u", "-c", "-d", "-v", "-k="))
     if not options.keys() & {"-u", "-c", "-d"}:
         raise ProgramError("You must specify at least one of -c, -u, or -d.", 2)
     print(f"update-initramfs: Generating /boot/initrd.img-{host.kernel}")
 
 
-def build_module(host: Host, arguments: list[str]) -> None:
+def build_module(host: SimulatedHost, arguments: list[str]) -> None:
     """Build the module for the running kernel and the newest, as DKMS does when its package is configured."""
     [driver] = arguments
     log = f"var/lib/dkms/nvidia/{driver}/build/make.log"

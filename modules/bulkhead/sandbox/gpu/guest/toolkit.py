@@ -4,10 +4,10 @@ import re
 
 from . import nvml
 from .arguments import parse
-from .host import Host, ProgramError
+from .host import ProgramError, SimulatedHost
 
 
-def main(host: Host, arguments: list[str]) -> None:
+def main(host: SimulatedHost, arguments: list[str]) -> None:
     version, *arguments = arguments
     match arguments:
         case ["--version" | "-v"]:
@@ -32,7 +32,7 @@ def _unknown(word: str) -> ProgramError:
     return ProgramError(f"Incorrect Usage: flag provided but not defined: {word}")
 
 
-def _specification(host: Host) -> str:
+def _specification(host: SimulatedHost) -> str:
     try:
         nvml.initialize(host)
     except ProgramError as error:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import device_files, nvml
-from .host import Host, ProgramError, SimulatedGpu
+from .host import ProgramError, SimulatedGpu, SimulatedHost
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
@@ -23,7 +23,7 @@ class GpuProcess(NamedTuple):
     """This is the ID of the MIG instance that it runs in."""
 
 
-def run(host: Host, seconds: float) -> None:
+def run(host: SimulatedHost, seconds: float) -> None:
     """Hold the devices that this process may see for a while, as a CUDA program would."""
     nvml.initialize(host)
     visible = os.environ.get(_VISIBLE)
@@ -40,7 +40,7 @@ def run(host: Host, seconds: float) -> None:
     time.sleep(seconds)
 
 
-def processes_on(host: Host, gpu: SimulatedGpu) -> Iterator[GpuProcess]:
+def processes_on(host: SimulatedHost, gpu: SimulatedGpu) -> Iterator[GpuProcess]:
     """Yield the processes that compute on a GPU."""
     holders = _holders(str(host.root / "dev/nvidia"))
     files = {part["id"]: device_files.of_instance(host.root, gpu.number, part["id"])[0] for part in host.instances(gpu)}
@@ -51,7 +51,7 @@ def processes_on(host: Host, gpu: SimulatedGpu) -> Iterator[GpuProcess]:
             yield GpuProcess(pid, name.strip(), next(instances, None))
 
 
-def _names(host: Host, gpu: SimulatedGpu) -> set[str]:
+def _names(host: SimulatedHost, gpu: SimulatedGpu) -> set[str]:
     """Return the names by which CUDA_VISIBLE_DEVICES can choose this GPU."""
     return {str(host.index(gpu)), gpu.uuid, *(nvml.mig_uuid(gpu, part["id"]) for part in host.instances(gpu))}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from bulkhead.isolation.findings import Finding
-from bulkhead.isolation.steps import Step
+from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.scheduling.kubernetes.argo import patterns
 from bulkhead.scheduling.kubernetes.argo.model import ArgoCluster, ArgoDestination, ArgoProject, ProjectSpec
 from bulkhead.scheduling.kubernetes.argo.reading import ArgoManifests
@@ -23,7 +23,10 @@ def check(lab: Lab, found: ArgoManifests) -> Iterator[Finding]:
     for rule, reasons in ((Rule.UNREAD, found.unread), (Rule.UNDECIDED, found.undecided)):
         for origin, reason in reasons.items():
             yield Finding(
-                rule, f"manifests {origin}", f"In the manifests, {origin}: {reason}", [Step("file", origin, reason)]
+                rule,
+                f"manifests {origin}",
+                f"In the manifests, {origin}: {reason}",
+                [EvidenceStep("file", origin, reason)],
             )
     if found.unread:
         return
@@ -83,8 +86,8 @@ def _reach(
     whose = f"{owner}'s project {project.name}" if owner else f"The project {project.name}, which has no owner,"
     how = "has" if rule in (project.spec.destinations or ()) else "is named by the entry, and so has"
     evidence = [
-        Step("project", project.name, f"in {project.origin} {how} the destination {rule}"),
-        Step("cluster", cluster.name, f"in {cluster.origin} is at {cluster.server}, which is {other}'s"),
+        EvidenceStep("project", project.name, f"in {project.origin} {how} the destination {rule}"),
+        EvidenceStep("cluster", cluster.name, f"in {cluster.origin} is at {cluster.server}, which is {other}'s"),
     ]
     summary = f"{whose} can deploy to {other}'s cluster, as in the namespace {namespace or '(none)'}"
     return Finding(Rule.PROJECT_REACH, f"project {project.name} -> {other}", summary, evidence, owner, other)
@@ -103,7 +106,7 @@ def _sources(lab: Lab, project: ArgoProject, scoped: list[str]) -> Iterator[Find
         for url in (url for url in repositories if patterns.repository(url) not in own):
             if pattern := project.allowing_source(url):
                 summary = f"{owner}'s project {project.name} can deploy from {tenant}'s repository {url}"
-                evidence = [Step("project", project.name, f"in {project.origin} has the source {pattern}")]
+                evidence = [EvidenceStep("project", project.name, f"in {project.origin} has the source {pattern}")]
                 yield Finding(
                     Rule.PROJECT_REACH, f"{tenant} -> project {project.name}", summary, evidence, tenant, owner
                 )
@@ -111,5 +114,5 @@ def _sources(lab: Lab, project: ArgoProject, scoped: list[str]) -> Iterator[Find
 
 def _undecided(subject: str, reason: str) -> Finding:
     return Finding(
-        Rule.UNDECIDED, subject, f"In the manifests, {subject}: {reason}", [Step("project", subject, reason)]
+        Rule.UNDECIDED, subject, f"In the manifests, {subject}: {reason}", [EvidenceStep("project", subject, reason)]
     )

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from bulkhead.estate.responses import Item, Responses
 
 
-def of(tenant: str, account: str, cloud: Responses) -> Iterator[str]:
+def find(tenant: str, account: str, cloud: Responses) -> Iterator[str]:
     """Yield a description of each item in the other accounts that still refers to the tenant or to its account.
 
     The organisation's list of accounts does not count, and neither does a deleted peering.
     """
     active = {
         peering["VpcPeeringConnectionId"]
-        for peering in cloud.each("VpcPeeringConnections")
+        for peering in cloud.items_of("VpcPeeringConnections")
         if peering["Status"]["Code"] == "active"
     }
-    vpcs = {vpc["VpcId"] for vpc in cloud.each("Vpcs")}
+    vpcs = {vpc["VpcId"] for vpc in cloud.items_of("Vpcs")}
     for response in cloud.all:
         if response.key == "OrganizationTree" or response.account == account:
             continue

@@ -81,4 +81,4 @@ def install(place: str, target: Path) -> None:
     command = [*pip, "--no-deps", "--no-compile", "--no-user", "--target", str(target), "--", place]
     done = processes.run(command, environment=os.environ)
     if done.returncode or not (target / "bulkhead").is_dir():
-        raise BulkheadError(f"pip cannot install it ({_without_login(processes.last_words(done))})")
+        raise BulkheadError(f"pip cannot install it ({_without_login(processes.last_error_line(done))})")

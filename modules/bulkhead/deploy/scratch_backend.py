@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bulkhead.deploy.command import Command
+from bulkhead.deploy.command import EngineCommand
 from bulkhead.deploy.engine import explained
-from bulkhead.deploy.state import Resource, State
+from bulkhead.deploy.state import Resource, StackState
 from bulkhead.files import write_atomically
 
-Refresh = Callable[[list[Resource]], State]
+Refresh = Callable[[list[Resource]], StackState]
 
 
 @contextmanager
-def refreshing(command: Command, stack: str) -> Iterator[Refresh]:
+def refreshing(command: EngineCommand, stack: str) -> Iterator[Refresh]:
     """Yield a function that takes resources with their providers, and returns a state of those that still exist."""
     with tempfile.TemporaryDirectory(prefix="bulkhead-scratch-") as folder, explained():
         backend, settings = Path(folder).as_uri(), Path(folder, f"Pulumi.{stack}.yaml")
@@ -29,7 +29,7 @@ def refreshing(command: Command, stack: str) -> Iterator[Refresh]:
         def pulumi(*arguments: str) -> str:
             return command.run([*arguments, "--stack", stack], folder, own).stdout
 
-        def refresh(resources: list[Resource]) -> State:
+        def refresh(resources: list[Resource]) -> StackState:
             if not settings.exists():
                 write_atomically(Path(folder, "Pulumi.yaml"), "name: bulkhead\nruntime: python\n")
                 pulumi("stack", "init")
@@ -38,6 +38,6 @@ def refreshing(command: Command, stack: str) -> Iterator[Refresh]:
             write_atomically(Path(folder, "copy.json"), json.dumps({"version": 3, "deployment": content}))
             pulumi("stack", "import", "--file", "copy.json")
             pulumi("refresh", "--yes", "--skip-preview")
-            return State(stack, json.loads(pulumi("stack", "export", "--show-secrets"))["deployment"])
+            return StackState(stack, json.loads(pulumi("stack", "export", "--show-secrets"))["deployment"])
 
         yield refresh

@@ -7,11 +7,11 @@ from typing import IO
 
 from werkzeug.wrappers import Response
 
-PIECE = 2**20
+CHUNK_BYTES = 2**20
 _HOP_BY_HOP_HEADERS = {"connection", "expect", "transfer-encoding"}
 
 
-def relayed(
+def relay(
     connection: HTTPConnection, method: str, path: str, body: bytes | IO[bytes] | None, headers: Mapping[str, str]
 ) -> Response:
     """Send a request, and return a response that streams its answer. Closing the response closes the connection."""
@@ -23,7 +23,7 @@ def relayed(
         connection.close()
         raise
     kept = [(name, value) for name, value in answer.getheaders() if name.lower() not in _HOP_BY_HOP_HEADERS]
-    response = Response(iter(partial(answer.read, PIECE), b""), answer.status, kept)
+    response = Response(iter(partial(answer.read, CHUNK_BYTES), b""), answer.status, kept)
     response.call_on_close(answer.close)
     response.call_on_close(connection.close)
     return response

@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any
 
+from bulkhead.aws_client import Caller
 from bulkhead.deploy import final_snapshots
 from bulkhead.deploy.engine import Engine
-from bulkhead.deploy.results import Outcome, StackResult, Watcher
-from bulkhead.deploy.state import Resource, State, name_in, short_type
-from bulkhead.estate.live.caller import Caller
+from bulkhead.deploy.results import StackOutcome, StackResult, StackWatcher
+from bulkhead.deploy.state import Resource, StackState, resource_name, short_type
 from bulkhead.spec import names
 
 Part = tuple[str, Callable[[Resource], bool]]
@@ -51,7 +51,7 @@ def _kept_by_down(resource: Resource) -> bool:
 
 
 def _is_trust(resource: Resource) -> bool:
-    name = name_in(resource["urn"])
+    name = resource_name(resource["urn"])
     return name == names.DEPLOY if _within(resource, "Role") else name.endswith(f"-{names.DEPLOY}")
 
 
@@ -66,7 +66,7 @@ OFFBOARDING: Sequence[Part] = (
 SHUTTING_DOWN: Sequence[Part] = (("all but data", lambda resource: not _kept_by_down(resource)),)
 
 
-def kept(state: State, parts: Sequence[Part]) -> set[str]:
+def kept(state: StackState, parts: Sequence[Part]) -> set[str]:
     """Return the URNs of the resources that belong to no part, and of their parents and providers."""
     by_urn = {resource["urn"]: resource for resource in state.resources}
     waiting = [resource["urn"] for resource in state.managed() if not any(belongs(resource) for _, belongs in parts)]
@@ -78,13 +78,15 @@ def kept(state: State, parts: Sequence[Part]) -> set[str]:
     return found
 
 
-def removed(state: State, parts: Sequence[Part]) -> list[Resource]:
+def removed(state: StackState, parts: Sequence[Part]) -> list[Resource]:
     """Return the resources that these parts remove from AWS."""
     staying = kept(state, parts)
     return [resource for resource in state.managed() if resource["urn"] not in staying]
 
 
-def dismantle(engine: Engine, stack: str, parts: Sequence[Part], management: Caller, watcher: Watcher) -> StackResult:
+def tear_down(
+    engine: Engine, stack: str, parts: Sequence[Part], management: Caller, watcher: StackWatcher
+) -> StackResult:
     """Snapshot a stack's disks and databases, and remove these parts in order. A part that is gone is skipped."""
     results: list[StackResult] = []
     for part, belongs in parts:
@@ -93,15 +95,15 @@ def dismantle(engine: Engine, stack: str, parts: Sequence[Part], management: Cal
         if doomed := list(filter(belongs, going)):
             if not results:  # Any part may take a host or a database with it, as a dependent.
                 final_snapshots.take(state, going, management, lambda text: watcher.notice(f"{stack}: {text}"))
-                engine.amend(stack, watcher, partial(prepare, parts))
+                engine.edit_state(stack, watcher, partial(prepare, parts))
             watcher.notice(f"{stack}: removing {part}")
             results.append(engine.destroy(stack, watcher, refresh=True, only=[resource["urn"] for resource in doomed]))
-            if results[-1].outcome is not Outcome.DONE:
+            if results[-1].outcome is not StackOutcome.DONE:
                 break
-    return reduce(StackResult.followed_by, results, StackResult(stack, Outcome.DONE))
+    return reduce(StackResult.followed_by, results, StackResult(stack, StackOutcome.DONE))
 
 
-def prepare(parts: Sequence[Part], state: State) -> bool:
+def prepare(parts: Sequence[Part], state: StackState) -> bool:
     """Edit the state so that the engine can remove these parts, and will take nothing else along."""
     staying, going = kept(state, parts), removed(state, parts)
     for resource in going:

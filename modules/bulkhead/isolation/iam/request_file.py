@@ -14,7 +14,7 @@ from bulkhead.errors import InputError
 from bulkhead.files import open_text
 from bulkhead.isolation.iam import actions, wildcards
 from bulkhead.isolation.iam.context import CompletedContext, Stated
-from bulkhead.isolation.iam.evaluation import Request, Verdict, evaluate
+from bulkhead.isolation.iam.evaluation import IamRequest, IamVerdict, evaluate
 from bulkhead.isolation.iam.policies import Statement, statements, texts
 from bulkhead.isolation.iam.principals import principal
 
@@ -43,11 +43,11 @@ _KEYS = frozenset(
 class RequestLine:
     """A request as one line gives it. Its resource may have wildcards."""
 
-    given: Request
+    given: IamRequest
     """This has no context yet, and has the resource's account only if the line names it."""
     context: Stated
 
-    def request(self, resource: str) -> Request:
+    def request(self, resource: str) -> IamRequest:
         """Return the request for one resource, with the account and the condition keys that follow from it."""
         parts = resource.split(":", 5)
         in_arn = parts[4] if len(parts) == 6 and parts[4].isdigit() else None
@@ -55,7 +55,7 @@ class RequestLine:
         bare = self.given.on(resource, account)
         return bare.in_context(CompletedContext(bare, self.context, is_example=resource != self.given.resource))
 
-    def decide(self) -> Verdict:
+    def decide(self) -> IamVerdict:
         """Decide the request or, if its resource has wildcards, the requests for all that match it."""
         resource = self.given.resource
         if not wildcards.is_pattern(self.given.action, resource):
@@ -92,7 +92,7 @@ def read(path: Path) -> Iterator[tuple[int, RequestLine]]:
         raise InputError(f"{path}:{number}: {error}") from None
 
 
-def request(given: Any) -> Request:
+def request(given: Any) -> IamRequest:
     """Return the request of one line, with any wildcard in its resource taken as text."""
     asked = question(given)
     return asked.request(asked.given.resource)
@@ -111,7 +111,7 @@ def question(given: Any) -> RequestLine:
         key.lower(): value if value is None or isinstance(value, str) else _key_value(value)
         for key, value in _require_type(given.get("context"), dict, "context").items()
     }
-    bare = Request(
+    bare = IamRequest(
         who,
         action,
         resource,
@@ -135,7 +135,7 @@ def _key_value(value: Any) -> str | tuple[str, ...]:
     return texts(value) if isinstance(value, list) else texts(value)[0]
 
 
-def _role_with_its_path(asked: Request) -> dict[str, str]:
+def _role_with_its_path(asked: IamRequest) -> dict[str, str]:
     """Return aws:PrincipalArn for a session, if one of the policies spells out its role's ARN.
 
     A session's ARN omits its role's path. Names are unique in an account, so any ARN with that name gives the path.

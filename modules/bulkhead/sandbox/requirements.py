@@ -69,7 +69,7 @@ def _obstacle(needs_root: str, missing: Sequence[str], unshare: Sequence[str]) -
         reasons.append(f"system packages are missing (apt-get install {' '.join(missing)})")
     attempt = [*unshare, "--net", "nft", "add", "table", "trial"]
     if not reasons and (done := processes.run(attempt, environment={"PATH": search_path()})).returncode:
-        cause = processes.last_words(done)
+        cause = processes.last_error_line(done)
         reasons.append(f"root may not make namespaces with nftables here, as in most containers ({cause})")
     return "; ".join(reasons) or None
 

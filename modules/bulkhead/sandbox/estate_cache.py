@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from bulkhead.aws_client import Caller
 from bulkhead.estate import live
-from bulkhead.estate.live.caller import Caller
 from bulkhead.estate.model import Estate
 from bulkhead.estate.parse import parse
 from bulkhead.estate.responses import Item
@@ -106,7 +106,7 @@ class EstateCache:
         return rewind
 
 
-def _is_stale(key: _CallKey, change: control.Change) -> bool:
+def _is_stale(key: _CallKey, change: control.CloudChange) -> bool:
     account, service, operation = change
     if key.account != account:
         return key.service == service and any(word in operation for word in _CROSS_ACCOUNT_OPERATIONS)

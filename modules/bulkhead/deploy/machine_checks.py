@@ -12,14 +12,14 @@ from typing import Literal
 from bulkhead import folders
 from bulkhead.deploy import order
 from bulkhead.errors import BulkheadError
-from bulkhead.programs.manifest import Program
+from bulkhead.programs.manifest import PinnedProgram
 
 _UNPACKED = 6  # A package and its content together take this many times the download.
 _WORKING_SPACE = order.GIB // 4
 
 
 @dataclass(frozen=True)
-class Check:
+class DoctorCheck:
     """One line of `bulkhead doctor`."""
 
     name: str
@@ -27,13 +27,15 @@ class Check:
     detail: str
 
 
-def checks(programs: Sequence[Program]) -> Iterator[Check]:
+def checks(programs: Sequence[PinnedProgram]) -> Iterator[DoctorCheck]:
     """Yield a check of the system, of the memory, of the folders, and of each of these programs."""
     system = f"{platform.system()} on {platform.machine()}, Python {platform.python_version()}"
     if system.startswith("Linux on x86_64"):
-        yield Check("system", "ok", system)
+        yield DoctorCheck("system", "ok", system)
     else:
-        yield Check("system", "problem" if os.name != "posix" else "note", f"{system}; only Linux on x86_64 is tested")
+        yield DoctorCheck(
+            "system", "problem" if os.name != "posix" else "note", f"{system}; only Linux on x86_64 is tested"
+        )
     yield attempt("memory", _memory)
     yield attempt("loopback", _loopback)
     to_fetch = sum(pin.size for program in programs if not program.find() for pin in list(program.pins.values())[:1])
@@ -41,19 +43,21 @@ def checks(programs: Sequence[Program]) -> Iterator[Check]:
     yield attempt("cache folder", lambda: _folder(folders.cache(), "BULKHEAD_CACHE", to_fetch * _UNPACKED))
     for program in programs:
         if (path := program.find()) is None:
-            yield Check(program.name, "note", f"{program.version} is not here yet; `bulkhead up` fetches it")
+            yield DoctorCheck(program.name, "note", f"{program.version} is not here yet; `bulkhead up` fetches it")
         elif os.access(path, os.X_OK):
-            yield Check(program.name, "ok", program.version)
+            yield DoctorCheck(program.name, "ok", program.version)
         else:
-            yield Check(program.name, "problem", f"{path} cannot be run; delete {program.folder} to fetch it again")
+            yield DoctorCheck(
+                program.name, "problem", f"{path} cannot be run; delete {program.folder} to fetch it again"
+            )
 
 
-def attempt(name: str, probe: Callable[[], str | None]) -> Check:
+def attempt(name: str, probe: Callable[[], str | None]) -> DoctorCheck:
     """Run a probe as a check. What it returns is the detail, and an error is a problem."""
     try:
-        return Check(name, "ok", probe() or "ready")
+        return DoctorCheck(name, "ok", probe() or "ready")
     except (BulkheadError, OSError) as error:
-        return Check(name, "problem", str(error))
+        return DoctorCheck(name, "problem", str(error))
 
 
 def _memory() -> str:

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from bulkhead.errors import InputError
-from bulkhead.estate.access import Identity, Policy, Resource, ResourceKind
+from bulkhead.estate.access import IamIdentity, Policy, Resource, ResourceKind
 from bulkhead.isolation.iam import actions, wildcards
 from bulkhead.isolation.iam.context import CompletedContext
-from bulkhead.isolation.iam.directory import Actor, Directory
-from bulkhead.isolation.iam.evaluation import Decision, Request, Verdict, evaluate
+from bulkhead.isolation.iam.directory import Actor, PolicyDirectory
+from bulkhead.isolation.iam.evaluation import Decision, IamRequest, IamVerdict, evaluate
 from bulkhead.isolation.iam.patterns import Context, Unknown, escape, like
 from bulkhead.isolation.iam.principals import PrincipalKind, is_unique_id, principal
-from bulkhead.isolation.iam.requests import checked_call
+from bulkhead.isolation.iam.request_file import checked_call
 from bulkhead.spec.values import suggestion
 
 # The estate has every resource of these types, so a wildcard means those that it has.
@@ -30,8 +30,8 @@ _ISSUERS_POLICIES = Policy("the policy of the user who made the federated sessio
 
 
 def ask(
-    directory: Directory, owners: Mapping[str, str], who: str, action: str, arn: str, context: Context
-) -> tuple[Request, Verdict]:
+    directory: PolicyDirectory, owners: Mapping[str, str], who: str, action: str, arn: str, context: Context
+) -> tuple[IamRequest, IamVerdict]:
     """Decide whether `who` may call the action on the resource, and return the request with its verdict.
 
     `who` is an ARN, a unique ID, a service, `anonymous`, or OWNER/ROLE, for which `owners` gives each account's owner.
@@ -52,13 +52,15 @@ def ask(
 class _EstateQuery:
     """The question whether one principal may call one action, which can be put for any resource."""
 
-    def __init__(self, directory: Directory, actor: Actor, action: str, context: Context, *, is_pattern: bool) -> None:
+    def __init__(
+        self, directory: PolicyDirectory, actor: Actor, action: str, context: Context, *, is_pattern: bool
+    ) -> None:
         self.is_pattern = is_pattern
         self._directory, self._actor, self._action, self._context = directory, actor, action, context
         regions = {vpc.region for vpc in directory.estate.network.vpcs.values()}
         self._usual_region = regions.pop() if len(regions) == 1 else None
 
-    def request(self, arn: str) -> Request:
+    def request(self, arn: str) -> IamRequest:
         """Return the request for one resource, with its policies and its whole context."""
         directory, who = self._directory, self._actor.principal
         resource = directory.resource(arn)
@@ -74,7 +76,7 @@ class _EstateQuery:
         context = CompletedContext(request, self._context, self._usual_region, is_example=self.is_pattern)
         return request.in_context(context)
 
-    def decide(self, arn: str) -> Verdict:
+    def decide(self, arn: str) -> IamVerdict:
         """Decide the request for one resource. The verdict is unknown if a policy that bears on it was not read."""
         directory, who = self._directory, self._actor.principal
         request, resource = self.request(arn), directory.resource(arn)
@@ -83,13 +85,13 @@ class _EstateQuery:
             return verdict
         involved = {who.account, request.resource_account}
         if gap := next((gap for gap in directory.estate.gaps if gap.account in involved or not gap.account), None):
-            return Verdict(Decision.UNKNOWN, f"{gap.what} could not be read: {gap.reason}")
+            return IamVerdict(Decision.UNKNOWN, f"{gap.what} could not be read: {gap.reason}")
         if verdict.decision is Decision.EXPLICIT_DENY:
             return verdict
         if resource is None and (self._may_have_a_policy(arn) or request.resource_account != who.account):
-            return Verdict(Decision.UNKNOWN, f"the estate has no {arn}, so its own policy is not known")
+            return IamVerdict(Decision.UNKNOWN, f"the estate has no {arn}, so its own policy is not known")
         if resource and resource.blocks_public_access and who.kind is PrincipalKind.ANONYMOUS:
-            return Verdict(Decision.IMPLICIT_DENY, "the bucket blocks public access")
+            return IamVerdict(Decision.IMPLICIT_DENY, "the bucket blocks public access")
         if who.account and who.account not in directory.access.accounts:
             return replace(verdict, reason=f"{verdict.reason}, if no SCP binds the account: none was read")
         return verdict
@@ -121,7 +123,7 @@ def is_named_by_owner(who: str) -> bool:
     return "/" in who and not who.startswith("arn:")
 
 
-def _actor(directory: Directory, owners: Mapping[str, str], who: str) -> Actor:
+def _actor(directory: PolicyDirectory, owners: Mapping[str, str], who: str) -> Actor:
     """Return the principal that `who` names, with its policies. Raise ValueError if the estate has no such identity."""
     identities = directory.access.identities
     if is_unique_id(who):
@@ -157,7 +159,7 @@ def _actor(directory: Directory, owners: Mapping[str, str], who: str) -> Actor:
     raise ValueError(f"the estate has no {who}; {suggestion(who, identities, 'check its account and its name')}")
 
 
-def _acting_as(directory: Directory, identity: Identity, arn: str) -> Actor:
+def _acting_as(directory: PolicyDirectory, identity: IamIdentity, arn: str) -> Actor:
     """Return an identity as an actor, under its own ARN or that of one of its sessions."""
     actor, named = directory.actor(identity), principal(arn)
     facts = {**(actor.facts or {}), "aws:principalarn": identity.arn}
@@ -170,6 +172,6 @@ def _acting_as(directory: Directory, identity: Identity, arn: str) -> Actor:
     return replace(actor, principal=named, facts=facts)
 
 
-def _short_name(identity: Identity) -> str:
+def _short_name(identity: IamIdentity) -> str:
     """Return an identity's name without the lab's name before it."""
     return identity.name.removeprefix(f"{identity.tags.get('bulkhead:lab')}-")

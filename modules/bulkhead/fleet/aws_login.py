@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from bulkhead.errors import BulkheadError
 from bulkhead.files import write_atomically
-from bulkhead.fleet.instances import Instance, Tenancies
+from bulkhead.fleet.instances import Instance, TenantAccounts
 from bulkhead.spec.model import Lab
 
 if TYPE_CHECKING:
-    from bulkhead.estate.live.caller import Caller
+    from bulkhead.aws_client import Caller
 
 _PRINTED = re.compile(r"-----BEGIN SSH HOST KEY KEYS-----(.*?)-----END SSH HOST KEY KEYS-----", re.DOTALL)
 _KEY = re.compile(r"(?:ssh-ed25519|ecdsa-sha2-nistp256|ssh-rsa) [A-Za-z0-9+/]+=*")
@@ -46,7 +46,7 @@ def learn_host_keys(
     return missing
 
 
-def admit(lab: Lab, tenancies: Tenancies, address: IPv4Address, public_key: str) -> None:
+def admit(lab: Lab, tenancies: TenantAccounts, address: IPv4Address, public_key: str) -> None:
     """Send a public key to a host through EC2 Instance Connect. The key then opens that host for 60 seconds."""
     tenant = next((tenant for tenant in lab.tenants if address in tenant.cidr), None)
     instance = tenant and next((host for host in tenancies.instances(tenant) if host.address == str(address)), None)

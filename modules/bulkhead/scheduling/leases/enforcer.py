@@ -20,8 +20,8 @@ from bulkhead import processes
 from bulkhead.errors import BulkheadError
 from bulkhead.fleet import survey
 from bulkhead.fleet.instances import Instance
-from bulkhead.fleet.shell import Shell
-from bulkhead.scheduling.leases.model import Device, HostState, Lease, Owner
+from bulkhead.fleet.shell import HostShell
+from bulkhead.scheduling.leases.model import Device, HostState, Lease, LeaseOwner
 
 # sudo logs its command line, so the enforcer's code and its arguments come on standard input, as a zip file of a known
 # size. What follows that file is the job's own input.
@@ -34,7 +34,7 @@ __import__("on_host").main(verb, json.loads(zipimport.zipimporter(sys.path[0]).g
 T = TypeVar("T")
 
 
-class Gate(Protocol):
+class LeaseEnforcer(Protocol):
     """What the lease table needs from a host. Each method fails with a `BulkheadError` if the host does not answer."""
 
     def usable(self, host: Instance) -> Sequence[int]:
@@ -49,20 +49,20 @@ class Gate(Protocol):
     def close(self, host: Instance, token: int) -> None:
         """Stop the agents of all schedulers, and admit nobody until `hand_to`."""
 
-    def hand_to(self, host: Instance, token: int, owner: Owner | None) -> None:
+    def hand_to(self, host: Instance, token: int, owner: LeaseOwner | None) -> None:
         """Stop the agents of all schedulers but this owner's, start that one, and shut out lower tokens."""
 
-    def is_open_to(self, host: Instance, owner: Owner) -> bool:
+    def is_open_to(self, host: Instance, owner: LeaseOwner) -> bool:
         """Return whether the host itself has that owner."""
 
     def state(self, host: Instance) -> HostState:
         """Return what the host says about its owner and its leases."""
 
-    def report(self, host: Instance) -> survey.Report | None:
+    def report(self, host: Instance) -> survey.HostReport | None:
         """Return the host's health and its part in any rollout, or None if there is no host to ask."""
 
 
-class NoHosts:
+class NullEnforcer:
     """The enforcer for a sandbox that runs no hosts. Nothing can use a GPU there, so it agrees to everything."""
 
     def usable(self, host: Instance) -> Sequence[int]:
@@ -77,27 +77,27 @@ class NoHosts:
     def close(self, host: Instance, token: int) -> None:
         self.hand_to(host, token, None)
 
-    def hand_to(self, host: Instance, token: int, owner: Owner | None) -> None:
+    def hand_to(self, host: Instance, token: int, owner: LeaseOwner | None) -> None:
         pass
 
-    def is_open_to(self, host: Instance, owner: Owner) -> bool:
+    def is_open_to(self, host: Instance, owner: LeaseOwner) -> bool:
         return True
 
     def state(self, host: Instance) -> HostState:
         return HostState()
 
-    def report(self, host: Instance) -> survey.Report | None:
+    def report(self, host: Instance) -> survey.HostReport | None:
         return None
 
 
 @dataclass(frozen=True)
-class OverSsh:
+class SshEnforcer:
     """The enforcer for real and sandbox hosts, which sends `on_host` over SSH with each request."""
 
-    shell: Shell
+    shell: HostShell
 
     def usable(self, host: Instance) -> Sequence[int]:
-        if sickness := survey.directly(self.shell, host.name).sickness(host.gpus):
+        if sickness := survey.survey_over_ssh(self.shell, host.name).health_failure(host.gpus):
             raise BulkheadError(f"{host.name} fails the health gate: {sickness}")
         return self._ask(host, TypeAdapter(list[int]), "usable")
 
@@ -110,17 +110,17 @@ class OverSsh:
     def close(self, host: Instance, token: int) -> None:
         self.shell.ask(host.name, *_request("close", token))
 
-    def hand_to(self, host: Instance, token: int, owner: Owner | None) -> None:
+    def hand_to(self, host: Instance, token: int, owner: LeaseOwner | None) -> None:
         self.shell.ask(host.name, *_request("hand_to", token, owner))
 
-    def is_open_to(self, host: Instance, owner: Owner) -> bool:
+    def is_open_to(self, host: Instance, owner: LeaseOwner) -> bool:
         return self._ask(host, TypeAdapter(bool), "is_open_to", owner)
 
     def state(self, host: Instance) -> HostState:
         return self._ask(host, TypeAdapter(HostState), "state")
 
-    def report(self, host: Instance) -> survey.Report | None:
-        return survey.directly(self.shell, host.name)
+    def report(self, host: Instance) -> survey.HostReport | None:
+        return survey.survey_over_ssh(self.shell, host.name)
 
     def start(
         self,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from bulkhead.estate.live.caller import Caller
+from bulkhead.aws_client import Caller
 from bulkhead.estate.responses import Item, tags_of
 
 Finder = Callable[[Caller, Item], Iterable[str]]

@@ -13,5 +13,5 @@ def ensure(key: Path) -> str:
         key.parent.mkdir(parents=True, exist_ok=True)
         command = ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", str(key)]
         if (done := processes.run(command, environment=os.environ)).returncode:
-            raise BulkheadError(f"ssh-keygen could not write {key}: {processes.last_words(done)}")
+            raise BulkheadError(f"ssh-keygen could not write {key}: {processes.last_error_line(done)}")
     return key.with_suffix(".pub").read_text().strip()
