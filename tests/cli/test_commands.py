@@ -76,7 +76,9 @@ def test_a_second_command_is_told_who_has_the_lab(user):
 
 def test_what_a_killed_command_left_running_is_ended_by_the_next(tmp_path):
     projects = [Project(tmp_path / name) for name in ("ours", "another")]
-    ours, another = (subprocess.Popen(["/bin/sleep", "60"], env={ENGINE_MARK: str(each.work_dir)}) for each in projects)
+    ours, another = (
+        subprocess.Popen(["/bin/sleep", "60"], env={ENGINE_MARK: str(project.work_dir)}) for project in projects
+    )
     with projects[0].exclusively("down", print):
         assert (ours.poll(), another.poll()) == (-signal.SIGTERM, None)
     another.kill()

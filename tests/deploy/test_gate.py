@@ -24,7 +24,9 @@ def test_a_host_goes_only_when_it_is_named_and_its_lease_has_ended(copy):
     up = ("up", "--only=tenant-b", "--no-refresh", "--no-verify")
 
     refused = copy.json(*up, status=1)
-    assert [(it["rule"], it["subject"]) for it in refused["findings"]] == [("data-loss", "tenant-b/ec2.Instance/gpu-3")]
+    assert [(finding["rule"], finding["subject"]) for finding in refused["findings"]] == [
+        ("data-loss", "tenant-b/ec2.Instance/gpu-3")
+    ]
     assert (refused["ok"], refused["changes"]) == (False, NOTHING)
 
     allowed = (*up, "--allow-data-loss=tenant-b/ec2.Instance/gpu-3")
@@ -41,7 +43,7 @@ def test_a_lab_that_aws_would_refuse_is_not_deployed(user):
     user.write_lab(f"{SMALLEST}required_tags: [team]\n")
     try:
         refused = user.json("up", status=1)
-        assert {each["rule"] for each in refused["findings"]} == {"missing-tag"}
+        assert {finding["rule"] for finding in refused["findings"]} == {"missing-tag"}
         assert "--no-verify" in refused["error"]
         assert not any(stack["resources"] for stack in user.json("status")["stacks"])
     finally:

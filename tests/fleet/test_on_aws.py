@@ -36,7 +36,7 @@ def encoded(key):
 def test_host_keys_come_from_the_console_once_and_are_never_replaced(tmp_path):
     known, hosts = tmp_path / "known_hosts", [instance(1), instance(2)]
     consoles = {"i-1": console("ssh-ed25519 AAAAfirst"), "i-2": "still booting"}
-    assert aws_login.learn_host_keys(known, hosts, lambda it: consoles[it.id]) == hosts[1:]
+    assert aws_login.learn_host_keys(known, hosts, lambda host: consoles[host.id]) == hosts[1:]
     assert aws_login.learn_host_keys(known, hosts, lambda _: console("ssh-ed25519 AAAAsecond")) == []
     assert known.read_text() == "i-1 ssh-ed25519 AAAAfirst\ni-2 ssh-ed25519 AAAAsecond\n"
 
