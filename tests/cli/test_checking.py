@@ -32,15 +32,22 @@ def planned(tmp_path_factory):
     user.variables = {"BULKHEAD_CACHE": str(user.folder / "cache")}
     user.write_lab(LAB)
     user.run("snapshot", "estate", "--plan")
-    assert [each.name for each in user.folder.iterdir()] == ["work"], "a plan needs no sandbox and no download"
+    assert [path.name for path in user.folder.iterdir()] == ["work"], "a plan needs no sandbox and no download"
     return user
 
 
 def test_the_plan_holds_with_exactly_the_approved_flows(planned):
     report = planned.json("verify", "--snapshot", "estate")
     assert (report["verdict"], report["findings"]) == ("holds", [])
-    assert {(it["source"], it["target"], it["what"]) for it in report["access"] if it["area"] == "network"} == {
-        *(("platform", "tenant-a", it) for it in ("tcp/22 to gpu_hosts", "tcp/443 to cluster", "tcp/5432 to database")),
+    assert {
+        (access["source"], access["target"], access["what"])
+        for access in report["access"]
+        if access["area"] == "network"
+    } == {
+        *(
+            ("platform", "tenant-a", what)
+            for what in ("tcp/22 to gpu_hosts", "tcp/443 to cluster", "tcp/5432 to database")
+        ),
         ("platform", "tenant-a", "udp/9400-9410 to gpu_hosts"),
         ("tenant-a", "platform", "tcp/443 to endpoints"),
         *(("the internet", tenant, "tcp/443 to load_balancer") for tenant in ("tenant-a", "tenant-b")),
@@ -53,12 +60,12 @@ def test_the_estate_is_judged_by_the_lab_and_not_the_other_way_round(planned):
     )
     found = planned.json("verify", "--snapshot", "estate", "--lab", "strict.yaml", status=1)["findings"]
     assert {"platform -> tenant-a database tcp/5432", "tenant-a -> platform cluster tcp/443"} <= {
-        it["subject"] for it in found
+        finding["subject"] for finding in found
     }
 
     (planned.cwd / "other.yaml").write_text(LAB.replace("name: demo", "name: other"))
     other = planned.json("verify", "--snapshot", "estate", "--lab", "other.yaml", status=1)
-    assert (other["verdict"], [it["rule"] for it in other["findings"]]) == ("unknown", ["unowned"])
+    assert (other["verdict"], [finding["rule"] for finding in other["findings"]]) == ("unknown", ["unowned"])
 
 
 def test_reach_exits_0_only_when_reachable(planned):
@@ -82,14 +89,14 @@ def test_can_names_the_deciding_statement(planned):
     text = "".join(path.read_text() for path in (planned.cwd / "estate").rglob("RoleDetailList.json"))
     external_id = re.search(r"tenant-a-[0-9a-f]{16}", text)[0]
     [deploy] = (
-        json.loads(it.read_text())["RoleDetailList"]
-        for it in (planned.cwd / "estate").rglob("RoleDetailList.json")
-        if external_id in it.read_text()
+        json.loads(path.read_text())["RoleDetailList"]
+        for path in (planned.cwd / "estate").rglob("RoleDetailList.json")
+        if external_id in path.read_text()
     )
     arn = next(role["Arn"] for role in deploy if role["RoleName"] == "demo-deploy")
     question = ("can", "--snapshot", "estate", "--as", "platform/deployer", "sts:AssumeRole", arn)
     [result] = planned.json(*question, "--context", f"sts:ExternalId={external_id}")["results"]
-    assert [each["sid"] for each in result["statements"]] == ["DeployToTenants", "Platform"]
+    assert [statement["sid"] for statement in result["statements"]] == ["DeployToTenants", "Platform"]
     assert planned.json(*question, status=1)["results"][0]["decision"] == "implicit_deny"
     assert (
         planned.json(*question[:5], "s3:GetObject", "arn:aws:s3:::unheard-of/a", status=1)["results"][0]["decision"]
@@ -126,7 +133,7 @@ def test_names_stay_text_in_the_page_and_in_the_terminal(user):
     parser.handle_data = words.append
     parser.handle_starttag = lambda tag, pairs: (
         tags.add(tag),
-        links.update(it for key, it in pairs if key in ("href", "src")),
+        links.update(value for key, value in pairs if key in ("href", "src")),
     )
     parser.feed((user.cwd / "page.html").read_text())
     assert tags >= {"svg", "table", "article"}

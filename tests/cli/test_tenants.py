@@ -24,13 +24,15 @@ def test_nothing_is_removed_under_a_lease(copy, command):
     copy.run("lease", "acquire", "--device=tenant-b-gpu-0/gpu0", "--holder=ada", "--ttl=3600")
     assert "ada" in copy.run(*command.split(), "tenant-b", "--yes", status=1).stderr
     assert (copy.cwd / "bulkhead.yaml").read_text() == LAB
-    assert {each["State"]["Name"] for each in instances(copy, "tenant-b")} == {"running"}
+    assert {instance["State"]["Name"] for instance in instances(copy, "tenant-b")} == {"running"}
 
 
 def releases_of(user, tenant):
     ecr = user.aws("platform", "ecr")
-    found = (each["repositoryName"] for each in ecr.describe_repositories()["repositories"])
-    return {it: ecr.get_repository_policy(repositoryName=it)["policyText"] for it in found if f"/{tenant}/" in it}
+    found = (repository["repositoryName"] for repository in ecr.describe_repositories()["repositories"])
+    return {
+        name: ecr.get_repository_policy(repositoryName=name)["policyText"] for name in found if f"/{tenant}/" in name
+    }
 
 
 @pytest.mark.exhaustive

@@ -14,10 +14,10 @@ def mendable(user):
     """All that the test changes by hand, apart from IDs."""
     groups = in_vpc(user, "tenant-a", "describe_security_groups", "SecurityGroups")
     rules = sorted(
-        (group["GroupId"], rule.get("FromPort", 0), each["CidrIp"])
+        (group["GroupId"], rule.get("FromPort", 0), allowed["CidrIp"])
         for group in groups
         for rule in group["IpPermissions"]
-        for each in rule["IpRanges"]
+        for allowed in rule["IpRanges"]
     )
     policies = user.aws("tenant-a", "iam").list_role_policies(RoleName="sandbox-deploy")["PolicyNames"]
     versioning = user.aws("tenant-a", "s3").get_bucket_versioning(Bucket=user.outputs["tenant-a"]["data_bucket"])
@@ -42,9 +42,9 @@ def test_drift_is_reported_with_its_effect_and_then_undone(copy, only):
     routes, ec2 = peering_routes(copy, "tenant-a"), copy.aws("tenant-a", "ec2")
     table, platform_range = routes[0]
     [hosts] = (
-        each["GroupId"]
-        for each in in_vpc(copy, "tenant-a", "describe_security_groups", "SecurityGroups")
-        if tags(each).get("Name", "").endswith("gpu-hosts")
+        group["GroupId"]
+        for group in in_vpc(copy, "tenant-a", "describe_security_groups", "SecurityGroups")
+        if tags(group).get("Name", "").endswith("gpu-hosts")
     )
     ec2.delete_route(RouteTableId=table, DestinationCidrBlock=platform_range)
     peering = copy.outputs["tenant-a"]["peering_id"]
@@ -62,7 +62,7 @@ def test_drift_is_reported_with_its_effect_and_then_undone(copy, only):
     before = traces(copy)
     found = copy.json("drift", *only, status=1)
     assert traces(copy) == before
-    assert sorted((each["op"], each["type"]) for each in found["resources"]) == [
+    assert sorted((resource["op"], resource["type"]) for resource in found["resources"]) == [
         ("create", "ec2.Route"),
         ("create", "iam.RolePolicy"),
         ("create", "vpc.SecurityGroupIngressRule"),
@@ -108,10 +108,12 @@ def test_a_repair_neither_loses_a_host_nor_lifts_what_contains_an_incident(copy)
     fix = ("drift", "--fix", "--yes", "--only=tenant-b", "--lift-denial=*thaw*", "--lift-denial=*Revoke*")
 
     refused = copy.json(*fix, status=1)
-    assert [(it["rule"], it["subject"]) for it in refused["findings"]] == [("data-loss", "tenant-b/ec2.Instance/gpu-0")]
-    assert host in {each["InstanceId"] for each in instances(copy, "tenant-b")}
+    assert [(finding["rule"], finding["subject"]) for finding in refused["findings"]] == [
+        ("data-loss", "tenant-b/ec2.Instance/gpu-0")
+    ]
+    assert host in {instance["InstanceId"] for instance in instances(copy, "tenant-b")}
     assert set(iam.list_role_policies(**role)["PolicyNames"]) == deployed | set(added)
 
     ec2.disassociate_address(AssociationId=association)
-    assert [each["name"] for each in copy.json(*fix)["kept"]] == ["the policy freeze, on flow-logs"]
+    assert [kept["name"] for kept in copy.json(*fix)["kept"]] == ["the policy freeze, on flow-logs"]
     assert set(iam.list_role_policies(**role)["PolicyNames"]) == deployed | {"AWSRevokeOlderSessions", "freeze"}

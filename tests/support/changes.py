@@ -69,8 +69,8 @@ class Cloud:
         return getattr(self.aws(owner), call)(Filters=[{"Name": "vpc-id", "Values": [self.vpc(owner)]}])[key]
 
     def named(self, owner, call, key, word):
-        found = (each for each in self.own(owner, call, key) if word in tags(each).get("Name", ""))
-        return [each[f"{key[:-1]}Id"] for each in sorted(found, key=lambda each: tags(each)["Name"])]
+        found = (resource for resource in self.own(owner, call, key) if word in tags(resource).get("Name", ""))
+        return [resource[f"{key[:-1]}Id"] for resource in sorted(found, key=lambda resource: tags(resource)["Name"])]
 
     def subnets(self, owner, tier="private"):
         return self.named(owner, "describe_subnets", "Subnets", tier)
@@ -83,18 +83,20 @@ class Cloud:
 
     def group(self, owner, name):
         groups = self.own(owner, "describe_security_groups", "SecurityGroups")
-        return next(each["GroupId"] for each in groups if each["GroupName"] in (name, f"sandbox-{owner}-{name}"))
+        return next(group["GroupId"] for group in groups if group["GroupName"] in (name, f"sandbox-{owner}-{name}"))
 
     def gateway(self, owner):
         gateways = self.aws(owner).describe_internet_gateways()["InternetGateways"]
-        return next(each["InternetGatewayId"] for each in gateways if self.vpc(owner) in str(each["Attachments"]))
+        return next(
+            gateway["InternetGatewayId"] for gateway in gateways if self.vpc(owner) in str(gateway["Attachments"])
+        )
 
     def host(self, owner):
         return self.outputs[owner]["gpu_hosts"]["gpu-0"]["id"]
 
     def endpoint(self, owner, service):
         endpoints = self.own(owner, "describe_vpc_endpoints", "VpcEndpoints")
-        return next(each["VpcEndpointId"] for each in endpoints if each["ServiceName"].endswith(service))
+        return next(endpoint["VpcEndpointId"] for endpoint in endpoints if endpoint["ServiceName"].endswith(service))
 
     def route(self, owner, cidr, tier="private", **target):
         for table in self.tables(owner, tier):
@@ -209,7 +211,7 @@ class Cloud:
     def repository_policy(self, name, statement, *, without=None):
         ecr = self.aws(PLATFORM, "ecr")
         given = json.loads(ecr.get_repository_policy(repositoryName=name)["policyText"])["Statement"]
-        kept = (each for each in given if each["Sid"] != without)
+        kept = (existing for existing in given if existing["Sid"] != without)
         ecr.set_repository_policy(repositoryName=name, policyText=document(*kept, statement))
 
     @cached_property
@@ -218,7 +220,7 @@ class Cloud:
 
     def scp(self, name):
         policies = self.aws(MANAGEMENT, "organizations").list_policies(Filter="SERVICE_CONTROL_POLICY")["Policies"]
-        return next(each["Id"] for each in policies if each["Name"] == f"sandbox-{name}")
+        return next(policy["Id"] for policy in policies if policy["Name"] == f"sandbox-{name}")
 
     def unit(self, owner):
         return self.aws(MANAGEMENT, "organizations").list_parents(ChildId=self.account(owner))["Parents"][0]["Id"]

@@ -12,31 +12,40 @@ def tags(resource):
 
 
 def vpc_id(user, owner):
-    [vpc] = (each for each in user.aws(owner, "ec2").describe_vpcs()["Vpcs"] if each["CidrBlock"] == RANGES[owner])
+    [vpc] = (vpc for vpc in user.aws(owner, "ec2").describe_vpcs()["Vpcs"] if vpc["CidrBlock"] == RANGES[owner])
     return vpc["VpcId"]
 
 
 def in_vpc(user, owner, call, key):
     """What a `describe_*` call finds in the owner's VPC."""
     wanted = vpc_id(user, owner)
-    return [each for each in getattr(user.aws(owner, "ec2"), call)()[key] if each.get("VpcId") == wanted]
+    return [resource for resource in getattr(user.aws(owner, "ec2"), call)()[key] if resource.get("VpcId") == wanted]
 
 
 def subnets(user, owner, tier):
-    return [each for each in in_vpc(user, owner, "describe_subnets", "Subnets") if tags(each)["bulkhead:tier"] == tier]
+    return [
+        subnet for subnet in in_vpc(user, owner, "describe_subnets", "Subnets") if tags(subnet)["bulkhead:tier"] == tier
+    ]
 
 
 def serving(candidates, subnet):
     """The route table or the network ACL that a subnet is associated with."""
     [found] = (
-        each for each in candidates if any(link.get("SubnetId") == subnet["SubnetId"] for link in each["Associations"])
+        candidate
+        for candidate in candidates
+        if any(link.get("SubnetId") == subnet["SubnetId"] for link in candidate["Associations"])
     )
     return found
 
 
 def instances(user, owner):
     found = user.aws(owner, "ec2").describe_instances()["Reservations"]
-    return [each for reservation in found for each in reservation["Instances"] if each["State"]["Name"] != "terminated"]
+    return [
+        instance
+        for reservation in found
+        for instance in reservation["Instances"]
+        if instance["State"]["Name"] != "terminated"
+    ]
 
 
 def statements(document):
@@ -64,7 +73,7 @@ def peering_routes(user, owner):
 
 
 def buckets(user, owner):
-    return {each["Name"] for each in user.aws(owner, "s3").list_buckets()["Buckets"]}
+    return {bucket["Name"] for bucket in user.aws(owner, "s3").list_buckets()["Buckets"]}
 
 
 AWS_MANAGED = "Default key"  # how moto describes a key such as alias/aws/ebs, which nobody can delete
@@ -81,9 +90,9 @@ def census(user, owner):
     in_ec2 += ("Volumes", "FlowLogs", "LaunchTemplates", "NatGateways", "VpcEndpoints", "InternetGateways")
     found = {
         key: [
-            each
-            for each in listed("ec2", "describe" + "".join(f"_{c.lower()}" if c.isupper() else c for c in key), key)
-            if default not in str(each) and each.get("State") != "deleted"
+            resource
+            for resource in listed("ec2", "describe" + "".join(f"_{c.lower()}" if c.isupper() else c for c in key), key)
+            if default not in str(resource) and resource.get("State") != "deleted"
         ]
         for key in in_ec2
     }
@@ -93,10 +102,12 @@ def census(user, owner):
     peerings = listed("ec2", "describe_vpc_peering_connections", "VpcPeeringConnections")
     found |= {
         "instances": instances(user, owner),
-        "peerings": [each for each in peerings if each["Status"]["Code"] != "deleted"],
+        "peerings": [peering for peering in peerings if peering["Status"]["Code"] != "deleted"],
         "buckets": buckets(user, owner),
         "keys": [key for key in keys if key["KeyState"] != "PendingDeletion" and key["Description"] != AWS_MANAGED],
-        "roles": [each for each in listed("iam", "list_roles", "Roles") if each["RoleName"].startswith("sandbox")],
+        "roles": [
+            iam_role for iam_role in listed("iam", "list_roles", "Roles") if iam_role["RoleName"].startswith("sandbox")
+        ],
         "policies": listed("iam", "list_policies", "Policies", Scope="Local"),
         "clusters": listed("eks", "list_clusters", "clusters"),
         "databases": listed("rds", "describe_db_instances", "DBInstances"),

@@ -52,8 +52,12 @@ class Layout(defaultdict):
         local = [(cidr, "local") for cidr in self.find("Vpcs", vpc)["all"]]
         link = {"Main": True} if main else {"SubnetId": name}
         table = {"RouteTableId": f"rtb-{name}", "VpcId": vpc, "Associations": [link]}
-        self["RouteTables"].append(table | {"Routes": [_route(*each) for each in (*local, *routes)]})
-        entries = [each | {"Egress": egress} for egress, side in ((False, inbound), (True, outbound)) for each in side]
+        self["RouteTables"].append(table | {"Routes": [_route(*route) for route in (*local, *routes)]})
+        entries = [
+            acl_entry | {"Egress": egress}
+            for egress, side in ((False, inbound), (True, outbound))
+            for acl_entry in side
+        ]
         acl = {"NetworkAclId": f"acl-{name}", "VpcId": vpc, "Associations": [{"SubnetId": name}]}
         self["NetworkAcls"].append(acl | {"Entries": entries})
         return self
@@ -100,7 +104,7 @@ class Layout(defaultdict):
         return self
 
     def balancer(self, name, subnet, port, targets, *, kind="network", scheme="internal", target_type="instance"):
-        """`targets` has the health of each. They listen on 8080."""
+        """Add a load balancer. `targets` maps each target to its health, and they all listen on port 8080."""
         its, group = {"LoadBalancerArn": f"arn:{name}"}, {"TargetGroupArn": f"arn:targets-{name}"}
         about = {"LoadBalancerName": name, "Type": kind, "Scheme": scheme, "AvailabilityZones": [{"SubnetId": subnet}]}
         protocol = {"Protocol": "TCP" if kind == "network" else "HTTP"}
@@ -116,7 +120,7 @@ class Layout(defaultdict):
         return self
 
     def find(self, key, name):
-        return next(each for each in self[key] if each[f"{key[:-1]}Id"] == name)
+        return next(resource for resource in self[key] if resource[f"{key[:-1]}Id"] == name)
 
     def estate(self):
         return parse(Responses(Response(key, items, "", "us-east-1", key) for key, items in self.items()))

@@ -49,10 +49,10 @@ class Walk:
         kind, there, direct = self.carry(here, packet)
         end = next(
             (
-                it
-                for it in self.layout["NetworkInterfaces"]
+                interface
+                for interface in self.layout["NetworkInterfaces"]
                 if kind == "subnet"
-                and (it["SubnetId"], it["PrivateIpAddress"]) == (there["SubnetId"], packet.destination)
+                and (interface["SubnetId"], interface["PrivateIpAddress"]) == (there["SubnetId"], packet.destination)
             ),
             None,
         )
@@ -64,7 +64,7 @@ class Walk:
             own, subnet = there["NatGatewayAddresses"][0], self.layout.find("Subnets", there["SubnetId"])
             sent = (replace(packet, source=own["PrivateIp"], source_port=port) for port in NAT_PORTS)
             if packet.protocol not in (1, 6, 17) or not any(
-                self.leg(None, subnet, each, own["PublicIp"]) for each in sent
+                self.leg(None, subnet, translated, own["PublicIp"]) for translated in sent
             ):
                 return False
         elif end and self.group(end, "IpPermissions", packet, packet.source, direct and start):
@@ -75,43 +75,44 @@ class Walk:
 
     def group(self, interface, side, packet, peer_address, peer):
         for rule in next(
-            it for it in self.layout["SecurityGroups"] if it["GroupId"] == interface["Groups"][0]["GroupId"]
+            group for group in self.layout["SecurityGroups"] if group["GroupId"] == interface["Groups"][0]["GroupId"]
         )[side]:
             named = peer and any(
                 pair["GroupId"] == peer["Groups"][0]["GroupId"] for pair in rule.get("UserIdGroupPairs", ())
             )
-            ranged = any(inside(peer_address, each["CidrIp"]) for each in rule.get("IpRanges", ()))
+            ranged = any(inside(peer_address, allowed["CidrIp"]) for allowed in rule.get("IpRanges", ()))
             if (named or ranged) and _matches(packet, rule["IpProtocol"], rule["FromPort"], rule["ToPort"]):
                 return True
         return False
 
     def acl(self, subnet, egress, packet):
         entries = self.layout.find("NetworkAcls", f"acl-{subnet['SubnetId']}")["Entries"]
-        for each in sorted(
-            (it for it in entries if it["Egress"] == egress and "CidrBlock" in it), key=lambda it: it["RuleNumber"]
+        for entry in sorted(
+            (entry for entry in entries if entry["Egress"] == egress and "CidrBlock" in entry),
+            key=lambda entry: entry["RuleNumber"],
         ):
-            ports = (each["IcmpTypeCode"]["Type"], None) if "IcmpTypeCode" in each else each["PortRange"].values()
-            if inside(packet.destination if egress else packet.source, each["CidrBlock"]) and _matches(
-                packet, each["Protocol"], *ports
+            ports = (entry["IcmpTypeCode"]["Type"], None) if "IcmpTypeCode" in entry else entry["PortRange"].values()
+            if inside(packet.destination if egress else packet.source, entry["CidrBlock"]) and _matches(
+                packet, entry["Protocol"], *ports
             ):
-                return each["RuleAction"] == "allow"
+                return entry["RuleAction"] == "allow"
         return False
 
     def target(self, routes, packet):
-        fitting = [each for each in routes if inside(packet.destination, each["DestinationCidrBlock"])]
-        best = max(fitting, key=lambda each: int(each["DestinationCidrBlock"].partition("/")[2]), default={})
+        fitting = [route for route in routes if inside(packet.destination, route["DestinationCidrBlock"])]
+        best = max(fitting, key=lambda route: int(route["DestinationCidrBlock"].partition("/")[2]), default={})
         return best.get("GatewayId") or ""
 
     def deliver(self, vpc, packet, came_from, direct):
-        subnets = (each for each in self.layout["Subnets"] if each["VpcId"] == vpc)
-        if there := next((each for each in subnets if inside(packet.destination, each["CidrBlock"])), None):
+        subnets = (subnet for subnet in self.layout["Subnets"] if subnet["VpcId"] == vpc)
+        if there := next((subnet for subnet in subnets if inside(packet.destination, subnet["CidrBlock"])), None):
             leaves = came_from in (None, there) or self.acl(came_from, True, packet)
             if leaves and (came_from == there or self.acl(there, False, packet)):
                 return "subnet", there, direct
         return None, None, False
 
     def carry(self, here, packet, origin=None, hops=0):
-        """Where it ends, and whether groups can name each other over that way."""
+        """Return where the packet ends, and whether security groups can name each other along that path."""
         layout, vpc, lost = self.layout, here["VpcId"], (None, None, False)
         target = self.target(layout.find("RouteTables", f"rtb-{here['SubnetId']}")["Routes"], packet)
         if target == "local":
@@ -138,13 +139,17 @@ class Walk:
         if door["AvailabilityZone"] != here["AvailabilityZone"] or not self.acl(door, False, packet):
             return lost
         [table] = (
-            it for it in layout["TransitGatewayStaticRoutes"] if it["TransitGatewayRouteTableId"] == f"table-{vpc}"
+            candidate
+            for candidate in layout["TransitGatewayStaticRoutes"]
+            if candidate["TransitGatewayRouteTableId"] == f"table-{vpc}"
         )
         out = self.target(table["Routes"], packet)
         return self.carry(self.door(out), packet, origin or vpc, hops + 1) if out else lost
 
     def door(self, attachment):
         [found] = (
-            it for it in self.layout["TransitGatewayVpcAttachments"] if it["TransitGatewayAttachmentId"] == attachment
+            candidate
+            for candidate in self.layout["TransitGatewayVpcAttachments"]
+            if candidate["TransitGatewayAttachmentId"] == attachment
         )
         return self.layout.find("Subnets", found["SubnetIds"][0])

@@ -42,8 +42,8 @@ class Organization:
         self.id = organizations.create_organization(FeatureSet="ALL")["Organization"]["Id"]
         root = organizations.list_roots()["Roots"][0]["Id"]
         organizations.enable_policy_type(RootId=root, PolicyType="SERVICE_CONTROL_POLICY")
-        made = (organizations.create_account(Email=f"{it}@example.org", AccountName=it) for it in ("red", "blue"))
-        self.red, self.blue = (each["CreateAccountStatus"]["AccountId"] for each in made)
+        made = (organizations.create_account(Email=f"{name}@example.org", AccountName=name) for name in ("red", "blue"))
+        self.red, self.blue = (response["CreateAccountStatus"]["AccountId"] for response in made)
 
     def name(self):
         return f"thing-{next(self._numbers)}"
@@ -69,7 +69,7 @@ class Organization:
         return self.admin(account, "kms").create_key(Policy=policy)["KeyMetadata"]["Arn"]
 
     def holding(self, credentials, service):
-        keys = [credentials.get(each) for each in ("AccessKeyId", "SecretAccessKey", "SessionToken")]
+        keys = [credentials.get(field) for field in ("AccessKeyId", "SecretAccessKey", "SessionToken")]
         return client_with(self.endpoint, keys, service)
 
     def from_a_host(self, aws, **origin):
@@ -93,7 +93,7 @@ class Role:
             self.permit(*statements)
 
     def permit(self, *statements):
-        """In the place of what it had."""
+        """Replace the role's inline policy with these statements."""
         self._iam.put_role_policy(RoleName=self.name, PolicyName="own", PolicyDocument=document(*statements))
 
     def aws(self, service):

@@ -17,7 +17,7 @@ def _entry(dice, action=None):
 
 
 def _rule(dice):
-    peer = dice.choice([*_RANGES, S3, *(f"sg-{each}" for each in _HOSTS)])
+    peer = dice.choice([*_RANGES, S3, *(f"sg-{host}" for host in _HOSTS)])
     traffic = [
         ("-1",),
         ("tcp", 22),
@@ -72,7 +72,7 @@ def _turn_a_route(made, dice):
     table = dice.choice(made["RouteTables"])
     target = dice.choice(_targets(int(table["VpcId"][-1])))
     far = dice.choice(
-        [each for each in _RANGES if not each.startswith(f"10.{table['VpcId'][-1]}.") or each == "10.0.0.0/8"]
+        [cidr for cidr in _RANGES if not cidr.startswith(f"10.{table['VpcId'][-1]}.") or cidr == "10.0.0.0/8"]
     )
     table["Routes"].append(
         {"DestinationCidrBlock": far, "GatewayId": target, "State": "active" if target else "blackhole"}
