@@ -45,7 +45,8 @@ commands:
   up: {<<: *run, endpoint}
   up if ok unless --no-verify: *verify
   up if error stacks: {<<: *run, resources: [*resource]}
-  up if error findings: {<<: *findings, base}
+  up if error base: *findings
+  up if error findings: {findings: [*finding], waived}
   drift unless stacks: *preview
   drift if --fix: {kept: [*resource]}
   drift if stacks: {<<: [*run, *verify], resources: [*resource]}
