@@ -22,6 +22,9 @@ from typing import IO, Any
 LOADER = "ansible.module_utils._internal._ansiballz._loader"
 PROFILES = "ansible.module_utils._internal._json._profiles"
 PRELOADED = (LOADER, f"{PROFILES}._module_legacy_c2m", f"{PROFILES}._module_legacy_m2c", "pkgutil")
+# A login or sudo reads these once, to give this process its groups, environment, limits and rights.
+LOGIN_FILES: tuple[str, ...] = ("/etc/group", "/etc/passwd", "/etc/environment", "/etc/default/locale", "/etc/sudoers")
+LOGIN_FILES += ("/etc/sudoers.d", "/etc/security/limits.conf", "/etc/security/limits.d", "/etc/security/pam_env.conf")
 
 
 class MemoryImporter:
@@ -143,18 +146,35 @@ def answer(request: dict[str, Any], channels: list[IO[bytes]]) -> list[object]:
             for name in PRELOADED:
                 importlib.import_module(name)
             gc.freeze()  # A child's collector would touch, and so copy, every page of this process.
-        status = run_module_in_child(request, channels) if request["fork"] else run_module_here(request)
+        # After `sudo -u`, the folder may be closed to this user. A module would leave it, with no way to come back.
+        needs_fork = request["fork"] or not os.access(".", os.R_OK | os.X_OK)
+        status = run_module_in_child(request, channels) if needs_fork else run_module_here(request)
     return [status, written_to(1), written_to(2)]
+
+
+def signature(path: str) -> object:
+    """Return a value that changes whenever a file does, or any file in a folder."""
+    try:
+        if os.path.isdir(path):  # noqa: PTH112 (pathlib is slow to import)
+            return {entry.name: signature(entry.path) for entry in os.scandir(path)}
+        status = os.stat(path)  # noqa: PTH116
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns
 
 
 def main() -> None:
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    importer = MemoryImporter()
+    importer, login = MemoryImporter(), list(map(signature, LOGIN_FILES))
     sys.meta_path.insert(0, importer)
     answers.write(f"\nbulkhead-runner {MAGIC_NUMBER.hex()}\n".encode())
     answers.flush()
     while requests.peek(1):
         request = marshal.load(requests)
+        if list(map(signature, LOGIN_FILES)) != login:
+            answers.write(b"null\n")  # This asks the controller to send the request to a new runner.
+            answers.flush()
+            break
         importer.files.update(request.get("files", {}))
         answers.write(json.dumps(answer(request, [requests, answers])).encode() + b"\n")
         answers.flush()

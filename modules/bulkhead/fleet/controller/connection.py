@@ -3,13 +3,17 @@
 
 import re
 import shlex
+import threading
 import time
+from concurrent.futures import Future
+from contextvars import copy_context
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import ansible
-from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible._internal._errors._task_timeout import TaskTimeoutError
+from ansible.errors import AnsibleConnectionFailure
 
 from bulkhead.fleet.controller import payloads, turns
 from bulkhead.fleet.controller.observer import observer
@@ -18,6 +22,8 @@ from bulkhead.fleet.routes import SSH_FAILED, HostRoute
 
 _SHELL = "/bin/sh"
 _LARGEST_INLINE_FILE = 2**20
+_LEAST_CLEANUP_SECONDS = 30
+_LONGEST_RETRY_PAUSE = 30
 # Every copy and template runs these two. They leave nothing behind in their process, so they need no fork.
 _UNFORKED = ("ansible.modules.stat", "ansible.modules.file")
 
@@ -40,17 +46,62 @@ def can_use_sessions(connection: Any) -> bool:
     return bool(connection.is_pipelining_enabled())
 
 
-class SessionConnection:
-    """Stands in for one of Ansible's connections during one action, and leaves to it whatever a session cannot do."""
+class TimedConnection:
+    """Stands in for one of Ansible's connections during one action, and keeps the task's time without a signal."""
 
-    def __init__(self, plain: Any, python: str, timeout: int) -> None:
-        self._plain, self._python, self.timeout = plain, python, timeout
+    def __init__(self, plain: Any, timeout: int) -> None:
+        self._plain, self.timeout = plain, timeout
         self._deadline = time.monotonic() + timeout if timeout else None
-        self.reusable_route: HostRoute | None = None
-        """The route of the last command, if that is all that Ansible itself would need to reach the host."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._plain, name)
+
+    def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
+        return self._without_session("exec_command", cmd, in_data, sudoable)  # type: ignore[no-any-return]
+
+    def put_file(self, in_path: str, out_path: str) -> None:
+        self._without_session("put_file", in_path, out_path)
+
+    def begin_cleanup(self) -> None:
+        """Allow time to delete the action's temporary files, even if the action has used all of its own."""
+        self._deadline = self._deadline and time.monotonic() + max(self.timeout, _LEAST_CLEANUP_SECONDS)
+
+    @property
+    def _remaining(self) -> float | None:
+        return self._deadline and max(self._deadline - time.monotonic(), 0)
+
+    def _without_session(self, method: str, *arguments: Any) -> Any:
+        """Call Ansible's own connection. It cannot be interrupted, so it gets a thread that can be left behind."""
+        outcome: Future[Any] = Future()
+
+        def call() -> None:
+            try:
+                outcome.set_result(getattr(self._plain, method)(*arguments))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        if self._remaining != 0:
+            with turns.given_up():
+                (thread := threading.Thread(target=copy_context().run, args=[call], daemon=True)).start()
+                thread.join(self._remaining)
+        if not outcome.done():
+            raise self._timed_out()
+        return outcome.result()
+
+    def _timed_out(self) -> BaseException:
+        observer.note_obstacle("a task timed out")
+        error: BaseException = TaskTimeoutError(self.timeout)
+        return error
+
+
+class SessionConnection(TimedConnection):
+    """Uses a session wherever one can do the work, and leaves the rest to Ansible's connection."""
+
+    def __init__(self, plain: Any, python: str, timeout: int) -> None:
+        super().__init__(plain, timeout)
+        self._python = python
+        self.reusable_route: HostRoute | None = None
+        """The route of the last command, if that is all that Ansible itself would need to reach the host."""
 
     def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
         become, text = self._unwrap(cmd)
@@ -59,7 +110,7 @@ class SessionConnection:
         route = self._route(become, text if module else self._python)
         work = module or ShellCommand(text, bytes(in_data or b""))
         if not (answer := self._run(route, work)):
-            return self._without_session("exec_command", cmd, in_data, sudoable)  # type: ignore[no-any-return]
+            return super().exec_command(cmd, in_data, sudoable)
         self.reusable_route = None if self._retries else route
         observer.note_call(route, work, answer)
         return answer.status, _encoded(answer.output), _encoded(answer.errors)
@@ -70,7 +121,7 @@ class SessionConnection:
             command = ShellCommand(f"cat > {shlex.quote(out_path)}", Path(in_path).read_bytes())
             if (answer := self._run(self._route("", self._python), command)) and not answer.status:
                 return
-        self._without_session("put_file", in_path, out_path)
+        super().put_file(in_path, out_path)
 
     def reset(self) -> None:
         """Drop every connection to the host, as it is rebooting."""
@@ -101,27 +152,37 @@ class SessionConnection:
 
     def _run(self, route: HostRoute, work: ShellCommand | payloads.Module) -> HostAnswer | None:
         """Return the host's answer, or None if no session starts, so that Ansible can try and give its own reason."""
-        try:
-            with observer.paused(), turns.given_up(), pool.borrow(route) as session:
-                return session.run(
-                    work, self._deadline, fork=isinstance(work, ShellCommand) or work.name not in _UNFORKED
-                )
-        except TimeoutError:
-            observer.note_obstacle("a task timed out")
-            raise AnsibleError(f"Timed out after {self.timeout} second(s).") from None
-        except SessionError as error:
-            observer.note_obstacle("a session with the host failed")
-            if error.started or (error.status == SSH_FAILED and not self._retries):
-                raise AnsibleConnectionFailure(f"Failed to connect to the host via ssh: {error}") from None
-            return None
+        attempt = 0
+        while True:
+            try:
+                return self._run_once(route, work)
+            except TimeoutError:
+                raise self._timed_out() from None
+            except SessionError as error:
+                observer.note_obstacle("a session with the host failed")
+                if not error.started and error.status != SSH_FAILED:
+                    return None
+                if error.status != SSH_FAILED or attempt >= self._retries:
+                    raise AnsibleConnectionFailure(f"Failed to connect to the host via ssh: {error}") from None
+            with turns.given_up():  # These are the pauses of Ansible's `reconnection_retries`.
+                pause = min(2**attempt - 1, _LONGEST_RETRY_PAUSE)
+                time.sleep(pause if self._remaining is None else min(pause, self._remaining))
+            attempt += 1
+
+    def _run_once(self, route: HostRoute, work: ShellCommand | payloads.Module) -> HostAnswer:
+        if self._remaining == 0:
+            raise TimeoutError
+        fork = isinstance(work, ShellCommand) or work.name not in _UNFORKED
+        is_other_user = route.become and str(self._plain.become.get_option("become_user")) not in ("root", "#0")
+        with observer.paused(), turns.given_up(), pool.borrow(route) as session:
+            answer = session.run(work, self._deadline, fork=fork)
+            if is_other_user:  # An account that has a process cannot be removed or given another ID.
+                session.finish()
+            return answer
 
     @property
     def _retries(self) -> int:
         return int(self._plain.get_option("reconnection_retries")) if self._plain.transport == "ssh" else 0
-
-    def _without_session(self, method: str, *arguments: Any) -> Any:
-        with turns.given_up():
-            return getattr(self._plain, method)(*arguments)
 
 
 def _encoded(text: str) -> bytes:

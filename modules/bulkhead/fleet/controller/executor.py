@@ -5,11 +5,12 @@ import shlex
 import time
 from typing import Any
 
+from ansible import constants
 from ansible.executor.task_executor import TaskExecutor
 from ansible.template import Templar
 
 from bulkhead.fleet.controller import turns
-from bulkhead.fleet.controller.connection import SessionConnection, builtin_name, can_use_sessions
+from bulkhead.fleet.controller.connection import SessionConnection, TimedConnection, builtin_name, can_use_sessions
 from bulkhead.fleet.controller.observer import OWN_ACTIONS, observer
 from bulkhead.fleet.controller.reboot import Reboot
 
@@ -32,6 +33,11 @@ class ThreadExecutor(TaskExecutor):  # type: ignore[misc]
     _delay = 0.0
     _timeout = 0
 
+    def run(self) -> Any:
+        if self._task.loop_control and self._task.loop_control.pause:  # Ansible would sleep without giving up its turn.
+            raise NeedsWorker
+        return super().run()
+
     def _get_action_handler_with_module_context(self, templar: Any) -> Any:
         handler, module = super()._get_action_handler_with_module_context(templar)
         name, task = builtin_name(handler), self._task
@@ -44,18 +50,34 @@ class ThreadExecutor(TaskExecutor):  # type: ignore[misc]
         if name in _WITHOUT_HOST or (is_own and not handler._requires_connection):
             return handler, module
         is_reboot = name == "reboot" and not (task.args.get("post_reboot_delay") or task.retries or task.until)
-        if (name in _ON_HOST or is_own or is_reboot) and not task.async_val and can_use_sessions(self._connection):
+        fits_thread = (name in _ON_HOST or is_own or is_reboot) and not self._polls(name)
+        connection: TimedConnection
+        if fits_thread and can_use_sessions(self._connection):
             connection = SessionConnection(self._connection, self._python(), self._timeout)
-            kind = Reboot if is_reboot else type(handler)
-            handler = kind(
-                task, connection, self._play_context, self._loader, handler._templar, self._shared_loader_obj
-            )
         elif not self._has_begun:
             raise NeedsWorker
         else:  # A worker would repeat the loop's earlier items.
             observer.note_obstacle("a task uses a connection that cannot be recorded")
+            connection = TimedConnection(self._connection, self._timeout)
         self._has_begun = True
+        kind = Reboot if is_reboot else type(handler)
+        handler = kind(task, connection, self._play_context, self._loader, handler._templar, self._shared_loader_obj)
+        delete_temporary_files = handler.cleanup
+
+        def cleanup(force: bool = False) -> None:
+            connection.begin_cleanup()
+            delete_temporary_files(force)
+
+        handler.cleanup = cleanup
         return handler, module
+
+    def _polls(self, action: str | None) -> bool:
+        """Return whether the action starts jobs on the host, and sleeps until they end."""
+        if action != "gather_facts":
+            return bool(self._task.async_val)
+        modules = constants.config.get_config_value("FACTS_MODULES", variables=self._job_vars)
+        parallel = self._job_vars.get("ansible_facts_parallel") or self._task.args.get("parallel")
+        return bool(self._task.async_val or parallel or len(modules) > 1)
 
     def _get_action_handler(self, templar: Any) -> Any:
         """Wait, and return the handler for the next attempt of a task that has `until`."""

@@ -24,6 +24,7 @@ from bulkhead.fleet.routes import HostRoute
 
 _BOOTSTRAP = "import marshal, sys; sys.path[:] = filter(None, sys.path); exec(marshal.load(sys.stdin.buffer))"
 _GREETING = b"bulkhead-runner "
+_MOST_RESTARTS = 10
 _MARSHAL_VERSION = 4  # Every Python from 3.4 on reads it.
 
 
@@ -63,20 +64,25 @@ class RunnerSession:
     def run(self, work: ShellCommand | payloads.Module, deadline: float | None, *, fork: bool = True) -> HostAnswer:
         """Run a command or a module. Raise TimeoutError at `deadline`, which is a time by `time.monotonic`."""
         try:
-            if not self._process or self._process.poll() is not None:
-                self._start(deadline)
-            if isinstance(work, ShellCommand):
-                self._send({"command": work.text, "input": work.input}, deadline)
-            else:
-                request = {"module": work.name, "profile": work.profile, "arguments": work.arguments, "fork": fork}
-                self._send(request | {"files": self._unsent(work.files)}, deadline)
-            status, output, errors = json.loads(self._receive(deadline))
+            for _ in range(_MOST_RESTARTS):
+                if answer := self._exchange(work, deadline, fork=fork):
+                    break
+                self.close()  # The host's accounts or their settings have changed since this runner's login.
+            status, output, errors = answer
             return HostAnswer(int(status), str(output), str(errors))
         except TimeoutError:
             self.close()
             raise
         except (OSError, EOFError, TypeError, ValueError) as error:
             raise self._failure(error) from None
+
+    def finish(self) -> None:
+        """End the runner, and wait until it has gone from the host."""
+        if self._process:
+            with suppress(OSError, subprocess.TimeoutExpired):
+                self._socket.shutdown(socket.SHUT_WR)
+                self._process.wait(5)
+        self.close()
 
     def close(self) -> None:
         if self._process:
@@ -87,6 +93,16 @@ class RunnerSession:
                 self._process.terminate()
                 self._process.wait(5)
         self._process, self._sent, self._magic_number = None, {}, None
+
+    def _exchange(self, work: ShellCommand | payloads.Module, deadline: float | None, *, fork: bool) -> Any:
+        if not self._process or self._process.poll() is not None:
+            self._start(deadline)
+        if isinstance(work, ShellCommand):
+            self._send({"command": work.text, "input": work.input}, deadline)
+        else:
+            request = {"module": work.name, "profile": work.profile, "arguments": work.arguments, "fork": fork}
+            self._send(request | {"files": self._unsent(work.files)}, deadline)
+        return json.loads(self._receive(deadline))
 
     def _start(self, deadline: float | None) -> None:
         self.close()
