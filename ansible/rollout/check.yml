@@ -20,10 +20,8 @@
       bulkhead_agent:
         secret: true
         brief: true
-      register: bulkhead_agent
       when: bulkhead_transcripts
 
     - name: Save it, if nothing would change
       bulkhead_transcript:
         step: record
-        secret: "{{ bulkhead_agent.secret | default('') }}"

@@ -6,14 +6,18 @@
   tasks:
     - name: Read the inventory
       bulkhead_settings:
+      register: bulkhead_settings
 
     - name: Ask for its report
       bulkhead_agent:
         secret: "{{ bulkhead_transcripts }}"
-      register: bulkhead_agent
 
-    - name: Ask the questions of its last clean check again
+    - name: Load the transcript of its last clean check
+      bulkhead_transcript:
+        step: load
+      when: bulkhead_transcripts
+
+    - name: Ask the transcript's questions again
       bulkhead_transcript:
         step: replay
-        secret: "{{ bulkhead_agent.secret }}"
       when: bulkhead_transcripts

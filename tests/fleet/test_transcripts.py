@@ -2,6 +2,8 @@
 
 import json
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 from ansible.parsing.vault import VaultLib, VaultSecret
@@ -64,10 +66,13 @@ class Site:
         assert [result.error for result in results.values() if result.error] == []
         assert set(self.check().values()) == {"clean"}
 
-    def check(self, **options):
-        """Return `fast` for each host whose transcript stood in for the roles, and else `clean` or `drift`."""
+    def inspect(self, overrides=None, **options):
         with (ansible := self.ansible(**options)).connected():
-            results = proposal.inspect(ansible, Roles.find(self.folder / "mine"), "all", {}, check=True).results
+            return proposal.inspect(ansible, Roles.find(self.folder / "mine"), "all", overrides or {}, check=True)
+
+    def check(self, overrides=None, **options):
+        """Return `fast` for each host whose transcript stood in for the roles, and else `clean` or `drift`."""
+        results = self.inspect(overrides, **options).results
         assert [result.error for result in results.values() if result.error] == []
         return {name: "fast" if got.replayed else "drift" if got.changes else "clean" for name, got in results.items()}
 
@@ -159,3 +164,116 @@ def test_a_play_with_a_strategy_of_its_own_gets_no_transcript(tmp_path):
     site.converge()
     site.write("host/out", "two")
     assert site.check() == {"host": "drift"}
+
+
+def site_with_tasks(folder, tasks):
+    """Return a site with a host for each list of tasks."""
+    site = Site(folder, dict.fromkeys(tasks, "which: env"), "one")
+    site.write("mine/roles/demo/tasks/main.yml", '- include_tasks: "{{ inventory_hostname }}.yml"')
+    for name, lines in tasks.items():
+        site.write(f"mine/roles/demo/tasks/{name}.yml", "".join(f"- {line}\n" for line in lines))
+    return site
+
+
+def writes(expression, keywords=""):
+    return f'{{copy: {{content: "{{{{ {expression} }}}}", dest: "{{{{ folder }}}}/out", mode: "0644"}}, {keywords}}}'
+
+
+def test_a_file_that_appears_on_the_controller_or_a_link_that_moves_is_found(tmp_path):
+    linked = f'{{copy: {{src: {tmp_path}/link, dest: "{{{{ folder }}}}/linked", mode: "0644"}}}}'
+    site = site_with_tasks(tmp_path, {"host": [f"include_role: {{name: {tmp_path}/outside}}", linked]})
+    site.write("outside/tasks/main.yml", "- " + writes("level | default('one')"))
+    (tmp_path / "link").symlink_to(site.write("first", "one"))
+    site.converge()
+    assert site.check() == {"host": "fast"}
+    appeared = site.write("outside/vars/main.yml", "level: two")
+    assert site.check() == {"host": "drift"}
+    appeared.unlink()
+    assert site.check() == {"host": "clean"}
+    (tmp_path / "link").unlink()
+    (tmp_path / "link").symlink_to(site.write("second", "two"))
+    assert site.check() == {"host": "drift"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has /dev/shm and /proc")
+def test_a_file_in_memory_is_tracked_and_one_of_the_kernels_needs_the_full_check(tmp_path):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+        (source := Path(memory, "source")).write_text("one")
+        copy = '{copy: {src: %s, dest: "{{ folder }}/out", mode: "0644"}}'
+        site = site_with_tasks(tmp_path, {"memory": [copy % source], "kernel": [copy % "/proc/version"]})
+        site.converge()
+        assert site.check() == {"memory": "fast", "kernel": "clean"}
+        source.write_text("two")
+        assert site.check() == {"memory": "drift", "kernel": "clean"}
+
+
+def test_a_worker_that_reads_another_host_is_checked_with_that_hosts_facts(tmp_path):
+    reader = ["debug: {}", writes("hostvars.other.ansible_facts.note | default('one')", "throttle: 1")]
+    site = site_with_tasks(tmp_path, {"other": ['read_note: {folder: "{{ folder }}"}'], "reader": reader})
+    site.converge()
+    site.write("other/note", "two")
+    assert [site.check()["reader"] for _ in range(2)] == ["drift", "drift"]
+
+
+def test_a_value_that_changes_by_itself_counts_where_a_computed_key_can_read_it(tmp_path):
+    tasks = {
+        "fact": ['setup: {gather_subset: "!all,!min,env"}', writes("ansible_facts.get(which).ROTATED")],
+        "whole": ["{command: 'true', check_mode: false, changed_when: false, register: all}", "debug: {var: all}"],
+        "named": ["{command: 'true', check_mode: false, changed_when: false, register: one}", "debug: {var: one.rc}"],
+    }
+    site = site_with_tasks(tmp_path, tasks)
+    site.environment = {"ROTATED": "one"}
+    site.converge()
+    site.environment = {"ROTATED": "two"}
+    assert site.check() == {"fact": "drift", "whole": "clean", "named": "fast"}
+
+
+def test_a_command_that_ignores_check_mode_is_not_replayed_where_the_roles_would_skip_it(tmp_path):
+    condition = "demo_on | bool and hostvars.other.ansible_facts.note == 'one'"
+    command = f'{{shell: "echo >> {tmp_path}/runs", check_mode: false, changed_when: false, when: "{condition}"}}'
+    site = site_with_tasks(tmp_path, {"other": ['read_note: {folder: "{{ folder }}"}'], "runner": [command]})
+    site.write("mine/roles/demo/defaults/main.yml", "demo_on: true")
+    site.write("mine/roles/demo/meta/argument_specs.yml", "argument_specs: {main: {options: {demo_on: {type: bool}}}}")
+    site.converge()
+    assert site.check() == {"other": "fast", "runner": "fast"}
+    (tmp_path / "runs").unlink()
+    site.write("other/note", "two")
+    site.check()
+    assert not (tmp_path / "runs").exists()
+
+    site.write("other/note", "one")
+    site.check()
+    (tmp_path / "runs").unlink()
+    site.check({"demo_on": False})
+    assert not (tmp_path / "runs").exists()
+
+
+LOGGING_CALLBACK = """
+import os
+from ansible.plugins.callback import CallbackBase
+class CallbackModule(CallbackBase):
+    CALLBACK_VERSION, CALLBACK_TYPE, CALLBACK_NAME = 2.0, "notification", "logger"
+    def v2_runner_on_ok(self, result):
+        with open(os.environ["RESULTS_LOG"], "a") as log:
+            print(dict(result.result), result.task.args, file=log)
+"""
+
+
+def test_a_users_callback_never_sees_a_hosts_secret(tmp_path):
+    site = site_with_tasks(tmp_path, {"host": ["debug: {}"]})
+    plugins = site.write("callbacks/logger.py", LOGGING_CALLBACK).parent
+    site.environment = {"ANSIBLE_CALLBACK_PLUGINS": str(plugins), "RESULTS_LOG": str(tmp_path / "log")}
+    site.converge()
+    logged = (tmp_path / "log").read_text()
+    assert "bulkhead_report" in logged
+    assert (tmp_path / "host/transcript.key").read_text().strip() not in logged
+
+
+def test_a_host_that_a_stopped_playbook_never_reached_is_an_error(tmp_path):
+    site = site_with_tasks(tmp_path, {"first": ["fail: {msg: broken}"], "second": ["debug: {}"]})
+    play = "[{hosts: all, gather_facts: false, serial: 1, any_errors_fatal: true, roles: [demo]}]"
+    site.write("mine/playbooks/site.yml", play)
+    fleet = site.inspect()
+    assert "broken" in fleet.results["first"].error
+    assert "before this host was checked" in fleet.results["second"].error
+    assert fleet.drifted == ["first", "second"]

@@ -11,7 +11,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from bulkhead.fleet import agent
-from bulkhead.fleet.controller import vaulted
+from bulkhead.fleet.controller import transcripts, vaulted
 from bulkhead.fleet.controller.connection import SessionConnection
 from bulkhead.fleet.controller.executor import interpreter
 
@@ -32,8 +32,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             report = agent.parse_report(done["rc"], done["stdout"], done["stderr"])
         except ValueError as error:
             return {"failed": True, "msg": str(error)}
-        secret = report.pop("secret", None)
-        return {"changed": False, "bulkhead_report": json.dumps(report), "secret": secret, **self._route()}
+        if secret := report.pop("secret", None):  # It stays out of the result, which a callback may write to a log.
+            transcripts.host_secrets[host] = str(secret)
+        return {"changed": False, "bulkhead_report": json.dumps(report), **self._route()}
 
     def _route(self) -> dict[str, str]:
         """Return how to reach the host without Ansible, unless that could show a value from a vault."""

@@ -63,7 +63,8 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
 
     def v2_playbook_on_stats(self, stats: Any) -> None:
         passed = [host for host in stats.processed if not (stats.failures.get(host) or stats.dark.get(host))]
-        print(json.dumps({"event": "end", "passed": passed, "coupled": observer.couples_hosts}), flush=True)
+        coupled = observer.couples_hosts or bool(observer.foreign_plugin())  # A plugin can read any host's variables.
+        print(json.dumps({"event": "end", "passed": passed, "coupled": coupled}), flush=True)
 
     @observer.paused()
     def _print_redacted(self, result: Any, event: str, text: str, shorten: Callable[[str], str]) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import secrets
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bulkhead.fleet import vault_copies
@@ -60,7 +60,7 @@ class Applier:
         `variables` override the configurations.
         """
         digests = {
-            name: _digest([asdict(configuration), variables or {}, self.ansible.interrupt_jobs])
+            name: configuration.check_digest(variables or {}, self.ansible.interrupt_jobs)
             for name, configuration in targets.items()
         }
 

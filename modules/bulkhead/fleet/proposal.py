@@ -79,6 +79,7 @@ def inspect(
     variables = {
         "bulkhead_overrides": overrides,
         "bulkhead_recordable": roles.recordable,
+        "bulkhead_roles_parsed": roles.parsed,
         "bulkhead_save_copies": save_copies,
     }
     if not (results := ansible.inspect(pattern, roles, variables, replay=check or replay)):
@@ -114,7 +115,7 @@ def _settings(name: str, result: PlaybookResult) -> Any:
 
 def _member(name: str, wanted: Any, report: HostReport, roles: Roles, inferred: int | None) -> Member:
     """Combine what the inventory wants of a host with what the host reports."""
-    after = roles.configuration(roles.checked(wanted["settings"], name), wanted["unresolved"], wanted.get("vaulted"))
+    after = roles.wanted(wanted, name)
     gpus = wanted["gpus"] or inferred
     if not gpus and not report.good and report.sample and not report.sample.pci_gpus:
         gpus = 0

@@ -1,12 +1,13 @@
 """The roles, their variables, and the copies of them that let a rollback run the code that last worked."""
 
 import hashlib
+import json
 import os
 import re
 import shutil
 import tempfile
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -59,6 +60,10 @@ class Configuration:
         """Return whether the variable has a value, recorded or not."""
         return self.settings.get(name) is not None or name in self.unrecorded
 
+    def check_digest(self, overrides: Mapping[str, Any], interrupt_jobs: bool) -> str:
+        """Return the digest of all the settings of a check that runs with this configuration."""
+        return hashlib.sha256(json.dumps([asdict(self), overrides, interrupt_jobs], default=repr).encode()).hexdigest()
+
     def with_values(self, values: Mapping[str, Any]) -> "Configuration":
         unrecorded = [name for name in self.unrecorded if name not in values]
         vaulted = {name: copy for name, copy in self.vaulted.items() if name not in values}
@@ -87,6 +92,18 @@ class Roles:
                 f"{chosen} has no playbooks/site.yml and roles/; start from {folders.bundled() / 'ansible'}"
             )
         return roles
+
+    @classmethod
+    def from_parsed(cls, path: Path, parsed: str) -> "Roles":
+        """Return the roles in a folder, given their `parsed` text."""
+        roles = cls(path)
+        vars(roles).update(json.loads(parsed))
+        return roles
+
+    @property
+    def parsed(self) -> str:
+        """What has been read from the roles' files, as JSON, which saves another process from reading them again."""
+        return json.dumps({"digest": self.digest, "declared": self.declared, "defaults": self.defaults}, default=str)
 
     @property
     def site(self) -> Path:
@@ -145,6 +162,10 @@ class Roles:
         plain = {name: value for name, value in self.defaults.items() if "{{" not in str(value)}
         settings = {name: value for name, value in {**plain, **chosen}.items() if name not in unrecorded}
         return Configuration(self.digest, settings, sorted(unrecorded), vaulted or {})
+
+    def wanted(self, report: Mapping[str, Any], host: str) -> Configuration:
+        """Return the configuration that a host should have, given the report of the action `bulkhead_settings`."""
+        return self.configuration(self.checked(report["settings"], host), report["unresolved"], report.get("vaulted"))
 
     def variables(self, configuration: Configuration) -> dict[str, Any]:
         """Return a value for every variable, so that none that has since been added to the inventory shows through."""

@@ -2,21 +2,24 @@
 """Watch a run of the roles, and learn everything that its result depended on.
 
 A run is a function of the hosts' answers and of what the controller reads. The connection reports the answers. Python's
-audit events report the rest: each file that is opened, each template that is compiled, and each fork. Whatever could
-not be checked again later is an obstacle, and a host with an obstacle gets no transcript.
+audit events report the rest: each file that is opened, each template that is compiled, and each fork. Looking for a
+file raises no event, so the functions that do it are wrapped. Whatever could not be checked again later is an obstacle,
+and a host with an obstacle gets no transcript.
 """
 
+import mmap
 import os
 import re
 import stat
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ansible
 from ansible.constants import DEFAULT_LOCAL_TMP
@@ -30,16 +33,30 @@ from bulkhead.fleet.routes import HostRoute
 OWN_ACTIONS = ("bulkhead_agent", "bulkhead_settings", "bulkhead_transcript")
 _PURE_LOOPS = (None, "dict", "flattened", "indexed_items", "items", "list", "nested", "subelements", "together")
 _META_OF_ONE_HOST = ("end_host", "end_role", "flush_handlers", "noop", "reset_connection", "role_complete")
+_ACTIONS_ON_ALL_HOSTS = ("add_host", "group_by", "pause")
+# What these folders' files hold can change while their size and times do not.
+_KERNEL_FOLDERS = ("/proc/", "/sys/")
 _PLUGIN_MODULE = re.compile(r"ansible(_collections\.\w+\.\w+)?\.plugins\.(action|filter|test|vars)\.")
 # Ansible's commands that find, make and remove its temporary folder on the host.
 _HOUSEKEEPING = re.compile(r"^echo ~\S*$|/ansible-tmp-\d")
+
+
+class HostCall(NamedTuple):
+    """A module or a command that a task ran on a host."""
+
+    route: HostRoute
+    work: ShellCommand | Module
+    answer: HostAnswer
+    register: str | None
+    """The variable that holds the task's result."""
+    stage: int
 
 
 @dataclass
 class Observations:
     """What was seen of one host's tasks, or of the work that all hosts share."""
 
-    calls: list[tuple[HostRoute, ShellCommand | Module, HostAnswer]] = field(default_factory=list)
+    calls: list[HostCall] = field(default_factory=list)
     delegates: set[str] = field(default_factory=set)
     impure_templates: list[tuple[str, Mapping[str, Any]]] = field(default_factory=list)
     """The code of each template that reads more than variables, with the variables of its task."""
@@ -55,7 +72,7 @@ class _TaskWatch:
     variables: Mapping[str, Any]
     is_impure: bool = False
     reads_other_hosts: bool = False
-    hides_failure: bool = False
+    register: str | None = None
 
 
 _task: ContextVar[_TaskWatch | None] = ContextVar("task", default=None)
@@ -70,19 +87,27 @@ class Observer:
         self.shared = Observations()
         self.files: dict[str, str] = {}
         """The signature of each file and folder that was read."""
+        self.probes: dict[str, str] = {}
+        """The kind of each path that was looked for."""
+        self.templates: set[str] = set()
+        """The code of each template."""
         self.words: set[str] = set()
         """The names that the templates used."""
-        self.reads_any_fact = False
-        self.couples_hosts = False
-        """Whether one host's result can depend on another's facts, or on which hosts take part."""
+        self._coupling = mmap.mmap(-1, 1)  # Worker processes share this byte, as their templates count too.
+        self._stage, self._last_live_task = 0, None
         self._earlier_modules: set[str] = set()
         self._transient: tuple[str, ...] = ()
+
+    @property
+    def couples_hosts(self) -> bool:
+        """Whether one host's result can depend on another's facts, or on which hosts take part."""
+        return bool(self._coupling[0])
 
     def start(self) -> None:
         """Begin to listen to audit events. Files that were read before this are the inventory's."""
         self._earlier_modules = set(sys.modules)
         scratch = str(Path(os.environ["ANSIBLE_SSH_CONTROL_PATH_DIR"]).parent)
-        self._transient = tuple(f"{folder}/" for folder in ("/dev", "/proc", scratch, DEFAULT_LOCAL_TMP))
+        self._transient = tuple(f"{folder}/" for folder in (os.devnull, scratch, DEFAULT_LOCAL_TMP))
         handlers = {
             "compile": self._on_compile,
             "open": self._on_open,
@@ -96,6 +121,7 @@ class Observer:
                 handlers[event](*arguments)  # type: ignore[operator]
 
         sys.addaudithook(audit)
+        os.stat, os.lstat, os.access = self._probing(os.stat), self._probing(os.lstat), self._probing(os.access)
 
     @contextmanager
     def paused(self) -> Iterator[list[str]]:
@@ -115,7 +141,8 @@ class Observer:
             return
         token = _task.set(watch := _TaskWatch(self.hosts[host.name], task.get_name(), variables))
         try:
-            self.couples_hosts |= bool(task.run_once or task.delegate_facts)
+            acts_on_all = str(task.action).rpartition(".")[2] in _ACTIONS_ON_ALL_HOSTS
+            self.note_coupling(bool(task.run_once or task.delegate_facts or acts_on_all))
             if task.loop_with not in _PURE_LOOPS:
                 self.note_obstacle(f"it uses with_{task.loop_with}")
             yield
@@ -131,12 +158,16 @@ class Observer:
             seen = watch.seen if watch else self.shared
             seen.obstacle = seen.obstacle or (f"{watch.name}: {reason}" if watch else reason)
 
+    def note_coupling(self, is_coupled: bool) -> None:
+        if is_coupled:
+            self._coupling[0] = 1
+
     def note_play(self, play: Any) -> None:
         """Notice a pattern such as `gpu[0]`, which picks a host by its place among the others."""
-        self.couples_hosts |= "[" in "".join(map(str, play.hosts))
+        self.note_coupling("[" in "".join(map(str, play.hosts)))
 
     def note_meta(self, kind: str) -> None:
-        self.couples_hosts |= kind not in _META_OF_ONE_HOST
+        self.note_coupling(kind not in _META_OF_ONE_HOST)
 
     def note_action(self, task: Any, action: str | None) -> None:
         """Take note of a task whose arguments have been templated, and that is about to run."""
@@ -147,22 +178,18 @@ class Observer:
             watch.reads_other_hosts = True
         if action in ("copy", "template") and str(task.args.get("dest")).startswith("~"):
             self.note_obstacle("its destination is in a home folder")
-        # Looking for a file that is missing raises no audit event, so such a failure must not pass unseen.
-        watch.hides_failure = action in ("copy", "include_vars", "template")
-        if watch.hides_failure and task.failed_when:
-            self.note_obstacle("it may ignore a missing file")
+        watch.register = task.register
+        if not task.check_mode and task._uuid != self._last_live_task:
+            self._stage, self._last_live_task = self._stage + 1, task._uuid
 
     def note_call(self, route: HostRoute, work: ShellCommand | Module, answer: HostAnswer) -> None:
         watch = _task.get()
         if watch and not (isinstance(work, ShellCommand) and not route.become and _HOUSEKEEPING.search(work.text)):
-            watch.seen.calls.append((route, work, answer))
+            watch.seen.calls.append(HostCall(route, work, answer, watch.register, self._stage))
 
     def note_result(self, result: Mapping[str, Any]) -> None:
-        watch = _task.get()
         if result.get("changed"):
             self.note_obstacle("it would change the host")
-        elif watch and watch.hides_failure and result.get("failed"):
-            self.note_obstacle("it failed")
 
     def foreign_plugin(self) -> str | None:
         """Return the file of a plugin that ran on the controller and is neither Ansible's nor Bulkhead's."""
@@ -183,8 +210,8 @@ class Observer:
             return
         found, watch = templates.dependencies(code), _task.get()
         self.words |= found.words
-        self.reads_any_fact |= found.reads_any_fact
-        self.couples_hosts |= found.reads_other_hosts
+        self.templates.add(code)
+        self.note_coupling(found.reads_other_hosts)
         if watch:
             watch.is_impure |= found.is_impure
             watch.reads_other_hosts |= found.reads_other_hosts
@@ -198,15 +225,55 @@ class Observer:
             self._on_read(path)
 
     def _on_read(self, given: Any) -> None:
-        if isinstance(given, int) or _diverted.get() is not None:
-            return
-        path = os.path.abspath(os.fsdecode(given or "."))  # noqa: PTH100 (the link itself may be changed later)
-        if path not in self.files and not (f"{path}/".startswith(self._transient) or "/__pycache__" in path):
+        if (path := self._tracked(given)) and path not in self.files:
             with self.paused():
-                self.files[path] = signature(path)
+                mode = Path(path).stat().st_mode if os.access(path, os.F_OK) else stat.S_IFREG
+                is_stored = (stat.S_ISREG(mode) or stat.S_ISDIR(mode)) and not _is_kernels(path)
+                if is_stored:
+                    self.files[path] = signature(path)
+            if not is_stored:
+                self.note_obstacle(f"it reads {path}, which can change unnoticed")
+
+    def _probing(self, function: Callable[..., Any]) -> Any:
+        """Return a function such as `os.stat`, made to record the kind of each path that it is asked about."""
+
+        @wraps(function)
+        def probe(path: Any, *arguments: Any, **options: Any) -> Any:
+            is_by_name = options.get("dir_fd") is None
+            if is_by_name and (tracked := self._tracked(path)) and tracked not in self.probes:
+                with self.paused():
+                    self.probes[tracked] = file_kind(tracked)
+            return function(path, *arguments, **options)
+
+        for functions in (os.supports_dir_fd, os.supports_effective_ids, os.supports_fd, os.supports_follow_symlinks):
+            if function in functions:
+                functions.add(probe)
+        return probe
+
+    def _tracked(self, given: Any) -> str | None:
+        """Return the absolute path, unless the file is one that only this run has or that is read for Bulkhead."""
+        if isinstance(given, int) or _diverted.get() is not None:
+            return None
+        path = os.path.abspath(os.fsdecode(given or "."))  # noqa: PTH100 (the link itself may be changed later)
+        return None if f"{path}/".startswith(self._transient) or "/__pycache__" in path else path
 
     def _on_fork(self) -> None:
         self.note_obstacle("it runs in a worker process, where it cannot be observed")
+        # Outside a task, the fork is another strategy's, which reports no `run_once`.
+        self.note_coupling(_task.get() is None and _diverted.get() is None)
+
+
+def _is_kernels(path: str) -> bool:
+    return f"{os.path.realpath(path)}/".startswith(_KERNEL_FOLDERS)
+
+
+def file_kind(path: str) -> str:
+    """Return a text that says whether a path is missing, a file, a folder or a link, and where a link leads."""
+    try:
+        kind = stat.S_IFMT(os.lstat(path).st_mode)
+        return f"{os.path.realpath(path)} {Path(path).exists()}" if kind == stat.S_IFLNK else str(kind)
+    except (OSError, ValueError):
+        return "missing"
 
 
 def signature(path: str) -> str:

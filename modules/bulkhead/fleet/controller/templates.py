@@ -40,8 +40,6 @@ class Dependencies:
     is_impure: bool
     """Whether it reads something other than variables, such as the clock, the environment or a file."""
     reads_other_hosts: bool
-    reads_any_fact: bool
-    """Whether it can read a fact that it does not name."""
 
 
 @cache
@@ -53,11 +51,9 @@ def dependencies(code: str) -> Dependencies:
     named_plugins = plugins | words if plugins & _HIGHER_ORDER else plugins
     is_impure = bool(variables & _IMPURE_NAMES or named_plugins & _IMPURE_FILTERS_AND_TESTS)
     reads_other_hosts = bool(variables & _OTHER_HOSTS or "hostvars" in words)
-    has_computed_key = bool(re.search(r"else l_\d+_ansible_facts\)(?!, '\w+'\))", code))
     return Dependencies(
         variables - _IMPURE_NAMES,
         words,
         is_impure and not _VAULT_COPY.search(code),
         reads_other_hosts,
-        has_computed_key or bool({"hostvars", "vars"} & words),
     )

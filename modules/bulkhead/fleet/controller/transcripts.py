@@ -13,7 +13,6 @@ import hashlib
 import hmac
 import json
 import os
-import time
 import zlib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -25,16 +24,16 @@ from cryptography.fernet import Fernet, InvalidToken
 
 from bulkhead import folders
 from bulkhead.files import read_if_present, write_atomically
-from bulkhead.fleet.controller import inputs, payloads, vaulted
-from bulkhead.fleet.controller.observer import Observations, observer, signature
+from bulkhead.fleet.controller import exposure, inputs, payloads, vaulted
+from bulkhead.fleet.controller.observer import HostCall, Observations, file_kind, observer, signature
 from bulkhead.fleet.controller.payloads import Module
-from bulkhead.fleet.controller.sessions import HostAnswer, SessionError, ShellCommand, pool
+from bulkhead.fleet.controller.sessions import HostAnswer, ShellCommand
 from bulkhead.fleet.routes import HostRoute
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _CONTROL_FOLDER = "<control-folder>"
 
-# These parts of a module's result change by themselves. One is ignored unless a template of the run named it.
+# These parts of a module's result change by themselves. One is ignored unless a template can have read it.
 _VOLATILE: Mapping[str, tuple[str, ...]] = {
     "apt": ("cache_update_time",),
     "command": ("start", "end", "delta"),
@@ -46,6 +45,9 @@ _VOLATILE: Mapping[str, tuple[str, ...]] = {
     "systemd_service": ("status",),
     "wait_for": ("elapsed",),
 }
+
+host_secrets: dict[str, str] = {}
+"""The secret of each host that has given it to this process."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,11 @@ class Question:
     ignored: list[str]
     answer: str
     """The digest of the answer, without its `ignored` keys."""
+    stage: int
+    """How many tasks that ignore check mode the run had begun, on any host."""
+
+    def expects(self, answer: HostAnswer) -> bool:
+        return _digest(answer, self.ignored) == self.answer
 
 
 @dataclass(frozen=True)
@@ -71,38 +78,48 @@ class Transcript:
     """The digest of the settings that the roles ran with."""
     cohort: str | None
     """The run's ID, if its hosts depended on each other. The transcript then counts only together with all theirs."""
+    members: list[str]
+    """The hosts of the cohort."""
     delegates: list[str]
     other_hosts: str
     """The digest of the delegates' variables, or with a cohort of the whole inventory."""
     files: Mapping[str, str]
     """The signature of each of the controller's files that the run read."""
+    probes: Mapping[str, str]
+    """The kind of each path that the run looked for, which may be that it is missing."""
     code: Mapping[str, str]
     routes: list[dict[str, Any]]
     questions: list[Question]
 
+    def present_routes(self) -> list[HostRoute]:
+        """Return the routes, made to use this command's shared connections."""
+        return [_moved(HostRoute.from_json(fields), _CONTROL_FOLDER, _control_folder()) for fields in self.routes]
 
-def record(host: str, host_secret: str, configuration: str, cohort: str) -> str | None:
+
+def record(host: str, configuration: str, cohort: str, members: list[str]) -> str | None:
     """Save the transcript of this run for a host. If the run cannot have one, return the reason."""
     seen = observer.hosts[host]
     if obstacle := _obstacle(host, seen):
         forget(host)
         return obstacle
-    routes = list(dict.fromkeys(route for route, _, _ in seen.calls))
-    modules = [work for _, work, _ in seen.calls if isinstance(work, Module)]
+    routes = list(dict.fromkeys(call.route for call in seen.calls))
+    modules = [call.work for call in seen.calls if isinstance(call.work, Module)]
     payloads.keep(code := {path: digest for module in modules for path, digest in module.files.items()})
     delegates = sorted(seen.delegates)
     transcript = Transcript(
         configuration,
         cohort if observer.couples_hosts else None,
+        members if observer.couples_hosts else [],
         delegates,
         inputs.inventory.digest_of_hosts(None if observer.couples_hosts else delegates),
         observer.files,
+        observer.probes,
         code,
         [asdict(_moved(route, _control_folder(), _CONTROL_FOLDER)) for route in routes],
-        [_question(routes.index(route), work, answer) for route, work, answer in seen.calls],
+        [_question(routes.index(call.route), call) for call in seen.calls],
     )
     content = zlib.compress(json.dumps(asdict(transcript)).encode(), 1)
-    write_atomically(_path(host), _cipher(host, host_secret).encrypt(content))
+    write_atomically(_path(host), _cipher(host).encrypt(content))
     return None
 
 
@@ -110,45 +127,27 @@ def forget(host: str) -> None:
     _path(host).unlink(missing_ok=True)
 
 
-def load(host: str, host_secret: str) -> Transcript | None:
+def load(host: str) -> Transcript | None:
     """Return a host's transcript, if everything that it depends on in the controller is as it was."""
-    if not (token := read_if_present(_path(host))):
+    if host not in host_secrets or not (token := read_if_present(_path(host))):
         return None
     try:
-        fields = json.loads(zlib.decompress(_cipher(host, host_secret).decrypt(token)))
+        fields = json.loads(zlib.decompress(_cipher(host).decrypt(token)))
     except InvalidToken:  # The inputs have changed, and so has the key.
         return None
     transcript = Transcript(**fields | {"questions": [Question(**question) for question in fields["questions"]]})
     is_current = (
         transcript.other_hosts == inputs.inventory.digest_of_hosts(None if transcript.cohort else transcript.delegates)
         and all(_signature(path) == recorded for path, recorded in transcript.files.items())
+        and all(_file_kind(path) == recorded for path, recorded in transcript.probes.items())
         and payloads.are_kept(transcript.code)
     )
     return transcript if is_current else None
 
 
-def replay(transcript: Transcript, timeout: int) -> bool:
-    """Return whether the host answers as it did. A later question may be safe only after the earlier answers."""
-    routes = [_moved(HostRoute.from_json(fields), _CONTROL_FOLDER, _control_folder()) for fields in transcript.routes]
-    for question in transcript.questions:
-        work: ShellCommand | Module
-        if question.module:
-            name, profile, arguments = question.module
-            work = Module(name, profile, arguments, transcript.code)
-        else:
-            text, given = question.command or ("", "")
-            work = ShellCommand(text, base64.b64decode(given))
-        try:
-            with pool.borrow(routes[question.route], wait=True) as session:
-                answer = session.run(work, time.monotonic() + timeout, fork=False)
-        except (SessionError, TimeoutError):
-            return False
-        if _digest(answer, question.ignored) != question.answer:
-            return False
-    return True
-
-
 def _obstacle(host: str, seen: Observations) -> str | None:
+    if host not in host_secrets:
+        return "the host has not given the secret that protects a transcript"
     if plugin := observer.foreign_plugin():
         return f"the plugin {plugin} runs on the controller"
     if not all(inputs.inventory.of(host).covers(code, variables) for code, variables in seen.impure_templates):
@@ -156,23 +155,32 @@ def _obstacle(host: str, seen: Observations) -> str | None:
     return observer.shared.obstacle or seen.obstacle
 
 
-def _question(route: int, work: ShellCommand | Module, answer: HostAnswer) -> Question:
-    ignored = _ignorable(work.name if isinstance(work, Module) else payloads.module_name(work.input))
+def _question(route: int, call: HostCall) -> Question:
+    work = call.work
+    ignored = _ignorable(work.name if isinstance(work, Module) else payloads.module_name(work.input), call.register)
+    digest = _digest(call.answer, ignored)
     if isinstance(work, ShellCommand):
         command = [work.text, base64.b64encode(work.input).decode()]
-        return Question(route, None, command, ignored, _digest(answer, ignored))
+        return Question(route, None, command, ignored, digest, call.stage)
     arguments = json.loads(work.arguments)
     arguments["ANSIBLE_MODULE_ARGS"]["_ansible_tmpdir"] = None  # That folder is gone, so the module makes its own.
-    return Question(route, [work.name, work.profile, json.dumps(arguments)], None, ignored, _digest(answer, ignored))
+    return Question(route, [work.name, work.profile, json.dumps(arguments)], None, ignored, digest, call.stage)
 
 
-def _ignorable(module: str) -> list[str]:
+def _ignorable(module: str, register: str | None) -> list[str]:
     """Return the keys of a module's result that change by themselves, and that no template can have read."""
     name = module.removeprefix("ansible.modules.")
+    holders = ("ansible_failed_result", *([register] if register else []), *(["ansible_facts"] * (name == "setup")))
+    if name not in _VOLATILE or _is_exposed(holders):
+        return []
     if name != "setup":
-        return [key for key in _VOLATILE.get(name, ()) if key not in observer.words]
-    facts = () if observer.reads_any_fact else _VOLATILE[name]
-    return [f"ansible_{fact}" for fact in facts if not {fact, f"ansible_{fact}"} & observer.words]
+        return [key for key in _VOLATILE[name] if key not in observer.words]
+    return [f"ansible_{fact}" for fact in _VOLATILE[name] if not {fact, f"ansible_{fact}"} & observer.words]
+
+
+@cache
+def _is_exposed(variables: tuple[str, ...]) -> bool:
+    return any(exposure.exposes(code, variables) for code in observer.templates)
 
 
 def _digest(answer: HostAnswer, ignored: Collection[str]) -> str:
@@ -189,10 +197,10 @@ def _digest(answer: HostAnswer, ignored: Collection[str]) -> str:
     return hashlib.sha256(json.dumps([answer.status, output]).encode()).hexdigest()
 
 
-def _cipher(host: str, host_secret: str) -> Fernet:
+def _cipher(host: str) -> Fernet:
     vault = vaulted.key().fingerprint("transcript") if vaulted.passwords() else None
     material = json.dumps([FORMAT_VERSION, inputs.inventory.of(host).digest, vault]).encode()
-    return Fernet(base64.urlsafe_b64encode(hmac.digest(host_secret.encode(), material, "sha256")))
+    return Fernet(base64.urlsafe_b64encode(hmac.digest(host_secrets[host].encode(), material, "sha256")))
 
 
 def _path(host: str) -> Path:
@@ -209,4 +217,4 @@ def _moved(route: HostRoute, old: str, new: str) -> HostRoute:
     return replace(route, login=tuple(word.replace(old, new) for word in route.login))
 
 
-_signature = cache(signature)
+_signature, _file_kind = cache(signature), cache(file_kind)
