@@ -13,6 +13,7 @@ import pytest
 import typer
 
 import bulkhead
+from bulkhead import report
 from bulkhead.cli.app import app
 from support.labs import LAB, ON_AWS, SMALLEST
 
@@ -171,10 +172,10 @@ def test_results_are_frozen_and_have_the_names_of_the_json(copy, monkeypatch, ca
     assert capfd.readouterr() == ("", "")
 
     assert_has_the_names_of(copy.first_up, deployed)
-    assert_has_the_names_of(copy.json("verify"), verdict)
+    assert_has_the_names_of(report.verdict.fields(verdict), verdict)
     assert_has_the_names_of(copy.json("status"), status)
-    assert_has_the_names_of(copy.json("reach", f"--from={A}", f"--to={B}", status=1), estate.reach(A, B))
-    assert_has_the_names_of(copy.json("drift", "--only=organization"), lab.drift(only="organization"))
+    assert_has_the_names_of(report.access.reach_fields(answer := estate.reach(A, B)), answer)
+    assert_has_the_names_of(report.review.fields(drift := lab.drift(only="organization")), drift)
     assert json.loads(json.dumps(lab.outputs())) == copy.outputs
     with pytest.raises(dataclasses.FrozenInstanceError):
         deployed.seconds = 0

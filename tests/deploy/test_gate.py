@@ -75,7 +75,7 @@ def test_hosts_out_of_reach_are_refused_until_they_are_in_maintenance(rehearsal,
         rehearsal.run("reset", "--yes")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_saved_plan_adds_a_tenant(copy):
     """The new account is not known in the preview, so nothing checks its resources' inputs until `up` does."""
     tenant = "  - {name: extra, cidr: 10.30.0.0/21, cluster: false, database: false, load_balancer: false}\n"

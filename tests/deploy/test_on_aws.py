@@ -11,7 +11,7 @@ from bulkhead.scheduling.leases.model import LeaseOwner
 from bulkhead.scheduling.leases.table import LeaseStore, standing_lease
 from bulkhead.spec import load, names
 from support import disks, jobs
-from support.commands import User, record_at
+from support.commands import NO_CHECKPOINTS, User, record_at
 from support.estate import census, instances
 from support.labs import SMALLEST, edited
 
@@ -97,7 +97,7 @@ def run_job(operator, name, **variables):
     """Run a job of apply.yml with a home of its own, as on a fresh machine."""
     path = f"{operator.python.parent}:{operator.environment['PATH']}"
     own = {"PATH": path, "BULKHEAD_HOME": str(operator.folder / name)}
-    passed, summary = jobs.run(name, operator.cwd, operator.environment | own | variables)
+    passed, summary = jobs.run(name, operator.cwd, operator.environment | NO_CHECKPOINTS | own | variables)
     assert passed, summary
     return summary
 

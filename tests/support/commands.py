@@ -33,6 +33,10 @@ USERS_AWS = {
     "PULUMI_BACKEND_URL": "http://127.0.0.1:1",
 }
 
+# The engine saves its whole state around every operation, which is a quarter of the CPU of an `up`. That matters only
+# to a command that is killed, so one that runs to its end does without. `User.start` and the first deployment keep it.
+NO_CHECKPOINTS = {"PULUMI_SKIP_CHECKPOINTS": "true"}
+
 
 @dataclass
 class User:
@@ -70,7 +74,9 @@ class User:
     def run(self, *arguments, status=0):
         """Run a command to its end, and check its exit status (unless that is None) and its JSON."""
         if self.python == Path(sys.executable) and fork_server.can_run(self.environment):
-            done = fork_server.run(self._command(arguments), cwd=self.cwd, environment=self.environment)
+            # A drill kills commands of its own, and then needs the engine's checkpoints.
+            environment = self.environment | ({} if arguments[:1] == ("rehearse",) else NO_CHECKPOINTS)
+            done = fork_server.run(self._command(arguments), cwd=self.cwd, environment=environment)
         else:
             with self.start(*arguments) as process:
                 streams = process.communicate()

@@ -47,6 +47,8 @@ class ValidLab:
 
 @dataclass(frozen=True)
 class DoctorResult:
+    """What `doctor` found. It is `ok` if no check is a problem."""
+
     ok: bool
     checks: Sequence[machine_checks.DoctorCheck]
 
