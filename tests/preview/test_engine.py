@@ -24,10 +24,14 @@ def project(user):
     return user
 
 
-def agreed(user, changes):
+def agreed(user, changes, broken_rules=frozenset()):
+    """Preview the changes both ways, see that the two agree and break just these rules, and return the counts."""
     for change in changes:
         edits.apply(user.cwd, *change)
-    quick, engine = (user.json("preview", "--allow-data-loss", "*", *more) for more in ((), ("--engine",)))
+    preview, status = ("preview", "--allow-data-loss", "*"), int(bool(broken_rules))
+    quick, engine = (user.json(*preview, *more, status=status) for more in ((), ("--engine",)))
+    for result in (quick, engine):
+        assert {finding["rule"] for finding in result["findings"]} == broken_rules
     fates = [
         {(resource["urn"], resource["op"], resource["interrupts"]) for resource in result["resources"]}
         for result in (quick, engine)
@@ -72,7 +76,8 @@ def test_an_upgrade_is_not_compared_with_itself(tmp_path):
 @pytest.mark.parametrize("name", [name for name in edits.EDITS if name not in edits.TOGETHER])
 def test_each_sweeping_change_alone(deployed, tmp_path, name):
     user = User(tmp_path, variables={"BULKHEAD_HOME": str(deployed.home)})
-    assert any(agreed(project(user), [edits.EDITS[name]]).values())
+    broken_rules = {"cluster-zone"} if name == "new-range" else set()  # A cluster cannot follow its VPC's replacement.
+    assert any(agreed(project(user), [edits.EDITS[name]], broken_rules).values())
 
 
 @pytest.mark.exhaustive
