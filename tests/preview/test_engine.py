@@ -54,9 +54,12 @@ def test_on_a_fresh_machine_access_is_compared_with_the_state(deployed, monkeypa
     assert (report.verdict, list(map(asdict, report.access))) == ("holds", deployed.first_up["access"])
 
 
-def test_reading_the_state_files_gives_what_the_engine_gives(deployed, monkeypatch):
-    monkeypatch.setenv("BULKHEAD_HOME", str(deployed.home))
+def test_reading_the_state_files_gives_what_the_engine_gives_even_after_an_import(copy, monkeypatch):
+    monkeypatch.setenv("BULKHEAD_HOME", str(copy.home))
     engine, stack = LabContext(load.loads(LAB)).target.engine(), "sandbox.us-east-1.tenant.tenant-a"
+    copy.shell(
+        f"pulumi stack export -s {stack} | pulumi stack import -s {stack}", copy.home / "sandbox/sandbox/project"
+    )
     from_files = engine.deployed(), engine.outputs(stack)
     monkeypatch.setattr(LocalBackend, "sealed_states", lambda _: None)
     assert from_files == (engine.deployed(), engine.outputs(stack))

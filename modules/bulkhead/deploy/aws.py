@@ -1,6 +1,5 @@
 """The engine for `target: aws`, and the guard that comes before any write."""
 
-import json
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -76,8 +75,7 @@ def _made_the_organization(lab: Lab, caller: Caller) -> bool:
     keys = {entry["Key"] for entry in listed}
     if prefix not in keys:
         return f"{prefix}.gz" in keys  # A user can have the engine compress its state.
-    saved = json.load(caller.one("s3 get_object", Key=prefix, **place)["Body"])
-    state = StackState(stack, saved["checkpoint"].get("latest") or {})
+    state = StackState.from_backend_file(stack, caller.one("s3 get_object", Key=prefix, **place)["Body"].read())
     recorded = [*state.managed(), *(operation["resource"] for operation in state.pending)]
     return any(resource["type"] == _ORGANIZATION for resource in recorded)
 

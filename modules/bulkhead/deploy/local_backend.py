@@ -1,11 +1,9 @@
 """A backend that is a local folder. Reading its files spares a run of the engine, which takes a quarter of a second."""
 
 import hashlib
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from bulkhead.deploy.state import STACKS_FOLDER, StackState
 from bulkhead.errors import BulkheadError
@@ -30,9 +28,7 @@ class LocalBackend:
         if any(stacks.glob("*.json.gz")):  # A user can have plain `pulumi` compress its state.
             return None
         files = ((path, read_if_present(path)) for path in sorted(stacks.glob("*.json")))
-        return {
-            path.stem: StackState(path.stem, _latest(path, content)) for path, content in files if content is not None
-        }
+        return {path.stem: _read(path, content) for path, content in files if content is not None}
 
     def export(self, stack: str, run_export: Callable[[], str]) -> str:
         """Return what `run_export` gives for a stack, and call it only if the file has changed since the last time."""
@@ -49,9 +45,9 @@ class LocalBackend:
         return self.folder / STACKS_FOLDER / f"{stack}.json"
 
 
-def _latest(path: Path, content: bytes) -> dict[str, Any]:
+def _read(path: Path, content: bytes) -> StackState:
     try:
-        return dict(json.loads(content)["checkpoint"].get("latest") or {})
+        return StackState.from_backend_file(path.stem, content)
     except (ValueError, LookupError, TypeError, AttributeError):
         raise BulkheadError(f"{path} is damaged; `bulkhead reset` restores the last deployment") from None
 

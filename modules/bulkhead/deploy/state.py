@@ -36,6 +36,15 @@ class StackState:
     stack: str
     content: dict[str, Any]
 
+    @classmethod
+    def from_backend_file(cls, stack: str, saved: bytes) -> "StackState":
+        """Return the state in one of a backend's files, with its secrets still encrypted.
+
+        The engine writes the key `latest` in an update and `Latest` in an import, and reads keys in any case.
+        """
+        checkpoint = {key.lower(): value for key, value in json.loads(saved)["checkpoint"].items()}
+        return cls(stack, dict(checkpoint.get("latest") or {}))
+
     @property
     def resources(self) -> list[Resource]:
         found: list[Resource] = self.content.setdefault("resources", [])

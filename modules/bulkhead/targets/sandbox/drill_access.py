@@ -1,6 +1,5 @@
 """What a drill can do to a sandbox and nobody can do to AWS: act as any role, see every write, and go back in time."""
 
-import json
 import os
 import socket
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -83,8 +82,7 @@ class DrillAccess(ExitStack):
     def stack_state(self, stack: str) -> StackState:
         # Reading the engine's file directly takes milliseconds, where asking the engine would take a second.
         path = self._sandbox.folder.state / ".pulumi" / "stacks" / "bulkhead" / f"{stack}.json"
-        deployment = json.loads(path.read_bytes())["checkpoint"].get("latest") if path.exists() else None
-        return StackState(stack, deployment or {})
+        return StackState.from_backend_file(stack, path.read_bytes()) if path.exists() else StackState(stack, {})
 
     def estate(self) -> Estate:
         return self._estates.current()
