@@ -8,6 +8,7 @@ from support.artifacts import COMMIT, wheel
 RELEASE = "release/shared/runtime"
 
 
+@pytest.mark.exhaustive
 def test_pruning_spares_release_and_a_lost_release_comes_back_from_the_replica(engineer, tmp_path):
     def artifact(*arguments, status=0):
         return engineer.user.json("artifact", *arguments, status=status)

@@ -112,6 +112,7 @@ def test_a_second_lab_file_does_not_deploy_over_the_first(copy):
         assert "belongs to" in copy.run(command, "--yes", "--lab=second.yaml", status=2).stderr
 
 
+@pytest.mark.exhaustive
 def test_the_sandbox_deploys_a_program_that_only_the_engine_can_run(copy):
     copy.run("init", "--project", "--name", "sandbox")
     main = copy.cwd / "stacks" / "__main__.py"

@@ -95,7 +95,7 @@ def revocation(hours_ago):
     return deny(DateLessThan={"aws:TokenIssueTime": f"{issued:%Y-%m-%dT%H:%M:%SZ}"})
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_repair_neither_loses_a_host_nor_lifts_what_contains_an_incident(copy):
     iam, ec2, role = copy.aws("tenant-b", "iam"), copy.aws("tenant-b", "ec2"), {"RoleName": "sandbox-flow-logs"}
     deployed = set(iam.list_role_policies(**role)["PolicyNames"])

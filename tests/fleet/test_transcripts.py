@@ -129,6 +129,7 @@ def test_a_change_to_the_controllers_files_is_found_and_a_transcript_needs_its_h
     assert site.check() == {"host": "drift"}
 
 
+@pytest.mark.exhaustive
 def test_a_host_that_names_another_is_checked_again_when_that_one_changes(tmp_path):
     template = "{{ hostvars[peer].ansible_facts.note ~ hostvars[peer].label if peer is defined else 'alone' }}"
     site = Site(tmp_path, {"reader": "peer: other", "other": "label: one"}, template)
@@ -142,6 +143,7 @@ def test_a_host_that_names_another_is_checked_again_when_that_one_changes(tmp_pa
     assert site.check() == {"reader": "drift", "other": "clean"}
 
 
+@pytest.mark.exhaustive
 def test_a_task_that_could_not_be_checked_again_keeps_only_its_own_host_on_the_full_check(tmp_path):
     unrepeatable = {
         "lookup": "{assert: {that: \"lookup('pipe', 'echo') is string\"}}",
@@ -158,6 +160,7 @@ def test_a_task_that_could_not_be_checked_again_keeps_only_its_own_host_on_the_f
     assert site.check() == dict.fromkeys(unrepeatable, "clean") | {"facts": "fast"}
 
 
+@pytest.mark.exhaustive
 def test_a_play_with_a_strategy_of_its_own_gets_no_transcript(tmp_path):
     site = Site(tmp_path, {"host": ""}, "one")
     site.write("mine/playbooks/site.yml", "[{hosts: all, gather_facts: false, strategy: free, roles: [demo]}]")
@@ -179,6 +182,7 @@ def writes(expression, keywords=""):
     return f'{{copy: {{content: "{{{{ {expression} }}}}", dest: "{{{{ folder }}}}/out", mode: "0644"}}, {keywords}}}'
 
 
+@pytest.mark.exhaustive
 def test_a_file_that_appears_on_the_controller_or_a_link_that_moves_is_found(tmp_path):
     linked = f'{{copy: {{src: {tmp_path}/link, dest: "{{{{ folder }}}}/linked", mode: "0644"}}}}'
     site = site_with_tasks(tmp_path, {"host": [f"include_role: {{name: {tmp_path}/outside}}", linked]})
@@ -195,6 +199,7 @@ def test_a_file_that_appears_on_the_controller_or_a_link_that_moves_is_found(tmp
     assert site.check() == {"host": "drift"}
 
 
+@pytest.mark.exhaustive
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has /dev/shm and /proc")
 def test_a_file_in_memory_is_tracked_and_one_of_the_kernels_needs_the_full_check(tmp_path):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
@@ -207,6 +212,7 @@ def test_a_file_in_memory_is_tracked_and_one_of_the_kernels_needs_the_full_check
         assert site.check() == {"memory": "drift", "kernel": "clean"}
 
 
+@pytest.mark.exhaustive
 def test_a_worker_that_reads_another_host_is_checked_with_that_hosts_facts(tmp_path):
     reader = ["debug: {}", writes("hostvars.other.ansible_facts.note | default('one')", "throttle: 1")]
     site = site_with_tasks(tmp_path, {"other": ['read_note: {folder: "{{ folder }}"}'], "reader": reader})
@@ -215,6 +221,7 @@ def test_a_worker_that_reads_another_host_is_checked_with_that_hosts_facts(tmp_p
     assert [site.check()["reader"] for _ in range(2)] == ["drift", "drift"]
 
 
+@pytest.mark.exhaustive
 def test_a_value_that_changes_by_itself_counts_where_a_computed_key_can_read_it(tmp_path):
     tasks = {
         "fact": ['setup: {gather_subset: "!all,!min,env"}', writes("ansible_facts.get(which).ROTATED")],
@@ -228,6 +235,7 @@ def test_a_value_that_changes_by_itself_counts_where_a_computed_key_can_read_it(
     assert site.check() == {"fact": "drift", "whole": "clean", "named": "fast"}
 
 
+@pytest.mark.exhaustive
 def test_a_command_that_ignores_check_mode_is_not_replayed_where_the_roles_would_skip_it(tmp_path):
     condition = "demo_on | bool and hostvars.other.ansible_facts.note == 'one'"
     command = f'{{shell: "echo >> {tmp_path}/runs", check_mode: false, changed_when: false, when: "{condition}"}}'

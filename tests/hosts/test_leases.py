@@ -111,6 +111,7 @@ def refusal(operator, device):
     return operator.run("lease", "run", f"--device={device}", "true", status=1).stderr
 
 
+@pytest.mark.exhaustive
 def test_a_host_has_one_owner_whatever_becomes_of_the_table(operator):
     forget(operator, B3)
     assert "the host belongs to slurm" in refusal(operator, f"{B3}/gpu0")

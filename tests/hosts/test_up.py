@@ -11,7 +11,7 @@ OLD_TYPE, NEW_TYPE = "g6e.12xlarge", "g6e.24xlarge"
 GPU_PROCESSES = "nvidia-smi --query-compute-apps=pid --format=csv,noheader"
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_new_instance_type_waits_for_a_job_and_stops_no_more_hosts_than_the_bound(operator):
     """Each wave runs the engine twice. A host in maintenance needs no drain, so the other three take two waves."""
     job = "#!/bin/sh\nsandbox-gpu work 900"

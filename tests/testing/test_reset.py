@@ -18,13 +18,17 @@ def buckets(sandbox):
 
 
 def test_a_change_is_undone_without_a_restart(bulkhead_sandbox, between_tests, sandbox_user):
-    before, server = buckets(bulkhead_sandbox), sandbox_user.record.pid
+    def resets():
+        return [path.read_text() for path in sandbox_user.home.glob("sandbox/*/last-reset")]
+
+    before, server, earlier_resets = buckets(bulkhead_sandbox), sandbox_user.record.pid, resets()
     between_tests()
-    assert not list(sandbox_user.home.glob("sandbox/*/last-reset"))
+    assert resets() == earlier_resets
     bulkhead_sandbox.session("tenant-a").client("s3").create_bucket(Bucket="left-behind")
     assert buckets(bulkhead_sandbox) == before | {"left-behind"}
     between_tests()
     assert (buckets(bulkhead_sandbox), sandbox_user.record.pid) == (before, server)
+    assert resets() != earlier_resets
 
 
 @pytest.mark.parametrize("damage", ["killed", "deleted", "stacks removed"])

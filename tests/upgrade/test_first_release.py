@@ -153,7 +153,7 @@ def test_the_releases_repository_deploys_from_nothing(team):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stacks", ["bundled", "repository"])
+@pytest.mark.parametrize("stacks", ["bundled", pytest.param("repository", marks=pytest.mark.exhaustive)])
 def test_up_replaces_nothing(upgrading, stored, stacks):
     if stacks == "repository":
         shutil.copytree(stored / "repository" / "stacks", upgrading.cwd / "stacks")
