@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bulkhead.app.context import LabContext
-from bulkhead.app.interrupts import interrupted_by
 from bulkhead.app.lab_hosts import LabHosts
 from bulkhead.app.leases.pools import LabPools, TenantPool
 from bulkhead.app.leases.requests import default_holder
@@ -24,6 +23,7 @@ from bulkhead.scheduling.leases.enforcer import NullEnforcer
 from bulkhead.scheduling.leases.keeper import LeaseKeeper
 from bulkhead.scheduling.leases.model import LeaseOwner, Ledger
 from bulkhead.scheduling.leases.table import LeaseStore
+from bulkhead.signals import interrupted_by
 from bulkhead.spec import names
 from bulkhead.waiting import wait_until
 

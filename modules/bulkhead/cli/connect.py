@@ -6,6 +6,7 @@ import typer
 
 from bulkhead import app, processes
 from bulkhead.cli import options
+from bulkhead.signals import handled_by
 
 
 def connect(
@@ -29,10 +30,7 @@ def connect(
 
 def _run_in_the_terminal(command: Sequence[str], environment: Mapping[str, str]) -> int:
     """Run a program to its end, and return its status as a shell would. Ctrl-C is for the program to handle."""
-    before = signal.signal(signal.SIGINT, lambda *_: None)
-    try:
+    with handled_by(lambda *_: None, signal.SIGINT):
         process = processes.start(command, environment=environment, stdin=0, stdout=1, stderr=2, own_session=False)
         status = process.wait()
-    finally:
-        signal.signal(signal.SIGINT, before)
     return status if status >= 0 else 128 - status

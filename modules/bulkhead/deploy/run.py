@@ -1,13 +1,13 @@
 """The schedule of a deployment: one layer of stacks after another, and the stacks of a layer side by side."""
 
 import signal
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from bulkhead.deploy.results import StackOutcome, StackResult, StackWatcher
+from bulkhead.signals import handled_by
 
 _WAKE_SECONDS = 0.2  # A signal that lands on another thread is handled only once the main one wakes.
 
@@ -46,8 +46,7 @@ def run(
     return results
 
 
-@contextmanager
-def _handling_interrupts(engines: Interruptible, watcher: StackWatcher) -> Iterator[None]:
+def _handling_interrupts(engines: Interruptible, watcher: StackWatcher) -> AbstractContextManager[None]:
     """Turn Ctrl-C, SIGTERM and SIGHUP into an interruption that lets the engines record their calls."""
 
     def stop(*_: object) -> None:
@@ -59,14 +58,5 @@ def _handling_interrupts(engines: Interruptible, watcher: StackWatcher) -> Itera
                 "A second Ctrl-C stops now, and can leave resources that Pulumi does not know of."
             )
 
-    # Only the main thread may handle signals. From any other, they are left to the program that called.
-    is_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main}
-    for number, handler in before.items():
-        if number != signal.SIGHUP or handler != signal.SIG_IGN:  # This keeps nohup working.
-            signal.signal(number, stop)
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return handled_by(stop, signal.SIGINT, signal.SIGTERM, *(() if under_nohup else (signal.SIGHUP,)))

@@ -7,7 +7,6 @@ from typing import IO
 
 from bulkhead.app.arguments import as_list, one_of, whole_number
 from bulkhead.app.context import LabContext
-from bulkhead.app.interrupts import interrupted_by
 from bulkhead.app.lab_hosts import LabHosts
 from bulkhead.app.leases import jobs
 from bulkhead.app.leases.pools import LabPools, TenantPool
@@ -25,6 +24,7 @@ from bulkhead.errors import BulkheadError, InputError
 from bulkhead.scheduling.leases.heartbeat import Heartbeat
 from bulkhead.scheduling.leases.keeper import BusyError, LeaseRequest
 from bulkhead.scheduling.leases.model import WHOLE_HOST, Lease, LeaseOwner
+from bulkhead.signals import interrupted_by
 
 _BORROWERS = (LeaseOwner.CI, LeaseOwner.VM, LeaseOwner.MAINTENANCE)
 _DESTINATIONS = ("kubernetes", "slurm", "maintenance", "free")
