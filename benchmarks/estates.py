@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bulkhead.estate import snapshot
-from bulkhead.estate.responses import Response, Responses
+from bulkhead.services.base.responses import Response, Responses
 from bulkhead.spec import names
 
 _LAB, _MODEL, _OCTET = "sandbox", "tenant-b", 20

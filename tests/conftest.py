@@ -6,11 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from bulkhead.sandbox.sandbox import Sandbox
-from bulkhead.spec import load
 from support import saved
 from support.commands import REPOSITORY, User
-from support.labs import SMALLEST
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -25,10 +22,19 @@ def pytest_collection_modifyitems(items):
         if "deployment" in item.fixturenames:
             item.add_marker("sandbox")
         if _stays_with_its_module(item):
-            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}/{item.path.stem}"))
+            item.add_marker(pytest.mark.xdist_group(_group(item)))
     # A test that needs hosts leads, so that they are configured before the others come to wait for them.
     leader = next((item for item in items if _is_long(item) and "configuration" in item.fixturenames), None)
     items.sort(key=lambda item: (item is not leader, _turn(item)))
+
+
+def _group(item):
+    """Return the name that a test shares with those that one worker runs. The services' tests share a sandbox."""
+    return (
+        "services"
+        if "cloud" in item.fixturenames and item.path.parent.name == "services"
+        else f"{item.path.parent.name}/{item.path.stem}"
+    )
 
 
 def _is_long(item):
@@ -121,10 +127,9 @@ def copy(deployment, tmp_path):
 @pytest.fixture(scope="module")
 def empty_sandbox(tmp_path_factory):
     """A running sandbox with nothing deployed. It needs none of the pinned programs."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("BULKHEAD_HOME", str(tmp_path_factory.mktemp("empty")))
-        sandbox = Sandbox(load.loads(SMALLEST))
-        sandbox.create(official_plugin=False)
-        sandbox.start()
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        saved.empty_sandbox_in(home := tmp_path_factory.mktemp("empty")) as sandbox,
+    ):
+        patch.setenv("BULKHEAD_HOME", str(home))
         yield sandbox
-        sandbox.remove()

@@ -17,9 +17,9 @@ from bulkhead.deploy.accounts import Accounts
 from bulkhead.deploy.backend import Backend
 from bulkhead.errors import InputError
 from bulkhead.estate import live
-from bulkhead.estate.live import access
 from bulkhead.preview.operations import Op, Operation
 from bulkhead.sandbox import clients, credentials, shell
+from bulkhead.services import dynamodb, secretsmanager
 from bulkhead.spec import load
 from bulkhead.targets.aws import preflight
 from bulkhead.targets.aws.credentials import users_caller
@@ -261,7 +261,7 @@ def test_a_secret_that_waits_for_deletion_leaves_no_gap(management, account_id):
     with pytest.raises(CallError, match="marked for deletion"):
         management.one("secretsmanager get_resource_policy", SecretId="removed")
 
-    found = live.read_some(management, account_id, "us-east-1", [access._secrets])
+    found = live.read_some(management, account_id, "us-east-1", [secretsmanager.list_secrets])
     assert not found.gaps
     assert {secret["Name"]: secret["Policy"] for secret in found.items_of("SecretList")} == {
         "kept": policy,
@@ -274,7 +274,7 @@ def test_a_table_is_read_without_describing_it(management, account_id):
     attributes = [{"AttributeName": "k", "AttributeType": "S"}]
     made = management.one("dynamodb create_table", TableName="keyed", AttributeDefinitions=attributes, **shape)
     management.answers["dynamodb describe_table"] = lambda *_, **__: pytest.fail("it may need kms:Decrypt")
-    found = live.read_some(management, account_id, "us-east-1", [access._tables])
+    found = live.read_some(management, account_id, "us-east-1", [dynamodb.list_tables])
     assert [table["TableArn"] for table in found.items_of("Tables")] == [made["TableDescription"]["TableArn"]]
 
 

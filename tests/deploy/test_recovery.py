@@ -2,14 +2,18 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
-from bulkhead.deploy import import_ids, recovery
+from bulkhead.deploy import recovery
 from bulkhead.deploy.state import StackState, short_type
 from bulkhead.sandbox import clients
+from bulkhead.services import table
+from bulkhead.services.base.import_ids import repeatable
 from support.commands import NOTHING, record_at
 
+FINDERS = {name: kind.import_id for name, kind in table.TYPES.items() if kind.import_id not in (None, repeatable)}
 PROVIDER = {
     "urn": "urn:pulumi:s::p::pulumi:providers:aws::here",
     "type": "pulumi:providers:aws",
@@ -25,7 +29,9 @@ def adopted(monkeypatch, inputs, reported, guessed=()):
     state = StackState(
         "s", {"resources": [PROVIDER], "pending_operations": [{"type": "creating", "resource": resource}]}
     )
-    monkeypatch.setitem(import_ids.FINDERS, "rds.Instance", lambda *_: ["its-name"])
+    monkeypatch.setitem(
+        table.TYPES, "rds.Instance", replace(table.lookup("rds.Instance"), import_id=lambda *_: ["its-name"])
+    )
 
     def refresh(resources):
         read = [
@@ -76,7 +82,7 @@ def test_a_finished_creation_of_any_type_needs_no_update(copy):
         saved = json.loads(path.read_text())
         latest = saved["checkpoint"]["latest"]
         # A group that is adopted loses its outbound rules, as a new one has only AWS's own.
-        kinds = import_ids.FINDERS.keys() - {"ec2.SecurityGroup"}
+        kinds = FINDERS.keys() - {"ec2.SecurityGroup"}
         chosen = {
             resource["type"]: resource for resource in latest["resources"] if short_type(resource["type"]) in kinds
         }.values()
@@ -103,11 +109,11 @@ def test_each_role_may_look_for_all_that_it_makes(deployed):
         state = StackState(path.stem, json.loads(path.read_text())["checkpoint"]["latest"])
         made = {
             (state.role_for(managed), managed["type"], managed["inputs"].get("region")): managed
-            for managed in state.managed(*import_ids.FINDERS)
+            for managed in state.managed(*FINDERS)
         }
         callers = {role: management.assuming(role) if role else management for role in {role for role, *_ in made}}
         for (role, kind, region), resource in made.items():
             caller = callers[role].in_region(region) if region not in (None, "us-east-1") else callers[role]
-            assert list(import_ids.FINDERS[short_type(kind)](caller, resource["inputs"])), resource["urn"]
+            assert list(FINDERS[short_type(kind)](caller, resource["inputs"])), resource["urn"]
     assert len(paths) == 4
-    assert list(import_ids.FINDERS["s3.Bucket"](management, {"bucket": "sandbox-not-made"})) == []
+    assert list(FINDERS["s3.Bucket"](management, {"bucket": "sandbox-not-made"})) == []

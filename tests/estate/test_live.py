@@ -68,7 +68,7 @@ def test_it_pages_retries_changes_nothing_and_keeps_no_secret(empty_sandbox, rea
 
     responses = read(throttle_once)
     assert (responses.gaps, calls["DescribeSubnets"], calls["ListSecrets"]) == ([], 3, 3)
-    assert sum(resource.kind == "secret" for resource in parse(responses).access.resources.values()) == 101
+    assert sum(resource.kind.name == "secret" for resource in parse(responses).access.resources.values()) == 101
     assert control.ask(empty_sandbox.folder.record())["writes"] == writes
     snapshot.write(tmp_path / "all", responses)
     assert not any(SECRET in path.read_text() for path in tmp_path.rglob("*.json"))

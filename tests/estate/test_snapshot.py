@@ -9,10 +9,10 @@ import pytest
 from bulkhead.errors import InputError
 from bulkhead.estate import snapshot
 from bulkhead.estate.parse import parse
-from bulkhead.estate.responses import Response, Responses
 from bulkhead.isolation.network import reach
 from bulkhead.isolation.ownership import Ownership
 from bulkhead.isolation.verify import verify
+from bulkhead.services.base.responses import Response, Responses
 from bulkhead.spec.owners import Owners
 from support.commands import REPOSITORY
 from support.networks import peered

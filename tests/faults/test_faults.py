@@ -53,7 +53,7 @@ def after(rehearsal):
             touched.clear()
             touched.update(cloud.touched, ["ec2"] if cloud.touched & {"eks", "elbv2", "rds"} else [])
             estate = parse(
-                live.read(sandbox.caller(), ["us-east-1"], "sandbox-verifier", lambda _, members: members.values())
+                live.read(sandbox.caller(), ["us-east-1"], "sandbox-verifier", lambda _, members: members.values(), ())
             )
         finally:
             sandbox.reset()

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from bulkhead.estate.parse import parse
 from bulkhead.estate.ranges import PrefixTable, Ranges, parse_address
-from bulkhead.estate.responses import Response, Responses
 from bulkhead.isolation.iam.callers import PossibleCaller
 from bulkhead.isolation.iam.directory import UNLIMITED, Actor, PolicyDirectory
 from bulkhead.isolation.iam.evaluation import evaluate
@@ -21,6 +20,7 @@ from bulkhead.isolation.iam.search import AccessSearch, SearchSpace
 from bulkhead.isolation.network import packets as sets
 from bulkhead.isolation.network.outcomes import Fate
 from bulkhead.isolation.network.walk import Walker
+from bulkhead.services.base.responses import Response, Responses
 from support import packet_walk
 from support.networks import Layout, entry, rule
 

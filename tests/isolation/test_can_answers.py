@@ -8,7 +8,6 @@ import pytest
 
 from bulkhead.errors import InputError
 from bulkhead.estate.parse import parse
-from bulkhead.estate.responses import Response, Responses
 from bulkhead.isolation.iam import actions, reserved
 from bulkhead.isolation.iam.callers import PossibleCaller
 from bulkhead.isolation.iam.directory import PolicyDirectory
@@ -16,6 +15,7 @@ from bulkhead.isolation.iam.estate_query import ask
 from bulkhead.isolation.iam.patterns import arn_like
 from bulkhead.isolation.iam.request_file import question
 from bulkhead.isolation.iam.search import AccessSearch, SearchSpace
+from bulkhead.services.base.responses import Response, Responses
 from support.permissions import Organization, outcome, refusal
 
 ONE, OTHER = "111111111111", "222222222222"

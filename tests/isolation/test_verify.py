@@ -5,8 +5,6 @@ from datetime import date
 import pytest
 
 from bulkhead.errors import InputError
-from bulkhead.estate.access import ResourceKind
-from bulkhead.isolation.iam import actions
 from bulkhead.isolation.ownership import Ownership
 from bulkhead.isolation.verify import verify
 from bulkhead.spec import load, owners
@@ -169,15 +167,3 @@ def test_a_bad_owners_file_is_refused(tmp_path, text, message):
     (tmp_path / "owners.yaml").write_text(f"version: 1\n{text}\n")
     with pytest.raises(InputError, match=rf"owners\.yaml:\d: .*{message}"):
         owners.read(tmp_path / "owners.yaml")
-
-
-def test_the_reference_has_actions_for_each_kind_of_resource():
-    services = {
-        "bucket": "s3",
-        "key": "kms",
-        "secret": "secretsmanager",
-        "repository": "ecr",
-        "queue": "sqs",
-        "topic": "sns",
-    }
-    assert all(actions.of(service, ResourceKind(kind)) for kind, service in services.items())

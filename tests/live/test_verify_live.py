@@ -5,9 +5,10 @@ import pytest
 from bulkhead.isolation.findings import IsolationReport, Verdict
 from bulkhead.live.comparison import add_trials
 from bulkhead.live.trial import Trial
+from bulkhead.services.base.responses import Coverage
 from support.labs import ON_AWS
 
-HOLDS = IsolationReport([], [], [], [], [], {})
+HOLDS = IsolationReport([], [], [], [], [], {}, Coverage(), [])
 
 
 @pytest.mark.usefixtures("packets_can_be_sent")

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from bulkhead.deploy.import_ids import FINDERS
 from bulkhead.estate import live
 from bulkhead.estate.parse import parse
 from bulkhead.sandbox import clients, control, live_calls
+from bulkhead.services import table
 from support.commands import client_with, record_at
 from support.permissions import outcome
 
@@ -17,7 +17,7 @@ from support.permissions import outcome
 @pytest.fixture(scope="module")
 def lab(deployed):
     caller = clients.caller(record_at(deployed.endpoint), "us-east-1")
-    estate = parse(live.read(caller, ["us-east-1"], "sandbox-verifier", lambda _, members: members.values()))
+    estate = parse(live.read(caller, ["us-east-1"], "sandbox-verifier", lambda _, members: members.values(), ()))
     return deployed.record, estate
 
 
@@ -78,7 +78,9 @@ def test_recovery_finds_a_tenants_repository_as_the_role_that_makes_it(deployed)
     )
     listed = deployed.aws("platform", "ecr").describe_repositories()["repositories"]
     name = next(entry["repositoryName"] for entry in listed if "/tenants/" in entry["repositoryName"])
-    assert [list(FINDERS["ecr.Repository"](link, {"name": candidate})) for candidate in (name, f"{name}-not")] == [
+    assert [
+        list(table.lookup("ecr.Repository").import_id(link, {"name": candidate})) for candidate in (name, f"{name}-not")
+    ] == [
         [name],
         [],
     ]

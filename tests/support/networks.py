@@ -4,8 +4,8 @@ import json
 from collections import defaultdict
 
 from bulkhead.estate.parse import parse
-from bulkhead.estate.responses import Response, Responses
 from bulkhead.isolation.network import reach
+from bulkhead.services.base.responses import Response, Responses
 
 ACCOUNT = "111111111111"
 PROTOCOLS = {"tcp": 6, "udp": 17, "icmp": 1}

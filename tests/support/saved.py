@@ -5,14 +5,17 @@ import shutil
 from contextlib import contextmanager
 from functools import cached_property
 
+import pytest
+
 from bulkhead.app.disposable import DisposableSandbox
 from bulkhead.app.sandbox_cache import SandboxCache
+from bulkhead.sandbox.sandbox import Sandbox
 from bulkhead.spec import load
 from support import installs
 from support.commands import User
 from support.host_settings import SECRET
 from support.hosts import HOSTS_LAB, Operator
-from support.labs import LAB
+from support.labs import LAB, SMALLEST
 
 
 @contextmanager
@@ -21,6 +24,20 @@ def copy_of(saved_home, user):
     with DisposableSandbox(load.loads(LAB), user.folder) as sandbox:
         sandbox.load(saved_home)
         yield user
+
+
+@contextmanager
+def empty_sandbox_in(home):
+    """Run a sandbox with nothing deployed, which needs none of the pinned programs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BULKHEAD_HOME", str(home))
+        sandbox = Sandbox(load.loads(SMALLEST))
+        sandbox.create(official_plugin=False)
+        sandbox.start()
+    try:
+        yield sandbox
+    finally:
+        sandbox.remove()
 
 
 class SharedHomes:

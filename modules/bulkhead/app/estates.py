@@ -16,9 +16,8 @@ from bulkhead.app.iam_requests import AccessDecision
 from bulkhead.deploy.program import PulumiProgram
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.estate import planned, snapshot
-from bulkhead.estate.model import Estate, Gap
+from bulkhead.estate.model import Estate
 from bulkhead.estate.parse import parse
-from bulkhead.estate.responses import Responses
 from bulkhead.isolation.findings import Finding, IsolationReport
 from bulkhead.isolation.iam import evidence
 from bulkhead.isolation.iam.directory import PolicyDirectory
@@ -26,6 +25,7 @@ from bulkhead.isolation.iam.estate_query import ask, is_named_by_owner
 from bulkhead.isolation.network import reach
 from bulkhead.isolation.ownership import Ownership
 from bulkhead.isolation.verify import verify
+from bulkhead.services.base.responses import Gap, Responses
 from bulkhead.spec import names, owners
 from bulkhead.spec.owners import Owners
 
@@ -191,7 +191,13 @@ def of_cloud(lab: LabContext) -> EstateView:
     def read() -> Responses:
         from bulkhead.estate import live  # It imports boto3, which plans and snapshots do without.
 
-        return live.read(lab.target.caller, [spec.region], names.iam(spec.name, names.VERIFIER), accounts)
+        return live.read(
+            lab.target.caller,
+            [spec.region],
+            names.iam(spec.name, names.VERIFIER),
+            accounts,
+            lab.target.services_in_use(),
+        )
 
     return EstateView(read, lambda: lab, lab.target.description, lab.callbacks, is_live=True)
 

@@ -20,8 +20,8 @@ from bulkhead.deploy.results import StackOutcome, StackResult, StackWatcher
 from bulkhead.deploy.state import StackState, resource_name, short_type
 from bulkhead.drift import leftovers
 from bulkhead.errors import InputError
-from bulkhead.estate.responses import Item, Responses
 from bulkhead.isolation.findings import IsolationReport
+from bulkhead.services.base.responses import Item, Responses
 from bulkhead.spec import editing, load, names
 from bulkhead.spec.values import suggestion
 

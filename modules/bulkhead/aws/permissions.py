@@ -4,6 +4,7 @@ from bulkhead.aws.component import Scope
 from bulkhead.aws.leases import KEEP_LEASES
 from bulkhead.aws.policy import Statement, allow, deny
 from bulkhead.aws.role import DEPLOY_BOUNDARY, WORKLOAD_BOUNDARY
+from bulkhead.services import table
 from bulkhead.spec.names import PROVISIONER, VERIFIER
 
 BASELINE_ROLES = (PROVISIONER, VERIFIER)
@@ -75,6 +76,7 @@ def verifier() -> list[Statement]:
             servicequotas:GetServiceQuota dynamodb:Describe* dynamodb:GetResourcePolicy dynamodb:List*
             ec2:GetEbsEncryptionByDefault""",
         ),
+        allow("ReadMoreServices", " ".join(action for service in table.SERVICES for action in service.permissions)),
         # DynamoDB may ask for a table's key on behalf of whoever describes the table. This role can read no item.
         allow(
             "DescribeEncryptedTables",

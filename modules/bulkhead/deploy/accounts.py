@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bulkhead.aws_client import Caller, CallError
 from bulkhead.deploy.machine_checks import DoctorCheck
-from bulkhead.estate.responses import Item
+from bulkhead.services.base.responses import Item
 from bulkhead.spec import names
 from bulkhead.spec.model import Lab
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from bulkhead.aws_client import Caller
 from bulkhead.deploy.state import Resource, StackState, resource_name, short_type
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.responses import Item, tags_of
+from bulkhead.services.base.responses import Item, tags_of
 from bulkhead.waiting import wait_until
 
 _SOURCE_TAG = "bulkhead:final-snapshot-of"

@@ -15,8 +15,8 @@ from bulkhead import processes
 from bulkhead.deploy import order
 from bulkhead.deploy.program import PulumiProgram
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.planned.resources import PlannedResource
 from bulkhead.files import write_atomically
+from bulkhead.services.base.planned import PlannedResource
 from bulkhead.spec.load import LAB_VARIABLE, LabFile
 
 _SALT = secrets.token_hex()  # It stops anyone from checking a guess against a secret's digest.

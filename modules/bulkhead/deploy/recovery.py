@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from bulkhead.aws_client import Caller
-from bulkhead.deploy import import_ids
 from bulkhead.deploy.scratch_backend import Refresh
 from bulkhead.deploy.state import SECRET_MARK, Resource, StackState, resource_name, short_type
 from bulkhead.errors import BulkheadError
+from bulkhead.services import table, vpc_filters
+from bulkhead.services.base.import_ids import repeatable
 
 Properties = dict[str, Any]
 
@@ -53,9 +54,9 @@ def _made(state: StackState, management: Caller) -> Iterator[Resource]:
         if not resource["type"].startswith("aws:"):
             continue
         kind, name, role = short_type(resource["type"]), resource_name(resource["urn"]), state.role_for(resource)
-        if kind in import_ids.HARMLESS_TO_REPEAT:
+        if (find := table.lookup(kind).import_id) is repeatable:
             continue
-        if kind not in import_ids.FINDERS:
+        if not find:
             raise BulkheadError(
                 f"{state.stack} was stopped while it made {kind} {name}, which Bulkhead cannot look for. See if it "
                 "exists, and run `pulumi refresh` with --import-pending-creates or --clear-pending-creates"
@@ -64,11 +65,10 @@ def _made(state: StackState, management: Caller) -> Iterator[Resource]:
             callers[role] = management.assuming(role)
         known = {managed["id"] for managed in state.managed(kind) if not managed.get("pendingReplacement")}
         there = callers[role].in_region(region) if (region := resource["inputs"].get("region")) else callers[role]
-        found = (
-            candidate for candidate in import_ids.FINDERS[kind](there, resource["inputs"]) if candidate not in known
-        )
+        found = (candidate for candidate in find(there, resource["inputs"]) if candidate not in known)
         if resource_id := next(found, None):
-            import_ids.finish(kind, there, resource_id)
+            if kind == "ec2.SecurityGroup":
+                vpc_filters.remove_default_egress(there, resource_id)
             # The provider imports by this form.
             yield resource | {"id": f"{resource_id}@{region}" if region else resource_id}
 

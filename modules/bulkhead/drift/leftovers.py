@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from bulkhead.estate.responses import Item, Responses
+from bulkhead.services.base.responses import Item, Responses
 
 
 def find(tenant: str, account: str, cloud: Responses) -> Iterator[str]:

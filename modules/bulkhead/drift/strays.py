@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from bulkhead.deploy.state import Resource, StackState, resource_name, short_type
-from bulkhead.estate.responses import Item, Responses
 from bulkhead.preview import denials
 from bulkhead.preview.operations import Op, Operation
+from bulkhead.services.base.responses import Item, Responses
 
 # A security group rule's peer is in one of these lists, under this field, which the provider calls by this name.
 _PEERS = (

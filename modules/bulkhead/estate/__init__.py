@@ -10,5 +10,8 @@ plain dicts. There are three readers:
 Then `parse` turns the responses into the model: `network`, `access` and `dns`, joined in `model.Estate`. Because there
 is only one parser, a preview of a change and a check of its deployment cannot disagree about what a resource means.
 
-Nothing is skipped in silence. Whatever cannot be read is recorded as a `Gap`, and makes the verdict unknown.
+What is particular to one AWS service is in `bulkhead.services`, which the readers and the parser call.
+
+Nothing is skipped in silence. Whatever cannot be read is a `Gap`, and a planned resource that cannot be judged is an
+`UnjudgedResource`. Either makes the verdict unknown.
 """

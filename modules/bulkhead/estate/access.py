@@ -2,16 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Policy:
-    """A policy document, with a name by which evidence can refer to it."""
-
-    name: str
-    document: object
-    """This is the document as AWS gave it, or None if the policy is attached but was not read."""
+from bulkhead.services.base.resources import Policy, Resource
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,50 +19,6 @@ class Account:
     """There is one list for each level of the organisation, root first. It is empty if SCPs do not bind the account."""
     rcps: Sequence[Policy]
     management: bool
-
-
-class ResourceKind(StrEnum):
-    """The types of resource whose access the checker evaluates."""
-
-    ROLE = "role"
-    BUCKET = "bucket"
-    KEY = "key"
-    SECRET = "secret"
-    REPOSITORY = "repository"
-    QUEUE = "queue"
-    TOPIC = "topic"
-    TABLE = "table"
-    CLUSTER = "cluster"
-    MACHINE_IMAGE = "machine image"
-    DISK_SNAPSHOT = "disk snapshot"
-    DATABASE_SNAPSHOT = "database snapshot"
-
-
-# These kinds are shared with a list of accounts, and not through a policy. A share allows the action given here.
-SHARES = {
-    ResourceKind.CLUSTER: "eks:AccessKubernetesApi",
-    ResourceKind.MACHINE_IMAGE: "ec2:RunInstances",
-    ResourceKind.DISK_SNAPSHOT: "ec2:CreateVolume",
-    ResourceKind.DATABASE_SNAPSHOT: "rds:RestoreDBInstanceFromDBSnapshot",
-}
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Resource:
-    """A resource that can let another account in."""
-
-    kind: ResourceKind
-    arn: str
-    name: str
-    account: str
-    region: str
-    policies: Sequence[Policy]
-    """These are its own policy, and its ACL, grants or shares rewritten as policies."""
-    tags: Mapping[str, str] | None = None
-    """This is None if the tags were not read."""
-    key: str | None = None
-    """This is the KMS key that encrypts the resource."""
-    blocks_public_access: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -2,21 +2,15 @@
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
+from typing import TypeVar
 
 from bulkhead.estate.access import AccessModel
 from bulkhead.estate.dns import DnsModel
 from bulkhead.estate.network import NetworkModel
+from bulkhead.services.base.facts import Fact
+from bulkhead.services.base.responses import Coverage, Gap, UnjudgedResource
 
-
-@dataclass(frozen=True, order=True)
-class Gap:
-    """Something that could not be read, and the reason."""
-
-    account: str
-    what: str
-    reason: str
-    bears_on_the_network: bool = True
-    """This is false if the gap can affect only IAM or DNS, so that `reach` can still answer."""
+F = TypeVar("F", bound=Fact)
 
 
 @dataclass(frozen=True)
@@ -37,3 +31,13 @@ class Estate:
 
     The account or the region is empty where a snapshot has no folder that names it.
     """
+    facts: Sequence[tuple[str, Fact]]
+    """Each fact that a service has stated is here, after its account."""
+    unjudged: Sequence[UnjudgedResource]
+    coverage: Coverage
+    services_read: Sequence[str] | None
+    """A cloud or a snapshot shows only these services. This is None for a plan, which shows all that it has."""
+
+    def stated(self, kind: type[F]) -> list[tuple[str, F]]:
+        """Return the facts of one kind, each after its account."""
+        return [(account, fact) for account, fact in self.facts if isinstance(fact, kind)]

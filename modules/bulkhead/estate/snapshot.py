@@ -14,10 +14,10 @@ from typing import Any
 
 from bulkhead.errors import InputError
 from bulkhead.estate import snapshot_triage
-from bulkhead.estate.model import Gap
-from bulkhead.estate.responses import GLOBAL, KEYS, Response, Responses, bears_on_the_network
 from bulkhead.estate.snapshot_triage import Bearing
 from bulkhead.files import open_text, writing
+from bulkhead.services.base.responses import GLOBAL, Gap, Response, Responses
+from bulkhead.services.table import KEYS, NETWORK_KEYS
 
 FORMAT_VERSION = 1
 MAX_BYTES = 256 * 2**20
@@ -65,7 +65,7 @@ def read(folder: Path) -> Responses:
                 responses.append(Response(key, content[key], account, region, str(path)))
             if keys and any(map(content.get, _MORE_PAGES)):
                 reason = "it is one page of several; save it with no --max-items"
-                gaps.append(Gap(account, str(path), reason, any(map(bears_on_the_network, keys))))
+                gaps.append(Gap(account, str(path), reason, not NETWORK_KEYS.isdisjoint(keys)))
     return Responses(responses, gaps)
 
 

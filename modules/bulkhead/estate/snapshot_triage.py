@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from bulkhead.estate.responses import KEYS
+from bulkhead.services.table import KEYS
 
 
 class Bearing(Enum):

@@ -6,6 +6,7 @@ from datetime import date
 from enum import StrEnum
 
 from bulkhead.isolation.steps import EvidenceStep
+from bulkhead.services.base.responses import Coverage
 from bulkhead.spec.verification import Rule
 
 # These stand in for an owner, as the source of a finding that comes from nobody in the estate.
@@ -84,6 +85,9 @@ class IsolationReport:
     """The administrators of these accounts could undo the isolation, so they are trusted and not checked."""
     checked: Mapping[str, int]
     """This counts the tenants, subnets and other things that were checked."""
+    coverage: Coverage
+    services_read: Sequence[str] | None
+    """A cloud or a snapshot shows only these services. This is None for a plan."""
     live: Mapping[str, LiveTally] | None = None
     """This is None unless real packets, lookups and calls were tried too."""
 

@@ -8,6 +8,7 @@ from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks import (
     access,
     coverage,
+    delegations,
     exposure,
     filters,
     flows,
@@ -15,6 +16,7 @@ from bulkhead.isolation.checks import (
     links,
     paths,
     stages,
+    transfers,
     zones,
 )
 from bulkhead.isolation.checks.permissions import PermissionsCheck
@@ -37,10 +39,15 @@ def verify(estate: Estate, ownership: Ownership, today: date, also: Iterable[Fin
     """
     context = CheckContext(estate, ownership)
     blind_spots = list(coverage.check(context))
-    results = [*blind_spots, *coverage.opaque(context), *_checks(context, fully_read=not blind_spots), *(also or ())]
+    unjudged = list(coverage.unjudged(context))
+    fully_read = not blind_spots and not any(
+        finding.rule is Rule.UNDECIDED for finding in waive(unjudged, ownership.waivers, today)[0]
+    )
+    doubts = [*blind_spots, *unjudged, *coverage.opaque(context)]
+    results = [*doubts, *_checks(context, fully_read=fully_read), *(also or ())]
     findings: dict[tuple[Rule, str], Finding] = {}
     for result in results:
-        if isinstance(result, Finding) and not (blind_spots and result.rule in _ABSENCE_RULES):
+        if isinstance(result, Finding) and (fully_read or result.rule not in _ABSENCE_RULES):
             findings.setdefault((result.rule, result.subject), result)
     ordered = sorted(findings.values(), key=lambda finding: (list(Rule).index(finding.rule), finding.subject))
 
@@ -50,6 +57,8 @@ def verify(estate: Estate, ownership: Ownership, today: date, also: Iterable[Fin
         list(_notes(context, ordered, today, with_manifests=also is not None)),
         sorted(account for account, owner in ownership.accounts.items() if owner == names.MANAGEMENT),
         _counts(context),
+        estate.coverage,
+        estate.services_read,
     )
 
 
@@ -77,7 +86,8 @@ def _checks(context: CheckContext, *, fully_read: bool) -> Iterator[Finding | Gr
         for check in (exposure.check, links.check, filters.check):
             yield from check(context)
     if "iam" in areas:
-        yield from access.check(context)
+        for check in (access.check, transfers.check, delegations.check):
+            yield from check(context)
     if "dns" in areas:
         yield from zones.check(context)
     if context.lab and fully_read:

@@ -8,13 +8,18 @@ from functools import cache
 from typing import Any
 
 from bulkhead.aws_client import Caller, CallError
-from bulkhead.estate.access import IamIdentity, Resource, ResourceKind
+from bulkhead.estate.access import IamIdentity
 from bulkhead.estate.model import Estate
 from bulkhead.isolation.iam import evidence
 from bulkhead.isolation.iam.directory import PolicyDirectory
 from bulkhead.isolation.iam.estate_query import ask
 from bulkhead.isolation.iam.evaluation import Decision
 from bulkhead.live.trial import Trial
+from bulkhead.services.base.resources import Resource, ResourceKind
+from bulkhead.services.ecr import REPOSITORY
+from bulkhead.services.kms import KEY
+from bulkhead.services.s3 import BUCKET
+from bulkhead.services.secretsmanager import SECRET
 from bulkhead.spec import names
 
 _ALLOWED, _DENIED = "allowed", "denied"
@@ -111,7 +116,7 @@ class _CallPlanner:
             description = f"on {self._account_names[account]}'s {resource.kind} {resource.name}"
             return _Attempt(role, description, call, arguments, [(action, resource.arn, {})])
 
-        for secret in self._resources[account, ResourceKind.SECRET][:1]:
+        for secret in self._resources[account, SECRET][:1]:
             get = read(secret, "secretsmanager:GetSecretValue", "secretsmanager get_secret_value", SecretId=secret.arn)
             via = {
                 "kms:viaservice": f"secretsmanager.{secret.region}.amazonaws.com",
@@ -119,13 +124,13 @@ class _CallPlanner:
             }
             decrypt = [("kms:Decrypt", secret.key, via)] if secret.key and secret.key in self._access.resources else []
             yield replace(get, permissions=[*get.permissions, *decrypt])
-        for bucket in self._resources[account, ResourceKind.BUCKET][:1]:
+        for bucket in self._resources[account, BUCKET][:1]:
             yield read(bucket, "s3:ListBucket", "s3 list_objects_v2", Bucket=bucket.name, MaxKeys=1)
-        for key in self._resources[account, ResourceKind.KEY][:1]:
+        for key in self._resources[account, KEY][:1]:
             yield read(key, "kms:DescribeKey", "kms describe_key", KeyId=key.arn)
         for platform in self._roles[names.DEPLOYER]:
             prefix = f"{names.Stage.RELEASE}/tenants/{self._account_names[account]}/"
-            repositories = self._resources[platform, ResourceKind.REPOSITORY]
+            repositories = self._resources[platform, REPOSITORY]
             for images in [repository for repository in repositories if repository.name.startswith(prefix)][:1]:
                 yield read(images, "ecr:ListImages", "ecr list_images", registryId=platform, repositoryName=images.name)
 

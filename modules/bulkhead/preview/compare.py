@@ -12,9 +12,9 @@ from functools import cache
 from importlib import resources
 from typing import Any
 
-from bulkhead.estate.planned.resources import PlannedResource
 from bulkhead.preview.operations import KNOWN_AFTER_APPLY, Op, Operation, PropertyChange
 from bulkhead.preview.properties import differences, touches
+from bulkhead.services.base.planned import PlannedResource
 from bulkhead.spec import names
 
 # Every placeholder for a value that AWS would choose has one of these in it: an ID, an account or an address.

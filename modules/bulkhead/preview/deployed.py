@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from bulkhead.deploy.state import Resource, StackState, resource_name, short_type
-from bulkhead.estate.planned.resources import PlannedResource
 from bulkhead.preview.engine_steps import without_secrets
+from bulkhead.services.base.planned import PlannedResource
 
 SET_ELSEWHERE = {
     "ec2.NetworkAcl": {"egress", "ingress"},
@@ -51,12 +51,6 @@ def _planned(stack: str, resource: Resource, account: str, provider_region: str)
         values=outputs | inputs | blocks,
         urn=resource["urn"],
         inputs=inputs,
-        made_up=[],
-        former_urns=[],
-        depends_on={},
-        ignored=[],
-        replaced_on=[],
-        deleted_first=False,
         protected=bool(resource.get("protect")),
         retained=bool(resource.get("retainOnDelete")),
         existing=bool(resource.get("external")),

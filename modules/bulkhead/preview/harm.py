@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from bulkhead.estate.planned.resources import PlannedResource
 from bulkhead.isolation.findings import Finding, WaivedFinding
 from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.isolation.verify import waive
 from bulkhead.preview.operations import Op, Operation
+from bulkhead.services.base.planned import PlannedResource
 from bulkhead.spec import names
 from bulkhead.spec.model import Lab, Waiver
 from bulkhead.spec.verification import Rule

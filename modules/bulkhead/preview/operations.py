@@ -8,28 +8,10 @@ from enum import StrEnum
 from numbers import Real
 
 from bulkhead.deploy.results import ChangeCounts
+from bulkhead.services import table
 from bulkhead.spec import names
 
 KNOWN_AFTER_APPLY = "(known after apply)"
-
-_STATEFUL_TYPES = (
-    "cloudwatch.LogGroup",
-    "dynamodb.Table",
-    "ebs.Volume",
-    "ec2.Instance",
-    "ec2.SpotInstanceRequest",
-    "ecr.Repository",
-    "efs.FileSystem",
-    "eks.Cluster",
-    "fsx.LustreFileSystem",
-    "kms.Key",
-    "organizations.Account",
-    "rds.Cluster",
-    "rds.Instance",
-    "s3.Bucket",
-    "secretsmanager.Secret",
-    "sqs.Queue",
-)
 
 # These types run work. AWS can change the listed properties while they run, and any other is assumed to stop them.
 _CHANGED_WHILE_RUNNING = {
@@ -143,7 +125,7 @@ class Operation:
     def loses_data(self) -> bool:
         """Return whether the operation would, or may, destroy something that holds data."""
         ends = self.op in (Op.REPLACE, Op.DELETE) or not self.certain
-        return ends and self.type in _STATEFUL_TYPES and not self.retained
+        return ends and table.lookup(self.type).holds_data and not self.retained
 
     @property
     def interrupts(self) -> bool:

@@ -11,12 +11,12 @@ from bulkhead.deploy.results import ChangeCounts
 from bulkhead.errors import InputError
 from bulkhead.estate import planned
 from bulkhead.estate.parse import parse
-from bulkhead.estate.planned.resources import PlannedResource
 from bulkhead.isolation.findings import Finding, Grant, IsolationReport, Verdict, WaivedFinding
 from bulkhead.isolation.ownership import Ownership
 from bulkhead.isolation.verify import verify, waive
 from bulkhead.preview import harm, standards
 from bulkhead.preview.operations import Operation, count_changes
+from bulkhead.services.base.planned import PlannedResource
 from bulkhead.spec.model import Lab
 
 _DIGEST = re.compile(r"(?<=\[secret )[0-9a-f]{16}(?=])")

@@ -1,36 +1,17 @@
 """The standards that every planned resource must meet: encryption, public access blocks and tags."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from bulkhead.estate.planned.resources import PlannedResource
 from bulkhead.isolation.findings import Finding
 from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.preview.compare import provider_behaviour
+from bulkhead.services import table
+from bulkhead.services.base.planned import PlannedResource
 from bulkhead.spec import names
 from bulkhead.spec.verification import Rule
 
 _OWN_TAGS = ("bulkhead:lab", "bulkhead:owner")
 _PUBLIC_ACCESS_BLOCKS = ("blockPublicAcls", "blockPublicPolicy", "ignorePublicAcls", "restrictPublicBuckets")
-_IS_ENCRYPTED: dict[str, Callable[[PlannedResource], object]] = {
-    "cloudtrail.Trail": lambda resource: resource["kmsKeyId"],
-    "cloudwatch.LogGroup": lambda resource: resource["kmsKeyId"],
-    "dynamodb.Table": lambda resource: (resource["serverSideEncryption"] or {}).get("enabled"),
-    "ebs.Volume": lambda resource: resource["encrypted"],
-    "ec2.Instance": lambda resource: all(
-        disk.get("encrypted") for disk in (resource["rootBlockDevice"] or {}, *(resource["ebsBlockDevices"] or ()))
-    ),
-    "ec2.LaunchTemplate": lambda resource: (
-        {disk["ebs"].get("encrypted") for disk in resource["blockDeviceMappings"] or () if "ebs" in disk} == {"true"}
-    ),
-    "ecr.Repository": lambda resource: any(
-        setting.get("encryptionType") == "KMS" for setting in resource["encryptionConfigurations"] or ()
-    ),
-    "efs.FileSystem": lambda resource: resource["encrypted"],
-    "eks.Cluster": lambda resource: resource["encryptionConfig"],
-    "rds.Cluster": lambda resource: resource["storageEncrypted"],
-    "rds.Instance": lambda resource: resource["storageEncrypted"],
-    "secretsmanager.Secret": lambda resource: resource["kmsKeyId"],
-}
 
 
 def check(resources: Sequence[PlannedResource], required_tags: Iterable[str]) -> Iterator[Finding]:
@@ -53,7 +34,7 @@ def check(resources: Sequence[PlannedResource], required_tags: Iterable[str]) ->
     for resource in resources:
         is_bucket = resource.type == "s3.Bucket"
         if (is_bucket and resource["bucket"] not in encrypted_buckets) or (
-            resource.type in _IS_ENCRYPTED and not _IS_ENCRYPTED[resource.type](resource)
+            (is_encrypted := table.lookup(resource.type).is_encrypted) and not is_encrypted(resource)
         ):
             yield _finding(Rule.UNENCRYPTED, resource, "is not encrypted with a KMS key")
         if is_bucket and resource["bucket"] not in blocked_buckets:

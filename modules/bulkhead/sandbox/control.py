@@ -14,7 +14,7 @@ from bulkhead.sandbox.folder import SandboxRecord
 
 HOST = "127.0.0.1"
 SERVER_MODULE = "bulkhead.sandbox.cloud"
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 """A running server that reports an earlier one, or none, is from an earlier Bulkhead, and is restarted."""
 CONTROL_PATH = "/_bulkhead/"  # No bucket's name has an underscore.
 TOKEN_HEADER = "X-Bulkhead-Token"
@@ -37,7 +37,7 @@ _PATIENCE = 120
 
 
 def ask(record: SandboxRecord, method: str = "GET") -> dict[str, Any]:
-    """Return the cloud's count of `writes`, its `accounts`, and whether it is `enforcing` permissions.
+    """Return the cloud's count of `writes`, its `accounts` and `services`, and whether it is `enforcing` permissions.
 
     POST first saves it, and PUT returns it to its checkpoint.
     """

@@ -10,9 +10,9 @@ from bulkhead.aws_client import Caller
 from bulkhead.estate import live
 from bulkhead.estate.model import Estate
 from bulkhead.estate.parse import parse
-from bulkhead.estate.responses import Item
 from bulkhead.sandbox import clients, control, credentials
 from bulkhead.sandbox.folder import SandboxFolder
+from bulkhead.services.base.responses import Item
 
 # A write to one of these services changes no other service's answers.
 _SELF_CONTAINED_SERVICES = ("dynamodb", "ec2", "ecr", "iam", "kms", "route53", "s3", "secretsmanager")
@@ -90,7 +90,7 @@ class EstateCache:
             )
             self._estate = None  # If the read fails, the next call must not return the old estate.
             self._estate = parse(
-                live.read(caller, [self._region], "", lambda own, members: dict.fromkeys([own, *members.values()]))
+                live.read(caller, [self._region], "", lambda own, members: dict.fromkeys([own, *members.values()]), ())
             )
         self._cursor = cursor
         return self._estate

@@ -70,6 +70,16 @@ class Rule(StrEnum):
         "An AWS service can use a resource on behalf of another account",
         "Add an aws:SourceAccount or aws:SourceArn condition to the statement.",
     )
+    DATA_TRANSFER = (
+        "data-transfer",
+        "AWS copies data to another tenant, or out of the estate",
+        "Send it to the owner's own account or to a shared one. Waive it if it is meant.",
+    )
+    DELEGATED_ACCESS = (
+        "delegated-access",
+        "A tenant, an outsider or a person has a power over several owners' accounts that their policies do not show",
+        "Delegate to a shared account, and give a person one tenant's accounts only. Waive it if it is meant.",
+    )
     EXTERNAL_ID = (
         "external-id",
         "A deploy role can be assumed without its own ExternalId",
@@ -145,6 +155,11 @@ class Rule(StrEnum):
         "The answer depends on something that Bulkhead cannot see or decide",
         "Bring what the last step names into the estate, or check it yourself and waive this.",
     )
+    UNMODELLED = (
+        "unmodelled",
+        "A resource is of a type that can grant access, and that Bulkhead does not model",
+        "Check it by hand for what the finding says it can do, and waive its subject. A change to it ends the waiver.",
+    )
     UNREAD = (
         "unread",
         "Part of the estate could not be read",
@@ -209,4 +224,4 @@ class Rule(StrEnum):
     @property
     def is_unknown(self) -> bool:
         """Return whether the rule's findings make the verdict unknown, and not violated."""
-        return self in (Rule.LIVE_DISAGREEMENT, Rule.UNDECIDED, Rule.UNREAD, Rule.UNOWNED)
+        return self in (Rule.LIVE_DISAGREEMENT, Rule.UNDECIDED, Rule.UNMODELLED, Rule.UNREAD, Rule.UNOWNED)

@@ -55,6 +55,9 @@ class Target(Protocol):
     def registry(self) -> TargetRegistry:
         """The registry of the lab's artifacts, with its signing keys."""
 
+    def services_in_use(self) -> Sequence[str] | None:
+        """Return the only services that can have anything in them, by their names in boto3, or None if any can."""
+
     def programs(self) -> list[str]:
         """Return the names of the pinned programs that deploying here needs."""
 

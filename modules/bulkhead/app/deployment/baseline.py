@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 
 from bulkhead.app.context import LabContext
 from bulkhead.deploy.program import PulumiProgram
-from bulkhead.estate.planned.resources import PlannedResource
 from bulkhead.isolation.findings import Finding
 from bulkhead.preview.harm import AllowedHarm
 from bulkhead.preview.operations import Operation
 from bulkhead.preview.review import Review, Revision, review
+from bulkhead.services.base.planned import PlannedResource
 from bulkhead.spec import load
 from bulkhead.spec.load import LabFile
 

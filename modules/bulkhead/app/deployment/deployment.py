@@ -14,11 +14,11 @@ from bulkhead.deploy.saved_plan import SavedPlan
 from bulkhead.deploy.stack_preview import StackPreview
 from bulkhead.deploy.state import StackState
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.planned.resources import PlannedResource
 from bulkhead.isolation.findings import Finding, WaivedFinding
 from bulkhead.preview import deployed, engine_steps, harm
 from bulkhead.preview.operations import Op, Operation
 from bulkhead.preview.review import Review
+from bulkhead.services.base.planned import PlannedResource
 from bulkhead.spec.load import LabFile
 
 _SUBJECTS_NAMED = 3

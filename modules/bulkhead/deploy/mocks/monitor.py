@@ -8,9 +8,9 @@ from typing import Any
 import pulumi
 from google.protobuf import json_format, struct_pb2
 
-from bulkhead.deploy.mocks.outputs import MANAGEMENT_ACCOUNT_ID, Outputs
 from bulkhead.deploy.pulumi_internals import MockMonitor, is_secret, resource_pb2
 from bulkhead.deploy.state import short_type
+from bulkhead.estate.placeholders import MANAGEMENT_ACCOUNT_ID, Placeholders
 
 _IMAGES = "aws:ssm/getParameter:getParameter"
 
@@ -25,7 +25,7 @@ class Monitor(MockMonitor, pulumi.runtime.Mocks):
         self.exports: dict[str, Any] = {}
         self._providers: dict[str, tuple[str, str, dict[str, str]]] = {}
         self._former: dict[str, list[str]] = {}
-        self._outputs = Outputs()
+        self._outputs = Placeholders()
 
     def new_resource(self, args: pulumi.runtime.MockResourceArgs) -> tuple[str, dict[str, Any]]:
         """Answer a reference to another stack, which is the only resource that gets here."""

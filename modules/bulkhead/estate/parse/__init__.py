@@ -12,7 +12,9 @@ from bulkhead.estate.model import Estate
 from bulkhead.estate.network import NetworkModel
 from bulkhead.estate.parse import dns, filters, identities, links, organization, resources, transit, vpcs
 from bulkhead.estate.parse.interfaces import InterfaceParser
-from bulkhead.estate.responses import Responses
+from bulkhead.services import table
+from bulkhead.services.base.facts import Doubt
+from bulkhead.services.base.responses import FACTS_KEY, Coverage, Gap, Responses
 
 
 def parse(responses: Responses) -> Estate:
@@ -22,6 +24,7 @@ def parse(responses: Responses) -> Estate:
     """
     try:
         network, access, zones = _network(responses), _access(responses), dns.read(responses)
+        facts = [(responses.current.account, fact) for fact in resources.stated(responses)]
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         where = responses.current
@@ -29,7 +32,34 @@ def parse(responses: Responses) -> Estate:
     read: dict[str, dict[str, set[str]]] = defaultdict(dict)
     for response in responses.all:
         read[response.account].setdefault(response.region, set()).add(response.key)
-    return Estate(network, access, zones, sorted(set(responses.gaps)), dict(responses.opaque), dict(read))
+    for account, fact in facts:
+        if isinstance(fact, Doubt):
+            responses.opaque["iam"].add(Gap(account, fact.what, fact.reason))
+    return Estate(
+        network,
+        access,
+        zones,
+        sorted(set(responses.gaps)),
+        dict(responses.opaque),
+        dict(read),
+        facts,
+        responses.unjudged,
+        responses.coverage or Coverage(modelled=_count(responses)),
+        None if responses.coverage else _services_read(responses),
+    )
+
+
+def _count(responses: Responses) -> int:
+    return sum(
+        sum(len(item["Facts"]) for item in response.items) if response.key == FACTS_KEY else len(response.items)
+        for response in responses.all
+    )
+
+
+def _services_read(responses: Responses) -> list[str]:
+    keys = {response.key for response in responses.all}
+    names = {service.name for service in table.SERVICES if keys.intersection(service.keys)}
+    return sorted(names | {str(item.get("Service")) for item in responses.items_of(FACTS_KEY)}, key=str.lower)
 
 
 def _network(responses: Responses) -> NetworkModel:
@@ -64,7 +94,7 @@ def _access(responses: Responses) -> AccessModel:
     return AccessModel(
         accounts=organization.accounts(responses),
         identities=identities.read(responses),
-        resources={resource.arn: resource for resource in resources.read(responses)},
+        resources=resources.read(responses),
         trails=organization.trails(responses),
         instance_roles=identities.instance_roles(responses),
         issuers=identities.issuers(responses),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from bulkhead.estate.network import TCP, UDP, Balancer, BalancerTarget, Listener
-from bulkhead.estate.responses import Item, Responses
+from bulkhead.services.base.responses import Item, Responses
 
 _CROSS_ZONE = "load_balancing.cross_zone.enabled"
 _ON_PRIVATELINK = "EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic"

@@ -3,9 +3,8 @@
 from collections import defaultdict
 
 from bulkhead.estate.dns import DnsModel, ForwardingRule, Zone
-from bulkhead.estate.model import Gap
 from bulkhead.estate.ranges import format_address, parse_cidr
-from bulkhead.estate.responses import Item, Responses
+from bulkhead.services.base.responses import Gap, Item, Responses
 
 
 def read(responses: Responses) -> DnsModel:

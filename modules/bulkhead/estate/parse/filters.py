@@ -15,7 +15,7 @@ from bulkhead.estate.network import (
     SecurityGroupRule,
 )
 from bulkhead.estate.ranges import Ranges, Span, parse_cidr
-from bulkhead.estate.responses import Item, Responses
+from bulkhead.services.base.responses import Item, Responses
 
 PrefixLists = Mapping[str, Sequence[Span]]
 

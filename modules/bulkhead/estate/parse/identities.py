@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
-from bulkhead.estate.access import IamIdentity, Policy
-from bulkhead.estate.responses import Item, Responses, checked, tags_of
+from bulkhead.estate.access import IamIdentity
+from bulkhead.services.base.resources import Policy
+from bulkhead.services.base.responses import Item, Responses, checked, tags_of
 
 
 def account_in(arn: str) -> str:

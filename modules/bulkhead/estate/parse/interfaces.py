@@ -8,13 +8,14 @@ kind and a name. Where a service has no listed interface in one of its subnets, 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from bulkhead.estate.model import Gap
 from bulkhead.estate.network import Interface, InterfaceKind, Subnet
-from bulkhead.estate.parse import balancers, links
+from bulkhead.estate.parse import balancers, links, resources
 from bulkhead.estate.ranges import Ranges, parse_address, parse_cidr
-from bulkhead.estate.responses import Item, Responses, tags_of
+from bulkhead.services.base.facts import Workload
+from bulkhead.services.base.responses import Gap, Item, Responses, tags_of
 
 _KIND_BY_ROLE_TAG = {"gpu-host": InterfaceKind.GPU_HOST, "runner": InterfaceKind.RUNNER}
 # Routes lead through interfaces of these types, and no connection ends at one.
@@ -30,6 +31,11 @@ class InterfaceParser:
         self._unclaimed: dict[str, dict[str, Item]] = defaultdict(dict)
         self.all: dict[str, Interface] = {}
         self.nat_gateways: dict[str, Interface | None] = {}
+        self._default_groups = {
+            item.get("VpcId"): item["GroupId"]
+            for item in responses.items_of("SecurityGroups")
+            if item.get("GroupName") == "default"
+        }
         self._elastic = {
             (item["NetworkInterfaceId"], parse_address(item["PrivateIpAddress"])): parse_address(item["PublicIp"])
             for item in responses.items_of("Addresses")
@@ -45,6 +51,7 @@ class InterfaceParser:
             self._balancers,
             self._data_stores,
             self._clusters,
+            self._workloads,
         ):
             step()
 
@@ -259,6 +266,28 @@ class InterfaceParser:
                     lambda _: False,  # The next node may start in any of the subnets.
                     public=first.get("AssociatePublicIpAddress"),
                 )
+
+    def _workloads(self) -> None:
+        for workload in resources.stated(self._responses):
+            if isinstance(workload, Workload):
+                self._add_service(
+                    InterfaceKind(workload.interface_kind),
+                    workload.arn,
+                    workload.name,
+                    workload.subnet_ids,
+                    tuple(sorted(workload.group_ids)) or self._default_group(workload.subnet_ids),
+                    partial(_is_described_as, workload.interface_description),
+                    public=workload.public,
+                    port=workload.port,
+                )
+
+    def _default_group(self, subnet_ids: Iterable[str]) -> tuple[str, ...]:
+        vpc_ids = {self._subnets[subnet_id].vpc.id for subnet_id in subnet_ids if subnet_id in self._subnets}
+        return tuple(self._default_groups.get(vpc_id, "the VPC's default group") for vpc_id in vpc_ids)
+
+
+def _is_described_as(start: str, interface: Item) -> bool:
+    return bool(start) and str(interface.get("Description")).startswith(start)
 
 
 def _ids(entries: Iterable[Item] | None, key: str = "GroupId") -> tuple[str, ...]:

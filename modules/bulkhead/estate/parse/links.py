@@ -1,8 +1,7 @@
 """Parse the ways out of a VPC: peerings, internet gateways and endpoints."""
 
-from bulkhead.estate.model import Gap
 from bulkhead.estate.network import Endpoint, PeeringConnection
-from bulkhead.estate.responses import Item, Responses
+from bulkhead.services.base.responses import Gap, Item, Responses
 
 
 def peerings(responses: Responses) -> dict[str, PeeringConnection]:

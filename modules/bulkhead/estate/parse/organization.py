@@ -1,7 +1,8 @@
 """Parse the organisation's accounts, with the policies above each, and its trails."""
 
-from bulkhead.estate.access import Account, Policy, Trail
-from bulkhead.estate.responses import Responses, checked
+from bulkhead.estate.access import Account, Trail
+from bulkhead.services.base.resources import Policy
+from bulkhead.services.base.responses import Responses, checked
 
 _SCP, _RCP = "SERVICE_CONTROL_POLICY", "RESOURCE_CONTROL_POLICY"
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from bulkhead.estate.network import Route, RouteTable, TransitAttachment, Vpc
 from bulkhead.estate.parse import filters, vpcs
 from bulkhead.estate.ranges import format_span, prefixes
-from bulkhead.estate.responses import Item, Responses
+from bulkhead.services.base.responses import Item, Responses
 
 _WORKING_STATES = ("available", "modifying")
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from bulkhead.estate.model import Gap
 from bulkhead.estate.network import DEFAULT_ACL, NetworkAcl, Route, RouteTable, Subnet, Vpc
 from bulkhead.estate.parse import filters
 from bulkhead.estate.ranges import Ranges, parse_cidr
-from bulkhead.estate.responses import Item, Responses, tags_of
+from bulkhead.services.base.responses import Gap, Item, Responses, tags_of
 
 _PROPAGATED = "EnableVgwRoutePropagation"
 # The first of these that a route has is its target. A route to an instance names its interface too.

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, partial
 
-from bulkhead.estate.access import SHARES, Resource, ResourceKind
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks import approvals
 from bulkhead.isolation.findings import OUTSIDE, Finding, Grant
@@ -19,6 +18,8 @@ from bulkhead.isolation.iam.escalation import Foothold, escalations
 from bulkhead.isolation.iam.evaluation import Decision, Statements
 from bulkhead.isolation.iam.principals import PrincipalKind
 from bulkhead.isolation.iam.search import Witness
+from bulkhead.services.base.resources import Resource
+from bulkhead.services.iam import ROLE
 from bulkhead.spec import names
 from bulkhead.spec.verification import Rule
 
@@ -60,9 +61,7 @@ class _AccessCheck:
         if source in (owner, names.MANAGEMENT):
             return False
         if source == OUTSIDE:
-            return (
-                owner != names.MANAGEMENT or resource.kind is ResourceKind.ROLE
-            )  # Such a role leads into every account.
+            return owner != names.MANAGEMENT or resource.kind is ROLE  # Such a role leads into every account.
         return source in self._tenants or (owner in self._tenants and self._context.lab is not None)
 
     def _search_resource(
@@ -117,9 +116,9 @@ class _AccessCheck:
 
     def _judge(self, source: str, owner: str, resource: Resource, chain: Chain) -> Iterator[Finding | Grant]:
         """Yield the access that a chain gives, and a finding unless it is approved or only a step to something else."""
-        witness, is_role = chain[-1], resource.kind is ResourceKind.ROLE
+        witness, is_role = chain[-1], resource.kind is ROLE
         writes = actions.writes(witness.request.action)
-        verb = "assume" if is_role else "use" if resource.kind in SHARES else "change" if writes else "read"
+        verb = "assume" if is_role else "use" if resource.kind.is_shared else "change" if writes else "read"
         what = self._context.by_owner(f"{verb} {resource.kind} {resource.name}")
         is_step = is_role and source in self._tenants and owner not in self._tenants
         if all(link.verdict.decision is Decision.ALLOWED for link in chain):

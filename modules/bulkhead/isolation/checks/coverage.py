@@ -1,13 +1,13 @@
 """Check that the estate was read completely enough, because the other checks can only judge what was read."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from bulkhead.estate.model import Gap
-from bulkhead.estate.responses import GLOBAL
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.findings import Finding
 from bulkhead.isolation.steps import EvidenceStep
+from bulkhead.services.base.responses import GLOBAL, Gap
 from bulkhead.spec import names
 from bulkhead.spec.owners import Area
 from bulkhead.spec.verification import Rule
@@ -85,6 +85,19 @@ def opaque(context: CheckContext) -> Iterator[Finding]:
         if owner := ownership.accounts.get(gap.account, gap.account if ownership.vpcs else ""):
             summary, step = f"{gap.what}, of {owner}: {gap.reason}", EvidenceStep("estate", gap.what, gap.reason)
             yield Finding(Rule.UNDECIDED, f"{owner} {gap.what}", summary, [step], target=owner)
+
+
+def unjudged(context: CheckContext) -> Iterator[Finding]:
+    """Yield a finding for each planned resource that was not judged. Its subject ends in a digest of its inputs."""
+    by_label = defaultdict(list)
+    for resource in context.estate.unjudged:
+        owner = context.ownership.accounts.get(resource.account, resource.account)
+        by_label[owner, f"{owner}/{resource.type}/{resource.name}".lstrip("/")].append(resource)
+    for (owner, label), alike in by_label.items():
+        digest = hashlib.sha256(" ".join(sorted(resource.digest for resource in alike)).encode()).hexdigest()[:16]
+        reason, rule = context.by_owner(alike[0].reason), Rule.UNDECIDED if alike[0].is_modelled else Rule.UNMODELLED
+        steps = [EvidenceStep("resource", label, reason)]
+        yield Finding(rule, f"{label}@{digest}", f"{label} was not judged: {reason}", steps, target=owner)
 
 
 def _unread(owner: str, what: str, reason: str) -> Finding:

@@ -11,6 +11,7 @@ from bulkhead.isolation.network.journey import journey
 from bulkhead.isolation.network.outcomes import Fate
 from bulkhead.isolation.network.packets import Packets
 from bulkhead.isolation.steps import EvidenceStep
+from bulkhead.services.base.facts import Entrance
 from bulkhead.spec.verification import Rule
 
 
@@ -26,6 +27,12 @@ def check(context: CheckContext) -> Iterator[Finding | Grant]:
             summary = f"the Kubernetes API of {name} is open to the internet"
             yield Finding(Rule.INTERNET_EXPOSURE, f"{owner} cluster {name}", summary, [step], findings.INTERNET, owner)
             yield Grant(findings.INTERNET, owner, "network", f"tcp/443 to {InterfaceKind.CLUSTER}", approved=False)
+    for account, entrance in context.estate.stated(Entrance):
+        if owner := context.ownership.accounts.get(account):
+            summary = f"the internet can use the {entrance.what}, in {owner}: {entrance.how}"
+            steps = [EvidenceStep("entrance", entrance.arn, entrance.how)]
+            yield Finding(Rule.INTERNET_EXPOSURE, f"{owner} {entrance.what}", summary, steps, findings.INTERNET, owner)
+            yield Grant(findings.INTERNET, owner, "network", f"use {entrance.what}", approved=False)
 
 
 def may_be_public(context: CheckContext, owner: str, host: Interface) -> bool:

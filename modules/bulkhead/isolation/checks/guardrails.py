@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
-from bulkhead.estate.access import ResourceKind
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks.approvals import approving, bucket
 from bulkhead.isolation.findings import OUTSIDE, Finding
-from bulkhead.isolation.iam import evidence, search_spaces
+from bulkhead.isolation.iam import evidence
 from bulkhead.isolation.iam.callers import PossibleCaller, possible_callers
 from bulkhead.isolation.iam.evaluation import Decision, Statements
 from bulkhead.isolation.iam.search import SearchSpace, Witness
 from bulkhead.isolation.steps import EvidenceStep
+from bulkhead.services.iam import ROLE
+from bulkhead.services.s3 import BUCKET
 from bulkhead.spec import names
 from bulkhead.spec.model import Lab, Tenant
 from bulkhead.spec.verification import Rule
@@ -29,7 +30,7 @@ def check(context: CheckContext, lab: Lab) -> Iterator[Finding]:
     stores = [(names.AUDIT, names.AUDIT), *((names.PLATFORM, stage) for stage in names.Stage)]
     for owner, purpose in (*stores, *((tenant.name, "data") for tenant in lab.tenants)):
         store = context.estate.access.resources.get(bucket(context, owner, purpose))
-        if store and store.kind is ResourceKind.BUCKET and not store.blocks_public_access:
+        if store and store.kind is BUCKET and not store.blocks_public_access:
             step = EvidenceStep("policy", store.arn, "has not all four settings of the public access block")
             yield Finding(
                 Rule.GUARDRAIL_MISSING,
@@ -81,9 +82,7 @@ def _deploy_role(context: CheckContext, lab: Lab, tenant: Tenant) -> Iterator[Fi
         )
     with_its_own = approving(["sts:AssumeRole"], arn, {"StringEquals": {"sts:ExternalId": lab.external_id(tenant)}})
     for caller in possible_callers(context.directory, access.resources[arn]):
-        if witness := context.search.first(
-            caller, SearchSpace(arn, search_spaces.ASSUME, access.resources[arn]), with_its_own
-        ):
+        if witness := context.search.first(caller, SearchSpace(arn, ROLE.actions, access.resources[arn]), with_its_own):
             source = context.ownership.accounts.get(caller.account, OUTSIDE)
             summary = f"the deploy role of {owner} can be assumed without its own ExternalId"
             yield finding(Rule.EXTERNAL_ID, owner, summary, witness, source, owner)

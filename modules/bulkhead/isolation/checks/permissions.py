@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
 
-from bulkhead.estate.access import Policy, ResourceKind, Trail
+from bulkhead.estate.access import Trail
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks import approvals
 from bulkhead.isolation.findings import Finding
@@ -14,6 +14,8 @@ from bulkhead.isolation.iam.directory import Actor
 from bulkhead.isolation.iam.evaluation import Decision, evaluate
 from bulkhead.isolation.iam.principals import principal
 from bulkhead.isolation.steps import EvidenceStep
+from bulkhead.services.base.resources import Policy
+from bulkhead.services.secretsmanager import SECRET
 from bulkhead.spec import names
 from bulkhead.spec.model import Lab, Tenant
 from bulkhead.spec.verification import Rule
@@ -52,7 +54,7 @@ class PermissionsCheck:
         self._secrets = {
             (resource.account, resource.name): resource.arn
             for resource in self._access.resources.values()
-            if resource.kind is ResourceKind.SECRET
+            if resource.kind is SECRET
         }
 
     def check(self) -> Iterator[Finding]:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 
-from bulkhead.estate.access import Resource, ResourceKind
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks.approvals import approving
 from bulkhead.isolation.checks.guardrails import finding
 from bulkhead.isolation.findings import Finding
 from bulkhead.isolation.iam.callers import PossibleCaller
 from bulkhead.isolation.iam.search import SearchSpace
+from bulkhead.services.base.resources import Resource
+from bulkhead.services.ecr import REPOSITORY
+from bulkhead.services.kms import KEY
 from bulkhead.spec import names
 from bulkhead.spec.verification import Rule
 
@@ -33,8 +35,8 @@ def check(context: CheckContext) -> Iterator[Finding]:
 def _reserved_calls(resource: Resource) -> Iterator[tuple[str, str, str]]:
     """Yield each call on the resource that only one role may make: its description, its action and that role."""
     stage = resource.name.partition("/")[0]
-    if resource.kind is ResourceKind.REPOSITORY and stage in names.WRITERS:
+    if resource.kind is REPOSITORY and stage in names.WRITERS:
         yield f"write {resource.name}", "ecr:PutImage", names.WRITERS[stage]
         yield f"delete from {resource.name}", "ecr:BatchDeleteImage", names.PROMOTER
-    elif resource.kind is ResourceKind.KEY and (holder := (resource.tags or {}).get(names.SIGNER_TAG)):
+    elif resource.kind is KEY and (holder := (resource.tags or {}).get(names.SIGNER_TAG)):
         yield f"sign as the {holder}", "kms:Sign", holder

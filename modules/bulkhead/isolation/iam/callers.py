@@ -8,19 +8,19 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from bulkhead.estate.access import Resource, ResourceKind
 from bulkhead.isolation.iam.directory import UNLIMITED, Actor, PolicyDirectory
 from bulkhead.isolation.iam.evaluation import Statements
 from bulkhead.isolation.iam.pattern_examples import examples
 from bulkhead.isolation.iam.policies import Statement
 from bulkhead.isolation.iam.principals import principal
+from bulkhead.services.base.resources import Resource
+from bulkhead.services.iam import ROLE
 
 STRANGER = "999999999999"  # This stands for an account that anyone could open.
 
 _CALLER_KEYS = ("aws:principalaccount", "kms:calleraccount", "aws:principalarn")
 _SOURCE_KEYS = ("aws:sourceaccount", "aws:sourceowner", "aws:sourcearn")
 _NAME_KEYS = ("aws:principalarn", "aws:username", "aws:principaltype", "aws:userid")
-_ANONYMOUS_KINDS = (ResourceKind.BUCKET, ResourceKind.QUEUE, ResourceKind.TOPIC)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +84,7 @@ def _meant_by(directory: PolicyDirectory, resource: Resource, statement: Stateme
     named = statement.principals or {}
     if statement.not_principal or "*" in named.get("AWS", ()):
         accounts = _accounts(directory, statement, service=False)
-        if STRANGER in accounts and resource.kind in _ANONYMOUS_KINDS:
+        if STRANGER in accounts and resource.kind.admits_anonymous:
             yield PossibleCaller(STRANGER, Actor(principal("anonymous")))
         yield from map(PossibleCaller, accounts)
     else:
@@ -104,7 +104,7 @@ def _meant_by(directory: PolicyDirectory, resource: Resource, statement: Stateme
 def _services(directory: PolicyDirectory, resource: Resource, statement: Statement) -> Iterator[str]:
     """Yield the services that a statement may allow."""
     named = statement.principals or {}
-    if resource.kind is ResourceKind.ROLE:  # A role cannot be passed to a service from another account.
+    if resource.kind is ROLE:  # A role cannot be passed to a service from another account.
         return
     yield from named.get("Service", ())
     if statement.not_principal or "*" in named.get("AWS", ()):

@@ -14,7 +14,6 @@ from decimal import Decimal
 from functools import cached_property
 
 from bulkhead.estate import ranges
-from bulkhead.estate.access import Resource
 from bulkhead.isolation.iam.callers import STRANGER, PossibleCaller, is_source_key
 from bulkhead.isolation.iam.conditions import Condition, timestamp
 from bulkhead.isolation.iam.directory import PolicyDirectory
@@ -22,6 +21,7 @@ from bulkhead.isolation.iam.evaluation import IamRequest
 from bulkhead.isolation.iam.pattern_examples import examples
 from bulkhead.isolation.iam.patterns import Undecidable, expand, like
 from bulkhead.isolation.iam.principals import PrincipalKind
+from bulkhead.services.base.resources import Resource
 
 Value = str | tuple[str, ...] | None
 """A key's value is text, several texts for a multivalued key, or None if the request lacks the key."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
-from bulkhead.estate.access import SHARES, IamIdentity, Policy, Resource, ResourceKind
+from bulkhead.estate.access import IamIdentity
 from bulkhead.estate.model import Estate
 from bulkhead.isolation.iam.conditions import Condition
 from bulkhead.isolation.iam.context import service_copies_of_keys
@@ -12,6 +12,10 @@ from bulkhead.isolation.iam.evaluation import IamRequest, Statements
 from bulkhead.isolation.iam.patterns import Context, Undecidable
 from bulkhead.isolation.iam.policies import Statement, statements
 from bulkhead.isolation.iam.principals import Principal, PrincipalKind, principal
+from bulkhead.services.base.resources import Policy, Resource
+from bulkhead.services.eks import CLUSTER
+from bulkhead.services.iam import ROLE
+from bulkhead.services.secretsmanager import SECRET
 
 # This stands for the account behind a canonical user ID that owns none of the estate's buckets.
 UNLISTED_ACCOUNT = "000000000000"
@@ -58,11 +62,7 @@ class PolicyDirectory:
         if found := resources.get(arn.partition("/")[0] if arn.split(":")[2:3] == ["s3"] else arn):
             return found
         return next(
-            (
-                secret
-                for secret in resources.values()
-                if secret.kind is ResourceKind.SECRET and secret.arn.rpartition("-")[0] == arn
-            ),
+            (secret for secret in resources.values() if secret.kind is SECRET and secret.arn.rpartition("-")[0] == arn),
             None,
         )
 
@@ -86,10 +86,10 @@ class PolicyDirectory:
         for key, value in (resource.tags or {}).items() if resource else ():
             for service in ("aws", arn.split(":")[2]):
                 context[f"{service}:resourcetag/{key.lower()}"] = value
-        if resource and action == SHARES[ResourceKind.CLUSTER]:  # kubectl needs only an access entry.
+        if resource and action in CLUSTER.actions:  # kubectl needs only an access entry.
             own_policy = UNLIMITED if who.account != account else ()
             return IamRequest(who, action, arn, account, context, own_policy, self.policies_on(resource))
-        is_trust = resource and resource.kind is ResourceKind.ROLE
+        is_trust = resource and resource.kind is ROLE
         on_resource = self.policies_on(resource) if resource and (not is_trust or action.startswith("sts:")) else ()
         session = UNLIMITED if who.kind is PrincipalKind.FEDERATED_USER else None
         return IamRequest(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from bulkhead.errors import InputError
-from bulkhead.estate.access import IamIdentity, Policy, Resource, ResourceKind
+from bulkhead.estate.access import IamIdentity
 from bulkhead.isolation.iam import actions, wildcards
 from bulkhead.isolation.iam.context import CompletedContext
 from bulkhead.isolation.iam.directory import Actor, PolicyDirectory
@@ -12,6 +12,8 @@ from bulkhead.isolation.iam.evaluation import Decision, IamRequest, IamVerdict, 
 from bulkhead.isolation.iam.patterns import Context, Unknown, escape, like
 from bulkhead.isolation.iam.principals import PrincipalKind, is_unique_id, principal
 from bulkhead.isolation.iam.request_file import checked_call
+from bulkhead.services.base.resources import Policy, Resource
+from bulkhead.services.s3 import BUCKET
 from bulkhead.spec.values import suggestion
 
 # The estate has every resource of these types, so a wildcard means those that it has.
@@ -65,7 +67,7 @@ class _EstateQuery:
         directory, who = self._directory, self._actor.principal
         resource = directory.resource(arn)
         in_arn = "".join(arn.split(":")[4:5])
-        if resource and resource.kind is not ResourceKind.BUCKET:
+        if resource and resource.kind is not BUCKET:
             arn = resource.arn
         account = in_arn if in_arn.isdigit() else who.account
         request = directory.request(self._actor, self._action, arn, resource, account)
@@ -102,7 +104,7 @@ class _EstateQuery:
             if _may_match(pattern, resource):
                 request = self.request(resource.arn)
                 yield wildcards.ResourceScope(escape(resource.arn), request)
-                if resource.kind is ResourceKind.BUCKET:
+                if resource.kind is BUCKET:
                     yield wildcards.ResourceScope(f"{resource.arn}/*", request)
         listed = _LISTED_TYPES.get(self._action.partition(":")[0], ())
         types = actions.resource_types(self._action)

@@ -21,7 +21,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from bulkhead.estate.access import Resource
 from bulkhead.isolation.iam import actions, reserved
 from bulkhead.isolation.iam.callers import PossibleCaller
 from bulkhead.isolation.iam.choices import CallerChoices, Value
@@ -40,6 +39,7 @@ from bulkhead.isolation.iam.pattern_examples import examples
 from bulkhead.isolation.iam.patterns import Context, Undecidable, arn_like, expand, like, variables_in
 from bulkhead.isolation.iam.policies import Statement
 from bulkhead.isolation.iam.principals import PrincipalMatch
+from bulkhead.services.base.resources import Resource
 
 _MAX_STATEMENT_SETS = 20_000
 _MAX_ASSIGNMENTS = 200

@@ -2,15 +2,14 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import cache
 
-from bulkhead.estate.access import SHARES, Resource, ResourceKind
 from bulkhead.isolation.iam import actions
 from bulkhead.isolation.iam.callers import PossibleCaller
 from bulkhead.isolation.iam.directory import UNLIMITED, PolicyDirectory
 from bulkhead.isolation.iam.patterns import like
 from bulkhead.isolation.iam.search import SearchSpace
-
-ASSUME = ("sts:AssumeRole", "sts:AssumeRoleWithWebIdentity")
+from bulkhead.services.base.resources import Resource, ResourceKind
 
 # The estate lists every resource of these types, so each of those is searched on its own.
 _LISTED_TYPES: dict[str, tuple[str, ...]] = {
@@ -31,23 +30,23 @@ def of(directory: PolicyDirectory, resource: Resource, landmarks: tuple[str, ...
 
     An action that the resource's policy names is included even if it is newer than the reference.
     """
-    if resource.kind is ResourceKind.ROLE:
-        yield SearchSpace(resource.arn, ASSUME, resource)
-    elif resource.kind in SHARES:
-        yield SearchSpace(resource.arn, (SHARES[resource.kind],), resource)
-    else:
-        service = resource.arn.split(":")[2]
+    kind, newer = resource.kind, tuple[str, ...]()
+    if kind.types or kind.parts:
         named = (action for statement in directory.policies_on(resource) for action in statement.actions)
         newer = tuple(
             action
             for action in named
-            if action.startswith(f"{service}:") and "*" not in action and not actions.is_known(action)
+            if action.startswith(f"{kind.service}:") and "*" not in action and not actions.is_known(action)
         )
-        if resource.kind is ResourceKind.BUCKET:
-            yield SearchSpace(
-                f"{resource.arn}/", actions.of(service, "object") + newer, resource, None, True, landmarks
-            )
-        yield SearchSpace(resource.arn, actions.of(service, resource.kind.value) + newer, resource)
+    for start, types in kind.parts.items():
+        yield SearchSpace(resource.arn + start, _actions_on(kind, types) + newer, resource, None, True, landmarks)
+    if own := _actions_on(kind, kind.types) + kind.actions + newer:
+        yield SearchSpace(resource.arn, own, resource)
+
+
+@cache
+def _actions_on(kind: ResourceKind, types: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(action for name in types for action in actions.of(kind.service, name)))
 
 
 def _account_wide_actions(service: str) -> tuple[str, ...]:

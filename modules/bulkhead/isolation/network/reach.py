@@ -89,6 +89,9 @@ def reach(estate: Estate, source: str, destination: str, wanted: Packets) -> Rea
     if gaps := [gap for gap in estate.gaps if gap.bears_on_the_network]:
         verdict = ReachVerdict.UNKNOWN
         notes += [f"{gap.what} could not be read: {gap.reason}" for gap in gaps[:5]]
+    if unjudged := [resource for resource in estate.unjudged if resource.bears_on_the_network]:
+        verdict = ReachVerdict.UNKNOWN
+        notes += [f"{resource.type} {resource.name} was not judged: {resource.reason}" for resource in unjudged[:5]]
     return ReachAnswer(verdict, path, notes)
 
 

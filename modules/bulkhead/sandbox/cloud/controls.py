@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+from moto.core.base_backend import BackendDict
 from moto.ec2.models import ec2_backends
 from moto.iam.models import iam_backends
 from moto.organizations.models import organizations_backends
@@ -26,6 +27,11 @@ def accounts() -> dict[str, str]:
     members = organizations_backends[MANAGEMENT_ACCOUNT_ID]["aws"].accounts
     found = {member.name: member.id for member in members if member.id != MANAGEMENT_ACCOUNT_ID}
     return found | {MANAGEMENT: MANAGEMENT_ACCOUNT_ID}
+
+
+def services() -> list[str]:
+    """Return the services that have been called, by their names in boto3. Every other is empty."""
+    return sorted(backends.service_name for backends in BackendDict._instances if backends)
 
 
 def roles(account: str) -> list[str]:

@@ -185,7 +185,11 @@ class CloudServer:
                 self._set_hold(None)
                 self._folder.restore_checkpoint()
                 self._load()
-            status = {"writes": self._dispatcher.writes, "accounts": controls.accounts()}
+            status = {
+                "writes": self._dispatcher.writes,
+                "accounts": controls.accounts(),
+                "services": controls.services(),
+            }
             return status | {"enforcing": self._authorizer.enforcing, "protocol": PROTOCOL_VERSION}
 
     def _set_hold(self, hold: HeldAnswer | None) -> None:

@@ -10,17 +10,26 @@ from functools import lru_cache, partial
 
 from bulkhead.aws_client import Caller
 from bulkhead.errors import BulkheadError
-from bulkhead.estate.live import network as listings
 from bulkhead.estate.live import read_some
 from bulkhead.estate.model import Estate
 from bulkhead.estate.parse import parse
-from bulkhead.estate.responses import Response, Responses
 from bulkhead.sandbox import clients, control
 from bulkhead.sandbox.folder import SandboxFolder, SandboxRecord
+from bulkhead.services import ec2, eks, elb, privatelink, rds, route53, transit_gateway, vpc, vpc_filters
+from bulkhead.services.base.responses import Response, Responses
 from bulkhead.waiting import wait_until
 
 _ROUTE53, _EC2, _PEERINGS = "route53", "ec2", "VpcPeeringConnections"
-_LISTINGS = {_ROUTE53: listings.GLOBAL, **listings.BY_SERVICE}
+_IN_EC2 = (vpc, vpc_filters, ec2, privatelink, transit_gateway)
+# These read what the kernel's network is built from, by the IAM prefix of their service.
+_LISTINGS = {
+    _ROUTE53: route53.SERVICE.worldwide,
+    _EC2: [listing for module in _IN_EC2 for listing in module.SERVICE.regional],
+    "rds": [rds.LIST_INSTANCES],
+    "elasticloadbalancing": elb.SERVICE.regional,
+    "eks": eks.SERVICE.regional,
+    "route53resolver": route53.SERVICE.regional,
+}
 # These services create security groups and network interfaces in EC2.
 _SERVICES_THAT_CHANGE_EC2 = ("autoscaling", "eks", "elasticloadbalancing", "rds")
 _REFUSAL_PREFIX = "An error occurred ("  # botocore begins a refusal with this, and asking again would not change it.

@@ -8,7 +8,7 @@ from bulkhead.spec import names
 
 if TYPE_CHECKING:
     from bulkhead.aws_client import Caller
-    from bulkhead.estate.responses import Item
+    from bulkhead.services.base.responses import Item
     from bulkhead.spec.model import Lab, Tenant
 
 

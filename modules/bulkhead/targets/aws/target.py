@@ -70,6 +70,9 @@ class AwsTarget:
 
         return AwsRegistry(self._lab)
 
+    def services_in_use(self) -> None:
+        return None
+
     def programs(self) -> list[str]:
         return [manifest.PULUMI, manifest.LANGUAGE_HOST]
 

@@ -12,7 +12,7 @@ from bulkhead.deploy.project import Project
 from bulkhead.programs import manifest
 from bulkhead.programs.fetch import fetch_missing
 from bulkhead.progress import Progress
-from bulkhead.sandbox import credentials, origin, requirements, shell
+from bulkhead.sandbox import control, credentials, origin, requirements, shell
 from bulkhead.sandbox.sandbox import Sandbox
 from bulkhead.spec import names
 from bulkhead.spec.load import LabFile
@@ -69,6 +69,9 @@ class SandboxTarget:
         from bulkhead.targets.sandbox.registry import SandboxRegistry
 
         return SandboxRegistry(self._sandbox, self._progress)
+
+    def services_in_use(self) -> list[str]:
+        return list(control.ask(self._sandbox.start())["services"])
 
     def programs(self) -> list[str]:
         folder = self._sandbox.folder

@@ -1,37 +1,44 @@
 """Read the estate from a live cloud, with calls that change nothing and return no secret.
 
-The modules `organization`, `network` and `access` hold the listings, which are small functions that each read one kind
-of resource. This module runs them in every account and region, and turns each failed call into a gap.
+Each module of `services` has its listings, which are small functions that each read one kind of resource. This module
+runs them in every account and region, and turns each failed call into a gap.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from bulkhead.aws_client import Caller, CallError
-from bulkhead.estate.live import access, network, organization
-from bulkhead.estate.live.listing import Listing
-from bulkhead.estate.model import Gap
-from bulkhead.estate.responses import GLOBAL, Response, Responses
+from bulkhead.services import organizations, table
+from bulkhead.services.base import facts
+from bulkhead.services.base.listing import Listing
+from bulkhead.services.base.responses import FACTS_KEY, GLOBAL, Gap, Item, Response, Responses
+from bulkhead.services.base.types import Service
 
 _ACCOUNTS_AT_ONCE = 8
 _SECRETS = frozenset({"ClientSecret", "UserData"})
 
 
 def read(
-    caller: Caller, regions: Sequence[str], role: str, choose: Callable[[str, Mapping[str, str]], Iterable[str]]
+    caller: Caller,
+    regions: Sequence[str],
+    role: str,
+    choose: Callable[[str, Mapping[str, str]], Iterable[str]],
+    in_use: Collection[str] | None = None,
 ) -> Responses:
     """Read the organisation, and the given regions of the accounts that `choose` picks.
 
     `choose` is given the caller's account and a mapping of the organisation's account names to IDs. The caller reads
     its own account directly, and every other one by assuming `role` there. Whatever fails becomes a gap.
+
+    If `in_use` is given, the cloud is known to have nothing in any other boto3 service, which so needs no call.
     """
     try:
         identity = caller.one("sts get_caller_identity")
     except CallError as error:
         return Responses(gaps=[Gap("", "the caller's account", str(error.__cause__))])
     own_account, partition = identity["Account"], identity["Arn"].split(":")[1]
-    from_organization = read_some(caller, own_account, GLOBAL, organization.LISTINGS)
+    from_organization = read_some(caller, own_account, GLOBAL, [organizations.list_tree])
     members = {
         account["Name"]: account["Id"]
         for tree in from_organization.items_of("OrganizationTree")
@@ -45,10 +52,9 @@ def read(
             )
         except CallError as error:
             return [Responses(gaps=[Gap(account, "the whole account", str(error.__cause__))])]
-        regional = (*network.REGIONAL, *access.REGIONAL)
         return [
-            read_some(reader, account, GLOBAL, (*network.GLOBAL, *access.GLOBAL)),
-            *(read_some(reader.in_region(region), account, region, regional) for region in regions),
+            _read_place(reader, account, GLOBAL, in_use),
+            *(_read_place(reader.in_region(region), account, region, in_use) for region in regions),
         ]
 
     with ThreadPoolExecutor(_ACCOUNTS_AT_ONCE) as pool:
@@ -68,15 +74,37 @@ def read(
     )
 
 
+def _read_place(caller: Caller, account: str, region: str, in_use: Collection[str] | None) -> Responses:
+    """Read every service in one region of an account, or those that have no regions."""
+    responses, gaps, stated = list[Response](), list[Gap](), list[Item]()
+    for service in table.SERVICES:
+        if listings := service.worldwide if region == GLOBAL else service.regional:
+            part = read_some(caller, account, region, () if _is_empty(service, in_use) else listings)
+            responses += (response for response in part.all if response.key != FACTS_KEY)
+            gaps += part.gaps
+            found = [fact for item in part.items_of(FACTS_KEY) for fact in item["Facts"]]
+            stated.append({"Service": service.name, "Facts": found})
+    return Responses([*responses, Response(FACTS_KEY, stated, account, region, f"{account}/{region}")], gaps)
+
+
+def _is_empty(service: Service, in_use: Collection[str] | None) -> bool:
+    return in_use is not None and not service.keys and not any(client in in_use for client in service.clients)
+
+
 def read_some(caller: Caller, account: str, region: str, listings: Iterable[Listing]) -> Responses:
     """Run the listings in one account and region. A listing whose call fails becomes a gap."""
-    responses, gaps = [], []
+    responses, gaps, stated, origin = [], [], [], f"{account}/{region}"
     for listing in listings:
         try:
-            for key, items in listing(caller):
-                responses.append(Response(key, _without_secrets(items), account, region, f"{account}/{region}"))
+            for found in listing(caller):
+                if isinstance(found, tuple):
+                    responses.append(Response(found[0], _without_secrets(found[1]), account, region, origin))
+                else:
+                    stated.append(facts.to_item(found))
         except CallError as error:
             gaps.append(Gap(account, f"{error.call} in {region}", str(error.__cause__)))
+    if stated:
+        responses.append(Response(FACTS_KEY, [{"Facts": stated}], account, region, origin))
     return Responses(responses, gaps)
 
 

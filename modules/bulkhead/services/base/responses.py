@@ -6,80 +6,47 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from bulkhead.estate.model import Gap
-
 Item = dict[str, Any]
 """An item is one element of a response's list, such as one VPC."""
 
 GLOBAL = "global"
 
-# The parser reads these top-level keys. The manual's page on snapshots describes those that AWS has no single call for.
-KEYS = frozenset(
-    (
-        "Addresses",
-        "Buckets",
-        "DBClusterSnapshots",
-        "DBInstances",
-        "DBSnapshots",
-        "DhcpOptions",
-        "DomainStatusList",
-        "EgressOnlyInternetGateways",
-        "EksClusters",
-        "GroupDetailList",
-        "HostedZones",
-        "Images",
-        "InternetGateways",
-        "Keys",
-        "LoadBalancerAttributes",
-        "LoadBalancerListeners",
-        "LoadBalancerTargetHealth",
-        "LoadBalancers",
-        "NatGateways",
-        "NetworkAcls",
-        "NetworkInterfaces",
-        "OrganizationTree",
-        "Policies",
-        "PrefixLists",
-        "Queues",
-        "Reservations",
-        "ResolverRuleAssociations",
-        "ResolverRules",
-        "RoleDetailList",
-        "RouteTables",
-        "SecretList",
-        "SecurityGroups",
-        "ServiceConfigurations",
-        "Snapshots",
-        "Subnets",
-        "Tables",
-        "TargetGroups",
-        "Topics",
-        "TransitGatewayAttachments",
-        "TransitGatewayPeeringAttachments",
-        "TransitGatewayPropagations",
-        "TransitGatewayStaticRoutes",
-        "TransitGatewayVpcAttachments",
-        "TransitGateways",
-        "UserDetailList",
-        "VpcEndpoints",
-        "VpcPeeringConnections",
-        "Vpcs",
-        "repositories",
-        "trailList",
-    )
-)
-_IAM_AND_DNS_KEYS = frozenset(
-    {
-        *("Buckets", "DBClusterSnapshots", "DBSnapshots", "GroupDetailList", "HostedZones", "Images", "Keys"),
-        *("OrganizationTree", "Policies", "Queues", "ResolverRuleAssociations", "ResolverRules", "RoleDetailList"),
-        *("SecretList", "Snapshots", "Tables", "Topics", "UserDetailList", "repositories", "trailList"),
-    }
-)
+FACTS_KEY = "ServiceFacts"
+"""The items under this key each hold the facts of one service, which AWS has no response for."""
 
 
-def bears_on_the_network(key: str) -> bool:
-    """Return whether the responses under this key can affect where a packet goes."""
-    return key not in _IAM_AND_DNS_KEYS
+@dataclass(frozen=True, order=True)
+class Gap:
+    """Something that could not be read, and the reason."""
+
+    account: str
+    what: str
+    reason: str
+    bears_on_the_network: bool = True
+    """This is false if the gap can affect only IAM or DNS, so that `reach` can still answer."""
+
+
+@dataclass(frozen=True, order=True)
+class UnjudgedResource:
+    """A planned resource that the checker has not judged, because it is not modelled or could not be read."""
+
+    account: str
+    type: str
+    name: str
+    reason: str
+    digest: str
+    """This changes whenever the resource's inputs do."""
+    is_modelled: bool
+    bears_on_the_network: bool
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The numbers of resources that the checker has judged, has passed over as harmless, and could not judge."""
+
+    modelled: int = 0
+    harmless: int = 0
+    unmodelled: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +68,9 @@ class Responses:
     def __init__(self, responses: Iterable[Response] = (), gaps: Iterable[Gap] = ()) -> None:
         self.all, self.gaps = list(responses), list(gaps)
         self.opaque: dict[str, set[Gap]] = defaultdict(set)
+        self.unjudged: list[UnjudgedResource] = []
+        self.coverage: Coverage | None = None
+        """Only a plan has this. A cloud or a snapshot shows nothing but what is modelled."""
         self._by_key = defaultdict(list)
         for response in self.all:
             self._by_key[response.key].append(response)
@@ -122,7 +92,7 @@ class Responses:
         if field not in item:
             where = self.current
             reason = f"{where.origin} does not have it"
-            self.gaps.append(Gap(where.account, f"{field} of {name}", reason, bears_on_the_network(where.key)))
+            self.gaps.append(Gap(where.account, f"{field} of {name}", reason, bears_on_the_network=False))
         return field not in item
 
 

@@ -1,0 +1,73 @@
+"""The outputs that AWS would give a new resource, made up in the right shape. A resource always gets the same ones."""
+
+import hashlib
+from ipaddress import IPv4Network
+from typing import Any
+
+from bulkhead.services import table
+
+MANAGEMENT_ACCOUNT_ID = "123456789012"
+
+
+class _TemplateValues(dict[str, Any]):
+    """The values that a type's templates can use. An input that is left out is a name that the provider generates."""
+
+    def __init__(self, values: dict[str, Any], generated_name: str) -> None:
+        super().__init__(values)
+        self._generated_name = generated_name
+        self.generated = {"name": generated_name}
+
+    def __missing__(self, key: str) -> str:
+        self.generated[key] = self._generated_name
+        return self._generated_name
+
+
+class Placeholders:
+    """A source of made-up outputs, which gives no address out twice."""
+
+    def __init__(self) -> None:
+        self._subnets: dict[str, IPv4Network] = {}
+        self._taken: set[tuple[str, int]] = set()
+
+    def of(
+        self, kind: str, urn: str, account: str, region: str, inputs: dict[str, Any]
+    ) -> tuple[str, dict[str, Any], list[str]]:
+        """Return a resource's ID, its outputs, and the parts of them that are made up."""
+        digest, known = hashlib.sha256(urn.encode()).hexdigest()[:17], table.lookup(kind)
+        number = int(digest, 16)
+        own = {
+            "account": account,
+            "region": region,
+            "digest": digest,
+            "number": f"{number % 9 + 1}{number % 10**11:011}",
+        }
+        given = _TemplateValues({"path": "/", **inputs, **own}, f"{urn.rpartition('::')[2]}-{digest}")
+        given["host"] = str(inputs.get("url", "")).removeprefix("https://")
+        given["id"] = digest if known.id == "{arn}" else known.id.format_map(given)
+        arn = known.arn or kind.partition(".")[0] + ":{region}:{account}:{digest}"
+        given["arn"] = f"arn:aws:{arn.format_map(given)}"
+        made = {"arn": given["arn"], **(known.outputs(given) if known.outputs else {})}
+        made_id = given["arn"] if known.id == "{arn}" else given["id"]
+        made |= self._addresses(kind, made_id, inputs, number)
+        made_up = [digest, *(str(made[key]) for key in ("privateIp", "publicIp", "latestVersion") if key in made)]
+        # A block such as a cluster's vpcConfig has both what the program gives and what AWS adds.
+        blocks = {key: value | inputs[key] for key, value in made.items() if isinstance(value, dict) and key in inputs}
+        values = given.generated | made | inputs | blocks
+        return made_id, values, [*made_up, *[made_id] * (known.id == "{number}")]
+
+    def _addresses(self, kind: str, made_id: str, inputs: dict[str, Any], number: int) -> dict[str, str]:
+        match kind:
+            case "ec2.Eip":
+                return {"publicIp": self._address("", IPv4Network("198.18.0.0/15"), number)}
+            case "ec2.Instance" | "ec2.NatGateway" if inputs.get("subnetId") in self._subnets:
+                return {"privateIp": self._address(inputs["subnetId"], self._subnets[inputs["subnetId"]], number)}
+            case "ec2.Subnet" if "cidrBlock" in inputs:
+                self._subnets[made_id] = IPv4Network(inputs["cidrBlock"])
+        return {}
+
+    def _address(self, subnet_id: str, network: IPv4Network, number: int) -> str:
+        usable = network.num_addresses - 5
+        offsets = (4 + (number + step) % usable for step in range(usable))
+        offset = next((candidate for candidate in offsets if (subnet_id, candidate) not in self._taken), 4)
+        self._taken.add((subnet_id, offset))
+        return str(network[offset])

@@ -1,0 +1,1 @@
+"""Read the plans and states of anyone's Pulumi or Terraform, as the planned resources that a lab's program gives."""

@@ -1,0 +1,1 @@
+"""The types and functions that the modules of the services are written with."""

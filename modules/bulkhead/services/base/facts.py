@@ -1,0 +1,99 @@
+"""The facts about access that a service can state. Its planned and its live reading state the same ones.
+
+A snapshot stores each fact under the name of its class, with the names of its fields.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from bulkhead.services.base.responses import Item
+
+
+@dataclass(frozen=True)
+class ResourcePolicy:
+    """A resource has this policy, or something that has been rewritten as one. Those with one ARN add up."""
+
+    kind: str
+    """This is the name of a `ResourceKind`."""
+    arn: str
+    name: str
+    document: object
+    """This is JSON text or its object, or None for a resource that has no policy."""
+    title: str = "policy"
+    """Evidence says "the TITLE of ARN"."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A service runs something in these subnets, which sends and receives packets as a host does."""
+
+    arn: str
+    name: str
+    subnet_ids: Sequence[str]
+    group_ids: Sequence[str]
+    """If there are none, it has its VPC's default security group."""
+    public: bool | None = False
+    """This says whether it gets a public address. If it is None, the subnet decides."""
+    interface_kind: str = "interface"
+    """This is the value of an `InterfaceKind`, such as `database` or `instance`."""
+    port: int | None = None
+    interface_description: str = ""
+    """On a live cloud, its interfaces are those whose description starts with this."""
+
+
+@dataclass(frozen=True)
+class Entrance:
+    """Anyone on the internet can use this, by a way that neither a VPC nor a policy shows."""
+
+    what: str
+    """This is its kind and its name, such as "API orders". It has no generated ID."""
+    arn: str
+    how: str
+    """This says what lets them in, such as "the route $default has no authoriser"."""
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """AWS copies data from this account to a destination, which may be in another."""
+
+    what: str
+    """This is the kind and the name of the source, such as "bucket models". It has no generated ID."""
+    how: str
+    """This is the setting that does it, such as "replication"."""
+    destination: str
+    """This is an ARN, or a URL."""
+    destination_account: str = ""
+    """This is empty if the setting names no account apart from that in the ARN."""
+
+
+@dataclass(frozen=True)
+class Delegation:
+    """Somebody has a power over accounts that no policy in those accounts shows."""
+
+    holder: str
+    """This is an account's ID, or the name of a user or a group of Identity Center."""
+    power: str
+    accounts: Sequence[str] = ()
+    """If there are none, the power is over every account of the organisation."""
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """This was read, but may let somebody in by a way that no call shows or that Bulkhead does not model."""
+
+    what: str
+    reason: str
+
+
+Fact = ResourcePolicy | Workload | Entrance | Transfer | Delegation | Doubt
+_BY_NAME = {kind.__name__: kind for kind in get_args(Fact)}
+
+
+def to_item(fact: Fact) -> Item:
+    return {"Fact": type(fact).__name__, **vars(fact)}
+
+
+def from_item(item: Item) -> Fact:
+    fact: Fact = _BY_NAME[item["Fact"]](**{key: value for key, value in item.items() if key != "Fact"})
+    return fact

@@ -1,0 +1,23 @@
+import pytest
+
+from bulkhead.services import efs
+from support.planner import A, B, policy, root
+
+
+@pytest.mark.parametrize(("who", "rules"), [(A, {"tenant-access"}), (B, set())])
+def test_a_file_systems_policy_is_judged(plan, who, rules):
+    home = plan.add("efs.FileSystem", creationToken="home")
+    plan.add("efs.FileSystemPolicy", fileSystemId=home.id, policy=policy(root(who), "elasticfilesystem:ClientMount"))
+    assert plan.rules() == rules
+
+
+def test_the_plan_and_the_cloud_agree(plan, cloud):
+    document, client = policy(root(A), "elasticfilesystem:ClientMount"), cloud.client("efs")
+    plan.add("efs.FileSystemPolicy", fileSystemId=plan.add("efs.FileSystem", creationToken="home").id, policy=document)
+    made = client.create_file_system(CreationToken="home")
+    client.put_file_system_policy(FileSystemId=made["FileSystemId"], Policy=document)
+    planned, deployed = (
+        [(resource.kind, resource.name, [found.document for found in resource.policies]) for resource in resources]
+        for resources in (plan.estate().access.resources.values(), cloud.read(efs.SERVICE).access.resources.values())
+    )
+    assert planned == deployed == [(efs.FILE_SYSTEM, "home", [document])]

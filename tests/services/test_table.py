@@ -1,0 +1,85 @@
+"""The table of types against the provider. `-k efs` checks one module of the provider."""
+
+import inspect
+import re
+import sys
+from collections import Counter
+
+import pytest
+
+from bulkhead.isolation.iam import actions
+from bulkhead.services import table
+from bulkhead.services.base.types import Harmless, Modelled, Unmodelled
+from support import provider_types
+
+# An input with one of these words in its name may let somebody in, or data out.
+TELLING_WORDS = re.compile(
+    r"policy|policies|principal|account|grant|share|public|permission|trust|anonymous|acl\b|vpc|subnet|securitygroup"
+    r"|network|cidr|organization|destination|replica",
+    re.I,
+)
+
+
+def source_of(service):
+    [module] = (module for module in list(sys.modules.values()) if vars(module).get("SERVICE") is service)
+    return inspect.getsource(module)
+
+
+def is_within(path, others):
+    return any(path == other or path.startswith(f"{other}.") for other in others)
+
+
+def unexplained_inputs(name, inputs):
+    """Return the telling inputs that are neither read, nor make the resource unmodelled, nor have been reviewed."""
+    kind = table.lookup(name)
+    if isinstance(kind, Unmodelled):
+        return []
+    source = source_of(table.service_of(name)) if isinstance(kind, Modelled) else ""
+    named = {*kind.despite, *kind.unless}
+    return [
+        path
+        for path in inputs
+        if TELLING_WORDS.search(last := path.rpartition(".")[2])
+        and not is_within(path, named)
+        and f'"{last}"' not in source
+        and f"'{last}'" not in source
+        and not any(other.startswith(f"{path}.") for other in named)
+    ]
+
+
+@pytest.mark.parametrize("module", provider_types.modules())
+def test_each_type_is_reviewed_with_each_telling_input(module):
+    types = provider_types.types_of(module)
+    assert sorted(types.keys() - table.TYPES.keys()) == []
+    assert {name: found for name, inputs in types.items() if (found := unexplained_inputs(name, inputs))} == {}
+    for name, inputs in types.items():
+        assert {*table.TYPES[name].despite, *table.TYPES[name].unless} <= set(inputs), name
+
+
+def test_a_harmless_type_with_a_telling_input_is_noticed(monkeypatch):
+    inputs = provider_types.inputs_of("ecr.LifecyclePolicy")
+    monkeypatch.setitem(table.TYPES, "ecr.LifecyclePolicy", Harmless("It only expires images."))
+    assert unexplained_inputs("ecr.LifecyclePolicy", inputs) == ["policy"]
+    monkeypatch.setitem(table.TYPES, "ecr.LifecyclePolicy", Harmless("Its policy expires images.", despite=("policy",)))
+    assert unexplained_inputs("ecr.LifecyclePolicy", inputs) == []
+
+
+def test_each_row_is_of_one_real_type_and_gives_its_reason():
+    rows = Counter(name for service in (*table.SERVICES, *table.REVIEWED) for name in service.types)
+    assert [name for name, count in rows.items() if count > 1] == []
+    assert {name for name in rows if ":" not in name} <= provider_types.all_types().keys()
+    harmless = {name: kind.reason for name, kind in table.TYPES.items() if isinstance(kind, Harmless)}
+    assert [name for name, reason in harmless.items() if not re.fullmatch(r"[A-Z]\S*( \S+){2,}\.", reason)] == []
+
+
+def test_each_kind_has_its_own_name_and_actions_that_aws_knows():
+    assert len(table.KINDS) == sum(len(service.kinds) for service in table.SERVICES)
+    for kind in table.KINDS.values():
+        types = [*kind.types, *(name for names in kind.parts.values() for name in names)]
+        assert types or kind.actions, kind
+        assert [name for name in types if not actions.of(kind.service, name)] == [], kind
+
+
+def test_the_verifiers_permissions_are_actions_that_only_read():
+    wanted = [action for service in table.SERVICES for action in service.permissions]
+    assert [action for action in wanted if not actions.is_known(action) or actions.writes(action)] == []
