@@ -1,13 +1,16 @@
 """What a module says of its service, and of each of the provider's resource types in it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 
 from bulkhead.services.base.import_ids import Finder
 from bulkhead.services.base.listing import Listing
 from bulkhead.services.base.planned import Plan, PlannedResource
 from bulkhead.services.base.resources import Resource, ResourceKind
 from bulkhead.services.base.responses import Item, Responses
+
+OWN_ACCOUNT = ("{account}",)
+"""In `only_if`, this stands for the ID of the account that the resource is in."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,10 @@ class ResourceType:
     """If this is given, the rule `unencrypted` applies to the type."""
     unless: tuple[str, ...] = ()
     """A resource that sets one of these inputs is unmodelled. A nested input is a path, such as `logging.bucket`."""
+    only_if: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """A resource that gives one of these inputs any other value is unmodelled. It may leave them out."""
+    writes_to: tuple[str, ...] = ()
+    """These inputs name buckets that the resource writes to. A plan's check judges each as a `Transfer`."""
     despite: tuple[str, ...] = ()
     """These inputs name a policy, a principal, an account, a share or a network, and were found to let nobody in."""
 
