@@ -21,7 +21,8 @@ def _services_in(folder: Path, package: str) -> list[Service]:
 def _in_order(services: list[Service]) -> list[Service]:
     by_name = {service.name: service for service in services}
     order = TopologicalSorter({service.name: service.after for service in services}).static_order()
-    return [by_name[name] for name in order]
+    # Any service may run something in a subnet, so subnets are read before all else.
+    return [by_name[name] for name in dict.fromkeys(["VPC", *order])]
 
 
 SERVICES = _in_order(_services_in(Path(__file__).parent, "bulkhead.services"))

@@ -86,7 +86,36 @@ class Doubt:
     reason: str
 
 
-Fact = ResourcePolicy | Workload | Entrance | Transfer | Delegation | Doubt
+@dataclass(frozen=True)
+class Share:
+    """A resource is offered to a principal, by RAM or by an endpoint service's list of allowed principals."""
+
+    arn: str
+    principal: str
+    """This is an account's ID, "*", or the ARN of a role, a user, an account, a unit or the organisation."""
+    by: str
+    """This says what offers it, such as "the resource share subnets"."""
+
+
+@dataclass(frozen=True)
+class LatticeAuth:
+    """This is how a service or a service network of VPC Lattice authorises its callers."""
+
+    arn: str
+    name: str
+    uses_iam: bool
+    policies: Sequence[object]
+
+
+@dataclass(frozen=True)
+class LatticeAssociation:
+    """A VPC, a service or a resource configuration is in a service network of VPC Lattice."""
+
+    network_arn: str
+    member_arn: str
+
+
+Fact = ResourcePolicy | Workload | Entrance | Transfer | Delegation | Doubt | Share | LatticeAuth | LatticeAssociation
 _BY_NAME = {kind.__name__: kind for kind in get_args(Fact)}
 
 

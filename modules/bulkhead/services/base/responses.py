@@ -87,6 +87,16 @@ class Responses:
         """Return the account that owns the item that has just been yielded."""
         return str(item.get("OwnerId") or self.current.account)
 
+    def refers_to_missing(self, gap: Gap) -> None:
+        """Record a reference to a part of the network that is not listed.
+
+        A cloud or a snapshot should have listed it. A plan may well use what it does not make, which is only a doubt.
+        """
+        if self.coverage:
+            self.opaque["network"].add(gap)
+        else:
+            self.gaps.append(gap)
+
     def lacks(self, item: Item, field: str, name: str) -> bool:
         """Return whether the item lacks a field that takes a call of its own to read, and if so record a gap."""
         if field not in item:
