@@ -120,6 +120,12 @@ class Rule(StrEnum):
         "A link joins a tenant to another, or a VPC to one that has no owner",
         "Delete the peering, the attachment or the interface.",
     )
+    STRAY_SHARE = (
+        "stray-share",
+        "A resource, an endpoint service or a Lattice service is open to another tenant, or to someone outside",
+        "Take the principal off the share, or have the Lattice service ask for IAM authentication. "
+        "Waive it if it is meant.",
+    )
     STRAY_ROUTE = (
         "stray-route",
         "A tenant has a route towards another tenant",

@@ -20,6 +20,13 @@ class ResourceType:
     _: KW_ONLY
     holds_data: bool = False
     """If this is true, deleting or replacing the resource loses something that the program cannot make again."""
+    expiry: Callable[[Item], Mapping[str, float]] | None = None
+    """Given the inputs, this returns what the resource deletes as it ages, each with how much of it is kept.
+
+    An example is `{"log events": 14}`. A change that adds a key or lowers a number loses data.
+    """
+    expires_in: str = ""
+    """For a rule that is a resource of its own, this input names the store. Adding it to an old store loses data."""
     id: str = "{digest}"
     """A plan makes up the resource's ID from this template, which may also be "{arn}".
 
