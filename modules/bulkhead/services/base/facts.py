@@ -22,6 +22,8 @@ class ResourcePolicy:
     """This is JSON text or its object, or None for a resource that has no policy."""
     title: str = "policy"
     """Evidence says "the TITLE of ARN"."""
+    replaces: bool = False
+    """If this is true, AWS keeps only one policy of this title. Where several are set, each is judged alone."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,10 @@ class Transfer:
     """This is an ARN, or a URL."""
     destination_account: str = ""
     """This is empty if the setting names no account apart from that in the ARN."""
+    source: str = ""
+    """This is the source's ARN. It is given if another account may own it, or if it passes on what it is sent."""
+    is_alert: bool = False
+    """If this is true, what is sent is an alarm's state, or it goes to a person or to a paging service."""
 
 
 @dataclass(frozen=True)
