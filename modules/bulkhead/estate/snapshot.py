@@ -155,10 +155,10 @@ def is_replaceable(folder: Path) -> bool:
 def write(folder: Path, responses: Responses) -> int:
     """Replace the folder with a snapshot of the responses, all at once, and return the number of files written."""
     folder = folder.resolve()
-    files = {
-        f"accounts/{response.account}/{response.region or GLOBAL}/{response.key}.json": {response.key: response.items}
-        for response in responses.all
-    }
+    files: dict[str, dict[str, list[object]]] = {}
+    for response in responses.all:  # The organisation's facts share a file with those of the account that reads it.
+        path = f"accounts/{response.account}/{response.region or GLOBAL}/{response.key}.json"
+        files.setdefault(path, {response.key: []})[response.key] += response.items
     gaps = [{"account": gap.account, "what": gap.what, "reason": gap.reason} for gap in responses.gaps]
     manifest = {"version": FORMAT_VERSION, "files": sorted(files), "gaps": gaps}
     folder.parent.mkdir(parents=True, exist_ok=True)

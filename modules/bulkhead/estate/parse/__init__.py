@@ -59,7 +59,9 @@ def _count(responses: Responses) -> int:
 def _services_read(responses: Responses) -> list[str]:
     keys = {response.key for response in responses.all}
     names = {service.name for service in table.SERVICES if keys.intersection(service.keys)}
-    return sorted(names | {str(item.get("Service")) for item in responses.items_of(FACTS_KEY)}, key=str.lower)
+    return sorted(
+        names | {str(item["Service"]) for item in responses.items_of(FACTS_KEY) if "Service" in item}, key=str.lower
+    )
 
 
 def _network(responses: Responses) -> NetworkModel:

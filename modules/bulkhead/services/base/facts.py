@@ -82,6 +82,10 @@ class Delegation:
     power: str
     accounts: Sequence[str] = ()
     """If there are none, the power is over every account of the organisation."""
+    is_personal: bool = False
+    """If this is true, the holder is a user or a group."""
+    through: str = ""
+    """A user has the power as a member of this group."""
 
 
 @dataclass(frozen=True)
