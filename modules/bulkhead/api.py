@@ -1,6 +1,6 @@
 """The Python API. It does all that the commands do, and its results have the names of their JSON fields."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import wraps
 from os import PathLike
@@ -28,6 +28,7 @@ from bulkhead.app.deployment.results import RefusedError, RunResult
 from bulkhead.app.drift import Drift, DriftFixResult
 from bulkhead.app.estates import EstateView
 from bulkhead.app.fleet import FleetApi
+from bulkhead.app.foreign_estates import ForeignEstate, of_tool
 from bulkhead.app.gpu_health import check_gpu_health
 from bulkhead.app.iam_requests import AccessDecision, decide_requests
 from bulkhead.app.nccl import triage_nccl
@@ -48,6 +49,7 @@ __all__ = [
     "EstateView",
     "Finding",
     "FleetApi",
+    "ForeignEstate",
     "InputError",
     "IsolationReport",
     "OpenLab",
@@ -64,7 +66,9 @@ __all__ = [
     "load",
     "markdown_comment",
     "read_accounts",
+    "read_pulumi",
     "read_snapshot",
+    "read_terraform",
     "sarif_log",
     "schema",
     "triage_nccl",
@@ -186,6 +190,34 @@ def read_accounts(owners: StrPath, *, callbacks: Callbacks | None = None) -> Est
     return estates.of_accounts(Path(owners), callbacks or Callbacks()).read_now()
 
 
+def read_pulumi(
+    paths: StrPath | Iterable[StrPath],
+    *,
+    owners: StrPath | None = None,
+    account: str | None = None,
+    callbacks: Callbacks | None = None,
+) -> ForeignEstate:
+    """Return the estate in the output of `pulumi preview --json` or `pulumi stack export`, or in a Python project.
+
+    Without `owners`, each account is its own tenant. `account` is that of a provider that names none.
+    """
+    return of_tool("pulumi", paths, owners, account, callbacks or Callbacks()).read_now()
+
+
+def read_terraform(
+    paths: StrPath | Iterable[StrPath],
+    *,
+    owners: StrPath | None = None,
+    account: str | None = None,
+    callbacks: Callbacks | None = None,
+) -> ForeignEstate:
+    """Return the estate in the output of `terraform show -json`, for a plan or a state, or in a project's folder.
+
+    Without `owners`, each account is its own tenant. `account` is that of a provider that names none.
+    """
+    return of_tool("terraform", paths, owners, account, callbacks or Callbacks()).read_now()
+
+
 def html_report(estate: EstateView) -> str:
     """Verify an estate, and return its topology, its access matrix and the findings as one HTML page."""
     return report.page.render(estate.verify(), estate.model, estate.ownership, estate.description)
@@ -196,6 +228,6 @@ def markdown_comment(review: Review) -> str:
     return report.markdown.render(review)
 
 
-def sarif_log(review: Review, lab: OpenLab) -> dict[str, Any]:
-    """Return a preview's findings as SARIF 2.1.0, each pointing at its owner's line in the lab file."""
-    return report.sarif.log(review, lab.file)
+def sarif_log(review: Review, lab: OpenLab | ForeignEstate) -> dict[str, Any]:
+    """Return a preview's findings as SARIF 2.1.0, each pointing at its owner's line in the lab or owners file."""
+    return report.sarif.log(review, (lab.file if isinstance(lab, OpenLab) else lab).owner_lines())

@@ -116,6 +116,16 @@ def test_a_cut_off_file_gets_exit_2_and_its_name(user):
     assert "Vpcs.json" in user.json("verify", "--snapshot", "estate", status=2)["error"]
 
 
+def test_a_snapshot_that_lacks_a_file_is_unknown_unless_the_owners_say_that_there_are_none(user):
+    peered().save(user.cwd / "estate")
+    owners, source = user.cwd / "owners.yaml", ("--snapshot", "estate", "--owners", "owners.yaml")
+    owners.write_text("version: 1\nchecks: [network]\ntenants: [{name: red, vpcs: [vpc-a, vpc-b]}]\n")
+    [finding] = user.json("verify", *source, status=1)["findings"]
+    assert (finding["rule"], "EksClusters" in finding["subject"]) == ("unread", True)
+    owners.write_text(f"{owners.read_text()}absent: [{finding['subject'].removeprefix('red ')}]")
+    assert user.json("verify", *source)["verdict"] == "holds"
+
+
 def test_names_stay_text_in_the_page_and_in_the_terminal(user):
     layout = peered()
     for item in (layout["Vpcs"][0], layout["Reservations"][1]["Instances"][0]):

@@ -12,7 +12,7 @@ import urllib3
 
 from bulkhead.estate import live, snapshot
 from bulkhead.estate.parse import parse
-from bulkhead.sandbox import control, shell
+from bulkhead.sandbox import clients, control, shell
 from support.changes import allow, document
 from support.commands import User, client, record_at
 
@@ -41,10 +41,14 @@ def read(empty_sandbox, endpoint):
     """Read both accounts, while `failure` may answer any call with an error's status and code."""
     caller = replace(empty_sandbox.caller(), config=botocore.config.Config(proxies={}))
 
-    def reading(failure=lambda call: None):
+    def reading(failure=lambda call: None, regions=("us-east-1",)):
+        scope = live.AccountScope(regions)
+
         def answer(request, event_name, **_):
-            if failed := failure(event_name.rpartition(".")[2]):
-                error = f"<Error><Code>{failed[1]}</Code><Message>no</Message></Error>"
+            if failed := failure(
+                event_name.rpartition(".")[2] + " abroad" * (b"/eu-west-1/" in request.headers["Authorization"])
+            ):
+                error = f"<Error><Code>{failed[1]}</Code><Message>{failed[-1]}</Message></Error>"
                 body = f"<Response><Errors>{error}</Errors>{error}</Response>".encode()
                 raw = urllib3.HTTPResponse(io.BytesIO(body), preload_content=False)
                 return botocore.awsrequest.AWSResponse(request.url, failed[0], {}, raw)
@@ -52,7 +56,7 @@ def read(empty_sandbox, endpoint):
 
         caller.session.events.register("before-send", answer)
         try:
-            return live.read(replace(caller), ["us-east-1"], "audit", lambda own, _: [own, OTHER])
+            return live.read(replace(caller), "audit", lambda own, _: dict.fromkeys([own, OTHER], scope), ())
         finally:
             caller.session.events.unregister("before-send", answer)
 
@@ -79,6 +83,19 @@ def test_what_is_refused_is_a_gap(read, call, accounts):
     gaps = read(lambda name: (403, "AccessDenied") if name == call else None).gaps
     assert sorted(gap.account for gap in gaps) == accounts
     assert all("AccessDenied" in gap.reason for gap in gaps)
+
+
+def test_every_enabled_region_is_read_unless_an_scp_closes_it(empty_sandbox, read):
+    record = empty_sandbox.folder.record()
+    clients.caller(record, "eu-west-1", account_id=OTHER).one("sqs create_queue", QueueName="abroad")
+
+    def found(message):
+        responses = read(lambda call: message and call.endswith("abroad") and (403, "AccessDenied", message), ())
+        return [queue["QueueArn"].rpartition(":")[2] for queue in responses.items_of("Queues")], bool(responses.gaps)
+
+    assert found(None) == (["abroad"], False)
+    assert found("with an explicit deny in a service control policy") == ([], False)
+    assert found("because no identity-based policy allows it") == ([], True)
 
 
 def test_anyones_accounts_are_read_with_the_standard_credentials(endpoint, tmp_path):

@@ -7,7 +7,7 @@ from datetime import date
 import pytest
 
 from bulkhead.errors import InputError
-from bulkhead.estate import snapshot
+from bulkhead.estate import planned, snapshot
 from bulkhead.estate.parse import parse
 from bulkhead.isolation.network import reach
 from bulkhead.isolation.ownership import Ownership
@@ -16,6 +16,7 @@ from bulkhead.services.base.responses import Response, Responses
 from bulkhead.spec.owners import Owners
 from support.commands import REPOSITORY
 from support.networks import peered
+from support.planner import Planner
 
 COLLECTED = REPOSITORY.parent / "shared" / "cases" / "reports" / "estate-other-services"
 
@@ -64,7 +65,7 @@ def test_folders_give_the_account_and_the_region(tmp_path):
         (b'{"Vpcs": [{"VpcId": "vpc-1", "CidrBlock": "10.0.0.0/33"}]}', "10.0.0.0/33"),
         (b'{"Vpcs": "\xe9"}', "neither UTF-8"),
         (b"[" * 100_000, "nesting"),
-        (b'{"BulkheadSnapshot": {"version": 2}}', "newer Bulkhead"),
+        (b'{"BulkheadSnapshot": {"version": 3}}', "newer Bulkhead"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -224,3 +225,10 @@ def test_no_damage_to_an_item_gives_anything_but_an_answer_or_a_refusal():
         except InputError:
             refused += 1
     assert 30 < refused < 270
+
+
+def test_a_plans_snapshot_keeps_what_was_not_judged(tmp_path):
+    plan = Planner()
+    plan.add("acme:index:Widget")
+    snapshot.write(tmp_path / "plan", planned.responses(plan.resources))
+    assert parse(snapshot.read(tmp_path / "plan")).unjudged == plan.estate().unjudged != []

@@ -127,7 +127,7 @@ def test_sarif_points_at_the_owners_line():
     bucket = Finding(Rule.PUBLIC_BUCKET, "platform/s3.Bucket/logs", "Open", [], target="platform")
     web_site = WaivedFinding(**vars(bucket), reason="A web site", expires=date(2030, 1, 1))
     review = replace(NOTHING, findings=[path], waived=[web_site])
-    log = json.loads(json.dumps(sarif.log(review, load.loads(SMALLEST, Path("our labs/lab.yaml")))))
+    log = json.loads(json.dumps(sarif.log(review, load.loads(SMALLEST, Path("our labs/lab.yaml")).owner_lines())))
 
     assert (log["version"], Path(log["$schema"]).name) == ("2.1.0", "sarif-2.1.0.json")
     (run,) = log["runs"]

@@ -11,13 +11,14 @@ from bulkhead.estate.parse import parse
 from bulkhead.sandbox import clients, control, live_calls
 from bulkhead.services import table
 from support.commands import client_with, record_at
+from support.estate import every_member
 from support.permissions import outcome
 
 
 @pytest.fixture(scope="module")
 def lab(deployed):
     caller = clients.caller(record_at(deployed.endpoint), "us-east-1")
-    estate = parse(live.read(caller, ["us-east-1"], "sandbox-verifier", lambda _, members: members.values(), ()))
+    estate = parse(live.read(caller, "sandbox-verifier", every_member, ()))
     return deployed.record, estate
 
 

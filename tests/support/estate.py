@@ -2,6 +2,8 @@
 
 import json
 
+from bulkhead.estate.live import AccountScope
+
 RANGES = {"platform": "10.0.0.0/16", "tenant-a": "10.10.0.0/16", "tenant-b": "10.20.0.0/16"}
 TENANTS = ["tenant-a", "tenant-b"]
 PRIVATE = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"]
@@ -120,3 +122,8 @@ def census(user, owner):
         "trails": listed("cloudtrail", "describe_trails", "trailList"),
     }
     return {kind: len(items) for kind, items in found.items() if items}
+
+
+def every_member(_, members):
+    """Have `live.read` read the lab's region of each account of the organisation."""
+    return dict.fromkeys(members.values(), AccountScope(["us-east-1"]))

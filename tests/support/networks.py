@@ -33,6 +33,10 @@ def entry(number, action, cidr="0.0.0.0/0", protocol="-1", first=None, last=None
 
 OPEN = (rule(), rule("::/0"))
 ALLOW_ALL = (entry(100, "allow"), entry(101, "allow", "::/0"))
+_OFTEN_EMPTY = (
+    "DBInstances", "EksClusters", "LoadBalancers", "Reservations", "ServiceConfigurations", "VpcEndpoints",
+    "VpcPeeringConnections",
+)  # fmt: skip
 
 
 class Layout(defaultdict):
@@ -123,7 +127,9 @@ class Layout(defaultdict):
         return next(resource for resource in self[key] if resource[f"{key[:-1]}Id"] == name)
 
     def estate(self):
-        return parse(Responses(Response(key, items, "", "us-east-1", key) for key, items in self.items()))
+        """Return the estate, in which all that the layout does not have is known to be empty."""
+        whole = {key: [] for key in _OFTEN_EMPTY} | dict(self)
+        return parse(Responses(Response(key, items, "", "us-east-1", key) for key, items in whole.items()))
 
     def reach(self, source, destination, protocol="tcp", port=22, source_port=None):
         wanted = reach.traffic(

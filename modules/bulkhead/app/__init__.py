@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from bulkhead.app import drills as drills
     from bulkhead.app import estates as estates
     from bulkhead.app import fleet as fleet
+    from bulkhead.app import foreign_estates as foreign_estates
     from bulkhead.app import gpu_health as gpu_health
     from bulkhead.app import host_drains as host_drains
     from bulkhead.app import host_login as host_login
@@ -28,10 +29,12 @@ if TYPE_CHECKING:
     from bulkhead.app import onboarding as onboarding
     from bulkhead.app import preparation as preparation
     from bulkhead.app import preview as preview
+    from bulkhead.app import pulumi_plans as pulumi_plans
     from bulkhead.app import runbooks as runbooks
     from bulkhead.app import shells as shells
     from bulkhead.app import stacks as stacks
     from bulkhead.app import teardown as teardown
+    from bulkhead.app import terraform_plans as terraform_plans
     from bulkhead.app import up as up
 
 else:

@@ -48,7 +48,7 @@ class EstateView:
     def __init__(
         self,
         read: Callable[[], Responses],
-        owners: Owners | Callable[[], LabContext],
+        owners: Owners | Callable[[], LabContext] | None,
         description: str,
         callbacks: Callbacks,
         *,
@@ -80,6 +80,7 @@ class EstateView:
     def ownership(self) -> Ownership:
         if callable(self._owners):
             return Ownership.of_lab(self._owners().spec, self.model)
+        assert self._owners, "an estate with no owners works its own out"
         return Ownership.of_file(self._owners)
 
     def verify(self, *, manifests: Manifests | StrPath | None = None, live: bool = False) -> IsolationReport:
@@ -89,10 +90,10 @@ class EstateView:
         and calls are also tried, which needs the live estate of a sandbox.
         """
         if live and not (self._is_live and callable(self._owners)):
-            raise InputError("--live tries a lab's own sandbox; leave out --snapshot, --plan and --owners")
+            raise InputError("--live tries a lab's own sandbox; leave out the flags that name another estate")
         if not callable(self._owners):
             if manifests:
-                raise InputError("--manifests are a lab's; leave out --owners")
+                raise InputError("--manifests are a lab's; leave out --owners, --pulumi and --terraform")
             return self._verify(None)
         lab = self._owners()
         refusal = f"{lab.file.path} has `target: aws`, and --live sends packets only in a sandbox"
@@ -181,23 +182,21 @@ def of_cloud(lab: LabContext) -> EstateView:
     """Return the estate in the lab's accounts, on AWS or in its sandbox."""
     spec = lab.spec
 
-    def accounts(own: str, members: Mapping[str, str]) -> Iterable[str]:
-        found = (
-            spec.existing_accounts.get(owner) or members.get(names.account(spec.name, owner))
-            for owner in spec.member_accounts
-        )
-        return [own, *filter(None, found)]
-
     def read() -> Responses:
         from bulkhead.estate import live  # It imports boto3, which plans and snapshots do without.
 
-        return live.read(
-            lab.target.caller,
-            [spec.region],
-            names.iam(spec.name, names.VERIFIER),
-            accounts,
-            lab.target.services_in_use(),
-        )
+        def scopes(own: str, members: Mapping[str, str]) -> dict[str, live.AccountScope]:
+            found = {own: live.AccountScope([spec.region])}
+            for owner in spec.member_accounts:
+                # The rule `guardrail-missing` proves that the lab's own SCPs close every other region.
+                regions = [spec.region] if spec.has_guardrails(owner) else []
+                replica = spec.artifacts.replica_region if owner == names.PLATFORM else None
+                if account := spec.existing_accounts.get(owner) or members.get(names.account(spec.name, owner)):
+                    found[account] = live.AccountScope(regions, [replica] if replica else [])
+            return found
+
+        role = names.iam(spec.name, names.VERIFIER)
+        return live.read(lab.target.caller, role, scopes, lab.target.services_in_use())
 
     return EstateView(read, lambda: lab, lab.target.description, lab.callbacks, is_live=True)
 
@@ -205,7 +204,6 @@ def of_cloud(lab: LabContext) -> EstateView:
 def of_accounts(owners_file: Path, callbacks: Callbacks) -> EstateView:
     """Return the estate in the accounts that an owners file names, read with the user's own credentials."""
     given = owners.read(owners_file)
-    accounts = [*given.trusted, *(account for holding in given.holdings.values() for account in holding.accounts)]
 
     def read() -> Responses:
         # These import boto3, which plans and snapshots do without.
@@ -213,7 +211,8 @@ def of_accounts(owners_file: Path, callbacks: Callbacks) -> EstateView:
         from bulkhead.targets.aws.credentials import users_caller
 
         caller = users_caller(next(iter(given.regions), None))
-        return live.read(caller, given.regions or [caller.region], given.role, lambda own, _: accounts or [own])
+        scope = live.AccountScope(given.regions)
+        return live.read(caller, given.role, lambda own, _: dict.fromkeys(given.accounts or [own], scope))
 
     return EstateView(read, given, "the live estate", callbacks, is_live=True)
 

@@ -25,10 +25,13 @@ def can(
     snapshot: options.Snapshot = None,
     plan: options.Plan = False,
     owners: options.Owners = None,
+    pulumi: options.Pulumi = None,
+    terraform: options.Terraform = None,
+    account: options.Account = None,
     as_json: options.Json = False,
 ) -> None:
     """Decide requests as AWS would, offline, and name the deciding statements."""
-    if requests and not any((who, action, context, lab, snapshot, plan, owners)):
+    if requests and not any((who, action, context, lab, snapshot, plan, owners, pulumi, terraform, account)):
         answers = app.iam_requests.decide_requests(requests)
         report.access.show_decisions(requests, answers, as_json=as_json)
         raise typer.Exit(1 if any(answer.decision == "unknown" for answer in answers) else 0)
@@ -36,7 +39,9 @@ def can(
         raise InputError("give either --as PRINCIPAL ACTION RESOURCE, or --requests FILE.jsonl alone")
 
     keys = _condition_keys(context or [])
-    answer = options.open_estate(lab, snapshot, plan, owners).can(who, action, resource, context=keys)
+    answer = options.open_estate(lab, snapshot, plan, owners, pulumi, terraform, account).can(
+        who, action, resource, context=keys
+    )
     if as_json:
         report.terminal.print_json({"results": [report.access.decision_fields(answer)]})
     else:

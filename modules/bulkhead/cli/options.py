@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bulkhead.app.callbacks import Callbacks
     from bulkhead.app.context import LabContext
     from bulkhead.app.estates import EstateView
+    from bulkhead.app.foreign_estates import ForeignEstate
 
 
 Lab = Annotated[
@@ -24,6 +25,26 @@ Snapshot = Annotated[Path | None, typer.Option("--snapshot", metavar="DIR", help
 Plan = Annotated[bool, typer.Option("--plan", help="Read what the Pulumi program would make, and no cloud.")]
 Owners = Annotated[
     Path | None, typer.Option("--owners", metavar="FILE", help="Who owns what, in an estate that is not a lab.")
+]
+Pulumi = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--pulumi",
+        metavar="PATH",
+        help="Read `pulumi preview --json`, `pulumi stack export` or a Python project's folder. It can be repeated.",
+    ),
+]
+Terraform = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--terraform",
+        metavar="PATH",
+        help="Read `terraform show -json` of a plan or a state, or a project's folder. It can be repeated.",
+    ),
+]
+Account = Annotated[
+    str | None,
+    typer.Option(metavar="ID", help="With --pulumi or --terraform, the account of a provider that names none."),
 ]
 AllowDataLoss = Annotated[
     list[str] | None,
@@ -57,8 +78,32 @@ def open_lab(path: Path | None, *, warn: bool = False) -> "LabContext":
     return app.context.LabContext.open(path, callbacks(), warn=warn)
 
 
-def open_estate(lab: Path | None, snapshot: Path | None, plan: bool, owners: Path | None) -> "EstateView":
-    """Return the estate that `--lab`, `--snapshot`, `--plan` and `--owners` choose. It is read on first use."""
+def open_foreign(
+    pulumi: list[Path] | None, terraform: list[Path] | None, owners: Path | None, account: str | None, **others: object
+) -> "ForeignEstate | None":
+    """Return the estate that `--pulumi` or `--terraform` names, if one does. It refuses the flags in `others`."""
+    if not (paths := pulumi or terraform):
+        if account:
+            raise InputError("--account goes with --pulumi or --terraform")
+        return None
+    flag = "--pulumi" if pulumi else "--terraform"
+    if given := [name for name, value in (others | {"terraform": pulumi and terraform}).items() if value]:
+        raise InputError(f"{flag} says what to read; leave out --{given[0].replace('_', '-')}")
+    return app.foreign_estates.of_tool("pulumi" if pulumi else "terraform", paths, owners, account, callbacks())
+
+
+def open_estate(
+    lab: Path | None,
+    snapshot: Path | None,
+    plan: bool,
+    owners: Path | None,
+    pulumi: list[Path] | None = None,
+    terraform: list[Path] | None = None,
+    account: str | None = None,
+) -> "EstateView":
+    """Return the estate that these flags choose. It is read on first use."""
+    if foreign := open_foreign(pulumi, terraform, owners, account, lab=lab, snapshot=snapshot, plan=plan):
+        return foreign
     if plan and (snapshot or owners):
         raise InputError(f"--plan reads the lab's own program; leave out {'--snapshot' if snapshot else '--owners'}")
     if snapshot:

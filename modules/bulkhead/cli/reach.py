@@ -24,10 +24,13 @@ def reach(
     snapshot: options.Snapshot = None,
     plan: options.Plan = False,
     owners: options.Owners = None,
+    pulumi: options.Pulumi = None,
+    terraform: options.Terraform = None,
+    account: options.Account = None,
     as_json: options.Json = False,
 ) -> None:
     """Follow one connection hop by hop, and its reply back."""
-    estate = options.open_estate(lab, snapshot, plan, owners)
+    estate = options.open_estate(lab, snapshot, plan, owners, pulumi, terraform, account)
     answer = estate.reach(source, destination, protocol=protocol, port=port, source_port=source_port)
     if as_json:
         report.terminal.print_json(report.access.reach_fields(answer))

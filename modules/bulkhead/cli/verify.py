@@ -12,6 +12,9 @@ def verify(
     snapshot: options.Snapshot = None,
     plan: options.Plan = False,
     owners: options.Owners = None,
+    pulumi: options.Pulumi = None,
+    terraform: options.Terraform = None,
+    account: options.Account = None,
     manifests: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Also check the Argo CD projects here. Default: the lab's gitops.folder."),
@@ -22,7 +25,7 @@ def verify(
     as_json: options.Json = False,
 ) -> None:
     """Check that no tenant can reach or touch another, and that what is approved works."""
-    estate = options.open_estate(lab, snapshot, plan, owners)
+    estate = options.open_estate(lab, snapshot, plan, owners, pulumi, terraform, account)
     result = estate.verify(manifests=manifests, live=live)
     if as_json:
         report.terminal.print_json(report.verdict.fields(result))

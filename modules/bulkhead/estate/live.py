@@ -6,10 +6,11 @@ runs them in every account and region, and turns each failed call into a gap.
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any
 
 from bulkhead.aws_client import Caller, CallError
-from bulkhead.services import organizations, table
+from bulkhead.services import ecr, organizations, table
 from bulkhead.services.base import facts
 from bulkhead.services.base.listing import Listing
 from bulkhead.services.base.responses import FACTS_KEY, GLOBAL, Gap, Item, Response, Responses
@@ -19,14 +20,23 @@ _ACCOUNTS_AT_ONCE = 8
 _SECRETS = frozenset({"ClientSecret", "UserData"})
 
 
+@dataclass(frozen=True)
+class AccountScope:
+    """Where to read one account."""
+
+    regions: Sequence[str] = ()
+    """If there are none, every region is read that the account has enabled, and that no SCP closes."""
+    registries: Sequence[str] = ()
+    """Of these further regions, only the repositories are read."""
+
+
 def read(
     caller: Caller,
-    regions: Sequence[str],
     role: str,
-    choose: Callable[[str, Mapping[str, str]], Iterable[str]],
+    choose: Callable[[str, Mapping[str, str]], Mapping[str, AccountScope]],
     in_use: Collection[str] | None = None,
 ) -> Responses:
-    """Read the organisation, and the given regions of the accounts that `choose` picks.
+    """Read the organisation, and the accounts that `choose` picks.
 
     `choose` is given the caller's account and a mapping of the organisation's account names to IDs. The caller reads
     its own account directly, and every other one by assuming `role` there. Whatever fails becomes a gap.
@@ -45,33 +55,44 @@ def read(
         for account in tree["Accounts"]
     }
 
-    def read_account(account: str) -> list[Responses]:
+    def read_account(account: str, scope: AccountScope) -> list[Responses]:
         try:
-            reader = (
-                caller if account == own_account else caller.assuming(f"arn:{partition}:iam::{account}:role/{role}")
-            )
+            role_arn = f"arn:{partition}:iam::{account}:role/{role}"
+            reader = caller if account == own_account else caller.assuming(role_arn)
+            regions = scope.regions or _open_regions(reader)
         except CallError as error:
             return [Responses(gaps=[Gap(account, "the whole account", str(error.__cause__))])]
+        registries = [region for region in scope.registries if region not in regions]
         return [
             _read_place(reader, account, GLOBAL, in_use),
             *(_read_place(reader.in_region(region), account, region, in_use) for region in regions),
+            *(read_some(reader.in_region(region), account, region, ecr.SERVICE.regional) for region in registries),
         ]
 
+    scopes, parts = choose(own_account, members), [from_organization]
     with ThreadPoolExecutor(_ACCOUNTS_AT_ONCE) as pool:
         try:
-            parts = [
-                from_organization,
-                *(
-                    part
-                    for account_parts in pool.map(read_account, choose(own_account, members))
-                    for part in account_parts
-                ),
-            ]
+            for account_parts in pool.map(read_account, scopes, scopes.values()):
+                parts += account_parts
         finally:
             pool.shutdown(cancel_futures=True)
     return Responses(
         (response for part in parts for response in part.all), (gap for part in parts for gap in part.gaps)
     )
+
+
+def _open_regions(caller: Caller) -> list[str]:
+    """Return the account's enabled regions, but for those in which AWS says that an SCP forbids even a look."""
+
+    def is_open(region: str) -> bool:
+        try:
+            caller.in_region(region).one("ec2 describe_vpcs")
+        except CallError as error:
+            return "service control policy" not in str(error)
+        return True
+
+    enabled = sorted(region["RegionName"] for region in caller.listed("ec2 describe_regions", "Regions"))
+    return [region for region in enabled if region == caller.region or is_open(region)]
 
 
 def _read_place(caller: Caller, account: str, region: str, in_use: Collection[str] | None) -> Responses:

@@ -9,6 +9,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,10 @@ from bulkhead.errors import InputError
 from bulkhead.estate import snapshot_triage
 from bulkhead.estate.snapshot_triage import Bearing
 from bulkhead.files import open_text, writing
-from bulkhead.services.base.responses import GLOBAL, Gap, Response, Responses
+from bulkhead.services.base.responses import GLOBAL, Gap, Response, Responses, UnjudgedResource
 from bulkhead.services.table import KEYS, NETWORK_KEYS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 256 * 2**20
 MAX_FILES = 100_000
 
@@ -35,7 +36,7 @@ def read(folder: Path) -> Responses:
     """
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder; write one with `bulkhead snapshot`")
-    paths, responses, gaps = _json_files(folder), [], []
+    paths, responses, gaps, unjudged = _json_files(folder), [], [], []
     for path in paths:
         if snapshot_triage.is_named_for_another_service(path):
             continue
@@ -52,7 +53,9 @@ def read(folder: Path) -> Responses:
             if not is_an_answer and (flaw := snapshot_triage.flaw(path, content)):
                 gaps += _gaps_from_damage(path, account, InputError(f"{path}: {flaw}"))
         elif _MANIFEST in content:
-            gaps += _manifest_gaps(path, content[_MANIFEST])
+            more_gaps, more_unjudged = _from_manifest(path, content[_MANIFEST])
+            gaps += more_gaps
+            unjudged += more_unjudged
         else:
             keys = [
                 key
@@ -66,7 +69,9 @@ def read(folder: Path) -> Responses:
             if keys and any(map(content.get, _MORE_PAGES)):
                 reason = "it is one page of several; save it with no --max-items"
                 gaps.append(Gap(account, str(path), reason, not NETWORK_KEYS.isdisjoint(keys)))
-    return Responses(responses, gaps)
+    found = Responses(responses, gaps)
+    found.unjudged = unjudged
+    return found
 
 
 def _gaps_from_damage(path: Path, account: str, error: InputError) -> list[Gap]:
@@ -126,18 +131,21 @@ def _load_json(path: Path) -> Any:
         raise InputError(f"{path}: it has nesting or a number far past any of AWS's responses; remove it") from None
 
 
-def _manifest_gaps(path: Path, manifest: Any) -> list[Gap]:
-    """Return the gaps that the manifest records, and one for each of its files that has gone."""
+def _from_manifest(path: Path, manifest: Any) -> tuple[list[Gap], list[UnjudgedResource]]:
+    """Return the manifest's gaps, with one for each of its files that has gone, and what its plan left unjudged."""
     try:
         if manifest["version"] > FORMAT_VERSION:
             raise InputError(f"{path}: a newer Bulkhead wrote this snapshot; upgrade bulkhead-lab")
         lost = [Path(name) for name in manifest["files"] if not (path.parent / name).exists()]
-        return [
+        gaps = [
             *(Gap(str(gap["account"]), str(gap["what"]), str(gap["reason"])) for gap in manifest["gaps"]),
             *(
                 Gap(_account_and_region(file.parent.parts)[0], str(file), "the file is gone from the snapshot")
                 for file in lost
             ),
+        ]
+        return gaps, [
+            UnjudgedResource(**fields) for fields in (manifest["unjudged"] if manifest["version"] > 1 else ())
         ]
     except (KeyError, TypeError):
         raise InputError(f"{path}: the snapshot's manifest is damaged; write the snapshot again") from None
@@ -160,7 +168,12 @@ def write(folder: Path, responses: Responses) -> int:
         path = f"accounts/{response.account}/{response.region or GLOBAL}/{response.key}.json"
         files.setdefault(path, {response.key: []})[response.key] += response.items
     gaps = [{"account": gap.account, "what": gap.what, "reason": gap.reason} for gap in responses.gaps]
-    manifest = {"version": FORMAT_VERSION, "files": sorted(files), "gaps": gaps}
+    manifest = {
+        "version": FORMAT_VERSION,
+        "files": sorted(files),
+        "gaps": gaps,
+        "unjudged": list(map(asdict, responses.unjudged)),
+    }
     folder.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(dir=folder.parent, prefix=f".{folder.name}."))
     try:

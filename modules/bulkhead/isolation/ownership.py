@@ -1,8 +1,8 @@
 """Who owns what, and which flows are approved. This is all that the checker takes on trust."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from typing import Self, get_args
 
 from bulkhead.estate.model import Estate
@@ -39,6 +39,10 @@ class Ownership:
     waivers: Sequence[Waiver]
     lab: Lab | None = None
     """This is None for an estate that an owners file describes, which gets only the checks that apply to any estate."""
+    absent: Collection[str] = ()
+    """The owners have nothing under these keys of responses."""
+    notes: Sequence[str] = ()
+    """These say how the owners were worked out, and what that leaves untested."""
 
     @classmethod
     def of_lab(cls, lab: Lab, estate: Estate) -> Self:
@@ -70,7 +74,37 @@ class Ownership:
         vpcs = {vpc: owner for owner, holdings in owners.holdings.items() for vpc in holdings.vpcs}
         approved = [(tenant, flow) for flow in owners.flows for tenant in flow.tenants or tenants]
         accounts |= dict.fromkeys(owners.trusted, names.MANAGEMENT)
-        return cls(tenants, accounts, vpcs, _by_ends(approved), owners.checks, owners.waivers)
+        notes = (
+            [f"No region was read but {', '.join(owners.regions)}, as the owners file asks."] if owners.regions else []
+        )
+        return cls(
+            tenants, accounts, vpcs, _by_ends(approved), owners.checks, owners.waivers, None, owners.absent, notes
+        )
+
+    @classmethod
+    def of_plan(cls, owners: Owners | None, planned_accounts: Set[str], estate: Estate) -> Self:
+        """Return the ownership of anyone's plan. An account that no owners file names is a tenant of its own."""
+        members = estate.access.accounts.values()
+        if owners:
+            given = cls.of_file(owners)
+        else:
+            trusted = {member.id: names.MANAGEMENT for member in members if member.management}
+            given = cls((), trusted, {}, {}, get_args(Area), ())
+        shared = {vpc.account for vpc in estate.network.vpcs.values() if vpc.id in given.vpcs}
+        unnamed = sorted({*planned_accounts, *estate.access.accounts} - given.accounts.keys() - shared)
+        tenants = dict.fromkeys([*given.tenants, *unnamed])
+
+        notes = []
+        if unnamed:
+            reason = "the owners file does not name it" if owners else "no owners file was given"
+            notes.append(f"Each account is its own tenant, as {reason}: {', '.join(unnamed)}.")
+        present = {given.accounts.get(account) for account in planned_accounts} | set(given.vpcs.values())
+        if absent := [tenant for tenant in given.tenants if tenant not in present]:
+            notes.append(f"The plan has nothing of {', '.join(absent)}, whose own resources were not checked.")
+        if len(tenants) < 2:
+            notes.append(f"There is {'one' if tenants else 'no'} tenant, so isolation between tenants was not tested.")
+        accounts = {**given.accounts, **{account: account for account in unnamed}}
+        return replace(given, tenants=tenants, accounts=accounts, notes=notes)
 
     def of(self, vpc: Vpc) -> str | None:
         """Return the owner of a VPC, or None if it has none."""

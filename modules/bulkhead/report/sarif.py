@@ -1,4 +1,4 @@
-"""Findings as SARIF 2.1.0, for code scanning. Each points at its owner's line in the lab file."""
+"""Findings as SARIF 2.1.0, for code scanning. Each points at its owner's line in the lab file or the owners file."""
 
 import hashlib
 import os
@@ -9,19 +9,16 @@ from urllib.parse import quote
 
 from bulkhead.isolation.findings import Finding
 from bulkhead.preview.review import Review
-from bulkhead.spec import document
-from bulkhead.spec.load import LabFile
+from bulkhead.spec.document import OwnerLines
 from bulkhead.spec.verification import Rule
 
 
-def log(review: Review, lab_file: LabFile) -> dict[str, Any]:
+def log(review: Review, lines: OwnerLines) -> dict[str, Any]:
     """Return the SARIF log of a preview. A waived finding is in it as a suppressed result."""
-    root = document.parse(lab_file.text, str(lab_file.path))
-    lines = {tenant.name: root.line_of(("tenants", index)) for index, tenant in enumerate(lab_file.lab.tenants)}
-    uri = quote(Path(os.path.relpath(lab_file.path)).as_posix())
+    uri = quote(Path(os.path.relpath(lines.path)).as_posix())
 
     def result(finding: Finding) -> dict[str, Any]:
-        line = lines.get(finding.target) or lines.get(finding.source) or root.line_of(("platform",))
+        line = lines.tenants.get(finding.target) or lines.tenants.get(finding.source) or lines.others
         text = "\n".join([finding.summary, *(f"{step.id} {step.detail}" for step in finding.evidence)])
         return {
             "ruleId": finding.rule,

@@ -88,9 +88,10 @@ class EstateCache:
                 answers=self._answers,
                 shared_clients=self._clients,
             )
+            here = live.AccountScope([self._region])
             self._estate = None  # If the read fails, the next call must not return the old estate.
             self._estate = parse(
-                live.read(caller, [self._region], "", lambda own, members: dict.fromkeys([own, *members.values()]), ())
+                live.read(caller, "", lambda own, members: dict.fromkeys([own, *members.values()], here), ())
             )
         self._cursor = cursor
         return self._estate

@@ -4,7 +4,7 @@ Every scalar stays text, and the model decides what it means. So `version: 1.30`
 of 0123 keeps its zero, and no YAML tag can build an object.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
@@ -52,6 +52,22 @@ class YamlNode:
         if path and isinstance(self.value, list) and isinstance(path[0], int):
             return self.value[path[0]].line_of(path[1:])
         return self.line
+
+
+@dataclass(frozen=True)
+class OwnerLines:
+    """The line of each tenant in a file that says who owns what, for a finding to point at."""
+
+    path: Path
+    tenants: Mapping[str, int]
+    others: int
+
+    @classmethod
+    def of(cls, path: Path, text: str, tenants: Iterable[str]) -> "OwnerLines":
+        """Return the lines in a lab file or an owners file. Whatever is no tenant's is the platform's."""
+        root = parse(text, str(path))
+        lines = {name: root.line_of(("tenants", index)) for index, name in enumerate(tenants)}
+        return cls(path, lines, root.line_of(("platform",)))
 
 
 def read_text(path: Path) -> str:

@@ -46,6 +46,9 @@ class LabFile:
         """Return the folder of the Argo CD manifests, or None if the lab has no `gitops` section."""
         return self.path.parent / self.lab.gitops.folder if self.lab.gitops else None
 
+    def owner_lines(self) -> document.OwnerLines:
+        return document.OwnerLines.of(self.path, self.text, (tenant.name for tenant in self.lab.tenants))
+
 
 def default_path() -> Path:
     """Return the path of the lab file that a command would use in the current folder."""

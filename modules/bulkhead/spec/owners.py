@@ -54,7 +54,15 @@ class Owners(FileSection):
     role: v.RoleName = names.BOOTSTRAP_ROLE
     """A live read assumes this role in each account."""
     regions: tuple[v.AnyRegion, ...] = ()
+    """A live read covers these regions. By default, it covers every region that an account has enabled."""
+    absent: tuple[str, ...] = ()
+    """The accounts have nothing under these keys, such as `EksClusters`, so a snapshot may lack them."""
     waivers: tuple[Waiver, ...] = ()
+
+    @property
+    def accounts(self) -> list[str]:
+        """Return every account that the file names."""
+        return [*self.trusted, *(account for holding in self.holdings.values() for account in holding.accounts)]
 
     @property
     def holdings(self) -> dict[str, Holdings]:

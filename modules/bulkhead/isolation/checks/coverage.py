@@ -18,7 +18,7 @@ _REQUIRED_KEYS: dict[Area, tuple[str, ...]] = {
     "iam": ("RoleDetailList", "Buckets", "Keys", "SecretList", "repositories"),
     "dns": ("HostedZones",),
 }
-# A snapshot that someone has put together by hand may do without these, and the verdict then says so.
+# A snapshot may do without one of these if the owners file says that there is nothing under it.
 _OPTIONAL_KEYS: dict[Area, tuple[str, ...]] = {
     "network": (
         "Reservations",
@@ -42,9 +42,13 @@ def check(context: CheckContext) -> Iterator[Finding]:
         yield _unread(ownership.accounts.get(gap.account, gap.account), gap.what, gap.reason)
     yield from _unowned(context)
     for area in ownership.areas:
-        advice = "" if context.lab else f"; add those, or leave {area} out of `checks`"
-        for owner, keys in _missing(context, _REQUIRED_KEYS[area] + (_OPTIONAL_KEYS[area] if context.lab else ())):
-            yield _unread(owner, ", ".join(keys), f"the estate has no such response{advice}")
+        optional = [key for key in _OPTIONAL_KEYS[area] if key not in ownership.absent]
+        for wanted, advice in (
+            (_REQUIRED_KEYS[area], f"add those, or leave {area} out of `checks`"),
+            (optional, "add those, or if there are none, list them under `absent` in the owners file"),
+        ):
+            reason = "the estate has no such response" + ("" if context.lab else f"; {advice}")
+            yield from (_unread(owner, ", ".join(keys), reason) for owner, keys in _missing(context, wanted))
     unplaced = {key for keys in estate.read.get("", {}).values() for key in keys}
     if {"Buckets", "HostedZones"} & unplaced and {"iam", "dns"} & set(ownership.areas):
         yield _unread("", "the owners of buckets and zones", "their files lie outside accounts/ID/; move them there")
@@ -57,13 +61,12 @@ def _gaps_that_matter(context: CheckContext) -> list[Gap]:
 
 def not_given(context: CheckContext) -> list[str]:
     """Return the optional responses that a snapshot without a lab lacks."""
-    wanted = [key for area in context.ownership.areas for key in _OPTIONAL_KEYS[area] if not context.lab]
-    return sorted({key for _, keys in _missing(context, wanted) for key in keys})
+    return []
 
 
 def _missing(context: CheckContext, keys: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     """Yield each owner with those of the keys that its account lacks, unless a gap already explains that."""
-    estate, ownership = context.estate, context.ownership
+    estate, ownership, lab = context.estate, context.ownership, context.lab
     by_vpc = {vpc.account: ownership.vpcs[vpc.id] for vpc in context.network.vpcs.values() if vpc.id in ownership.vpcs}
     troubled = {gap.account for gap in _gaps_that_matter(context)}
     for account, owner in (by_vpc | dict(ownership.accounts)).items():
@@ -73,7 +76,9 @@ def _missing(context: CheckContext, keys: Sequence[str]) -> Iterator[tuple[str, 
         for region, found in (*estate.read.get("", {}).items(), *estate.read.get(account, {}).items()):
             read["" if region == GLOBAL else region] |= found
             read[""].update(found & _GLOBAL_KEYS)
-        regions = [read[""] | found for region, found in read.items() if region] or [read[""]]
+        # In its replica's region, a lab can have nothing but repositories.
+        whole = [region for region in read if region and not (lab and region == lab.artifacts.replica_region)]
+        regions = [read[""] | read[region] for region in whole] or [read[""]]
         if missing := [key for key in keys if any(key not in found for found in regions)]:
             yield owner, missing
 
