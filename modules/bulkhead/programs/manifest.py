@@ -12,12 +12,14 @@ from bulkhead.errors import BulkheadError
 PULUMI = "pulumi"
 LANGUAGE_HOST = "pulumi-language-python"
 AWS_PROVIDER = "terraform-provider-aws"
+OPENTOFU, BUBBLEWRAP, BUBBLEWRAPS_LIBRARY = "tofu", "bwrap", "libcap"
 COSIGN, ORAS, SYFT = "cosign", "oras", "syft"
 JQ, JQS_LIBRARY = "jq", "oniguruma"
 KUBECTL, API_SERVER, ETCD = "kubectl", "kube-apiserver", "etcd"
 
 FOR_DEPLOYING = (PULUMI, LANGUAGE_HOST, AWS_PROVIDER)
 FOR_CLUSTERS = (KUBECTL, API_SERVER, ETCD)
+FOR_TERRAFORM_FOLDERS = (BUBBLEWRAP, BUBBLEWRAPS_LIBRARY, OPENTOFU, AWS_PROVIDER)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from bulkhead import folders
 from bulkhead.files import write_atomically
+from bulkhead.foreign import terraform_names
 from bulkhead.sandbox.adapter import naming, shapes
 from bulkhead.sandbox.adapter.launch import ProviderError, ProviderProcess
 from bulkhead.sandbox.adapter.shapes import Schema
@@ -31,7 +32,8 @@ class Catalog:
         self._terraform, self._lock = terraform, threading.Lock()
         self._modules: dict[str, dict[str, bytes]] = {}
         self._schemas: dict[str, Schema] = {}
-        recipe = hashlib.sha256(b"".join(Path(str(module.__file__)).read_bytes() for module in (naming, shapes)))
+        sources = (naming.__file__, shapes.__file__, terraform_names.TABLE)
+        recipe = hashlib.sha256(b"".join(Path(str(source)).read_bytes() for source in sources))
         key = f"{terraform.program.name}-{version('pulumi-aws')}-{_FORMAT_VERSION}-{recipe.hexdigest()[:12]}"
         self._folder = folders.cache() / "schemas" / key
 

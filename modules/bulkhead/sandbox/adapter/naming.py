@@ -3,21 +3,42 @@
 import collections.abc
 import importlib
 import json
+import keyword
 import re
 import typing
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import pulumi
 
 from bulkhead.deploy import pulumi_internals
+from bulkhead.foreign.terraform_names import camel_case, terraform_types
 from bulkhead.sandbox.adapter.shapes import Field, Shape
 
 PROVIDER_TOKEN = "pulumi:providers:aws"
 
-# Most types are aws_MODULE_NAME. These modules use other prefixes too, and these types follow no rule.
-_PREFIXES = {"ec2": ("ec2", ""), "index": ("",), "rds": ("rds", "db"), "alb": ("lb",), "cfg": ("config",)}
-_IRREGULAR = {"lb.LoadBalancer": "aws_lb", "alb.LoadBalancer": "aws_lb", "cloudtrail.Trail": "aws_cloudtrail"}
+# Most of Terraform's names are aws_MODULE_NAME. These modules use other prefixes too.
+_PREFIXES = {
+    "amp": ("prometheus",),
+    "bcmdata": ("bcmdataexports",),
+    "cfg": ("config",),
+    "cloudcontrol": ("cloudcontrolapi",),
+    "costexplorer": ("ce",),
+    "directconnect": ("dx",),
+    "ec2": ("",),
+    "ec2transitgateway": ("ec2",),
+    "elb": ("",),
+    "index": ("",),
+    "macie": ("macie2",),
+    "opensearchingest": ("osis",),
+    "rds": ("db",),
+    "resourceexplorer": ("resourceexplorer2",),
+    "route53recoverycontrol": ("route53recoverycontrolconfig",),
+    "s3": ("s3bucket",),
+    "serverlessrepository": ("serverlessapplicationrepository",),
+    "sqs": ("sqsqueue",),
+}
+_RENAMED = {"api_id": "restapi", "routing_rule": "routingruledetails"}
 
 _SINGLE, _LIST, _SET, _MAP, _GROUP = range(1, 6)  # These are Schema.NestedBlock.NestingMode.
 
@@ -29,7 +50,7 @@ def module_of(token: str) -> str:
 
 def sdk_classes(module: str) -> Iterator[tuple[str, bool, type]]:
     """Yield the name of each resource and function in a module, whether it is a function, and its class."""
-    package = "pulumi_aws" if module == "index" else f"pulumi_aws.{module}"
+    package = "pulumi_aws" if module == "index" else f"pulumi_aws.{module}{'_' * keyword.iskeyword(module)}"
     for name, member in pulumi_internals.sdk_members(package).items():
         if type(member) is not type:  # `isinstance` would load the SDK's lazy modules.
             continue
@@ -45,12 +66,16 @@ def provider_class() -> type:
 
 def terraform_name(module: str, name: str, known: Collection[str]) -> str | None:
     """Return Terraform's name, among those `known`, for a resource or a function of the SDK."""
-    name = name.removeprefix("get")
+    name = name.removeprefix("get")  # A function is mostly named after a resource.
+    listed = terraform_types().get(f"{module}.{name}")
+    return listed if listed in known else guess_terraform_name(module, name, known)
+
+
+def guess_terraform_name(module: str, name: str, known: Collection[str]) -> str | None:
+    """Return the name, among those `known`, that the usual rules give a member of the SDK."""
     by_letters = {_letters(type_name): type_name for type_name in known}
-    guesses = [_letters(f"aws{prefix}{name}") for prefix in _PREFIXES.get(module, (module,))]
-    return _IRREGULAR.get(f"{module}.{name}") or next(
-        (by_letters[guess] for guess in guesses if guess in by_letters), None
-    )
+    guesses = (_letters(f"aws{prefix}{name}") for prefix in (module, *_PREFIXES.get(module, ())))
+    return next((by_letters[guess] for guess in guesses if guess in by_letters), None)
 
 
 def block_shape(block: Any, cls: Any) -> Shape:
@@ -93,18 +118,29 @@ def _value_shape(declared: Any, hint: Any) -> Shape:
     return Shape(kind, _value_shape(inner, _item_hint(hint)), single=kind != "map" and _is_single(hint))
 
 
-def _keys(names: list[str], cls: Any) -> dict[str, tuple[str, Any]]:
-    """Return Pulumi's key and annotation for each of Terraform's names. Pulumi puts lists in the plural."""
-    annotations = pulumi_internals.property_types(cls) if isinstance(cls, type) else {}
-    unclaimed = {_letters(key): (key, hint) for key, hint in annotations.items()}
+def pulumi_keys(names: Sequence[str], known: Iterable[str]) -> dict[str, str]:
+    """Return Pulumi's key, among those `known`, for each of Terraform's names that has one. Lists are in the plural."""
+    unclaimed = {_letters(key): key for key in known}
     keys = {name: unclaimed.pop(_letters(name)) for name in names if _letters(name) in unclaimed}
-    for name in names:
-        if name not in keys:
-            word = _letters(name)
-            forms = (f"{word}s", f"{word}es", f"{word[:-1]}ies", word.removesuffix("s"))
-            camel = re.sub("_(.)", lambda match: match[1].upper(), name)
-            keys[name] = next((unclaimed.pop(form) for form in forms if form in unclaimed), (camel, None))
+    for name in (name for name in names if name not in keys):
+        word = _letters(name)
+        plurals = (f"{word}s", f"{word}es", f"{word[:-1]}ies", f"{word[:-2]}ices", f"{word[:-2]}a", f"{word[:-2]}es")
+        singulars = (word.removesuffix("s"), word.removesuffix("es"), f"{word[:-3]}y")
+        if form := next((form for form in (*plurals, *singulars) if form in unclaimed), None):
+            keys[name] = unclaimed.pop(form)
+    # Pulumi shortens a few names, such as rest_api_id to restApi and alarm_name to name.
+    for name in (name for name in names if name not in keys and "_" in name):
+        forms = (_letters(name.rpartition("_")[0]), _letters(name.partition("_")[2]), name.rpartition("_")[2])
+        if form := next((form for form in (_RENAMED.get(name), *forms) if form in unclaimed), None):
+            keys[name] = unclaimed.pop(form)
     return keys
+
+
+def _keys(names: list[str], cls: Any) -> dict[str, tuple[str, Any]]:
+    """Return Pulumi's key and annotation for each of Terraform's names."""
+    annotations = pulumi_internals.property_types(cls) if isinstance(cls, type) else {}
+    keys = pulumi_keys(names, annotations)
+    return {name: (keys.get(name) or camel_case(name), annotations.get(keys.get(name, ""))) for name in names}
 
 
 def _is_single(hint: Any) -> bool:
