@@ -70,9 +70,17 @@ class Caller:
         service, operation = call.split()
         with _as_call_error(call):
             if not (client := self._client(service)).can_paginate(operation):
-                return self.one(call, **arguments)
+                return self._follow_tokens(call, arguments)
             response: dict[str, Any] = client.get_paginator(operation).paginate(**arguments).build_full_result()
         return response
+
+    def _follow_tokens(self, call: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Join the pages of a call for which botocore has no paginator, as is so for many that do come in pages."""
+        joined = page = self.one(call, **arguments)
+        while token := {key: value for key in ("NextToken", "nextToken") if (value := page.pop(key, None))}:
+            page = self.one(call, **arguments | token)
+            joined |= {key: joined.get(key, []) + more for key, more in page.items() if isinstance(more, list)}
+        return joined
 
     def listed(self, call: str, key: str, **arguments: Any) -> list[Any]:
         """Return the list under `key`, gathered from every page of the response."""
