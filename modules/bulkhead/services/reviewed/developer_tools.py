@@ -23,6 +23,34 @@ SERVICE = Service(
             "start an instance with a public address and an open SSH port", holds_data=True
         ),
         "cloud9.EnvironmentMembership": Unmodelled("let another user work in an environment, with its credentials"),
+        "codebuild.Fleet": Harmless(
+            "Its hosts only call out, from private addresses in a VPC.", despite=("vpcConfigs",)
+        ),
+        "codebuild.Project": Harmless(
+            "Its builds are private, only call out from a VPC, and write to buckets.",
+            id="{arn}",
+            arn="codebuild:{region}:{account}:project/{name}",
+            only_if={"projectVisibility": ("PRIVATE",)},
+            writes_to=(
+                "artifacts.location",
+                "secondaryArtifacts.location",
+                "cache.location",
+                "logsConfig.s3Logs.location",
+            ),
+            despite=("environment.dockerServer.securityGroupIds", "vpcConfig"),
+        ),
+        "codebuild.ReportGroup": Harmless(
+            "It keeps test reports, and exports them to a bucket.",
+            holds_data=True,
+            writes_to=("exportConfig.s3Destination.bucket",),
+        ),
+        "codebuild.ResourcePolicy": Unmodelled("let another account read a project's builds or reports"),
+        "codebuild.SourceCredential": Harmless("It lets its own account's builds read a Git host."),
+        "codebuild.Webhook": Harmless(
+            "It builds one repository, and a fork's pull request only once that is approved.",
+            unless=("scopeConfiguration",),
+            only_if={"pullRequestBuildPolicy.requiresCommentApproval": ("ALL_PULL_REQUESTS", "FORK_PULL_REQUESTS")},
+        ),
         "codecatalyst.DevEnvironment": Unmodelled(_SPACE, holds_data=True),
         "codecatalyst.Project": Unmodelled(_SPACE, holds_data=True),
         "codecatalyst.SourceRepository": Unmodelled(_SPACE, holds_data=True),

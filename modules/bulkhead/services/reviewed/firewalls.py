@@ -1,4 +1,4 @@
-"""WAF, Shield and Firewall Manager. No verdict relies on a web firewall, so loosening one changes none."""
+"""WAF and Shield. No verdict relies on a web firewall, so loosening one changes none."""
 
 from bulkhead.services.base.types import Harmless, Service, Unmodelled
 
@@ -9,13 +9,6 @@ _LOGGED_FILTER = "It only filters requests, and logs them to the ARN that it nam
 SERVICE = Service(
     "Web firewalls",
     {
-        "fms.AdminAccount": Unmodelled(
-            "let an account set the firewalls and security groups of every account of the organisation"
-        ),
-        "fms.Policy": Unmodelled(
-            "change security groups, network ACLs, firewalls and routes in the organisation's accounts"
-        ),
-        "fms.ResourceSet": Harmless("It only lists resources for a policy to apply to."),
         "shield.ApplicationLayerAutomaticResponse": Harmless(_SHIELD),
         "shield.Protection": Harmless(_SHIELD),
         "shield.ProtectionGroup": Harmless(_SHIELD),

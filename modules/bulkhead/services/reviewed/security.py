@@ -1,9 +1,7 @@
-"""The services for audit, signing, application permissions and Security Lake."""
+"""Access Analyzer, Security Lake, and the services for keys, signing and applications' permissions."""
 
 from bulkhead.services.base.types import OWN_ACCOUNT, Harmless, Service, Unmodelled
 
-_CHECKLIST = "It only describes what an audit checks."
-_SCAN = "It only sets up scans of its own account's instances."
 _CEDAR = "Its principals and policies are an application's own, and grant nothing in AWS."
 
 SERVICE = Service(
@@ -19,35 +17,12 @@ SERVICE = Service(
             ),
         ),
         "accessanalyzer.ArchiveRule": Harmless("It only archives findings."),
-        "auditmanager.AccountRegistration": Harmless(
-            "It turns Audit Manager on in its own account.", unless=("delegatedAdminAccount",)
-        ),
-        "auditmanager.Assessment": Harmless(
-            "It collects evidence from its own account.",
-            holds_data=True,
-            only_if={"scope.awsAccounts.id": OWN_ACCOUNT},
-            writes_to=("assessmentReportsDestination.destination",),
-            despite=("assessmentReportsDestination.destinationType",),
-        ),
-        "auditmanager.AssessmentDelegation": Harmless("It asks a role of its own account to review evidence."),
-        "auditmanager.AssessmentReport": Harmless(
-            "It goes to its assessment's bucket, which is judged there.", holds_data=True
-        ),
-        "auditmanager.Control": Harmless(_CHECKLIST),
-        "auditmanager.Framework": Harmless(_CHECKLIST),
-        "auditmanager.FrameworkShare": Unmodelled("copy a framework to another account"),
-        "auditmanager.OrganizationAdminAccountRegistration": Unmodelled(
-            "let an account collect evidence from every account of the organisation"
-        ),
         "cloudhsmv2.Cluster": Harmless(
             "It has only private addresses in the subnets that it is given.", holds_data=True, despite=("subnetIds",)
         ),
         "cloudhsmv2.Hsm": Harmless(
             "It has only a private address in its cluster's subnet.", holds_data=True, despite=("subnetId",)
         ),
-        "inspector.AssessmentTarget": Harmless(_SCAN),
-        "inspector.AssessmentTemplate": Harmless(_SCAN),
-        "inspector.ResourceGroup": Harmless(_SCAN),
         "paymentcryptography.Key": Harmless("Only IAM in its own account governs its use.", holds_data=True),
         "paymentcryptography.KeyAlias": Harmless("It only names a key."),
         "securitylake.AwsLogSource": Harmless(
