@@ -33,6 +33,10 @@ class IamIdentity:
     """A user's policies include those of its groups."""
     boundary: Policy | None
     tags: Mapping[str, str]
+    credentials: Sequence[str] = ()
+    """These are the kinds of lasting credential that a user has, such as "an access key"."""
+    is_outside_the_plan: bool = False
+    """If this is true, a plan adds to the identity but does not make it. Its first policy stands for all it has."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +49,8 @@ class Trail:
     organization_wide: bool
     all_regions: bool
     logging: bool
+    omits: Sequence[str] = ()
+    """Its selectors leave out these management events: "reads", "writes" or both."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from bulkhead.services.base.types import Harmless, Service
 
 def _certificate_outputs(made: Item) -> Item:
     challenge = {"resourceRecordName": f"_{made['digest']}.{made['domainName']}", "resourceRecordValue": made["digest"]}
-    return {"domainValidationOptions": [challenge]}
+    return {"domainValidationOptions": [challenge | {"domainName": made["domainName"], "resourceRecordType": "CNAME"}]}
 
 
 SERVICE = Service(

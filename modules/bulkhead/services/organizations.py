@@ -1,15 +1,21 @@
-"""AWS Organizations: the accounts, their units, and the policies above them."""
+"""AWS Organizations: the accounts, their units, the policies above them, and who administers them."""
 
+import re
 from collections.abc import Iterator
 
+from bulkhead.services.base.administrators import administration
+from bulkhead.services.base.documents import json_object, one_or_many
+from bulkhead.services.base.facts import Delegation
 from bulkhead.services.base.import_ids import by_listing
 from bulkhead.services.base.listing import Calls, Listed
-from bulkhead.services.base.planned import Plan, PlannedResource
+from bulkhead.services.base.planned import CannotReadError, Plan, PlannedResource
 from bulkhead.services.base.responses import Item
-from bulkhead.services.base.types import Modelled, Service
-from bulkhead.services.iam import EVERYTHING, role_item
+from bulkhead.services.base.types import Harmless, Modelled, Service
+from bulkhead.services.iam import EVERYTHING, add_administrator_role
 from bulkhead.spec.names import BOOTSTRAP_ROLE
 
+_TREE = "the organisation"
+_ATTACHED_EVERYWHERE = ("p-FullAWSAccess", "p-RCPFullAWSAccess")
 _SCP = "SERVICE_CONTROL_POLICY"
 _POLICY_TYPES = ("SERVICE_CONTROL_POLICY", "RESOURCE_CONTROL_POLICY")
 
@@ -27,34 +33,67 @@ def _organization(plan: Plan, resource: PlannedResource) -> None:
         "Parents": {resource.account: root},
         "Policies": [full_access],
     }
-    plan.add(resource, "OrganizationTree", tree, "the organisation")
+    plan.add(resource, "OrganizationTree", tree, _TREE)
 
 
 def _child(plan: Plan, resource: PlannedResource) -> None:
-    """Put a unit or an account in the tree. AWS attaches FullAWSAccess to each."""
-    tree = plan.known("the organisation")
-    tree["Parents"][resource.id] = resource["parentId"] or tree["Root"]["Id"]
-    tree["Policies"][0]["Targets"].append(resource.id)
+    """Put a unit or an account in the tree. AWS attaches FullAWSAccess to each.
+
+    A plan without the organisation has no tree. Its policies then count for nothing, which can only add findings.
+    """
+    if tree := plan.find(_TREE):
+        tree["Parents"][resource.id] = resource["parentId"] or tree["Root"]["Id"]
+        tree["Policies"][0]["Targets"].append(resource.id)
 
 
 def _account(plan: Plan, resource: PlannedResource) -> None:
     """Add an account, with the role that Organizations gives it."""
     _child(plan, resource)
-    plan.known("the organisation")["Accounts"].append({"Id": resource.id, "Name": resource["name"]})
-    name = resource["roleName"] or BOOTSTRAP_ROLE
-    trust = {"Statement": {"Effect": "Allow", "Principal": {"AWS": resource.account}, "Action": "sts:AssumeRole"}}
-    role = role_item(f"arn:aws:iam::{resource.id}:role/{name}", name, trust)
-    role["RolePolicyList"].append({"PolicyName": "AdministratorAccess", "PolicyDocument": EVERYTHING})
-    plan.items[resource.id, resource.region, "RoleDetailList"].append(role)
+    if tree := plan.find(_TREE):
+        tree["Accounts"].append({"Id": resource.id, "Name": resource["name"]})
+    add_administrator_role(plan, resource.id, resource.region, resource["roleName"] or BOOTSTRAP_ROLE, resource.account)
 
 
 def _policy(plan: Plan, resource: PlannedResource) -> None:
     policy = {"Name": resource["name"], "Type": resource["type"] or _SCP, "Content": resource["content"], "Targets": []}
-    plan.known("the organisation")["Policies"].append(plan.remember(policy, resource.id))
+    plan.remember(policy, resource.id)
+    if policy["Type"] == "BACKUP_POLICY" and "copy_actions" in str(policy["Content"]):
+        raise CannotReadError("it copies the backups of the accounts that it is attached to, and where is not modelled")
+    if tree := plan.find(_TREE):
+        tree["Policies"].append(policy)
 
 
 def _attachment(plan: Plan, resource: PlannedResource) -> None:
-    plan.known(resource["policyId"])["Targets"].append(resource["targetId"])
+    if plan.find(_TREE) and resource["policyId"] not in _ATTACHED_EVERYWHERE:
+        plan.known(resource["policyId"])["Targets"].append(resource["targetId"])
+
+
+def _administrator(plan: Plan, resource: PlannedResource) -> None:
+    plan.state(resource, administration(resource["accountId"], resource["servicePrincipal"]))
+
+
+def _delegated_by(document: object) -> Iterator[Delegation]:
+    """Yield what the organisation's resource policy gives to each account. Conditions and denials are left aside."""
+    for statement in one_or_many(json_object(document, "content")["Statement"]):
+        if statement["Effect"] == "Allow":
+            named = statement.get("Principal", "*")
+            actions = ", ".join(sorted(one_or_many(statement.get("Action", "organizations:*"))))
+            for principal in one_or_many(named.get("AWS") if isinstance(named, dict) else named):
+                account = re.search(r"\d{12}", principal)
+                yield Delegation(account[0] if account else "any account", f"call {actions}")
+
+
+def _resource_policy(plan: Plan, resource: PlannedResource) -> None:
+    plan.state(resource, *_delegated_by(resource["content"]))
+
+
+def _list_delegations(caller: Calls) -> Listed:
+    for account in caller.listed("organizations list_delegated_administrators", "DelegatedAdministrators"):
+        call = "organizations list_delegated_services_for_account"
+        for service in caller.listed(call, "DelegatedServices", AccountId=account["Id"]):
+            yield administration(account["Id"], service["ServicePrincipal"])
+    if found := caller.one("organizations describe_resource_policy", absent="ResourcePolicyNotFoundException"):
+        yield from _delegated_by(found["ResourcePolicy"]["Content"])
 
 
 def list_tree(caller: Calls) -> Listed:
@@ -87,6 +126,7 @@ def list_tree(caller: Calls) -> Listed:
             policies.append(policy | {"Content": content, "Targets": [target["TargetId"] for target in targets]})
     rest = {"Root": root, "Accounts": accounts, "Parents": parents, "Policies": policies}
     yield "OrganizationTree", [organization | rest]
+    yield from _list_delegations(caller)
 
 
 def _find_organization(caller: Calls, _: Item) -> Iterator[str]:
@@ -101,6 +141,8 @@ def _find_policy_attachment(caller: Calls, inputs: Item) -> Iterator[str]:
     )
 
 
+_CONTACT = Harmless("It only says whom AWS writes to about an account.", despite=("accountId",))
+
 SERVICE = Service(
     "Organizations",
     {
@@ -110,6 +152,8 @@ SERVICE = Service(
             arn="organizations:{region}:{account}:organization/{id}",
             outputs=lambda made: {"masterAccountId": made["account"], "roots": [{"id": f"r-{made['digest']}"}]},
             import_id=_find_organization,
+            # A service with trusted access works for the management account, until an administrator is delegated.
+            despite=("awsServiceAccessPrincipals", "returnOrganizationOnly"),
         ),
         "organizations.OrganizationalUnit": Modelled(
             _child,
@@ -136,6 +180,15 @@ SERVICE = Service(
             import_id=by_listing("organizations list_policies", "Policies", "Id", {"Name": "name"}, {"Filter": "type"}),
         ),
         "organizations.PolicyAttachment": Modelled(_attachment, import_id=_find_policy_attachment),
+        "organizations.DelegatedAdministrator": Modelled(_administrator),
+        "organizations.ResourcePolicy": Modelled(_resource_policy),
+        "organizations.AwsServiceAccess": Harmless(
+            "The service works for the management account, which is trusted.", despite=("servicePrincipal",)
+        ),
+        "organizations.Tag": Harmless("It only labels an account, a unit or a policy."),
+        "account.AlternativeContact": _CONTACT,
+        "account.PrimaryContact": _CONTACT,
+        "account.Region": Harmless("It only switches a region on or off.", despite=("accountId",)),
     },
     clients=("organizations",),
     keys=("OrganizationTree",),

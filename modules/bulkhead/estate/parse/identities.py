@@ -42,6 +42,8 @@ def read(responses: Responses) -> dict[str, IamIdentity]:
                 policies,
                 (managed.get(boundary) or Policy(str(boundary), None)) if boundary else None,
                 tags_of(item),
+                sorted(set(map(str, item.get("Credentials") or ()))),
+                bool(item.get("IsOutsideThePlan")),
             )
     return identities
 

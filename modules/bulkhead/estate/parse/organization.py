@@ -1,6 +1,7 @@
 """Parse the organisation's accounts, with the policies above each, and its trails."""
 
 from bulkhead.estate.access import Account, Trail
+from bulkhead.services import cloudtrail
 from bulkhead.services.base.resources import Policy
 from bulkhead.services.base.responses import Responses, checked
 
@@ -50,6 +51,7 @@ def trails(responses: Responses) -> list[Trail]:
             bool(item.get("IsOrganizationTrail")),
             bool(item.get("IsMultiRegionTrail")),
             bool(item["IsLogging"]),
+            cloudtrail.omitted_events(item),
         )
         for item in responses.items_of("trailList")
         if not responses.lacks(item, "IsLogging", item["TrailARN"])

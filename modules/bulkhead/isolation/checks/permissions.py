@@ -173,6 +173,7 @@ def _trail_flaw(trail: Trail, archive: str) -> str:
     """Return why a trail does not record the whole organisation into the archive, or nothing if it does."""
     flaws = {
         "is not logging": not trail.logging,
+        f"leaves out management events ({' and '.join(trail.omits)})": bool(trail.omits),
         "covers only its own account": not trail.organization_wide,
         "covers only one region": not trail.all_regions,
         f"writes to {trail.bucket}": f"arn:aws:s3:::{trail.bucket}" != archive,
