@@ -82,8 +82,8 @@ def test_a_program_runs_under_mocks():
     def program():
         pulumi.export("id", aws.kms.Key("key").id)
 
-    mocks = Mock(new_resource=lambda args: (f"{args.name}-id", {}))
-    assert asyncio.run(pulumi_internals.run_under_mocks(program, mocks, "demo")) == {"id": "key-id"}
+    monitor = pulumi_internals.MockMonitor(Mock(new_resource=lambda args: (f"{args.name}-id", {})))
+    assert asyncio.run(pulumi_internals.run_under_mocks(program, monitor, "demo")) == {"id": "key-id"}
 
 
 def run_lean(script):

@@ -28,7 +28,9 @@ SECRETS = """
     secret = pulumi.Output.secret("hunter2-old")
     aws.ssm.Parameter("licence", type="SecureString", value="hunter2-old", tags={"licence": secret}, opts=here)
     aws.ebs.Volume("scratch", availability_zone=secret, size=1, encrypted=True, opts=here)
-    aws.iam.Role("hidden", name=secret, assume_role_policy=secret, opts=here)
+    vendor = {"AWS": pulumi.Output.concat("arn:aws:iam::555555555555:user/", secret)}
+    trust = {"Statement": [{"Sid": secret, "Effect": "Allow", "Principal": vendor, "Action": "sts:AssumeRole"}]}
+    aws.iam.Role("hidden", name=secret, assume_role_policy=pulumi.Output.json_dumps(trust), opts=here)
 """
 
 
@@ -124,6 +126,7 @@ def test_no_format_shows_a_secret(team):
     for text in (done.stdout, (team.cwd / "out.md").read_text(), (team.cwd / "out.sarif").read_text()):
         assert re.search(r"role/\\*\[secret \d", text)
         assert "hunter2" not in text
+        assert "555555555555" not in text
         assert not re.search(r"\[secret \w{16}", text)  # the digest by which a change is noticed
     licence = next(resource for resource in json.loads(done.stdout)["resources"] if resource["name"] == "licence")
     assert {change["path"] for change in licence["properties"]} == {"value", "tags.licence"}

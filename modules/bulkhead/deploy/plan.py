@@ -5,21 +5,22 @@ The program may be that of a stranger's pull request, so it gets no credentials,
 
 import json
 import os
-import secrets
 import site
 import sys
 import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bulkhead import processes
 from bulkhead.deploy import order
+from bulkhead.deploy.mocks.job import MockJob, MockResult
 from bulkhead.deploy.program import PulumiProgram
 from bulkhead.errors import BulkheadError
+from bulkhead.estate.placeholders import MANAGEMENT_ACCOUNT_ID
 from bulkhead.files import write_atomically
 from bulkhead.services.base.planned import PlannedResource
 from bulkhead.spec.load import LAB_VARIABLE, LabFile
 
-_SALT = secrets.token_hex()  # It stops anyone from checking a guess against a secret's digest.
 _MORE_VARIABLES = "BULKHEAD_PREVIEW_VARIABLES"
 _PASSED_VARIABLES = (
     "BULKHEAD_SETTLE_SECONDS",
@@ -28,7 +29,6 @@ _PASSED_VARIABLES = (
     "LC_CTYPE",
     "LD_LIBRARY_PATH",
     "PATH",
-    "PYTHONHASHSEED",
     "PYTHONHOME",
     "PYTHONNOUSERSITE",
     "PYTHONPATH",
@@ -38,31 +38,52 @@ _PASSED_VARIABLES = (
 )
 
 
+class ProgramError(BulkheadError):
+    """A program has failed under mocks. The message is its last error."""
+
+
 def resources(lab_file: LabFile, program: PulumiProgram) -> list[PlannedResource]:
     """Return the resources that the program declares for a lab, each after those that it depends on."""
+    program = PulumiProgram(program.root.resolve())
+    job = MockJob(
+        entry=str(program.root / "stacks" / "__main__.py"),
+        stacks=order.stacks(lab_file.lab),
+        account=MANAGEMENT_ACCOUNT_ID,
+        region=lab_file.lab.region,
+        modules=str(program.package.parent) if program.package else "",
+    )
     with tempfile.TemporaryDirectory(prefix="bulkhead-plan-") as folder:
-        lab, result, home = Path(folder, "lab.yaml"), Path(folder, "resources.json"), Path(folder, "home")
-        write_atomically(lab, lab_file.text)
-        home.mkdir()
-        program = PulumiProgram(program.root.resolve())
-        stacks = program.root / "stacks"  # The engine too runs the program in this folder.
-        places = [stacks, program.package.parent if program.package else "", result]
-        limits = [str(stacks), folder, json.dumps(_readable(program))]
-        confined = [sys.executable, "-BPm", "bulkhead.deploy.confinement", *limits]
-        done = processes.run(
-            [*confined, "bulkhead.deploy.mocks", *map(str, places), *order.stacks(lab_file.lab)],
-            environment=_environment(home) | {LAB_VARIABLE: str(lab), "BULKHEAD_SALT": _SALT},
-        )
-        if done.returncode:
-            raise BulkheadError(f"the Pulumi program failed: {_explained(processes.last_error_line(done))}")
-        return [PlannedResource(**fields) for fields in json.loads(result.read_bytes())]
+        write_atomically(lab := Path(folder, "lab.yaml"), lab_file.text)
+        try:
+            return run_confined(job, Path(folder), _readable(program), {LAB_VARIABLE: str(lab)}).resources
+        except ProgramError as error:
+            raise BulkheadError(f"the Pulumi program failed: {_explained(str(error))}") from None
+
+
+def run_confined(job: MockJob, folder: Path, readable: Sequence[str], variables: Mapping[str, str]) -> MockResult:
+    """Run a program under mocks in a process of its own, which can write only to `folder` and read only `readable`."""
+    request, result, home = folder / "job.json", folder / "result.json", folder / "home"
+    write_atomically(request, json.dumps(vars(job)))
+    home.mkdir()
+    working = Path(job.entry).parent  # The engine too runs the program in this folder.
+    confined = [sys.executable, "-BPm", "bulkhead.deploy.confinement", working, folder, json.dumps(readable)]
+    command = [*confined, "bulkhead.deploy.mocks", request, result]
+    done = processes.run(list(map(str, command)), environment=_environment(home) | dict(variables))
+    if done.returncode:
+        raise ProgramError(processes.last_error_line(done))
+    try:
+        return MockResult.from_json(result.read_bytes())
+    except (OSError, KeyError, TypeError, ValueError):
+        raise ProgramError("it ended its process before all its resources were declared") from None
 
 
 def _environment(home: Path) -> dict[str, str]:
     wanted = [*_PASSED_VARIABLES, *os.environ.get(_MORE_VARIABLES, "").replace(",", " ").split()]
     passed = {name: os.environ[name] for name in wanted if name in os.environ}
     # Python finds what `pip install --user` has installed by way of HOME.
-    return passed | {"HOME": str(home), "TMPDIR": str(home.parent), "PYTHONUSERBASE": site.getuserbase()}
+    own = {"HOME": str(home), "TMPDIR": str(home.parent), "PYTHONUSERBASE": site.getuserbase()}
+    # An input that is made from a set must come out in the same order in each run, or a waiver of it would lapse.
+    return passed | own | {"PYTHONHASHSEED": "0"}
 
 
 def _readable(program: PulumiProgram) -> list[str]:

@@ -9,15 +9,19 @@ import importlib
 import re
 import sys
 from collections.abc import Callable
-from functools import cache
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, lru_cache
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import pulumi
+from google.protobuf import json_format
 from pulumi import _types, _utils, automation
+from pulumi.resource import DependencyResource
 from pulumi.runtime import resource, rpc, settings, stack
+from pulumi.runtime._callbacks import _CallbackServicer
 from pulumi.runtime.mocks import MockMonitor as MockMonitor
 from pulumi.runtime.proto import plugin_pb2 as plugin_pb2
 from pulumi.runtime.proto import provider_pb2 as provider_pb2
@@ -79,23 +83,100 @@ def sdk_members(module: str) -> dict[str, Any]:
 # Runs under mocks
 
 
-def is_secret(value: Any) -> bool:
-    """Return whether a serialised property is the wrapper of a secret."""
-    return rpc.is_rpc_secret(value)
+UNKNOWN_SOURCE = "urn:pulumi:unknown::unknown::unknown:index:Unknown::unknown"
+"""After `stand_in_for_unknowns`, this is among the dependencies of each input that comes from an unknown output."""
+
+
+class _InlineExecutor(ThreadPoolExecutor):
+    """An executor that calls at once. The monitor then sees a program's resources in the same order in every run."""
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Future[Any]":
+        done: Future[Any] = Future()
+        try:
+            done.set_result(function(*args, **kwargs))
+        except Exception as error:
+            done.set_exception(error)
+        return done
 
 
 async def run_under_mocks(
-    program: Callable[[], object], mocks: pulumi.runtime.Mocks, stack_name: str, monitor: MockMonitor | None = None
-) -> Any:
-    """Run a program as an update of one stack, and return its outputs. One process can run many, one at a time."""
+    program: Callable[[], object],
+    monitor: MockMonitor,
+    stack_name: str,
+    project: str = "bulkhead",
+) -> dict[str, Any]:
+    """Run a program as an update of one stack, and return its serialised outputs. One process can run many in turn."""
+    asyncio.get_running_loop().set_default_executor(_InlineExecutor())
     settings.reset_options()
     settings.set_root_resource(None)  # type: ignore[arg-type]
-    pulumi.runtime.set_mocks(mocks, "bulkhead", stack_name, False, organization="organization", monitor=monitor)
+    pulumi.runtime.set_mocks(monitor.mocks, project, stack_name, False, organization="organization", monitor=monitor)
     program()
     while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
         await asyncio.gather(*tasks)
     await stack.wait_for_rpcs()  # This raises what any of the tasks raised.
-    return await pulumi.Output.from_input(settings.get_root_resource().outputs).future()  # type: ignore[union-attr]
+    outputs = stack.massage(settings.get_root_resource().outputs, [])  # type: ignore[union-attr]
+    return json_format.MessageToDict(await rpc.serialize_properties(outputs, {}))
+
+
+def stand_in_for_unknowns(stand_in: str) -> None:
+    """Give a program `stand_in` for its text, and for each output or field of a result that the monitor leaves out.
+
+    The SDK would give it None, and then drop without a word each input that is made from that.
+    """
+    translate, from_dict, resolve = (
+        rpc.translate_output_properties,
+        _types.output_type_from_dict,
+        rpc.resolve_properties,
+    )
+
+    def translate_output(output: Any, *args: Any, **kwargs: Any) -> Any:
+        return stand_in if isinstance(output, str) and output == stand_in else translate(output, *args, **kwargs)
+
+    def output_type_from_dict(cls: Any, output: dict[str, Any]) -> Any:
+        if not issubclass(cls, dict):  # The result of a data source checks the types of its fields.
+            cls.__init__ = lambda result, **fields: vars(result).update(fields)
+        return from_dict(cls, dict.fromkeys(_types.output_type_types(cls), stand_in) | output)
+
+    @lru_cache(maxsize=1)
+    def source(_: asyncio.AbstractEventLoop) -> set[pulumi.Resource]:
+        return {DependencyResource(UNKNOWN_SOURCE)}
+
+    def resolve_properties(resolvers: Any, properties: Any, dependencies: Any, *args: Any) -> None:
+        properties = dict.fromkeys(resolvers, stand_in) | properties
+        unknown = (key for key, value in properties.items() if rpc.unwrap_rpc_secret(value) is stand_in)
+        resolve(resolvers, properties, dependencies | dict.fromkeys(unknown, source(asyncio.get_running_loop())), *args)
+
+    rpc.translate_output_properties = translate_output  # type: ignore[assignment]
+    rpc.resolve_properties = resolve_properties  # type: ignore[assignment]
+    _types.output_type_from_dict = output_type_from_dict
+
+
+def recover_failed_applies(recover: Callable[[Callable[..., Any], Any, bool, Exception], Any]) -> None:
+    """Let `recover` give the result of each `apply` that raises.
+
+    It takes the callback, its argument, whether that is secret, and the error.
+    """
+    original = pulumi.Output.apply
+
+    def apply(output: Any, func: Callable[[Any], Any], run_with_unknowns: bool = False) -> Any:
+        def guarded(value: Any) -> Any:
+            try:
+                return func(value)
+            except Exception as error:
+                return recover(func, value, output._data.result().is_secret, error)
+
+        return original(output, guarded, run_with_unknowns)
+
+    pulumi.Output.apply = apply  # type: ignore[assignment]
+
+
+def refuse_callbacks(reason: str) -> None:
+    """Stop a program that registers a transform or a hook. Only the engine calls those, so mocks would skip them."""
+
+    def refuse(*_: object) -> None:
+        raise pulumi.RunError(reason)
+
+    _CallbackServicer.__init__ = refuse  # type: ignore[assignment]
 
 
 # Patches that speed a program up

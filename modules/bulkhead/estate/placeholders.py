@@ -1,12 +1,18 @@
 """The outputs that AWS would give a new resource, made up in the right shape. A resource always gets the same ones."""
 
 import hashlib
+import re
+from contextlib import suppress
 from ipaddress import IPv4Network
 from typing import Any
 
 from bulkhead.services import table
+from bulkhead.services.base.planned import UNKNOWN
+from bulkhead.services.base.types import ResourceType, Unmodelled
 
 MANAGEMENT_ACCOUNT_ID = "123456789012"
+# A lab's program waits for a new role or account to settle. In a plan they are old, so it does not.
+_CREATION_TIMES = {"iam.Role": "createDate", "organizations.Account": "joinedTimestamp"}
 
 
 class _TemplateValues(dict[str, Any]):
@@ -22,6 +28,29 @@ class _TemplateValues(dict[str, Any]):
         return self._generated_name
 
 
+def are_blocks(*values: object) -> bool:
+    """Return whether the values are all objects, so that they can be merged."""
+    return all(isinstance(value, dict) for value in values)
+
+
+def _further_outputs(known: ResourceType, given: _TemplateValues) -> dict[str, Any]:
+    """Return the outputs that the type's row makes up. Those that it cannot make from these inputs stay unknown."""
+    with suppress(AttributeError, IndexError, KeyError, TypeError, ValueError):
+        return known.outputs(given) if known.outputs else {}
+    return {}
+
+
+def of_existing(kind: str, its_id: str, account: str, region: str, state: dict[str, Any]) -> dict[str, Any]:
+    """Return what follows from the ID of a resource that a program only looks up. Nothing of it is made up."""
+    known = table.lookup(kind)
+    values = ({named[1]: its_id} if (named := re.fullmatch(r"\{(name|bucket|arn)\}", known.id)) else {}) | state
+    if not known.arn:
+        return values
+    given = _TemplateValues(values | {"account": account, "region": region, "id": its_id}, UNKNOWN)
+    given.setdefault("path", f"/{UNKNOWN}")
+    return {"arn": f"arn:aws:{known.arn.format_map(given)}"} | values
+
+
 class Placeholders:
     """A source of made-up outputs, which gives no address out twice."""
 
@@ -34,6 +63,9 @@ class Placeholders:
     ) -> tuple[str, dict[str, Any], list[str]]:
         """Return a resource's ID, its outputs, and the parts of them that are made up."""
         digest, known = hashlib.sha256(urn.encode()).hexdigest()[:17], table.lookup(kind)
+        is_of_aws = ":" not in kind
+        if not is_of_aws and isinstance(known, Unmodelled):  # Its ID could be anything, even an account's.
+            return UNKNOWN, inputs, []
         number = int(digest, 16)
         own = {
             "account": account,
@@ -41,17 +73,20 @@ class Placeholders:
             "digest": digest,
             "number": f"{number % 9 + 1}{number % 10**11:011}",
         }
-        given = _TemplateValues({"path": "/", **inputs, **own}, f"{urn.rpartition('::')[2]}-{digest}")
+        prefix = inputs.get("namePrefix") or inputs.get("bucketPrefix") or f"{urn.rpartition('::')[2]}-"
+        given = _TemplateValues({"path": "/", **inputs, **own}, f"{prefix}{digest}")
         given["host"] = str(inputs.get("url", "")).removeprefix("https://")
         given["id"] = digest if known.id == "{arn}" else known.id.format_map(given)
         arn = known.arn or kind.partition(".")[0] + ":{region}:{account}:{digest}"
         given["arn"] = f"arn:aws:{arn.format_map(given)}"
-        made = {"arn": given["arn"], **(known.outputs(given) if known.outputs else {})}
+        made = {"arn": given["arn"], "region": region} if is_of_aws else {}
+        made |= {_CREATION_TIMES[kind]: "2000-01-01T00:00:00Z"} if kind in _CREATION_TIMES else {}
+        made |= _further_outputs(known, given)
         made_id = given["arn"] if known.id == "{arn}" else given["id"]
         made |= self._addresses(kind, made_id, inputs, number)
         made_up = [digest, *(str(made[key]) for key in ("privateIp", "publicIp", "latestVersion") if key in made)]
         # A block such as a cluster's vpcConfig has both what the program gives and what AWS adds.
-        blocks = {key: value | inputs[key] for key, value in made.items() if isinstance(value, dict) and key in inputs}
+        blocks = {key: value | inputs[key] for key, value in made.items() if are_blocks(value, inputs.get(key))}
         values = given.generated | made | inputs | blocks
         return made_id, values, [*made_up, *[made_id] * (known.id == "{number}")]
 
@@ -59,10 +94,11 @@ class Placeholders:
         match kind:
             case "ec2.Eip":
                 return {"publicIp": self._address("", IPv4Network("198.18.0.0/15"), number)}
-            case "ec2.Instance" | "ec2.NatGateway" if inputs.get("subnetId") in self._subnets:
+            case "ec2.Instance" | "ec2.NatGateway" | "ec2.NetworkInterface" if inputs.get("subnetId") in self._subnets:
                 return {"privateIp": self._address(inputs["subnetId"], self._subnets[inputs["subnetId"]], number)}
             case "ec2.Subnet" if "cidrBlock" in inputs:
-                self._subnets[made_id] = IPv4Network(inputs["cidrBlock"])
+                with suppress(ValueError):  # The range may be unknown.
+                    self._subnets[made_id] = IPv4Network(inputs["cidrBlock"])
         return {}
 
     def _address(self, subnet_id: str, network: IPv4Network, number: int) -> str:

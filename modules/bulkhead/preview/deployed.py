@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from bulkhead.deploy.state import Resource, StackState, resource_name, short_type
+from bulkhead.estate.placeholders import are_blocks
 from bulkhead.preview.engine_steps import without_secrets
 from bulkhead.services.base.planned import PlannedResource
 
@@ -40,7 +41,7 @@ def _planned(stack: str, resource: Resource, account: str, provider_region: str)
         key: value for key, value in _plain(resource["outputs"]).items() if key not in SET_ELSEWHERE.get(kind, ())
     }
     # A block such as a cluster's vpcConfig has both what the program gave and what AWS has added.
-    blocks = {key: outputs[key] | value for key, value in inputs.items() if _are_blocks(value, outputs.get(key))}
+    blocks = {key: outputs[key] | value for key, value in inputs.items() if are_blocks(value, outputs.get(key))}
     return PlannedResource(
         stack=stack,
         type=kind,
@@ -55,10 +56,6 @@ def _planned(stack: str, resource: Resource, account: str, provider_region: str)
         retained=bool(resource.get("retainOnDelete")),
         existing=bool(resource.get("external")),
     )
-
-
-def _are_blocks(*values: object) -> bool:
-    return all(isinstance(value, dict) for value in values)
 
 
 def _plain(properties: dict[str, Any]) -> dict[str, Any]:

@@ -1,109 +1,180 @@
 """A stand-in for the engine, which records each resource with the options that decide what becomes of it."""
 
-import hashlib
-import json
-import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pulumi
 from google.protobuf import json_format, struct_pb2
 
-from bulkhead.deploy.pulumi_internals import MockMonitor, is_secret, resource_pb2
+from bulkhead.deploy import property_values
+from bulkhead.deploy.mocks import data_sources
+from bulkhead.deploy.mocks.job import MockJob
+from bulkhead.deploy.mocks.unknown import STAND_IN, may_declare_resources
+from bulkhead.deploy.provider_config import AWS_PACKAGES, ProviderScope, scope_of, with_default_tags
+from bulkhead.deploy.pulumi_internals import UNKNOWN_SOURCE, MockMonitor, provider_pb2, resource_pb2
 from bulkhead.deploy.state import short_type
-from bulkhead.estate.placeholders import MANAGEMENT_ACCOUNT_ID, Placeholders
+from bulkhead.estate import placeholders
+from bulkhead.estate.secrets import Secrets, has_unknown
+from bulkhead.services.base.planned import UNKNOWN, PlannedResource
 
-_IMAGES = "aws:ssm/getParameter:getParameter"
+_PROVIDER = "pulumi:providers:"
+_STACK_REFERENCE = "pulumi:pulumi:StackReference"
 
 
-class Monitor(MockMonitor, pulumi.runtime.Mocks):
-    """The resource monitor and the mocks for all of a lab's stacks. `planned` collects their resources by URN."""
+class Monitor(MockMonitor):
+    """The resource monitor for all the stacks of a job. `planned` collects their resources by URN."""
 
-    def __init__(self) -> None:
-        super().__init__(self)
+    def __init__(self, job: MockJob) -> None:
+        super().__init__(None)  # type: ignore[arg-type]  # It answers each request itself.
         self.stack = ""
-        self.planned: dict[str, dict[str, Any]] = {}
-        self.exports: dict[str, Any] = {}
-        self._providers: dict[str, tuple[str, str, dict[str, str]]] = {}
+        self.planned: dict[str, PlannedResource] = {}
+        self.exports = dict(job.exports)
+        self.secrets = Secrets(job.salt)
+        self.uses_ambient_account = False
+        self.missing_stacks: set[str] = set()
+        self._job = job
+        self._providers: dict[str, ProviderScope] = {}
         self._former: dict[str, list[str]] = {}
-        self._outputs = Placeholders()
+        self._outputs = placeholders.Placeholders()
 
-    def new_resource(self, args: pulumi.runtime.MockResourceArgs) -> tuple[str, dict[str, Any]]:
-        """Answer a reference to another stack, which is the only resource that gets here."""
-        return args.name, {"outputs": self.exports.get(args.name.rpartition("/")[2], {})}
+    def Invoke(self, request: Any) -> Any:
+        arguments = property_values.revealed(json_format.MessageToDict(request.args))
+        lookup = data_sources.Lookup(arguments, self._scope("aws", request.provider), self.planned.values())
+        try:
+            answer = data_sources.answer(request.tok, lookup)
+        except (AttributeError, KeyError, TypeError):
+            raise pulumi.RunError(f"the arguments of {request.tok} are not as the provider takes them") from None
+        except ValueError as error:
+            raise pulumi.RunError(f"{request.tok} failed: {error}") from None
+        return resource_pb2.ResourceInvokeResponse(**{"return": _struct(answer)})
 
-    def call(self, args: pulumi.runtime.MockCallArgs) -> tuple[dict[str, Any], list[tuple[str, str]]]:
-        if args.token != _IMAGES:
-            raise pulumi.RunError(f"{args.token} needs a cloud to answer it; pass its result in")
-        return {"insecureValue": f"ami-{hashlib.sha256(args.args['name'].encode()).hexdigest()[:17]}"}, []
+    def Call(self, request: Any) -> Any:
+        """Answer a method of a remote component, whose result is unknown."""
+        return provider_pb2.CallResponse(**{"return": _struct({"result": UNKNOWN})})
 
     def ReadResource(self, request: Any) -> Any:
         """Record a resource that exists already. A plan knows only what the program says of it."""
-        if not request.type.startswith("aws:"):
-            return super().ReadResource(request)  # type: ignore[no-untyped-call]
-        urn, inputs = (
+        urn, given = (
             self._urn(request.parent, request.type, request.name),
-            _plain(json_format.MessageToDict(request.properties)),
+            json_format.MessageToDict(request.properties),
         )
-        options = resource_pb2.RegisterResourceRequest(type=request.type, name=request.name, provider=request.provider)
         self._former[urn] = []
-        outputs = struct_pb2.Struct()
-        outputs.update(self._plan(options, urn, inputs)[1])
-        self.planned[urn] |= {"id": request.id, "made_up": [], "existing": True}
-        return resource_pb2.ReadResourceResponse(urn=urn, properties=outputs)
+        if request.type == _STACK_REFERENCE:
+            return resource_pb2.ReadResourceResponse(urn=urn, properties=_struct(self._other_stack(request.id)))
+        state, kind = property_values.plain(given, self.secrets.hide), short_type(request.type)
+        scope = self._scope(request.type.partition(":")[0], request.provider)
+        place = (scope.account, state.get("region") or scope.region)
+        # The model of an organisation needs only its tree, for which made-up IDs of the root and so on will do.
+        made_up = self._outputs.of(kind, urn, *place, state)[1] if kind.startswith("organizations.") else {}
+        values = made_up | placeholders.of_existing(kind, request.id, *place, state)
+        self.planned[urn] = PlannedResource(
+            self.stack,
+            kind,
+            request.name,
+            request.id,
+            *place,
+            values,
+            urn,
+            state,
+            existing=True,
+            is_only_an_id=not made_up,
+        )
+        return resource_pb2.ReadResourceResponse(urn=urn, properties=_outputs(values, given))
 
     def RegisterResource(self, request: Any) -> Any:
         urn = self._urn(request.parent, request.type, request.name)
         if urn in self._former:
             raise pulumi.RunError(f"two resources are both {urn}; rename one")
         self._former[urn] = self._former_urns(request)
-        given, resource_id = json_format.MessageToDict(request.object), ""
-        inputs = _plain(given)
-        if request.type == "pulumi:providers:aws":
-            roles, tags = json.loads(inputs.get("assumeRoles", "[]")), json.loads(inputs.get("defaultTags", "{}"))
-            account = roles[-1]["roleArn"].split(":")[4] if roles else MANAGEMENT_ACCOUNT_ID
-            self._providers[urn], resource_id = (account, inputs.get("region", ""), tags.get("tags", {})), "provider"
-        elif request.custom:
-            resource_id, made = self._plan(request, urn, inputs)
-            given = made | {key: value for key, value in given.items() if inputs.get(key) == made.get(key)}
-        outputs = struct_pb2.Struct()
-        outputs.update(given)
-        return resource_pb2.RegisterResourceResponse(urn=urn, id=resource_id, object=outputs)
+        given = json_format.MessageToDict(request.object)
+        for key, sources in request.propertyDependencies.items():
+            # The program has worked an unknown value into something that does not show it, as a hash or a test does.
+            if UNKNOWN_SOURCE in sources.urns and not has_unknown(given.get(key)):
+                given[key] = UNKNOWN
+        resource_id, values = "", property_values.plain(given, self.secrets.hide)
+        if request.type.startswith(_PROVIDER):
+            resource_id, package = "provider", request.type.removeprefix(_PROVIDER)
+            self._providers[urn] = self._configured(package, given)
+        elif request.custom or request.remote:
+            planned = self.planned[urn] = self._planned(request, urn, values)
+            resource_id, values = planned.id, planned.values
+        return resource_pb2.RegisterResourceResponse(urn=urn, id=resource_id, object=_outputs(values, given))
 
-    def _plan(self, request: Any, urn: str, inputs: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-        provider = request.provider.rpartition("::")[0]
-        account, region, tags = self._providers.get(provider, (MANAGEMENT_ACCOUNT_ID, "", {}))
-        kind = short_type(request.type)
-        region = inputs.get("region") or region
-        own_tags = inputs.get("tags", {})
-        inputs = inputs | {"tagsAll": tags | own_tags if isinstance(own_tags, dict) else own_tags}
-        resource_id, values, made_up = self._outputs.of(kind, urn, account, region, inputs)
-        self.planned[urn] = {
-            "stack": self.stack,
-            "type": kind,
-            "name": request.name,
-            "id": resource_id,
-            "account": account,
-            "region": region,
-            "values": values,
-            "urn": urn,
-            "inputs": inputs,
-            "made_up": made_up,
-            "former_urns": self._former[urn],
-            "depends_on": {
-                key: list(sources.urns) for key, sources in request.propertyDependencies.items() if sources.urns
-            },
-            "ignored": list(request.ignoreChanges),
-            "replaced_on": list(request.replaceOnChanges),
-            "deleted_first": request.deleteBeforeReplace,
-            "protected": request.protect,
-            "retained": request.retainOnDelete,
-        }
-        return resource_id, values
+    def recover(self, callback: Callable[..., Any], argument: Any, is_secret: bool, error: Exception) -> Any:
+        """Return the result of an `apply` that has raised. It is unknown if the argument was; otherwise raise."""
+        if UNKNOWN not in repr(argument):
+            if is_secret:
+                raise pulumi.RunError(f"{type(error).__name__} in an apply of a secret value") from error
+            raise error
+        if may_declare_resources(callback):
+            code = getattr(callback, "__code__", None)
+            name = f"{Path(code.co_filename).name}:{code.co_firstlineno}" if code else type(callback).__name__
+            urn = self._urn("", "apply", name)
+            flaw = "it fails on a value that is not known until it is deployed, so what it declares is not in the plan"
+            self.planned[urn] = PlannedResource(
+                self.stack, "apply", name, "", "", "", {}, urn, {}, existing=True, flaw=flaw
+            )
+        return STAND_IN
+
+    def _other_stack(self, name: str) -> dict[str, Any]:
+        """Return the outputs of the stack that a reference names, as STACK or ORGANIZATION/[PROJECT/]STACK."""
+        *above, stack = name.split("/")
+        key = f"{above[1] if len(above) > 1 else self._job.project}/{stack}"
+        if (exports := self.exports.get(key)) is None:
+            self.missing_stacks.add(key)
+            return {"name": name, "outputs": UNKNOWN, "secretOutputNames": []}
+        secret_names = [output for output, value in exports.items() if property_values.has_secret(value)]
+        return {"name": name, "outputs": exports, "secretOutputNames": secret_names}
+
+    def _configured(self, package: str, config: dict[str, Any]) -> ProviderScope:
+        if package not in AWS_PACKAGES:
+            return ProviderScope()
+        return scope_of(config, ProviderScope(self._job.account, self._job.region), self._job.config_of(package))
+
+    def _scope(self, package: str, provider: str) -> ProviderScope:
+        """Return the scope of the provider that a request names, or else of the package's default provider."""
+        if provider:
+            return self._providers.get(provider.rpartition("::")[0], ProviderScope(UNKNOWN, UNKNOWN))
+        return self._configured(package, self._job.config_of(package))
+
+    def _planned(self, request: Any, urn: str, inputs: dict[str, Any]) -> PlannedResource:
+        package, kind = request.type.partition(":")[0], short_type(request.type)
+        if request.remote:  # Its children are made in another process, with the provider of AWS that it was given.
+            scope = self._scope("aws", request.providers.get("aws", ""))
+        else:
+            scope = self._scope(package, request.provider)
+        self.uses_ambient_account |= scope.is_ambient
+        if package == "aws":
+            inputs = with_default_tags(inputs, scope)
+            scope = replace(scope, region=self.secrets.behind(str(inputs.get("region") or scope.region)))
+        resource_id, values, made_up = self._outputs.of(kind, urn, scope.account, scope.region, inputs)
+        sources = {key: sorted(set(of.urns) - {UNKNOWN_SOURCE}) for key, of in request.propertyDependencies.items()}
+        return PlannedResource(
+            stack=self.stack,
+            type=kind,
+            name=request.name,
+            id=resource_id,
+            account=scope.account,
+            region=scope.region,
+            values=values,
+            urn=urn,
+            inputs=inputs,
+            made_up=made_up,
+            former_urns=self._former[urn],
+            depends_on={key: urns for key, urns in sorted(sources.items()) if urns},
+            ignored=list(request.ignoreChanges),
+            replaced_on=list(request.replaceOnChanges),
+            deleted_first=request.deleteBeforeReplace,
+            protected=request.protect,
+            retained=request.retainOnDelete,
+        )
 
     def _urn(self, parent: str, kind: str, name: str) -> str:
         above = parent.split("::")[2] if parent else ""
         kinds = kind if above in ("", "pulumi:pulumi:Stack") else f"{above}${kind}"
-        return f"urn:pulumi:{self.stack}::bulkhead::{kinds}::{name}"
+        return f"urn:pulumi:{self.stack}::{self._job.project}::{kinds}::{name}"
 
     def _former_urns(self, request: Any) -> list[str]:
         """Return a resource's earlier URNs, from its own aliases and its parent's.
@@ -125,13 +196,12 @@ class Monitor(MockMonitor, pulumi.runtime.Mocks):
         return found
 
 
-def _plain(value: Any) -> Any:
-    """Return a value with whole numbers as integers, and with each secret replaced by a salted digest."""
-    if isinstance(value, dict):
-        if is_secret(value):
-            salted = json.dumps([os.environ.get("BULKHEAD_SALT"), value], sort_keys=True)
-            return f"[secret {hashlib.sha256(salted.encode()).hexdigest()[:16]}]"
-        return {key: _plain(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list):
-        return list(map(_plain, value))
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+def _outputs(values: dict[str, Any], given: dict[str, Any]) -> struct_pb2.Struct:
+    """Return a resource's outputs for the program, to which its secret inputs come back as secrets."""
+    return _struct(values | {key: value for key, value in given.items() if property_values.has_secret(value)})
+
+
+def _struct(values: dict[str, Any]) -> struct_pb2.Struct:
+    struct = struct_pb2.Struct()
+    struct.update(values)
+    return struct

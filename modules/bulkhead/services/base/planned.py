@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bulkhead.services.base.facts import Fact, to_item
+from bulkhead.services.base.facts import Fact, Workload, to_item
 from bulkhead.services.base.responses import Item
 
 UNKNOWN = "[unknown]"
@@ -14,6 +14,18 @@ UNKNOWN = "[unknown]"
 
 class CannotReadError(Exception):
     """A planned resource cannot be judged. The message says why, and becomes a finding about that resource."""
+
+
+class NotModelledError(CannotReadError):
+    """A resource of a modelled type uses something that is not modelled. Its finding has the rule `unmodelled`."""
+
+
+class NotInPlanError(CannotReadError):
+    """A resource refers to another that the plan lacks, or that could not be read."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"it refers to {name}, which is not in the plan")
+        self.name = name
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +59,12 @@ class PlannedResource:
     retained: bool = False
     existing: bool = False
     """If this is true, the program only reads the resource, and does not manage it."""
+    is_only_an_id: bool = False
+    """If this is true, the resource exists but was not read from AWS, so whatever `values` lacks is unknown."""
+    has_secrets: bool = False
+    """If this is true, `values` may have the tokens of `estate.secrets` in them."""
+    flaw: str = ""
+    """If this is given, the plan could not be read at this place for this reason, whatever the type."""
 
     def __getitem__(self, key: str) -> Any:
         return self.values.get(key)
@@ -76,6 +94,8 @@ class Plan:
 
     def state(self, resource: PlannedResource, *facts: Fact) -> None:
         """Record facts, in the resource's account and region."""
+        for subnet_id in (subnet for fact in facts if isinstance(fact, Workload) for subnet in fact.subnet_ids):
+            self.known(subnet_id)
         self.facts[resource.account, resource.region] += map(to_item, facts)
 
     def add(self, resource: PlannedResource, key: str, item: Item, *names: str) -> Item:
@@ -91,7 +111,7 @@ class Plan:
     def known(self, name: str) -> Item:
         """Return the item of this name. If the plan lacks it, the resource that is being read cannot be judged."""
         if (item := self._known.get(name)) is None:
-            raise CannotReadError(f"it refers to {name}, which is not in the plan")
+            raise NotInPlanError(name)
         return item
 
     def find(self, name: str) -> Item | None:

@@ -1,0 +1,81 @@
+"""The value that a program gets, under mocks, for whatever is not known until it is deployed."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from functools import wraps
+from inspect import getclosurevars, isfunction, ismodule
+from typing import Any, Self
+
+from bulkhead.services.base.planned import UNKNOWN
+
+_PLAIN_DATA = (str, int, float, bytes, type(None))
+
+
+class UnknownValue(str):
+    """The text `UNKNOWN`, which also acts as a list of one member, an object and a number.
+
+    Whatever a program takes from it is unknown too. So it reaches the inputs that use it, where None would be dropped,
+    and a loop over it declares its resources once, where Pulumi's own preview would skip them.
+    """
+
+    __slots__ = ()
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "items":
+            return lambda: [(self, self)]
+        return super().__getattribute__(name) if name.startswith("_") else self
+
+    def __call__(self, *_: object, **__: object) -> Self:
+        return self
+
+    def __getitem__(self, _: object) -> Self:
+        return self
+
+    def __iter__(self) -> Iterator[Self]:
+        return iter([self])
+
+    def __len__(self) -> int:
+        return 1
+
+    def __add__(self, other: Any) -> Any:
+        if isinstance(other, list):
+            return [self, *other]
+        return UNKNOWN + str(other) if isinstance(other, str) else self
+
+    def __radd__(self, other: Any) -> Any:
+        if isinstance(other, list):
+            return [*other, self]
+        return str(other) + UNKNOWN if isinstance(other, str) else self
+
+
+STAND_IN = UnknownValue(UNKNOWN)
+
+
+def let_json_read_unknowns() -> None:
+    """Make the JSON in an unknown text unknown, as a program that reads a secret's fields needs."""
+    original = json.loads
+
+    @wraps(original)
+    def loads(text: Any, **options: Any) -> Any:
+        return text if text is STAND_IN else original(text, **options)
+
+    json.loads = loads  # type: ignore[assignment]
+
+
+def may_declare_resources(function: Callable[..., Any]) -> bool:
+    """Return whether a function uses anything but plain data and Python's standard library."""
+    if _is_library(function):
+        return False
+    if not isfunction(function):
+        return True
+    seen = getclosurevars(function)
+    # `getclosurevars` leaves out the names that only a comprehension or an inner function uses.
+    inner = (name for constant in function.__code__.co_consts for name in getattr(constant, "co_names", ()))
+    used = [*seen.nonlocals.values(), *seen.globals.values(), *map(function.__globals__.get, inner)]
+    return not all(isinstance(value, _PLAIN_DATA) or _is_library(value) for value in used)
+
+
+def _is_library(value: object) -> bool:
+    module = str(value.__name__ if ismodule(value) else getattr(value, "__module__", ""))
+    return module == "pulumi.output" or module.partition(".")[0] in sys.stdlib_module_names
