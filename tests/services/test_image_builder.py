@@ -4,8 +4,10 @@ from botocore.stub import Stubber
 
 from bulkhead.aws_client import Caller
 from bulkhead.services import image_builder
-from bulkhead.services.base.facts import Transfer
-from support.planner import OUTSIDER, REGION, A, B
+from bulkhead.services.base.facts import Doubt, Transfer
+from support.planner import MANAGEMENT, OUTSIDER, REGION, A, B
+
+ORGANIZATION = f"arn:aws:organizations::{MANAGEMENT}:organization/o-0123456789"
 
 
 def distribute(plan, image):
@@ -21,7 +23,7 @@ def distribute(plan, image):
         ({"launchPermission": {"userIds": [A]}}, {"data-transfer"}),
         ({"targetAccountIds": [OUTSIDER]}, {"data-transfer"}),
         ({"launchPermission": {"userGroups": ["all"]}}, {"internet-exposure"}),
-        ({"launchPermission": {"organizationArns": ["arn:aws:organizations::1:organization/o-1"]}}, {"unmodelled"}),
+        ({"launchPermission": {"organizationArns": [ORGANIZATION]}}, {"unmodelled"}),
     ],
 )
 def test_an_image_stays_with_its_owner(plan, image, rules):
@@ -29,12 +31,22 @@ def test_an_image_stays_with_its_owner(plan, image, rules):
     assert plan.rules() == rules
 
 
-def test_the_plan_and_the_listing_agree(plan):
-    made, caller = distribute(plan, {"targetAccountIds": [A]}), Caller(boto3.Session("key", "secret"), REGION)
+def listed(made):
+    """Return the facts that the listing finds where AWS has this configuration."""
+    caller = Caller(boto3.Session("key", "secret"), REGION)
     summaries = {"distributionConfigurationSummaryList": [{"name": "gpu", "arn": made["arn"]}]}
     found = {"distributionConfiguration": {"distributions": made["distributions"], "timeoutMinutes": 60}}
     with Stubber(caller._client("imagebuilder")) as stubber:
         stubber.add_response("list_distribution_configurations", summaries)
         stubber.add_response("get_distribution_configuration", found, {"distributionConfigurationArn": made["arn"]})
-        listed = list(image_builder.SERVICE.regional[0](caller))
-    assert listed == [transfer for _, transfer in plan.estate().stated(Transfer)] != []
+        return list(image_builder.SERVICE.regional[0](caller))
+
+
+def test_the_plan_and_the_listing_agree(plan):
+    made = distribute(plan, {"targetAccountIds": [A]})
+    assert listed(made) == [transfer for _, transfer in plan.estate().stated(Transfer)] != []
+
+
+def test_a_live_distribution_to_an_organisation_is_in_doubt(plan):
+    made = distribute(plan, {"launchPermission": {"organizationArns": [ORGANIZATION]}})
+    assert [type(fact) for fact in listed(made)] == [Doubt]

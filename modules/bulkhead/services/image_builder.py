@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 
-from bulkhead.services.base.facts import Entrance, Transfer
+from bulkhead.services.base.facts import Doubt, Entrance, Transfer
 from bulkhead.services.base.inputs import values_at
 from bulkhead.services.base.listing import Calls, Listed
 from bulkhead.services.base.planned import Plan, PlannedResource
 from bulkhead.services.base.types import OWN_ACCOUNT, Harmless, Modelled, Service
 
+_TO_ORGANIZATIONS = (
+    "distributions.amiDistributionConfiguration.launchPermission.organizationArns",
+    "distributions.amiDistributionConfiguration.launchPermission.organizationalUnitArns",
+)
 _RECIPE = "It only describes how an image is built."
 _BUILD = "It builds images, which only a distribution configuration gives to others."
 
@@ -32,6 +36,8 @@ def _list_distributions(caller: Calls) -> Listed:
     for summary in summaries:
         found = caller.one("imagebuilder get_distribution_configuration", distributionConfigurationArn=summary["arn"])
         yield from _recipients(summary["name"], summary["arn"], found["distributionConfiguration"].get("distributions"))
+        if any(any(values_at(found["distributionConfiguration"], path)) for path in _TO_ORGANIZATIONS):
+            yield Doubt(f"distribution configuration {summary['name']}", "it gives images to an organisation or a unit")
 
 
 SERVICE = Service(
@@ -41,10 +47,7 @@ SERVICE = Service(
             _distribution,
             id="{arn}",
             arn="imagebuilder:{region}:{account}:distribution-configuration/{name}",
-            unless=(
-                "distributions.amiDistributionConfiguration.launchPermission.organizationArns",
-                "distributions.amiDistributionConfiguration.launchPermission.organizationalUnitArns",
-            ),
+            unless=_TO_ORGANIZATIONS,
             only_if={
                 "distributions.fastLaunchConfigurations.accountId": OWN_ACCOUNT,
                 "distributions.launchTemplateConfigurations.accountId": OWN_ACCOUNT,
