@@ -1,13 +1,17 @@
 """Encryption, public access blocks and tags, on the bundled lab with one thing taken away."""
 
+import re
 from dataclasses import replace
 from datetime import date
 
 import pytest
 
+from bulkhead.deploy.state import short_type
 from bulkhead.preview import standards
 from bulkhead.preview.review import Revision, review
+from bulkhead.services.base.planned import UNKNOWN
 from bulkhead.spec import load
+from support import provider_types
 
 PLAIN = [{"applyServerSideEncryptionByDefault": {"sseAlgorithm": "AES256"}}]
 SEALED, SCRATCH = {"ebs": {"encrypted": "true"}}, {"virtualName": "ephemeral0"}
@@ -45,6 +49,9 @@ def test_the_bundled_lab_meets_them(planned):
         ("unencrypted", "s3.BucketServerSideEncryptionConfiguration", {}),
         ("unencrypted", "s3.BucketServerSideEncryptionConfiguration", {"rules": PLAIN}),
         ("unencrypted", "s3.BucketServerSideEncryptionConfiguration", {"rules": []}),
+        ("unencrypted", "s3.BucketServerSideEncryptionConfiguration", {"rules": UNKNOWN}),
+        ("unencrypted", "ec2.Instance", {"rootBlockDevice": UNKNOWN}),
+        ("public-bucket", "s3.BucketPublicAccessBlock", {"blockPublicPolicy": UNKNOWN}),
         ("unencrypted", "secretsmanager.Secret", {"kmsKeyId": None}),
         ("public-bucket", "s3.BucketPublicAccessBlock", {}),
         ("public-bucket", "s3.BucketPublicAccessBlock", {"blockPublicPolicy": False}),
@@ -53,6 +60,17 @@ def test_the_bundled_lab_meets_them(planned):
 def test_a_flaw_is_found_in_that_resource_alone(planned, rule, kind, values):
     ((broken, subject),) = found(altered(planned, kind, values))
     assert (broken, subject.split("/")[1]) == (rule, "s3.Bucket" if kind.startswith("s3.") else kind)
+
+
+def test_every_type_that_takes_default_tags_is_listed():
+    """After an upgrade of the provider, add the types that this names to preview/tagged_types.txt."""
+    assert standards.tagged_types() ^ types_with_default_tags() == set()
+
+
+def types_with_default_tags():
+    sources = (path.read_bytes() for path in provider_types.SDK.glob("*/[a-z]*.py") if path.name[:4] != "get_")
+    tokens = (re.search(rb'type_token\("(aws:[^"]+)"\)', source) for source in sources if b"def tags_all(" in source)
+    return {short_type(token[1].decode()) for token in tokens if token}
 
 
 def test_an_instance_store_needs_no_key(planned):

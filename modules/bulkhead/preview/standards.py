@@ -1,12 +1,13 @@
 """The standards that every planned resource must meet: encryption, public access blocks and tags."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from importlib.resources import files
 
 from bulkhead.isolation.findings import Finding
 from bulkhead.isolation.steps import EvidenceStep
-from bulkhead.preview.compare import provider_behaviour
 from bulkhead.services import table
-from bulkhead.services.base.planned import PlannedResource
+from bulkhead.services.base.planned import UNKNOWN, PlannedResource
 from bulkhead.spec import names
 from bulkhead.spec.verification import Rule
 
@@ -16,30 +17,16 @@ _PUBLIC_ACCESS_BLOCKS = ("blockPublicAcls", "blockPublicPolicy", "ignorePublicAc
 
 def check(resources: Sequence[PlannedResource], required_tags: Iterable[str]) -> Iterator[Finding]:
     """Yield a finding for each store that is not encrypted, each bucket that could be public, and each missing tag."""
-    blocked_buckets = {
-        resource["bucket"]
-        for resource in resources
-        if resource.type == "s3.BucketPublicAccessBlock" and all(resource[key] for key in _PUBLIC_ACCESS_BLOCKS)
-    }
-    encrypted_buckets = {
-        resource["bucket"]
-        for resource in resources
-        if resource.type == "s3.BucketServerSideEncryptionConfiguration"
-        and any(
-            "kms" in rule.get("applyServerSideEncryptionByDefault", {}).get("sseAlgorithm", "")
-            for rule in resource["rules"]
-        )
-    }
+    blocked = {str(resource["bucket"]) for resource in resources if _blocks_public_access(resource)}
+    encrypted = {str(resource["bucket"]) for resource in resources if _encrypts_its_bucket(resource)}
     untagged: dict[tuple[str, str], list[PlannedResource]] = {}
     for resource in resources:
-        is_bucket = resource.type == "s3.Bucket"
-        if (is_bucket and resource["bucket"] not in encrypted_buckets) or (
-            (is_encrypted := table.lookup(resource.type).is_encrypted) and not is_encrypted(resource)
-        ):
+        is_bucket = resource.type in ("s3.Bucket", "s3.BucketV2")
+        if (is_bucket and str(resource["bucket"]) not in encrypted) or not _is_encrypted(resource):
             yield _finding(Rule.UNENCRYPTED, resource, "is not encrypted with a KMS key")
-        if is_bucket and resource["bucket"] not in blocked_buckets:
+        if is_bucket and str(resource["bucket"]) not in blocked:
             yield _finding(Rule.PUBLIC_BUCKET, resource, "has no public access block with all four settings")
-        for tag in (*_OWN_TAGS, *required_tags) if provider_behaviour().get(resource.type, {}).get("tagged") else ():
+        for tag in (*_OWN_TAGS, *required_tags) if resource.type in tagged_types() else ():
             if not any(tag_entry["Key"] == tag and tag_entry["Value"] for tag_entry in resource.tags):
                 untagged.setdefault((names.stack_owner(resource.stack), tag), []).append(resource)
     for (owner, tag), lacking in untagged.items():
@@ -51,6 +38,40 @@ def check(resources: Sequence[PlannedResource], required_tags: Iterable[str]) ->
             steps,
             target=owner,
         )
+
+
+@cache
+def tagged_types() -> frozenset[str]:
+    """Return the types that take a provider's default tags."""
+    return frozenset(files(__package__).joinpath("tagged_types.txt").read_text(encoding="ascii").split())
+
+
+def _blocks_public_access(resource: PlannedResource) -> bool:
+    is_a_block = resource.type == "s3.BucketPublicAccessBlock"
+    return is_a_block and all(resource[key] and resource[key] != UNKNOWN for key in _PUBLIC_ACCESS_BLOCKS)
+
+
+def _encrypts_its_bucket(resource: PlannedResource) -> bool:
+    if resource.type.startswith("s3.BucketServerSideEncryptionConfiguration"):
+        return _uses_kms(resource["rules"])
+    inline = resource["serverSideEncryptionConfiguration"] or resource["serverSideEncryptionConfigurations"]
+    return resource.type in ("s3.Bucket", "s3.BucketV2") and _uses_kms(inline)
+
+
+def _uses_kms(block: object) -> bool:
+    """Return whether some rule in a block, of the current form or an older one, encrypts with KMS."""
+    if isinstance(block, dict):
+        return "kms" in str(block.get("sseAlgorithm")) or any(map(_uses_kms, block.values()))
+    return isinstance(block, list) and any(map(_uses_kms, block))
+
+
+def _is_encrypted(resource: PlannedResource) -> bool:
+    """Return whether a resource is encrypted, or need not be. A block that is not known yet does not count."""
+    is_encrypted = table.lookup(resource.type).is_encrypted
+    try:
+        return is_encrypted is None or (bool(answer := is_encrypted(resource)) and answer != UNKNOWN)
+    except (AttributeError, KeyError, TypeError):
+        return False
 
 
 def _label(resource: PlannedResource) -> str:
