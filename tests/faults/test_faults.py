@@ -18,6 +18,7 @@ from bulkhead.spec.verification import Rule
 from faults import in_dns, in_network, in_policies  # noqa: F401
 from support.changes import CHANGES, Cloud
 from support.commands import REPOSITORY
+from support.estate import every_member
 
 FAULTS = [change for change in CHANGES if change.rules]
 HARMLESS = [change for change in CHANGES if not change.rules]
@@ -52,9 +53,7 @@ def after(rehearsal):
                 change.apply(cloud)
             touched.clear()
             touched.update(cloud.touched, ["ec2"] if cloud.touched & {"eks", "elbv2", "rds"} else [])
-            estate = parse(
-                live.read(sandbox.caller(), ["us-east-1"], "sandbox-verifier", lambda _, members: members.values(), ())
-            )
+            estate = parse(live.read(sandbox.caller(), "sandbox-verifier", every_member, ()))
         finally:
             sandbox.reset()
         return verify(estate, Ownership.of_lab(LAB.lab, estate), date.today())

@@ -324,6 +324,21 @@ def test_an_action_that_does_not_exist_is_an_error_and_not_a_denial(directory, a
 
 @pytest.fixture(scope="module")
 def directory():
+    """The estate, in an organisation that has no SCPs."""
+    organization = {"Organization": {"Id": "o-one", "MasterAccountId": ""}, "Root": {"PolicyTypes": []}}
+    tree = organization | {"Accounts": [{"Id": ONE, "Name": "one"}], "Parents": {}, "Policies": []}
+    return PolicyDirectory(parse(Responses([*responses(), Response("OrganizationTree", [tree], ONE, "", "")])))
+
+
+def test_what_an_unread_scp_could_deny_is_unknown():
+    unread = PolicyDirectory(parse(Responses(responses())))
+    decisions = [
+        ask(unread, {}, ROLE, "s3:GetObject", arn, {})[1].decision for arn in (f"{DATA}/a", "arn:aws:s3:::closed/a")
+    ]
+    assert decisions == [UNKNOWN, NO]
+
+
+def responses():
     """One role that may do anything, but only read the bucket `data`. It is named by its ID on the bucket `shared`."""
     own = policy(statement(NotResource="arn:aws:s3:::*"), statement(resource=f"{DATA}/*"))
     del own["Statement"][0]["Resource"]
@@ -339,8 +354,7 @@ def directory():
         {"Name": name, "Grants": [], "Owner": {"ID": "9c" * 32}, "Policy": its}
         for name, its in (("data", None), ("closed", None), ("shared", shared))
     ]
-    found = [Response("RoleDetailList", [role], ONE, "", ""), Response("Buckets", buckets, ONE, "", "")]
-    return PolicyDirectory(parse(Responses(found)))
+    return [Response("RoleDetailList", [role], ONE, "", ""), Response("Buckets", buckets, ONE, "", "")]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The quick preview beside the engine's, and saved plans, on the deployed lab."""
 
+import json
 import shutil
-from dataclasses import asdict
 from datetime import date
 
 import pytest
@@ -12,6 +12,7 @@ from bulkhead.deploy.program import PulumiProgram
 from bulkhead.deploy.project import Project
 from bulkhead.preview import deployed as state_as_plan
 from bulkhead.preview.review import Revision
+from bulkhead.report import verdict
 from bulkhead.spec import load
 from support import edits
 from support.commands import REPOSITORY, User
@@ -51,7 +52,10 @@ def test_on_a_fresh_machine_access_is_compared_with_the_state(deployed, monkeypa
     target = lab.target
     there = state_as_plan.resources(target.engine().states(), target.management_account)
     report = Revision(lab.spec, there).verified(date(2030, 1, 1))
-    assert (report.verdict, list(map(asdict, report.access))) == ("holds", deployed.first_up["access"])
+    assert (report.verdict, json.loads(json.dumps(verdict.fields(report)["access"]))) == (
+        "holds",
+        deployed.first_up["access"],
+    )
 
 
 def test_reading_the_state_files_gives_what_the_engine_gives_even_after_an_import(copy, monkeypatch):

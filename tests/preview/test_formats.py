@@ -10,16 +10,18 @@ import pytest
 from markdown_it import MarkdownIt
 
 from bulkhead.isolation.findings import INTERNET, Finding, Grant, Verdict, WaivedFinding
+from bulkhead.isolation.permissions import Permission
 from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.preview.operations import Op, Operation, PropertyChange
 from bulkhead.preview.review import AccessChange, Review
 from bulkhead.report import markdown, sarif
 from bulkhead.report.review import show
+from bulkhead.services.base.responses import Coverage
 from bulkhead.spec import load, names
 from bulkhead.spec.verification import Rule
 from support.labs import SMALLEST
 
-NOTHING = Review("demo", "main", [], AccessChange(), Verdict.HOLDS, [], [], [])
+NOTHING = Review("demo", "main", [], AccessChange(), Verdict.HOLDS, [], [], [], Coverage(0, 0, 0), None)
 MARKUP = [
     "`",
     "``` x ```` @everyone #1 `",
@@ -38,14 +40,19 @@ def busy(tenants, text="text", number=1):
         for stack in (names.tenant_stack("demo", "us-east-1", owner) for owner in owners)
         for index in range(number)
     ]
-    grants = [Grant("platform", owner, "iam", f"{text}{index}", True) for owner in owners for index in range(number)]
+    exactly = (Permission(text, (text,), text),) if tenants < 10 else ()
+    grants = [
+        Grant("platform", owner, "iam", f"{text}{index}", True, exactly) for owner in owners for index in range(number)
+    ]
     findings = [
-        Finding(Rule.TENANT_PATH, text, text, [EvidenceStep("route", text, text)] * number, "t0", owner)
+        Finding(Rule.TENANT_PATH, text, text, [EvidenceStep("route", text, text)] * number, "t0", owner, (), text)
         for owner in owners
     ]
     waived = [WaivedFinding(**vars(finding), reason=f"x{text}", expires=date(2030, 1, 1)) for finding in findings]
     access = AccessChange(grants, grants)
-    return Review("demo", text, operations, access, Verdict.VIOLATED, findings, waived, [text] * number)
+    return Review(
+        "demo", text, operations, access, Verdict.VIOLATED, findings, waived, [text] * number, Coverage(1, 0, 0), None
+    )
 
 
 def tokens(review):

@@ -9,6 +9,7 @@ import pytest
 from bulkhead.preview import denials, engine_steps, harm
 from bulkhead.preview.compare import compare
 from bulkhead.report.review import resources
+from bulkhead.spec.model import Waiver
 
 HOST = "tenant-b/ec2.Instance/gpu-3"
 
@@ -25,7 +26,7 @@ def changed(planned, kind, **inputs):
 
 
 def judged(bundled, planned, operations, **allowed):
-    findings, _ = harm.judge(operations, planned, bundled.lab, harm.AllowedHarm(**allowed), date(2030, 1, 1))
+    findings, _ = harm.judge(operations, planned, bundled.lab.waivers, harm.AllowedHarm(**allowed), date(2030, 1, 1))
     return [(finding.rule, finding.subject) for finding in findings]
 
 
@@ -35,6 +36,21 @@ def test_deleting_or_replacing_a_host_loses_data_until_that_host_is_named(bundle
     assert judged(bundled, planned, operations) == [("data-loss", HOST)]
     assert judged(bundled, planned, operations, data_loss=["tenant-b/ec2.Instance/gpu-2"]) == [("data-loss", HOST)]
     assert judged(bundled, planned, operations, data_loss=[HOST]) == []
+
+
+def test_a_waiver_of_data_loss_is_only_for_the_change_that_brings_it(bundled, planned):
+    def with_waiver(reason, subject=HOST):
+        waiver = Waiver(rule="data-loss", subject=subject, reason=reason, expires="2030-01-01")
+        return bundled.lab.model_copy(update={"waivers": (waiver,)})
+
+    def outcome(base, lab):
+        usable, today = harm.unspent(lab, base), date(2030, 1, 1)
+        findings, waived = harm.judge(changed(planned, "ec2.Instance"), planned, usable, harm.NO_HARM_ALLOWED, today)
+        return len(findings), " ".join(harm.notes(lab.waivers, usable, [*findings, *waived], today))
+
+    assert outcome(bundled.lab, with_waiver("Resize")) == outcome(with_waiver("Resize"), with_waiver("Move")) == (0, "")
+    spent, idle = outcome(with_waiver("Resize"), with_waiver("Resize")), outcome(None, with_waiver("Resize", "other"))
+    assert (spent[0], "an earlier change" in spent[1], idle[0], "matches no finding" in idle[1]) == (1, True, 1, True)
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,8 @@ def find_drift(lab: LabContext, *, only: str | Iterable[str] | None = None, memo
         actual.findings,
         actual.waived,
         [*actual.notes, *notes],
+        actual.coverage,
+        actual.services_read,
         additions,
         owners,
     )

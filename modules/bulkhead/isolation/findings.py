@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
 
+from bulkhead.isolation.permissions import Permission
 from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.services.base.responses import Coverage
 from bulkhead.spec.verification import Rule
@@ -33,6 +34,10 @@ class Finding:
     source: str = ""
     target: str = ""
     """`source` and `target` are the owners that the finding lies between. Either is empty if there is none."""
+    permissions: Sequence[Permission] = ()
+    """A finding about access is about all of these, and a waiver must cover each."""
+    replacement: str = ""
+    """If a waiver names the finding but does not cover it, this line of YAML would, in that waiver's place."""
 
     @property
     def fix(self) -> str:
@@ -62,6 +67,8 @@ class Grant:
     area: str
     what: str
     approved: bool
+    permissions: tuple[Permission, ...] = ()
+    """These say exactly how far the access goes. If there are none, `what` says it all."""
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,8 @@ class Ownership:
     """The owners have nothing under these keys of responses."""
     notes: Sequence[str] = ()
     """These say how the owners were worked out, and what that leaves untested."""
+    identity_providers: Collection[str] = ()
+    """These sign in only the owners' own people."""
 
     @classmethod
     def of_lab(cls, lab: Lab, estate: Estate) -> Self:
@@ -64,7 +66,8 @@ class Ownership:
             for flow in flows.approved(lab, side, tenant)
         ]
         tenants = dict.fromkeys(tenant.name for tenant in lab.tenants)
-        return cls(tenants, accounts, {}, _by_ends(approved), get_args(Area), lab.waivers, lab)
+        ownership = cls(tenants, accounts, {}, _by_ends(approved), get_args(Area), lab.waivers, lab)
+        return replace(ownership, identity_providers=lab.identity_providers)
 
     @classmethod
     def of_file(cls, owners: Owners) -> Self:
@@ -77,9 +80,8 @@ class Ownership:
         notes = (
             [f"No region was read but {', '.join(owners.regions)}, as the owners file asks."] if owners.regions else []
         )
-        return cls(
-            tenants, accounts, vpcs, _by_ends(approved), owners.checks, owners.waivers, None, owners.absent, notes
-        )
+        ownership = cls(tenants, accounts, vpcs, _by_ends(approved), owners.checks, owners.waivers)
+        return replace(ownership, absent=owners.absent, notes=notes, identity_providers=owners.identity_providers)
 
     @classmethod
     def of_plan(cls, owners: Owners | None, planned_accounts: Set[str], estate: Estate) -> Self:

@@ -1,9 +1,13 @@
 """Run every check over an estate, and gather the results into one report."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import date
+from itertools import chain
 
 from bulkhead.estate.model import Estate
+from bulkhead.isolation import permissions
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks import (
     access,
@@ -20,15 +24,15 @@ from bulkhead.isolation.checks import (
     zones,
 )
 from bulkhead.isolation.checks.permissions import PermissionsCheck
-from bulkhead.isolation.findings import Finding, Grant, IsolationReport, WaivedFinding
-from bulkhead.isolation.iam.patterns import like
+from bulkhead.isolation.findings import Finding, Grant, IsolationReport
 from bulkhead.isolation.ownership import Ownership
+from bulkhead.isolation.waivers import Waivers, plain_subject
 from bulkhead.spec import names
-from bulkhead.spec.model import Waiver
 from bulkhead.spec.verification import Rule
 
 # These rules report that something is missing, which it may only seem to be while part of the estate is unread.
 _ABSENCE_RULES = (Rule.FLOW_BROKEN, Rule.DNS_BROKEN)
+_ORDER = {rule: position for position, rule in enumerate(Rule)}
 
 
 def verify(estate: Estate, ownership: Ownership, today: date, also: Iterable[Finding] | None = None) -> IsolationReport:
@@ -37,24 +41,25 @@ def verify(estate: Estate, ownership: Ownership, today: date, also: Iterable[Fin
     `today` decides which waivers have expired. `also` has the findings from the Argo CD manifests, or is None if those
     were not read.
     """
-    context = CheckContext(estate, ownership)
+    context, waivers = CheckContext(estate, ownership), Waivers(ownership.waivers, today)
     blind_spots = list(coverage.check(context))
-    unjudged = list(coverage.unjudged(context))
-    fully_read = not blind_spots and not any(
-        finding.rule is Rule.UNDECIDED for finding in waive(unjudged, ownership.waivers, today)[0]
-    )
+    unjudged = [_waivable(finding) for finding in coverage.unjudged(context)]
+    fully_read = not blind_spots and not any(finding.rule is Rule.UNDECIDED for finding in waivers.apply(unjudged)[0])
     doubts = [*blind_spots, *unjudged, *coverage.opaque(context)]
-    results = [*doubts, *_checks(context, fully_read=fully_read), *(also or ())]
+    results = [*doubts, *_checks(context, fully_read=fully_read)]
     findings: dict[tuple[Rule, str], Finding] = {}
-    for result in results:
-        if isinstance(result, Finding) and (fully_read or result.rule not in _ABSENCE_RULES):
-            findings.setdefault((result.rule, result.subject), result)
-    ordered = sorted(findings.values(), key=lambda finding: (list(Rule).index(finding.rule), finding.subject))
+    for finding in (*(_waivable(result) for result in results if isinstance(result, Finding)), *(also or ())):
+        if fully_read or finding.rule not in _ABSENCE_RULES:
+            findings.setdefault((finding.rule, finding.subject), finding)
+    ordered = sorted(findings.values(), key=lambda finding: (_ORDER[finding.rule], finding.subject))
+    checked = [
+        rule for rule in Rule if not rule.is_about_a_change and (also is not None or not rule.is_about_manifests)
+    ]
 
     return IsolationReport(
-        *waive(ordered, ownership.waivers, today),
-        sorted({result for result in results if isinstance(result, Grant)}),
-        list(_notes(context, ordered, today, with_manifests=also is not None)),
+        *waivers.apply(ordered),
+        _merged(result for result in results if isinstance(result, Grant)),
+        [*waivers.expired(), *waivers.idle(ordered, checked), *_notes(context)],
         sorted(account for account, owner in ownership.accounts.items() if owner == names.MANAGEMENT),
         _counts(context),
         estate.coverage,
@@ -62,18 +67,20 @@ def verify(estate: Estate, ownership: Ownership, today: date, also: Iterable[Fin
     )
 
 
-def waive(
-    findings: Iterable[Finding], waivers: Iterable[Waiver], today: date
-) -> tuple[list[Finding], list[WaivedFinding]]:
-    """Return the findings that stand, and those that are waived, each with the first current waiver that covers it."""
-    current = [waiver for waiver in waivers if waiver.expires >= today]
-    standing, waived = [], []
-    for finding in findings:
-        if covering := next((waiver for waiver in current if _covers(waiver, finding)), None):
-            waived.append(WaivedFinding(**vars(finding), reason=covering.reason, expires=covering.expires))
-        else:
-            standing.append(finding)
-    return standing, waived
+def _waivable(finding: Finding) -> Finding:
+    """Return the finding with a subject that can be copied into a waiver, and then covers nothing else."""
+    return finding if finding.permissions else replace(finding, subject=plain_subject(finding.subject))
+
+
+def _merged(grants: Iterable[Grant]) -> list[Grant]:
+    """Return one grant for each thing that an owner can do, with all the permissions by which it can."""
+    alike = defaultdict(list)
+    for grant in grants:
+        alike[replace(grant, permissions=())].append(grant.permissions)
+    return sorted(
+        replace(grant, permissions=tuple(permissions.merged(chain(*ways)))) if all(ways) else grant
+        for grant, ways in alike.items()
+    )
 
 
 def _checks(context: CheckContext, *, fully_read: bool) -> Iterator[Finding | Grant]:
@@ -96,28 +103,16 @@ def _checks(context: CheckContext, *, fully_read: bool) -> Iterator[Finding | Gr
         yield from stages.check(context)
 
 
-def _covers(waiver: Waiver, finding: Finding) -> bool:
-    return waiver.rule is finding.rule and like(waiver.subject, finding.subject)
-
-
-def _notes(context: CheckContext, findings: Iterable[Finding], today: date, *, with_manifests: bool) -> Iterator[str]:
-    """Yield what the reader should know besides the findings: idle waivers, and whatever was not checked."""
+def _notes(context: CheckContext) -> Iterator[str]:
+    """Yield a sentence for each thing that was not checked."""
     ownership = context.ownership
-    for waiver in ownership.waivers:
-        if waiver.expires < today:
-            yield f"The waiver of {waiver.rule} for {waiver.subject!r} ran out on {waiver.expires}."
-        elif waiver.rule.is_about_a_change or (waiver.rule.is_about_manifests and not with_manifests):
-            continue
-        elif not any(_covers(waiver, finding) for finding in findings):
-            yield f"The waiver of {waiver.rule} for {waiver.subject!r} matches no finding."
     if (lab := context.lab) and lab.organization.id:
         unbound = not all(map(lab.has_guardrails, lab.member_accounts))
         policies = ", and the SCPs on accounts in its own units" if unbound else ""
         yield f"Not checked, as they are the organisation's own: its trail{policies}."
     if skipped := [area for area in ("network", "iam", "dns") if area not in ownership.areas]:
         yield f"Not checked, as the owners file asks: {', '.join(skipped)}."
-    if absent := coverage.not_given(context):
-        yield f"Not checked, as the snapshot lacks them: {', '.join(absent)}."
+    yield from ownership.notes
     if unowned := [vpc.id for vpc in context.network.vpcs.values() if not ownership.of(vpc)]:
         yield f"VPCs with no owner: {len(unowned)}, such as {unowned[0]}. Only the paths through them were checked."
 

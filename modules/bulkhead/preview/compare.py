@@ -7,19 +7,19 @@ it.
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib import resources
 from typing import Any
 
-from bulkhead.preview.operations import KNOWN_AFTER_APPLY, Op, Operation, PropertyChange
+from bulkhead.estate.secrets import SHOWN_AS, TOKEN
+from bulkhead.preview.operations import KNOWN_AFTER_APPLY, Op, Operation, PropertyChange, expiring, sparing_new_stores
 from bulkhead.preview.properties import differences, touches
-from bulkhead.services.base.planned import PlannedResource
+from bulkhead.services.base.planned import UNKNOWN, PlannedResource
 from bulkhead.spec import names
 
 # Every placeholder for a value that AWS would choose has one of these in it: an ID, an account or an address.
 _PLACEHOLDER = re.compile(r"(?<![0-9a-f])[0-9a-f]{17}(?![0-9a-f])|(?<!\d)\d{12}(?!\d)|\d+\.\d+\.\d+\.\d+(?![\d/])")
-_SECRET = re.compile(r"\[secret \w+\]")
 
 
 @cache
@@ -38,8 +38,22 @@ def compare(before: Sequence[PlannedResource], after: Sequence[PlannedResource])
     )
     stacks = list(dict.fromkeys(resource.stack for resource in (*after, *before)))
     return sorted(
-        operations, key=lambda operation: (stacks.index(operation.stack), operation.type, operation.name, operation.op)
+        sparing_new_stores(operations),
+        key=lambda operation: (stacks.index(operation.stack), operation.type, operation.name, operation.op),
     )
+
+
+def for_display(value: Any, reword: Callable[[str], str] = str) -> Any:
+    """Return a planned input as an operation shows it, with each secret hidden and each unknown value in words."""
+    if isinstance(value, dict):
+        return {key: for_display(member, reword) for key, member in value.items()}
+    if isinstance(value, list):
+        return [for_display(member, reword) for member in value]
+    if not isinstance(value, str):
+        return value
+    if KNOWN_AFTER_APPLY in value:
+        return KNOWN_AFTER_APPLY
+    return reword(TOKEN.sub(SHOWN_AS, value).replace(UNKNOWN, KNOWN_AFTER_APPLY))
 
 
 class _Comparison:
@@ -50,12 +64,14 @@ class _Comparison:
         self._origins = {value: resource for resource in (*before, *after) for value in resource.made_up}
         self._renamed: dict[str, str] = {}
         self._renewed: set[str] = set()
+        self._new: set[str] = set()
         self._deleted_first: set[str] = set()
 
     def operations(self) -> Iterator[Operation]:
         for new in self._after:
             urn = next((candidate for candidate in (new.urn, *new.former_urns) if candidate in self._unmatched), None)
             if urn is None:
+                self._new.add(new.urn)
                 given = (
                     PropertyChange(key, None, self._for_display(value))
                     for key, value in sorted(new.inputs.items())
@@ -77,8 +93,15 @@ class _Comparison:
             )
             if not touches(path, new.ignored)
         ]
-        # A resource that is deleted before its replacement is created forces out whatever cannot exist without it.
         for key, urns in new.depends_on.items():
+            # Two unknown values look alike, but differ if they come from a resource that is new or is replaced.
+            if (
+                new.inputs.get(key) == old.inputs.get(key) == UNKNOWN
+                and self._new.intersection(urns)
+                and not touches(key, new.ignored)
+            ):
+                changes.append(PropertyChange(key, KNOWN_AFTER_APPLY, KNOWN_AFTER_APPLY, touches(key, forcing)))
+            # A resource that is deleted before its replacement is created forces out whatever cannot exist without it.
             if (
                 self._deleted_first.intersection(urns)
                 and key in forcing
@@ -89,6 +112,7 @@ class _Comparison:
                 )
         replaced = any(change.replaces for change in changes)
         if replaced:
+            self._new.add(new.urn)
             self._renewed.update(new.made_up)
             self._deleted_first |= {new.urn} if new.deleted_first else set()
         else:
@@ -119,17 +143,7 @@ class _Comparison:
 
     def _for_display(self, value: Any) -> Any:
         """Return a value with secrets hidden, and each placeholder named for the resource that it comes from."""
-        if isinstance(value, dict):
-            return {key: self._for_display(member) for key, member in value.items()}
-        if isinstance(value, list):
-            return list(map(self._for_display, value))
-        if not isinstance(value, str):
-            return value
-        return (
-            KNOWN_AFTER_APPLY
-            if KNOWN_AFTER_APPLY in value
-            else _PLACEHOLDER.sub(self._name_placeholder, _SECRET.sub("[secret]", value))
-        )
+        return for_display(value, lambda text: _PLACEHOLDER.sub(self._name_placeholder, text))
 
     def _name_placeholder(self, match: re.Match[str]) -> str:
         origin = self._origins.get(match[0])
@@ -155,4 +169,6 @@ def _operation(
 ) -> Operation:
     options = deployed or resource
     named = (resource.stack, resource.type, resource.name)
-    return Operation(*named, op, resource.urn, properties, options.protected, options.retained, certain)
+    expires = expiring(resource.type, deployed.inputs if deployed else None, resource.inputs) if properties else ()
+    fate = (op, resource.urn, properties, options.protected, options.retained, certain)
+    return Operation(*named, *fate, expires=expires)

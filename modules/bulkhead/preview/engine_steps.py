@@ -6,7 +6,7 @@ from typing import Any
 from bulkhead.deploy.stack_preview import UNKNOWN, EngineStep
 from bulkhead.deploy.state import StackState, short_type
 from bulkhead.preview import denials
-from bulkhead.preview.operations import KNOWN_AFTER_APPLY, Op, Operation, PropertyChange
+from bulkhead.preview.operations import KNOWN_AFTER_APPLY, Op, Operation, PropertyChange, expiring, sparing_new_stores
 from bulkhead.preview.properties import differences, touches
 
 _SIGNATURE = "4dabf18193072939515e22adb298388d"  # Pulumi marks secrets, and other special values, with this key.
@@ -14,6 +14,10 @@ _SIGNATURE = "4dabf18193072939515e22adb298388d"  # Pulumi marks secrets, and oth
 
 def operations(stack: str, steps: Sequence[EngineStep]) -> Iterator[Operation]:
     """Yield an operation for each step that creates, updates, replaces or deletes an AWS resource."""
+    yield from sparing_new_stores(list(_operations(stack, steps)))
+
+
+def _operations(stack: str, steps: Sequence[EngineStep]) -> Iterator[Operation]:
     recorded = {step["urn"]: step["oldState"].get("outputs") or {} for step in steps if step["op"] == "refresh"}
     for step in steps:
         *_, types, name = step["urn"].split("::", 3)
@@ -25,9 +29,10 @@ def operations(stack: str, steps: Sequence[EngineStep]) -> Iterator[Operation]:
             protected, retained = bool(options.get("protect")), bool(options.get("retainOnDelete"))
             outputs = old.get("outputs") or {}
             lifted = denials.added(outputs, known=[recorded.get(step["urn"], outputs), _inputs(new)])
-            yield Operation(
-                stack, short_type(token), name, op, step["urn"], properties, protected, retained, lifted_denials=lifted
-            )
+            kind = short_type(token)
+            expires = expiring(kind, _inputs(old) if old else None, _inputs(new)) if new else ()
+            fate = (op, step["urn"], properties, protected, retained)
+            yield Operation(stack, kind, name, *fate, lifted_denials=lifted, expires=expires)
 
 
 def deletions(state: StackState) -> Iterator[Operation]:

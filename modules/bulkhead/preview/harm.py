@@ -6,7 +6,7 @@ from datetime import date
 
 from bulkhead.isolation.findings import Finding, WaivedFinding
 from bulkhead.isolation.steps import EvidenceStep
-from bulkhead.isolation.verify import waive
+from bulkhead.isolation.waivers import Waivers
 from bulkhead.preview.operations import Op, Operation
 from bulkhead.services.base.planned import PlannedResource
 from bulkhead.spec import names
@@ -37,17 +37,45 @@ class AllowedHarm:
 NO_HARM_ALLOWED = AllowedHarm()
 
 
+def unspent(lab: Lab, base: Lab | None) -> list[Waiver]:
+    """Return the waivers that can allow the harm of a change from `base`, which is None or `lab` if it is not known.
+
+    A waiver of data-loss is for the change that adds or alters it. Otherwise it would let a later change destroy the
+    resource again.
+    """
+    spent = base.waivers if base is not None and base is not lab else ()
+    return [waiver for waiver in lab.waivers if waiver.rule is not Rule.DATA_LOSS or waiver not in spent]
+
+
+def notes(waivers: Iterable[Waiver], usable: Sequence[Waiver], found: Sequence[Finding], today: date) -> Iterator[str]:
+    """Yield a note for each waiver of data-loss that allows nothing in this change."""
+    yield from Waivers(usable, today).idle(found, [Rule.DATA_LOSS])
+    for waiver in waivers:
+        if waiver not in usable and waiver.expires >= today:
+            yield (
+                f"The waiver of {waiver.rule} for {waiver.subject!r} was for an earlier change, and covers nothing. "
+                "Remove it, or give it a new reason to allow another loss."
+            )
+
+
 def judge(
-    operations: Sequence[Operation], deployed: Sequence[PlannedResource], lab: Lab, allowed: AllowedHarm, today: date
+    operations: Sequence[Operation],
+    deployed: Sequence[PlannedResource],
+    waivers: Iterable[Waiver],
+    allowed: AllowedHarm,
+    today: date,
 ) -> tuple[list[Finding], list[WaivedFinding]]:
     """Return the findings that stand, and those that are allowed or waived."""
     found = [*_data_loss(operations), *_lifted_denials(operations), *_cluster_zones(operations, deployed)]
-    return waive(found, [*lab.waivers, *allowed.waivers(today)], today)
+    return Waivers([*waivers, *allowed.waivers(today)], today).apply(found)
 
 
 def _data_loss(operations: Iterable[Operation]) -> Iterator[Finding]:
     for operation in operations:
         if not operation.loses_data:
+            continue
+        if not operation.may_destroy_data:
+            yield _finding(Rule.DATA_LOSS, operation, "would delete data that is kept today", operation.expires)
             continue
         fate = {Op.DELETE: "would be deleted", Op.REPLACE: "would be replaced"}.get(operation.op, "may be replaced")
         causes = [change for change in operation.properties if change.replaces or not operation.certain]

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from numbers import Real
+from typing import Any
 
 from bulkhead.deploy.results import ChangeCounts
 from bulkhead.services import table
@@ -106,6 +107,8 @@ class Operation:
     """This is false for an update that the provider may turn into a replacement."""
     lifted_denials: Sequence[str] = ()
     """These Deny statements were added to the resource's policy outside Pulumi, and would be removed."""
+    expires: Sequence[str] = ()
+    """Each of these says what the resource would delete sooner than before."""
 
     @property
     def label(self) -> str:
@@ -123,8 +126,14 @@ class Operation:
 
     @property
     def loses_data(self) -> bool:
-        """Return whether the operation would, or may, destroy something that holds data."""
-        ends = self.op in (Op.REPLACE, Op.DELETE) or not self.certain
+        """Return whether the operation would, or may, destroy something that holds data, or expire what it holds."""
+        return self.may_destroy_data or bool(self.expires)
+
+    @property
+    def may_destroy_data(self) -> bool:
+        """Return whether the operation would, or may, delete or replace something that holds data."""
+        is_only_tags = bool(self.properties) and all(change.key in ("tags", "tagsAll") for change in self.properties)
+        ends = self.op in (Op.REPLACE, Op.DELETE) or not (self.certain or is_only_tags)
         return ends and table.lookup(self.type).holds_data and not self.retained
 
     @property
@@ -136,6 +145,45 @@ class Operation:
             return self.op is Op.REPLACE or not self.retained
         harmless = _CHANGED_WHILE_RUNNING[self.type]
         return any(change.key not in harmless or change.scales_in for change in self.properties)
+
+
+def expiring(kind: str, before: Mapping[str, Any] | None, after: Mapping[str, Any]) -> tuple[str, ...]:
+    """Say what a resource would delete sooner with its new inputs. `before` is None for one that is created."""
+    row = table.lookup(kind)
+    if row.expiry is None or (before is None and not row.expires_in) or before == after:
+        return ()
+    try:
+        old, new = row.expiry(dict(before)) if before else {}, row.expiry(dict(after))
+        return tuple(
+            f"lowers the limit on {what} from {old[what]:g} to {limit:g}"
+            if what in old
+            else f"limits {what} to {limit:g}"
+            for what, limit in new.items()
+            if what not in old or limit < old[what]
+        )
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return ("may expire data, by a setting that is not known until it is deployed",)
+
+
+def sparing_new_stores(operations: Sequence[Operation]) -> list[Operation]:
+    """Return the operations, with no expiry for a new rule whose store is new too, and so has nothing to lose."""
+    new_stores = set()
+    for store in (operation for operation in operations if operation.op in (Op.CREATE, Op.REPLACE)):
+        if table.lookup(store.type).holds_data:
+            new_stores.add(f"<{names.stack_owner(store.stack)}/{store.name}>")
+            new_stores.update(str(change.after) for change in store.properties if change.path in ("bucket", "name"))
+
+    def is_on_a_new_store(rule: Operation) -> bool:
+        named = (str(change.after) for change in rule.properties if change.path == table.lookup(rule.type).expires_in)
+        store = next(named, KNOWN_AFTER_APPLY)
+        return store == KNOWN_AFTER_APPLY or not new_stores.isdisjoint([store, *re.findall("<[^<>]+>", store)])
+
+    return [
+        replace(operation, expires=())
+        if operation.expires and operation.op is Op.CREATE and is_on_a_new_store(operation)
+        else operation
+        for operation in operations
+    ]
 
 
 def count_changes(operations: Iterable[Operation]) -> ChangeCounts:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -11,12 +12,15 @@ from bulkhead.deploy.results import ChangeCounts
 from bulkhead.errors import InputError
 from bulkhead.estate import planned
 from bulkhead.estate.parse import parse
+from bulkhead.isolation import permissions
 from bulkhead.isolation.findings import Finding, Grant, IsolationReport, Verdict, WaivedFinding
 from bulkhead.isolation.ownership import Ownership
-from bulkhead.isolation.verify import verify, waive
+from bulkhead.isolation.verify import verify
+from bulkhead.isolation.waivers import Waivers
 from bulkhead.preview import harm, standards
 from bulkhead.preview.operations import Operation, count_changes
 from bulkhead.services.base.planned import PlannedResource
+from bulkhead.services.base.responses import Coverage
 from bulkhead.spec.model import Lab
 
 _DIGEST = re.compile(r"(?<=\[secret )[0-9a-f]{16}(?=])")
@@ -81,6 +85,9 @@ class Review:
     findings: Sequence[Finding]
     waived: Sequence[WaivedFinding]
     notes: Sequence[str]
+    coverage: Coverage
+    services_read: Sequence[str] | None
+    """Drift is seen only in these services. This is None for a preview."""
 
     @property
     def ok(self) -> bool:
@@ -114,12 +121,14 @@ def review(
         earlier = before.verified(today).access if before else ()
     except InputError as error:  # A base that cannot be read must not block the change that fixes it.
         earlier, remarks = (), [f"All access shows as gained, as the base could not be read: {error}"]
-    harms, accepted = harm.judge(operations, before.resources if before else (), after.lab, allowed, today)
+    waivers = harm.unspent(after.lab, before.lab if before else None)
+    harms, accepted = harm.judge(operations, before.resources if before else (), waivers, allowed, today)
     flaws = standards.check(
         [resource for resource in after.resources if not resource.existing], after.lab.required_tags
     )
-    findings, waived = waive(flaws, after.lab.waivers, today)
+    findings, waived = Waivers(after.lab.waivers, today).apply(flaws)
     notes = [*remarks, *_notes(before, after, operations), *report.notes]
+    notes += harm.notes(after.lab.waivers, waivers, [*harms, *accepted], today)
     return Review(
         after.lab.name,
         base,
@@ -129,13 +138,29 @@ def review(
         [*harms, *report.findings, *findings],
         [*accepted, *waived, *report.waived],
         notes,
+        report.coverage,
+        report.services_read,
     )
 
 
 def _grants_not_in(grants: Sequence[Grant], others: Sequence[Grant]) -> list[Grant]:
-    """Return the grants that are not among the others. Approving access that was already there is no gain."""
-    known = {replace(grant, approved=True) for grant in others}
-    return [grant for grant in grants if replace(grant, approved=True) not in known]
+    """Return the grants, each cut down to what the others do not give. Approving what was already there is no gain."""
+
+    def heading(grant: Grant) -> Grant:
+        return replace(grant, approved=True, permissions=())
+
+    known = defaultdict(list)
+    for other in others:
+        known[heading(other)].append(other.permissions)
+    found = []
+    for grant in grants:
+        ways = known.get(heading(grant), [])
+        if () in ways:  # Nothing limits the other grant.
+            continue
+        further = permissions.beyond(grant.permissions, [permission for way in ways for permission in way])
+        if further or not grant.permissions:
+            found.append(replace(grant, permissions=tuple(further)))
+    return found
 
 
 def _notes(before: Revision | None, after: Revision, operations: Sequence[Operation]) -> list[str]:

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from bulkhead.isolation.findings import Finding
+from bulkhead.isolation.findings import Finding, Grant
 from bulkhead.preview.operations import Op
 from bulkhead.preview.review import Review
-from bulkhead.report.review import describe_grant, entries, headline, tally
+from bulkhead.report.review import describe_grant, describe_permissions, entries, headline, remarks, tally
 from bulkhead.report.terminal import printable
+from bulkhead.report.verdict import REPLACE_THE_WAIVER
 from bulkhead.spec import names
 
 MARKER = "<!-- bulkhead-preview -->"
@@ -18,6 +19,7 @@ LIMIT = 65_000
 """The comment's size in bytes. GitHub takes 65,536 characters."""
 
 _LONGEST_LINE_BYTES = 400
+_LONGEST_COPIED = 2500  # A subject or a waiver is of no use unless it is whole.
 _LINES_FOR_EACH_STACK = (200, 40, 8, 2)  # The first of these that leaves room for every stack is used.
 _OWNERS_DRAWN = 16
 _DIFF_SIGNS = {Op.CREATE: "+", Op.UPDATE: "!", Op.REPLACE: "-+", Op.DELETE: "-"}
@@ -26,16 +28,17 @@ _APPROVED_ARROW, _UNAPPROVED_ARROW, _LOST_ARROW = '-->|"gains {}"|', '==>|"gains
 
 def render(review: Review) -> str:
     """Return the comment. Its sections come in order of importance, and each leaves room for the start of the rest."""
-    remarks = "".join(map(_bullet, (f"Compared with {review.base}.", *review.notes[:10])))
-    text = f"{MARKER}\n## {'✅' if review.ok else '❌'} {_code(review.lab)}: {headline(review)}\n\n{remarks}"
-    text += "" if review.access else "- Nobody gains or loses access.\n"
+    compared, *own_words = remarks(review)
+    notes = "".join(map(_bullet, (compared, *review.notes[:10])))
+    text = f"{MARKER}\n## {'✅' if review.ok else '❌'} {_code(review.lab)}: {headline(review)}\n\n{notes}"
+    text += "".join(f"- {sentence}\n" for sentence in own_words)
     diagram = _diagram(review)
     text += _section("Findings", list(map(_finding, review.findings)), _room(text + diagram) * 0.4)
     waived = [_bullet(f"{finding.summary}: {finding.reason}, until {finding.expires}") for finding in review.waived]
     text += _section("Waived", waived, _room(text + diagram) * 0.2) + diagram
     gained = sorted(review.access.gained, key=lambda grant: grant.approved)
     for title, grants in (("Access gained", gained), ("Access lost", review.access.lost)):
-        text += _section(title, [_bullet(describe_grant(grant)) for grant in grants], _room(text) * 0.3)
+        text += _section(title, list(map(_grant, grants)), _room(text) * 0.3)
     for most_lines in _LINES_FOR_EACH_STACK:
         if _room(text + "".join(stacks := list(_stacks(review, most_lines)))) >= 0:
             break
@@ -57,15 +60,15 @@ def _section(title: str, parts: Sequence[str], room: float) -> str:
     return f"\n### {title}\n\n{''.join(shown)}" if parts else ""
 
 
-def _line(text: str) -> str:
+def _line(text: str, longest: int = _LONGEST_LINE_BYTES) -> str:
     """Return the text as one line of bounded size. A character that the cut would split is dropped."""
     whole = printable(text).encode()
-    return whole[:_LONGEST_LINE_BYTES].decode(errors="ignore") + "…" * (len(whole) > _LONGEST_LINE_BYTES)
+    return whole[:longest].decode(errors="ignore") + "…" * (len(whole) > longest)
 
 
-def _code(text: str) -> str:
+def _code(text: str, longest: int = _LONGEST_LINE_BYTES) -> str:
     """Return a code span, in which nothing is markup, a mention or a link. Its fence outnumbers any backticks in it."""
-    fence = "`" * (1 + max(map(len, re.findall("`+", text := _line(text))), default=0))
+    fence = "`" * (1 + max(map(len, re.findall("`+", text := _line(text, longest))), default=0))
     return f"{fence} {text} {fence}"
 
 
@@ -81,7 +84,12 @@ def _block(language: str, lines: Sequence[str]) -> str:
 def _finding(finding: Finding) -> str:
     steps = [f"{'<' if step.reply else '>'} {step.id}  {step.detail}" for step in finding.evidence[:30]]
     heading = f"**{finding.rule}**: {_code(finding.summary)}\n\n"
-    return f"{heading}{_block('text', steps)}\n{finding.fix} Subject: {_code(finding.subject)}\n\n"
+    text = f"{heading}{_block('text', steps)}\n{finding.fix} Subject: {_code(finding.subject, _LONGEST_COPIED)}\n\n"
+    return text + f"{REPLACE_THE_WAIVER} {_code(finding.replacement, _LONGEST_COPIED)}\n\n" * bool(finding.replacement)
+
+
+def _grant(grant: Grant) -> str:
+    return _bullet(describe_grant(grant)) + "".join(f"  {_bullet(line)}" for line in describe_permissions(grant))
 
 
 def _stacks(review: Review, most_lines: int) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import groupby
 
 from rich.text import Text
@@ -11,7 +11,7 @@ from rich.text import Text
 from bulkhead.isolation.findings import Grant
 from bulkhead.preview.operations import KNOWN_AFTER_APPLY, Op, Operation, PropertyChange, count_changes
 from bulkhead.preview.review import Review
-from bulkhead.report import terminal, verdict
+from bulkhead.report import coverage, terminal, verdict
 from bulkhead.report.terminal import printable
 
 _SIGNS = {Op.CREATE: "+", Op.UPDATE: "~", Op.REPLACE: "±", Op.DELETE: "-"}
@@ -28,10 +28,14 @@ def fields(review: Review) -> dict[str, object]:
         "ok": review.ok,
         "changes": asdict(review.changes),
         "resources": resources(review.resources),
-        "access": asdict(review.access),
+        "access": {
+            "gained": list(map(verdict.grant_fields, review.access.gained)),
+            "lost": list(map(verdict.grant_fields, review.access.lost)),
+        },
         "verdict": review.verdict,
         **verdict.findings_fields(review.findings, review.waived),
         "notes": review.notes,
+        **coverage.fields(review),
     }
 
 
@@ -63,6 +67,24 @@ def describe_grant(grant: Grant) -> str:
     return f"{grant.source} → {grant.target}: {grant.what}{'' if grant.approved else '  (not approved)'}"
 
 
+def describe_permissions(grant: Grant) -> list[str]:
+    """Return a line for each of a grant's first few permissions."""
+    lines = []
+    for permission in grant.permissions[:_MOST_ALIKE_LISTED]:
+        more = len(permission.actions) - _MOST_ALIKE_LISTED
+        actions = ", ".join(permission.actions[:_MOST_ALIKE_LISTED]) + f" and {more} more" * (more > 0)
+        lines.append(str(replace(permission, actions=("_",))).replace(" may _", f" may {actions}", 1))
+    more = len(grant.permissions) - len(lines)
+    return lines + [f"and {more} more, which --json lists"] * (more > 0)
+
+
+def remarks(review: Review) -> list[str]:
+    """Return the sentences that say what the change was compared with, and how much of it was judged."""
+    is_partial = review.coverage.unmodelled or any(finding.unknown for finding in review.findings)
+    unchanged = f"Nobody gains or loses access{' through what was judged' * bool(is_partial)}."
+    return [f"Compared with {review.base}.", *([] if review.access else [unchanged]), coverage.sentence(review)]
+
+
 def entries(operations: Sequence[Operation]) -> Iterator[tuple[Op, str, list[str]]]:
     """Yield a title and the changed properties of each operation, causes before effects.
 
@@ -71,13 +93,14 @@ def entries(operations: Sequence[Operation]) -> Iterator[tuple[Op, str, list[str
     alike: dict[tuple[Op, str, tuple[str, ...]], list[Operation]] = {}
     for operation in sorted(operations, key=_order_of_interest):
         lines = tuple(map(_describe_change, operation.properties)) if operation.op is not Op.CREATE else ()
-        remarks = "  (holds data)" * operation.loses_data + "  (stops what runs on it)" * operation.interrupts
-        alike.setdefault((operation.op, remarks, lines), []).append(operation)
-    for (op, remarks, lines), group in alike.items():
+        loss = "  (holds data)" if operation.may_destroy_data else "  (expires data)" * operation.loses_data
+        marks = loss + "  (stops what runs on it)" * operation.interrupts
+        alike.setdefault((operation.op, marks, lines), []).append(operation)
+    for (op, marks, lines), group in alike.items():
         if op is Op.UPDATE and len(group) > _MOST_ALIKE_LISTED:
-            yield op, f"{len(group)} resources, such as {group[0].type} {group[0].name}{remarks}", list(lines)
+            yield op, f"{len(group)} resources, such as {group[0].type} {group[0].name}{marks}", list(lines)
         else:
-            yield from ((op, f"{operation.type} {operation.name}{remarks}", list(lines)) for operation in group)
+            yield from ((op, f"{operation.type} {operation.name}{marks}", list(lines)) for operation in group)
 
 
 def show(review: Review, conclusion: str) -> None:
@@ -93,11 +116,14 @@ def show(review: Review, conclusion: str) -> None:
     for title, sign, grants in (("Access gained", "+", review.access.gained), ("Access lost", "-", review.access.lost)):
         if grants:
             terminal.styled(Text(title, "bold"))
-            terminal.say("".join(f"  {sign} {printable(describe_grant(grant))}\n" for grant in grants))
+            for grant in grants:
+                terminal.say(f"  {sign} {printable(describe_grant(grant))}")
+                for line in describe_permissions(grant):
+                    terminal.styled(Text(f"      {printable(line)}", "dim"))
+            terminal.say("")
     _show_findings(review, about_harm=False)
     terminal.styled(Text(conclusion, "bold green" if review.ok else "bold red"))
-    unchanged = [] if review.access else ["Nobody gains or loses access."]
-    for note in (f"Compared with {review.base}.", *unchanged, *review.notes):
+    for note in (*remarks(review), *review.notes):
         terminal.say(printable(note))
 
 

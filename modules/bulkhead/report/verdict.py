@@ -6,11 +6,13 @@ from itertools import groupby
 
 from rich.text import Text
 
-from bulkhead.isolation.findings import Finding, IsolationReport, Verdict, WaivedFinding
+from bulkhead.isolation.findings import Finding, Grant, IsolationReport, Verdict, WaivedFinding
 from bulkhead.isolation.steps import EvidenceStep
-from bulkhead.report import terminal
+from bulkhead.report import coverage, terminal
 from bulkhead.report.terminal import printable
 from bulkhead.spec.verification import Rule
+
+REPLACE_THE_WAIVER = "A waiver names this, but does not cover all of it. If all of it is agreed, put this in its place:"
 
 _LISTED_FOR_EACH_RULE = 12
 _WITH_EVIDENCE_FOR_EACH_RULE = 2
@@ -23,12 +25,18 @@ def fields(report: IsolationReport) -> dict[str, object]:
     return {
         "verdict": report.verdict,
         **findings_fields(report.findings, report.waived),
-        "access": list(map(asdict, report.access)),
+        "access": list(map(grant_fields, report.access)),
         "trusted": report.trusted,
         "checked": report.checked,
         "notes": report.notes,
+        **coverage.fields(report),
         **({"live": {area: asdict(tally) for area, tally in report.live.items()}} if report.live else {}),
     }
+
+
+def grant_fields(grant: Grant) -> dict[str, object]:
+    """Return a grant's JSON, which has `permissions` only where they say more than `what` does."""
+    return {name: value for name, value in asdict(grant).items() if value != ()}
 
 
 def findings_fields(findings: Sequence[Finding], waived: Sequence[WaivedFinding]) -> dict[str, object]:
@@ -56,7 +64,7 @@ def remarks(report: IsolationReport) -> list[str]:
         f"{tally.got_through} got through, and {tally.disagreed} did not fare as computed."
         for area, tally in (report.live or {}).items()
     )
-    return [*report.notes, f"Checked {checked}.{trusted}", *tried]
+    return [*report.notes, f"Checked {checked}.{trusted}", coverage.sentence(report), *tried]
 
 
 def show(report: IsolationReport, description: str) -> None:
@@ -76,6 +84,8 @@ def show_findings(findings: Sequence[Finding], waived: Sequence[WaivedFinding]) 
             terminal.say(f"  {printable(finding.summary)}")
             if rule.is_waivable:
                 terminal.styled(Text(f"    subject: {printable(finding.subject)}", "dim"))
+            if finding.replacement:
+                terminal.say(f"    {REPLACE_THE_WAIVER}\n    {printable(finding.replacement)}")
             if index < _WITH_EVIDENCE_FOR_EACH_RULE and (rule.is_waivable or rule is Rule.LIVE_DISAGREEMENT):
                 show_steps(finding.evidence, indent=4)
         if len(of_rule) > _LISTED_FOR_EACH_RULE:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from bulkhead.isolation.findings import Finding, Grant, IsolationReport
@@ -31,7 +32,13 @@ class BlastRadius:
         """Verify the estate. The drill's copy of the lab names the tenants, but cannot add a waiver or a flow."""
         original, estate = self._sandbox.lab_file.lab, self._sandbox.estate()
         edited = load.load(self._stage.lab_path).lab
-        lab = edited.model_copy(update={"waivers": original.waivers, "flows": original.flows})
+        lab = edited.model_copy(
+            update={
+                "waivers": original.waivers,
+                "flows": original.flows,
+                "identity_providers": original.identity_providers,
+            }
+        )
         return verify(estate, Ownership.of_lab(lab, estate), datetime.now(UTC).date())
 
     def baseline(self, report: IsolationReport) -> TenantBaseline:
@@ -63,7 +70,8 @@ class BlastRadius:
 
     def _approved_access(self, report: IsolationReport) -> list[Grant]:
         others = self._other_tenants
-        return [grant for grant in report.access if grant.approved and {grant.source, grant.target} & others]
+        approved = (grant for grant in report.access if grant.approved and {grant.source, grant.target} & others)
+        return [replace(grant, permissions=()) for grant in approved]
 
     def _host_conditions(self) -> dict[str, str]:
         if Need.HOSTS not in self._record.needs:

@@ -57,6 +57,8 @@ class Owners(FileSection):
     """A live read covers these regions. By default, it covers every region that an account has enabled."""
     absent: tuple[str, ...] = ()
     """The accounts have nothing under these keys, such as `EksClusters`, so a snapshot may lack them."""
+    identity_providers: tuple[str, ...] = ()
+    """These sign in only the owners' own people. Each is a provider's name or ARN, or an identity pool's ID."""
     waivers: tuple[Waiver, ...] = ()
 
     @property

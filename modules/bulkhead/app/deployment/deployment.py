@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 
+from bulkhead.app.deployment.baseline import last_deployed
 from bulkhead.app.deployment.results import RefusedError, RunResult
 from bulkhead.app.deployment.runner import StackRunner
 from bulkhead.deploy import failed_creations, order
@@ -42,6 +43,8 @@ class Deployment:
         """`refreshed` are the stacks that read the cloud first. With `saved`, nothing outside that plan is done."""
         self.runner, self.lab, self.stacks = runner, runner.lab, stacks
         self._refreshed, self._allowed, self._saved = refreshed, allowed, saved
+        earlier = last_deployed(self.lab)
+        self._waivers = harm.unspent(self.lab.spec, earlier.lab_file.lab if earlier else None)
         self.engine = self.lab.target.engine()
         self._preview_project = replace(self.lab.target.project, copy="preview")
         self._preview_project.stage(lab_file, program)
@@ -174,7 +177,7 @@ class Deployment:
     def _harm(self, operations: Sequence[Operation]) -> tuple[list[Finding], list[WaivedFinding]]:
         removes_something = any(operation.op in (Op.DELETE, Op.REPLACE) for operation in operations)
         resources = self.deployed if removes_something else ()
-        return harm.judge(operations, resources, self.lab.spec, self.allowed, datetime.now(UTC).date())
+        return harm.judge(operations, resources, self._waivers, self.allowed, datetime.now(UTC).date())
 
     def _preview_is_current(self, state: StackState, *, refresh: bool) -> bool:
         """Return whether the first preview of a stack still says what its update would do."""

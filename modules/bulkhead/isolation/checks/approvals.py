@@ -63,6 +63,13 @@ def for_tenant(context: CheckContext, tenant: str) -> list[Statement]:
     ]
 
 
+def for_log_delivery(context: CheckContext, arn: str) -> list[Statement]:
+    """Return what a service may do to a shared account's resource for a tenant, which is to deliver its logs."""
+    if context.lab and any(arn == bucket(context, names.PLATFORM, stage) for stage in names.Stage):
+        return []
+    return approving(["s3:PutObject", "kms:Decrypt", "kms:DescribeKey", "kms:Encrypt", "kms:GenerateDataKey*"], "*")
+
+
 def for_platform(context: CheckContext, tenant: str) -> list[Statement]:
     """Return what the platform may do in a tenant, which is for its deployer to assume the deploy role."""
     deployer = {"StringEquals": {"aws:PrincipalArn": context.role(names.PLATFORM, names.DEPLOYER)}}

@@ -2,6 +2,8 @@
 
 import difflib
 import re
+from collections import defaultdict
+from collections.abc import Collection
 from functools import cache
 from typing import Any
 
@@ -28,6 +30,8 @@ _PREFERRED_EXAMPLES = (
     "cloudtrail:StopLogging",
     "ec2:CreateRoute",
 )
+
+_MOST_SPELT_OUT = 8
 
 # An action with such a name gives a resource a policy of its own, except in the services below.
 _SETS_A_POLICY = re.compile(r"[\w-]+:((Create|Put|Set|Update)\w*Policy|(Add|Put)\w*Permissions?)")
@@ -201,6 +205,20 @@ def writes(action: str) -> bool:
     """Return whether the action can change anything. One that is newer than the reference is assumed to."""
     details = _reference(action.partition(":")[0]).get(action)
     return action != "kms:Decrypt" and (details is None or details["accessLevel"] not in ("Read", "List"))
+
+
+def abbreviated(chosen: Collection[str], among: Collection[str]) -> tuple[str, ...]:
+    """Return patterns that match the chosen actions and no others of `among`. A short list is left as it is."""
+    if len(chosen) <= _MOST_SPELT_OUT:
+        return tuple(chosen)
+    others, by_start = set(among).difference(chosen), defaultdict(list)
+    for action in chosen:
+        starts = (action[: word.start()] for word in re.finditer("[A-Z]", action))
+        by_start[next((start for start in starts if not any(other.startswith(start) for other in others)), "")].append(
+            action
+        )
+    spelt = by_start.pop("", [])
+    return tuple(sorted([*spelt, *(f"{start}*" if len(alike) > 1 else alike[0] for start, alike in by_start.items())]))
 
 
 @cache

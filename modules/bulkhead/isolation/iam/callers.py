@@ -8,19 +8,22 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from bulkhead.isolation.iam import deputies
 from bulkhead.isolation.iam.directory import UNLIMITED, Actor, PolicyDirectory
 from bulkhead.isolation.iam.evaluation import Statements
 from bulkhead.isolation.iam.pattern_examples import examples
 from bulkhead.isolation.iam.policies import Statement
 from bulkhead.isolation.iam.principals import principal
+from bulkhead.services.base.aws_accounts import LOAD_BALANCER_LOG_ACCOUNTS
 from bulkhead.services.base.resources import Resource
 from bulkhead.services.iam import ROLE
 
 STRANGER = "999999999999"  # This stands for an account that anyone could open.
+COGNITO = "cognito-identity.amazonaws.com"
 
 _CALLER_KEYS = ("aws:principalaccount", "kms:calleraccount", "aws:principalarn")
 _SOURCE_KEYS = ("aws:sourceaccount", "aws:sourceowner", "aws:sourcearn")
-_NAME_KEYS = ("aws:principalarn", "aws:username", "aws:principaltype", "aws:userid")
+NAME_KEYS = ("aws:principalarn", "aws:username", "aws:principaltype", "aws:userid")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +36,12 @@ class PossibleCaller:
     """None stands for any principal of the account, present or future, with any policy that the account gives it."""
     issuer: str = ""
     """If set, this identity provider is not the estate's own, so it may give a token to anyone."""
+    provider: str = ""
+    """This is the name of the identity provider, or the ID of the identity pool, whose users these are."""
+    service: str = ""
+    """This service of AWS's makes the request."""
+    doubt: str = ""
+    """If set, this says why it is not known that these callers are outsiders."""
 
     def actors(self, relevant: Statements) -> Iterator[Actor]:
         """Yield one principal of each kind that these statements can tell apart."""
@@ -49,7 +58,7 @@ class PossibleCaller:
             condition
             for statement in relevant
             for condition in statement.conditions
-            if condition.key.lower() in _NAME_KEYS
+            if condition.key.lower() in NAME_KEYS
         ]
         if asked or any("${aws:username" in text.lower() for statement in relevant for text in statement.texts()):
             values = ((condition.key.lower(), value) for condition in asked for value in condition.values)
@@ -70,12 +79,13 @@ def is_source_key(key: str) -> bool:
 
 def possible_callers(directory: PolicyDirectory, resource: Resource) -> list[PossibleCaller]:
     """Return everyone outside its account whom a resource's own policies might let in. Nobody else can get in."""
-    callers: dict[tuple[str, str], PossibleCaller] = {}
+    callers: dict[tuple[str, str, str], PossibleCaller] = {}
     for statement in directory.policies_on(resource):
         if statement.allows:
             for caller in _meant_by(directory, resource, statement):
                 if caller.account != resource.account:
-                    callers.setdefault((caller.account, caller.actor.principal.text if caller.actor else ""), caller)
+                    who = caller.actor.principal.text if caller.actor else ""
+                    callers.setdefault((caller.account, who, caller.provider), caller)
     return list(callers.values())
 
 
@@ -88,17 +98,60 @@ def _meant_by(directory: PolicyDirectory, resource: Resource, statement: Stateme
             yield PossibleCaller(STRANGER, Actor(principal("anonymous")))
         yield from map(PossibleCaller, accounts)
     else:
-        yield from map(PossibleCaller, _account_ids_in(" ".join(named.get("AWS", ()))))
+        for account in _account_ids_in(" ".join(named.get("AWS", ()))):
+            if resource.kind.service == "s3" and account in LOAD_BALANCER_LOG_ACCOUNTS.values():
+                yield from _deputies(directory, statement, deputies.LOAD_BALANCER_LOGS, Actor(principal(account)))
+            else:
+                yield PossibleCaller(account)
     for service in _services(directory, resource, statement):
-        actor = Actor(replace(principal("any.amazonaws.com"), text=service))
-        yield from (PossibleCaller(account, actor) for account in _accounts(directory, statement, service=True))
+        if deputies.works_across_accounts(service, resource):
+            actor = Actor(replace(principal("any.amazonaws.com"), text=service))
+            yield from _deputies(directory, statement, service, actor)
     for provider in named.get("Federated", ()):
-        issuer = provider.partition(":oidc-provider/")[2] or provider
-        actor = Actor(replace(principal("accounts.google.com"), text=provider))
-        if issuer in directory.access.issuers:
-            yield PossibleCaller(directory.access.issuers[issuer], actor)
-        elif ":saml-provider/" not in provider:  # A SAML provider signs in only its owner's people.
-            yield PossibleCaller(STRANGER, actor, issuer)
+        yield from _federated(directory, resource, statement, provider)
+
+
+def _deputies(directory: PolicyDirectory, statement: Statement, service: str, actor: Actor) -> Iterator[PossibleCaller]:
+    """Yield a service once for each account that it may be working for."""
+    for account in _accounts(directory, statement, service=True):
+        if deputies.may_use(service, account, statement):
+            yield PossibleCaller(account, actor, service=service)
+
+
+def _federated(directory: PolicyDirectory, role: Resource, statement: Statement, arn: str) -> Iterator[PossibleCaller]:
+    """Yield the users of an identity provider."""
+    actor, name = Actor(replace(principal("accounts.google.com"), text=arn)), arn.partition("-provider/")[2] or arn
+    if ":saml-provider/" in arn:
+        # Only Identity Center can make a role under this path, and whom it signs in is judged by its assignments.
+        if ":role/aws-reserved/sso.amazonaws.com/" not in role.arn:
+            yield PossibleCaller(STRANGER, actor, provider=name, doubt=_not_named(f"the SAML provider {name}"))
+    elif name in directory.access.issuers:
+        yield PossibleCaller(directory.access.issuers[name], actor, provider=name)
+    else:
+        yield PossibleCaller(STRANGER, actor, name.lower(), name)
+    if name == COGNITO:
+        yield from _pool_users(directory, statement, actor)
+
+
+def _pool_users(directory: PolicyDirectory, statement: Statement, actor: Actor) -> Iterator[PossibleCaller]:
+    """Yield the users of each identity pool that a statement names. The guests of the estate's own are entrances."""
+
+    def values_of(claim: str) -> list[str]:
+        tests = (test for test in statement.conditions if test.key.lower() == f"{COGNITO}:{claim}")
+        return [value for test in tests if "not" not in test.operator.lower() for value in test.values]
+
+    for pool_id in (value for value in values_of("aud") if "*" not in value):
+        user = replace(actor, facts={f"{COGNITO}:aud": pool_id})
+        if pool := directory.identity_pools.get(pool_id):
+            yield PossibleCaller(pool.account, user, provider=pool.arn)
+        elif "unauthenticated" in values_of("amr"):
+            yield PossibleCaller(STRANGER, user, provider=f"guests/{pool_id}")
+        else:
+            yield PossibleCaller(STRANGER, user, provider=pool_id, doubt=_not_named(f"the identity pool {pool_id}"))
+
+
+def _not_named(provider: str) -> str:
+    return f"it is not known whom {provider} signs in; if only your own people, list it under `identity_providers`"
 
 
 def _services(directory: PolicyDirectory, resource: Resource, statement: Statement) -> Iterator[str]:

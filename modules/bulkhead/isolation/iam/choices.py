@@ -10,28 +10,49 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 
 from bulkhead.estate import ranges
-from bulkhead.isolation.iam.callers import STRANGER, PossibleCaller, is_source_key
+from bulkhead.isolation.iam.callers import COGNITO, STRANGER, PossibleCaller, is_source_key
 from bulkhead.isolation.iam.conditions import Condition, timestamp
 from bulkhead.isolation.iam.directory import PolicyDirectory
 from bulkhead.isolation.iam.evaluation import IamRequest
 from bulkhead.isolation.iam.pattern_examples import examples
 from bulkhead.isolation.iam.patterns import Undecidable, expand, like
 from bulkhead.isolation.iam.principals import PrincipalKind
+from bulkhead.services import table
 from bulkhead.services.base.resources import Resource
 
 Value = str | tuple[str, ...] | None
 """A key's value is text, several texts for a multivalued key, or None if the request lacks the key."""
 
 _MAX_VALUE_SETS = 4096
-# A subject from one of these issuers starts like this, and continues with a name that anyone can register.
-_SUBJECT_PREFIXES = {
-    "token.actions.githubusercontent.com": "repo:",
-    "gitlab.com": "project_path:",
-    "app.terraform.io": "organization:",
+
+
+@dataclass(frozen=True, slots=True)
+class _PublicIssuer:
+    """An issuer that gives tokens to anyone who opens an account with it."""
+
+    subject_start: str = ""
+    """Each subject starts like this, and continues with a name that anyone can register."""
+    holder: str = r"[^*?/:]+([/:]|$)"
+    """This matches as much of the rest as it takes to name one holder."""
+    naming_claims: tuple[str, ...] = ()
+    """These claims also name one holder. Any other, such as a branch, is the same for many."""
+
+
+# One repository is a holder. All those of an organisation are not, as any member may be able to create one.
+_ONE_REPOSITORY = r"[^*?:]+/[^*?:]+(:|$)"
+PUBLIC_ISSUERS = {
+    "accounts.google.com": _PublicIssuer(naming_claims=("aud", "email", "oaud")),
+    "app.terraform.io": _PublicIssuer("organization:"),
+    COGNITO: _PublicIssuer(naming_claims=("aud",)),
+    "gitlab.com": _PublicIssuer("project_path:", _ONE_REPOSITORY, ("project_id", "user_id", "user_login")),
+    "token.actions.githubusercontent.com": _PublicIssuer(
+        "repo:", _ONE_REPOSITORY, ("actor", "actor_id", "job_workflow_ref", "repository", "repository_id")
+    ),
 }
 # AWS sets these, or leaves them out, whatever the caller does.
 _SET_BY_AWS = frozenset(
@@ -57,6 +78,8 @@ class CallerChoices:
 
     def __init__(self, directory: PolicyDirectory) -> None:
         self._access, self._network = directory.access, directory.estate.network
+        read, service = directory.estate.services_read, table.service_of("s3.AccessPoint")
+        self._sees_access_points = read is None or (service is not None and service.name in read)
 
     def is_fixed(self, key: str, caller: PossibleCaller, request: IamRequest, resource: Resource | None) -> bool:
         """Return whether the key's value, or its absence, is out of the caller's hands."""
@@ -84,7 +107,7 @@ class CallerChoices:
         if key.startswith("s3:dataaccesspoint") and all(
             "not" not in condition.operator.lower() for condition in conditions
         ):
-            raise Undecidable("it leaves the decision to access points, which Bulkhead does not read")
+            return self._own_access_points(key, texts, caller)
         if key == "aws:userid":
             return [*self._user_ids(texts, caller, request)]
         if key in ("aws:currenttime", "aws:epochtime"):  # Only the present and the future count.
@@ -107,10 +130,13 @@ class CallerChoices:
             return [*absent, caller.account]
         if key.startswith("aws:sourceorg"):
             home = self._access.accounts.get(caller.account)
-            return [*absent, (home.path if key.endswith("paths") else home.organization_id) if home else "o-stranger"]
+            if home or caller.account == STRANGER:
+                own = (home.path if key.endswith("paths") else home.organization_id) if home else "o-stranger"
+                return [*absent, own]
+            # The account's organisation is not known, so it may be the one that the policy names.
+            return [*absent, *(value for value in _boundary_values(texts) if not self._is_of_the_organization(value))]
         if key == "aws:sourcearn" or (is_service and is_source_key(key)):
-            own = (*_patterns(texts), f"arn:*:*:*:{caller.account}:*", "arn:aws:s3:::*")
-            return [*absent, *(arn for arn in examples(own, "arn:") if self._may_own(caller, arn))]
+            return [*absent, *self._own_arns(texts, caller)]
         found = [
             candidate for candidate in _boundary_values(texts) if self._can_present(key, candidate, caller, request)
         ]
@@ -121,6 +147,21 @@ class CallerChoices:
         if len(listed := list(itertools.islice(sets, _MAX_VALUE_SETS))) == _MAX_VALUE_SETS:
             raise Undecidable(f"the conditions on {key} can be met in too many ways to try")
         return [None, *listed]
+
+    def _own_arns(self, texts: Sequence[tuple[Condition, str]], caller: PossibleCaller) -> list[str]:
+        patterns = (*_patterns(texts), f"arn:*:*:*:{caller.account}:*", "arn:aws:s3:::*", "arn:aws:s3:*/*")
+        return [arn for arn in examples(patterns, "arn:") if self._may_own(caller, arn)]
+
+    def _own_access_points(
+        self, key: str, texts: Sequence[tuple[Condition, str]], caller: PossibleCaller
+    ) -> list[Value]:
+        """Return values for the caller's own access points. Any other admits it only by a policy that is judged."""
+        if not self._sees_access_points:
+            raise Undecidable("it leaves the decision to access points, which were not read")
+        return [None, *(self._own_arns(texts, caller) if key.endswith("arn") else [caller.account])]
+
+    def _is_of_the_organization(self, value: str) -> bool:
+        return any(member.organization_id in value for member in self._access.accounts.values())
 
     def _user_ids(
         self, texts: Sequence[tuple[Condition, str]], caller: PossibleCaller, request: IamRequest
@@ -147,15 +188,15 @@ class CallerChoices:
         if len(parts) == 6 and parts[2:5] == ["s3", "", ""]:  # Anyone can take a bucket name that is free.
             bucket = self._access.resources.get(arn.partition("/")[0])
             return bucket is None or bucket.account == caller.account
-        return len(parts) == 6 and parts[4] == caller.account
+        # A policy may write a bucket as arn:aws:s3:*:*:NAME, but no bucket's ARN has a region or an account.
+        return len(parts) == 6 and parts[4] == caller.account and (parts[2] != "s3" or "/" in parts[5])
 
     def _can_present(self, key: str, value: str, caller: PossibleCaller, request: IamRequest) -> bool:
         """Return whether the caller could make a request in which the key has this value."""
         if key.startswith("aws:principalorg"):
-            return not any(member.organization_id in value for member in self._access.accounts.values())
+            return not self._is_of_the_organization(value)
         if key.startswith("aws:vpceorg"):
-            members = self._access.accounts
-            return caller.account in members or not any(member.organization_id in value for member in members.values())
+            return caller.account in self._access.accounts or not self._is_of_the_organization(value)
         if key == "aws:vpceaccount":
             vpc_ids = {vpc.id for vpc in self._network.vpcs.values() if vpc.account == value}
             theirs = (endpoint.id for endpoint in self._network.endpoints.values() if endpoint.vpc_id in vpc_ids)
@@ -212,11 +253,13 @@ def _claims(issuer: str, key: str, texts: Sequence[tuple[Condition, str]]) -> li
     A stranger can register any name with the issuer, except those that the policy spells out, which are taken.
     """
     claim = key.removeprefix(f"{issuer}:")
-    has_own_audience = issuer in ("accounts.google.com", "cognito-identity.amazonaws.com")
-    if issuer.startswith("oidc.eks.") or claim == "amr" or (claim == "aud" and not has_own_audience):
+    public = PUBLIC_ISSUERS.get(issuer)
+    names_a_holder = claim in ("sub", *public.naming_claims) if public else claim not in ("amr", "aud")
+    if issuer.startswith("oidc.eks.") or not names_a_holder:
         return None
-    start = _SUBJECT_PREFIXES.get(issuer, "") if claim == "sub" else ""
-    spelt = (re.match(rf"{start}[^*?/:]+([/:]|$)", text) for _, text in texts)
+    form = public if public and claim == "sub" else _PublicIssuer()
+    start, holder = form.subject_start, _ONE_REPOSITORY if claim == "repository" else form.holder
+    spelt = (re.match(start + holder, text) for _, text in texts)
     taken = tuple(match[0] + "*" * bool(match[1]) for match in spelt if match)
     return [
         claimed

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 from bulkhead.estate.access import IamIdentity
 from bulkhead.estate.model import Estate
+from bulkhead.isolation.iam import managed_policies
 from bulkhead.isolation.iam.conditions import Condition
 from bulkhead.isolation.iam.context import service_copies_of_keys
 from bulkhead.isolation.iam.evaluation import IamRequest, Statements
@@ -58,13 +59,21 @@ class PolicyDirectory:
 
         An object's ARN finds its bucket, and a secret is also found by its ARN without the random ending.
         """
-        resources = self.access.resources
-        if found := resources.get(arn.partition("/")[0] if arn.split(":")[2:3] == ["s3"] else arn):
-            return found
-        return next(
-            (secret for secret in resources.values() if secret.kind is SECRET and secret.arn.rpartition("-")[0] == arn),
-            None,
-        )
+        whole = arn.partition("/")[0] if arn.split(":")[2:5] == ["s3", "", ""] else arn
+        if arn.split(":")[2:3] == ["s3"]:  # An access point's objects follow its own ARN too.
+            whole = whole.partition("/object/")[0]
+        return self.access.resources.get(whole) or self._secrets.get(arn)
+
+    @cached_property
+    def _secrets(self) -> dict[str, Resource]:
+        secrets = (resource for resource in self.access.resources.values() if resource.kind is SECRET)
+        return {secret.arn.rpartition("-")[0]: secret for secret in secrets}
+
+    @cached_property
+    def identity_pools(self) -> dict[str, Resource]:
+        """Return Cognito's identity pools by ID."""
+        pools = (resource for resource in self.access.resources.values() if ":identitypool/" in resource.arn)
+        return {pool.arn.partition("/")[2]: pool for pool in pools}
 
     def request(
         self, actor: Actor, action: str, arn: str, resource: Resource | None, account: str | None = None
@@ -151,8 +160,9 @@ class PolicyDirectory:
         that AWS manages is assumed to deny nothing.
         """
         try:
-            if policy.document is not None:
-                return statements(policy.document, policy.name, names_principals=names_principals)
+            document = managed_policies.document(policy.name) if policy.document is None else policy.document
+            if document is not None:
+                return statements(document, policy.name, names_principals=names_principals)
             why = f"{policy.name} was not read"
         except (ValueError, RecursionError) as error:
             why = str(error)
@@ -160,4 +170,4 @@ class PolicyDirectory:
         unread = replace(
             UNLIMITED[0], policy=policy.name, principals=anyone, conditions=[_UnreadCondition("", "", (why,))]
         )
-        return [unread] if ":iam::aws:policy/" in policy.name else [unread, replace(unread, allows=False)]
+        return [unread] if managed_policies.is_managed_by_aws(policy.name) else [unread, replace(unread, allows=False)]

@@ -95,6 +95,11 @@ class _EstateQuery:
         if resource and resource.blocks_public_access and who.kind is PrincipalKind.ANONYMOUS:
             return IamVerdict(Decision.IMPLICIT_DENY, "the bucket blocks public access")
         if who.account and who.account not in directory.access.accounts:
+            # A plan has all that it would make. What was read of a cloud may lack SCPs that are there.
+            is_bound = directory.estate.services_read is not None and not who.is_service_linked
+            if is_bound and verdict.decision is Decision.ALLOWED:
+                reason = f"the policies that were read allow it, but the SCPs of {who.account} were not read"
+                return IamVerdict(Decision.UNKNOWN, reason, verdict.statements)
             return replace(verdict, reason=f"{verdict.reason}, if no SCP binds the account: none was read")
         return verdict
 

@@ -72,6 +72,11 @@ class Principal:
         )
 
     @property
+    def account_root(self) -> str:
+        """Return the ARN by which a policy names the principal's whole account."""
+        return f"arn:{self.partition}:iam::{self.account}:root"
+
+    @property
     def session_name(self) -> str:
         """Return the session's name, which is empty unless the principal was given by the ARN of a role's session."""
         return self.text.partition(":assumed-role/")[2].partition("/")[2]
@@ -140,7 +145,7 @@ class Principal:
         return {PrincipalMatch.ITSELF} if is_named else set(), {PrincipalMatch.ITSELF} if may_be_named else set()
 
     def _named_as(self, entry: str, context: Context) -> PrincipalMatch:
-        if entry in (self.account, f"arn:{self.partition}:iam::{self.account}:root"):
+        if entry in (self.account, self.account_root):
             return PrincipalMatch.ITSELF if self.kind is PrincipalKind.ROOT else PrincipalMatch.ACCOUNT
         if self.kind is PrincipalKind.SESSION and entry.startswith(f"arn:{self.partition}:iam::{self.account}:role/"):
             return PrincipalMatch.ROLE if entry.rpartition("/")[2] == self.name else PrincipalMatch.NONE

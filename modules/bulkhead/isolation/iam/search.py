@@ -20,8 +20,9 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from bulkhead.isolation.iam import actions, reserved
+from bulkhead.isolation.iam import actions, deputies, reserved
 from bulkhead.isolation.iam.callers import PossibleCaller
 from bulkhead.isolation.iam.choices import CallerChoices, Value
 from bulkhead.isolation.iam.conditions import Condition
@@ -45,8 +46,7 @@ _MAX_STATEMENT_SETS = 20_000
 _MAX_ASSIGNMENTS = 200
 _ACTION, _RESOURCE = "action", "resource"  # Every condition key has a colon, so these names cannot clash with one.
 
-_Dimension = dict[int, Value]
-"""A dimension maps each set of statements, as bits, to one value that passes the tests of exactly those."""
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,13 +74,35 @@ class Witness:
     chosen: Context
     """The caller has to give these condition keys these values."""
     approved: bool
+    actions: tuple[str, ...] = ()
+    """The request stands for those of these actions."""
+    resources: tuple[str, ...] = ()
+    """It stands for those on these ARNs, each of which is an example of a kind that the policies tell apart."""
+    matched: Statements = ()
+    """All those requests match these statements. There are none if the search could not be completed."""
+    approvals: Statements = ()
+    denials: Statements = ()
+    """These statements may deny other requests of the same caller in the same space."""
+
+
+@dataclass(slots=True)
+class _Candidate:
+    """A request for one set of statements, with a bit for each action and each example ARN that leads to that set."""
+
+    picks: dict[str, Value]
+    actions: int = -1
+    resources: int = -1
+
+
+_Dimension = dict[int, _Candidate]
+"""A dimension maps each set of statements, as bits, to one value that passes the tests of exactly those."""
 
 
 class AccessSearch:
     """The search over one estate's policies."""
 
     def __init__(self, directory: PolicyDirectory) -> None:
-        self.directory, self._choices = directory, CallerChoices(directory)
+        self.directory, self.choices = directory, CallerChoices(directory)
 
     def all(self, caller: PossibleCaller, space: SearchSpace, approvals: Statements = ()) -> Iterator[Witness]:
         """Yield one request of each kind that the caller can get through.
@@ -89,19 +111,23 @@ class AccessSearch:
         matches one of `approvals`. If the search cannot be completed, the last witness has an unknown verdict.
         """
         if not space.open_ended:
-            possible = tuple(action for action in space.actions if not reserved.refusal(action, space.arn))
-            if not possible:
-                return
-            space = replace(space, actions=possible)
+            space = replace(space, actions=_possible_actions(space.actions, space.arn, caller.service))
+        if not space.actions:
+            return
         template = self._request(next(caller.actors(())), space)
         everything = itertools.chain(template.on_resource, template.identity, template.boundary or (), *template.scps)
         relevant = [
             statement for statement in (*everything, *template.rcps, *approvals) if _actions_of(statement, space)
         ]
         try:
-            for actor in caller.actors(relevant):
-                request = self._request(actor, space)
-                yield from _PrincipalSearch(self._choices, caller, space, request, relevant, approvals).witnesses()
+            searches = [
+                _PrincipalSearch(self.choices, caller, space, self._request(actor, space), relevant, approvals)
+                for actor in caller.actors(relevant)
+            ]
+            possible = {id(statement): statement for search in searches for statement in search.statements}
+            denials = [statement for statement in possible.values() if not statement.allows]
+            for search in searches:
+                yield from (replace(witness, approvals=approvals, denials=denials) for witness in search.witnesses())
         except Undecidable as error:
             yield Witness(template, IamVerdict(Decision.UNKNOWN, str(error)), {}, approved=False)
 
@@ -115,6 +141,15 @@ class AccessSearch:
 
     def _request(self, actor: Actor, space: SearchSpace) -> IamRequest:
         return self.directory.request(actor, space.actions[0], space.arn, space.resource, space.account)
+
+
+def _possible_actions(names: tuple[str, ...], arn: str, service: str) -> tuple[str, ...]:
+    """Return the actions that AWS does not refuse on an ARN, and that would be of use to the caller."""
+    return tuple(
+        action
+        for action in names
+        if not reserved.refusal(action, arn) and deputies.is_for_the_customer(service, action)
+    )
 
 
 def _actions_of(statement: Statement, space: SearchSpace) -> int:
@@ -142,7 +177,7 @@ class _PrincipalSearch:
             for statement in (*request.on_resource, *(() if foreign else request.identity))
             if statement.allows
         }
-        self._statements = [statement for statement in relevant if self._may_match(statement)]
+        self.statements = [statement for statement in relevant if self._may_match(statement)]
 
     def witnesses(self) -> Iterator[Witness]:
         """Yield one request of each kind that gets through.
@@ -150,20 +185,24 @@ class _PrincipalSearch:
         A policy variable that the caller can choose ties several dimensions together. So likely values of each are
         tried in turn, and the search is run for every assignment.
         """
-        if not any(id(statement) in self._grants for statement in self._statements):
+        if not any(id(statement) in self._grants for statement in self.statements):
             return
         variables = sorted(
-            {key for statement in self._statements for key in self._free_variables(statement, statement.texts())}
+            {key for statement in self.statements for key in self._free_variables(statement, statement.texts())}
         )
         exposed = False
         for assignment in itertools.islice(itertools.product(*map(self._variable_values, variables)), _MAX_ASSIGNMENTS):
-            for witness in self._solve(self._statements, dict(zip(variables, assignment, strict=True))):
+            for witness in self._solve(self.statements, dict(zip(variables, assignment, strict=True))):
                 exposed |= not witness.approved
                 yield witness
         # The likely values may have missed one that gets in. They have not, if nothing gets in even with every test
         # of a variable decided in the caller's favour.
-        if variables and not exposed and any(not approved for approved, _ in self._candidates(self._relaxed(), {})):
+        if variables and not exposed and self._may_get_in(self._relaxed()):
             raise Undecidable(f"it hangs on the variable {variables[0]}, which the caller can choose")
+
+    def _may_get_in(self, statements: Statements) -> bool:
+        approvals = _bits(id(statement) in self._approvals for statement in statements)
+        return any(not matching & approvals for matching in self._candidates(statements, {})[0])
 
     def _is_fixed(self, key: str) -> bool:
         return self._choices.is_fixed(key.lower(), self._caller, self._request, self._space.resource)
@@ -177,6 +216,10 @@ class _PrincipalSearch:
         request = self._request
         surely, perhaps = principal_match(statement, request)
         if (perhaps if statement.allows else surely) is PrincipalMatch.NONE:
+            return False
+        if id(statement) in self._grants and not deputies.may_use(
+            self._caller.service, self._caller.account, statement
+        ):
             return False
         settled = (
             condition
@@ -198,7 +241,7 @@ class _PrincipalSearch:
 
     def _variable_values(self, key: str) -> list[Value]:
         """Return likely values for a variable: those that it is compared with, and the words of the ARN."""
-        conditions = [condition for statement in self._statements for condition in statement.conditions]
+        conditions = [condition for statement in self.statements for condition in statement.conditions]
         compared = (
             self._request.context.get(condition.key.lower())
             for condition in conditions
@@ -218,7 +261,7 @@ class _PrincipalSearch:
     def _relaxed(self) -> list[Statement]:
         """Return the statements with every test that has a free variable decided in the caller's favour."""
         relaxed = []
-        for statement in self._statements:
+        for statement in self.statements:
             if not self._free_variables(statement, statement.texts()):
                 relaxed.append(statement)
             elif statement.allows and id(statement) not in self._approvals:
@@ -236,46 +279,53 @@ class _PrincipalSearch:
 
     def _solve(self, statements: Statements, assigned: dict[str, Value]) -> Iterator[Witness]:
         """Evaluate each candidate request for one assignment of the variables, and yield those that get through."""
-        for approved, picks in self._candidates(statements, assigned):
+        candidates, arns = self._candidates(statements, assigned)
+        for matching, candidate in candidates.items():
+            picks = dict(candidate.picks)
             action, resource = str(picks.pop(_ACTION)), str(picks.pop(_RESOURCE))
             chosen = {key: value for key, value in (assigned | picks).items() if value is not None}
             request = replace(self._request, action=action, resource=resource, context=self._context(assigned | picks))
             if (verdict := by_policies(request)).decision in (Decision.ALLOWED, Decision.UNKNOWN):
-                yield Witness(request, verdict, chosen, approved)
+                matched = _picked(statements, matching)
+                approved = any(id(statement) in self._approvals for statement in matched)
+                reach = _picked(self._space.actions, candidate.actions), _picked(arns, candidate.resources)
+                yield Witness(request, verdict, chosen, approved, *reach, matched)
 
     def _context(self, chosen: dict[str, Value]) -> Context:
         return {key: value for key, value in {**self._request.context, **chosen}.items() if value is not None}
 
     def _candidates(
         self, statements: Statements, assigned: dict[str, Value]
-    ) -> Iterator[tuple[bool, dict[str, Value]]]:
-        """Return values for every dimension, once for each set of statements that has a grant and no Deny.
-
-        Each comes with whether the set also has an approval.
-        """
-        grants = _bits(id(statement) in self._grants for statement in statements)
-        sets: dict[int, dict[str, Value]] = {-1: {}}  # With every bit set, all the statements still match.
-        for name, dimension in self._dimensions(statements, assigned):
-            narrowed: dict[int, dict[str, Value]] = {}
-            for (matching, picks), (passing, value) in itertools.product(sets.items(), dimension.items()):
-                if matching & passing & grants and matching & passing not in narrowed:
-                    narrowed[matching & passing] = picks | {name: value}
-            if len(sets := narrowed) > _MAX_STATEMENT_SETS:
-                raise Undecidable("its statements can combine in too many ways to try")
-        denials = _bits(not statement.allows for statement in statements)
-        approvals = _bits(id(statement) in self._approvals for statement in statements)
-        return ((bool(matching & approvals), picks) for matching, picks in sets.items() if not matching & denials)
-
-    def _dimensions(self, statements: Statements, assigned: dict[str, Value]) -> Iterator[tuple[str, _Dimension]]:
-        """Yield each dimension with its name, which is empty for a key that the caller cannot choose.
+    ) -> tuple[dict[int, _Candidate], list[str]]:
+        """Return a candidate for each set of statements that has a grant and no Deny, and the example ARNs.
 
         Above the statements' bits, one more says whether the action writes, and one stands for each landmark. They keep
         those kinds of request apart, even where they match the same statements.
         """
-        context = self._context(assigned)
-        yield _ACTION, self._action_dimension(statements)
-        yield _RESOURCE, self._resource_dimension(statements, context)
+        grants = _bits(id(statement) in self._grants for statement in statements)
+        arns = self._resources(statements, context := self._context(assigned))
+        dimensions = (
+            self._action_dimension(statements),
+            self._resource_dimension(statements, arns, context),
+            *self._key_dimensions(statements, assigned),
+        )
+        sets = {-1: _Candidate({})}  # With every bit set, all the statements still match.
+        for dimension in dimensions:
+            narrowed: dict[int, _Candidate] = {}
+            for (matching, so_far), (passing, step) in itertools.product(sets.items(), dimension.items()):
+                if (both := matching & passing) & grants:
+                    if (joined := narrowed.get(both)) is None:
+                        joined = narrowed[both] = _Candidate(so_far.picks | step.picks, 0, 0)
+                    joined.actions |= so_far.actions & step.actions
+                    joined.resources |= so_far.resources & step.resources
+            if len(sets := narrowed) > _MAX_STATEMENT_SETS:
+                raise Undecidable("its statements can combine in too many ways to try")
+        denials = _bits(not statement.allows for statement in statements)
+        return {matching: candidate for matching, candidate in sets.items() if not matching & denials}, arns
 
+    def _key_dimensions(self, statements: Statements, assigned: dict[str, Value]) -> Iterator[_Dimension]:
+        """Yield the dimension of each condition key. That of a key which the caller cannot choose picks nothing."""
+        context = self._context(assigned)
         tests_by_key: dict[str, list[tuple[int, Condition]]] = {}
         for index, statement in enumerate(statements):
             for condition in statement.conditions:
@@ -289,8 +339,8 @@ class _PrincipalSearch:
             for value in values:
                 given = self._context(assigned | {key: value}) if is_free else context
                 failed = {index for index, condition in tests if not self._holds(statements[index], condition, given)}
-                dimension.setdefault(~sum(1 << index for index in failed), value)
-            yield (key, dimension) if is_free else ("", dict.fromkeys(dimension))
+                dimension.setdefault(~sum(1 << index for index in failed), _Candidate({key: value} if is_free else {}))
+            yield dimension
 
     def _action_dimension(self, statements: Statements) -> _Dimension:
         """Split the actions into classes that every statement treats alike, and pick the first action of each."""
@@ -299,18 +349,19 @@ class _PrincipalSearch:
         classes = [(1 << len(names)) - 1]
         for mask in set(masks):
             classes = [part for members in classes for part in (members & mask, members & ~mask) if part]
-        lowest_bits = sorted(members & -members for members in classes)
-        return {
-            _bits((mask & bit for mask in masks), and_all_above=True): names[bit.bit_length() - 1]
-            for bit in lowest_bits
-        }
-
-    def _resource_dimension(self, statements: Statements, context: Context) -> _Dimension:
         dimension: _Dimension = {}
-        for arn in self._resources(statements, context):
+        for lowest, members in sorted((members & -members, members) for members in classes):
+            passing = _bits((mask & lowest for mask in masks), and_all_above=True)
+            dimension[passing] = _Candidate({_ACTION: names[lowest.bit_length() - 1]}, actions=members)
+        return dimension
+
+    def _resource_dimension(self, statements: Statements, arns: Sequence[str], context: Context) -> _Dimension:
+        dimension: _Dimension = {}
+        for index, arn in enumerate(arns):
             covering = [covers(statement, arn, context) for statement in statements]
             landmarks = [arn_like(landmark, arn) for landmark in self._space.landmarks]
-            dimension.setdefault(_bits([*covering, True, *landmarks]), arn)
+            first = _Candidate({_RESOURCE: arn}, resources=0)
+            dimension.setdefault(_bits([*covering, True, *landmarks]), first).resources |= 1 << index
         return dimension
 
     def _resources(self, statements: Statements, context: Context) -> list[str]:
@@ -326,6 +377,11 @@ class _PrincipalSearch:
         patterns = (text.split(":", 5) for text in (*texts, *self._space.landmarks) if text)
         tails = dict.fromkeys(parts[5] for parts in patterns if len(parts) == 6 and all(map(like, parts, head)))
         return [":".join([*head, tail]) for tail in examples(tuple(tails), start)]
+
+
+def _picked(items: Sequence[T], mask: int) -> tuple[T, ...]:
+    """Return the items whose bits are set, the first having the lowest."""
+    return tuple(item for index, item in enumerate(items) if mask >> index & 1)
 
 
 def _bits(truths: Iterable[object], and_all_above: bool = False) -> int:

@@ -10,6 +10,8 @@ from bulkhead.spec.model.base import FileSection
 Destination = Literal["cluster", "gpu_hosts", "database", "endpoints", "runner"]
 Protocol = Literal["tcp", "udp"]
 
+LONGEST_SUBJECT = 1000
+
 
 class Flow(FileSection):
     """A flow is traffic that is approved between the platform and tenants. No flow can join two tenants."""
@@ -35,7 +37,7 @@ class Waiver(FileSection):
     rule: v.WaivableRule = Field(description="The waiver covers findings of this rule.")
     subject: str = Field(
         min_length=1,
-        max_length=1000,
+        max_length=LONGEST_SUBJECT,
         description="The waiver covers findings with this subject. A `*` stands for any text.",
     )
     reason: str = Field(pattern=r"\S", max_length=1000, description="This says why the finding is acceptable.")

@@ -83,6 +83,11 @@ class Lab(FileSection):
         description="These flows are approved besides the three that always are: from the platform to a tenant's "
         "cluster API on 443 and to its GPU hosts on 22, and from a tenant to the shared endpoints on 443.",
     )
+    identity_providers: tuple[str, ...] = Field(
+        (),
+        description="These sign in only your own people, so a role may trust them. Each is the name or the ARN of a "
+        "SAML or OIDC provider, or the ID of a Cognito identity pool.",
+    )
     waivers: tuple[Waiver, ...] = Field((), description="These findings are accepted for a time.")
 
     @property
