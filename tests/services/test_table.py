@@ -29,13 +29,17 @@ def is_within(path, others):
     return any(path == other or path.startswith(f"{other}.") for other in others)
 
 
+def named_inputs(kind):
+    return {*kind.despite, *kind.unless, *kind.only_if, *kind.writes_to}
+
+
 def unexplained_inputs(name, inputs):
     """Return the telling inputs that are neither read, nor make the resource unmodelled, nor have been reviewed."""
     kind = table.lookup(name)
     if isinstance(kind, Unmodelled):
         return []
     source = source_of(table.service_of(name)) if isinstance(kind, Modelled) else ""
-    named = {*kind.despite, *kind.unless}
+    named = named_inputs(kind)
     return [
         path
         for path in inputs
@@ -53,7 +57,7 @@ def test_each_type_is_reviewed_with_each_telling_input(module):
     assert sorted(types.keys() - table.TYPES.keys()) == []
     assert {name: found for name, inputs in types.items() if (found := unexplained_inputs(name, inputs))} == {}
     for name, inputs in types.items():
-        assert {*table.TYPES[name].despite, *table.TYPES[name].unless} <= set(inputs), name
+        assert named_inputs(table.TYPES[name]) <= set(inputs), name
 
 
 def test_a_harmless_type_with_a_telling_input_is_noticed(monkeypatch):
