@@ -88,6 +88,9 @@ def test_the_plan_and_the_cloud_agree(plan, cloud):
     trust = policy({"Service": "lambda.amazonaws.com"}, "sts:AssumeRole", None)
     role = cloud.client("iam").create_role(RoleName="job", AssumeRolePolicyDocument=trust)["Role"]["Arn"]
     client.create_function(FunctionName="job", Role=role, Runtime="python3.11", Code={"ZipFile": code.getvalue()})
+    client.publish_version(FunctionName="job")
+    client.create_alias(FunctionName="job", Name="live", FunctionVersion="1")
+    client.create_function(FunctionName="plain", Role=role, Runtime="python3.11", Code={"ZipFile": code.getvalue()})
     client.add_permission(FunctionName="job", StatementId="a", Action="lambda:InvokeFunction", Principal=A)
     client.create_function_url_config(FunctionName="job", AuthType="NONE")
     client.put_function_event_invoke_config(
@@ -98,20 +101,19 @@ def test_the_plan_and_the_cloud_agree(plan, cloud):
         LayerName="lib", VersionNumber=1, StatementId="a", Action="lambda:GetLayerVersion", Principal=A
     )
     plan.add("lambda.Function", name="job")
+    plan.add("lambda.Function", "plain", name="plain")
     plan.add("lambda.Permission", function="job", action="lambda:InvokeFunction", principal=A)
     plan.add("lambda.FunctionUrl", functionName="job", authorizationType="NONE")
     to_a = {"onFailure": {"destination": queue(A)}}
     plan.add("lambda.FunctionEventInvokeConfig", functionName="job", destinationConfig=to_a)
     plan.add("lambda.LayerVersion", layerName="lib")
     plan.add("lambda.LayerVersionPermission", layerName="lib", versionNumber=1, action="lambda:Get*", principal=A)
-    planned, deployed = (
-        (
-            {arn: [A in json.dumps(found.document) for found in resource.policies] for arn, resource in resources},
-            estate.stated(Entrance),
-            estate.stated(Transfer),
-        )
-        for estate in (plan.estate(), cloud.read(lambda_.SERVICE))
-        for resources in [estate.access.resources.items()]
-    )
-    assert planned == deployed
-    assert (list(planned[0].values()), *map(len, planned[1:])) == ([[True], [True]], 1, 1)
+    planned, deployed = plan.estate(), cloud.read(lambda_.SERVICE)
+    for estate in (planned, deployed):
+        resources = (estate.access.resources[arn] for arn in planned.access.resources)
+        names_a = {found.name: [A in json.dumps(own.document) for own in found.policies] for found in resources}
+        assert names_a == {"job": [True], "plain": [], "lib:1": [True]}
+        assert [fact.what for _, fact in estate.stated(Entrance)][:1] == ["URL of function job"]
+        assert [fact.destination for _, fact in estate.stated(Transfer)][:1] == [queue(A)]
+    # moto answers for each version and alias with the function's own settings, which shows that they are asked for.
+    assert {"job:1", "job:live"} <= {found.name for found in deployed.access.resources.values()}
