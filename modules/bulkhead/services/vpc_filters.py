@@ -6,22 +6,37 @@ from typing import Any
 
 from bulkhead.services.base.import_ids import Finder, by_name_tag, repeatable
 from bulkhead.services.base.listing import Calls, single_call
-from bulkhead.services.base.planned import Plan, PlannedResource
+from bulkhead.services.base.network import associate_subnet, checked_range
+from bulkhead.services.base.planned import CannotReadError, Plan, PlannedResource
 from bulkhead.services.base.responses import Item
-from bulkhead.services.base.types import Modelled, Service
+from bulkhead.services.base.types import Harmless, Modelled, Service
 
 _ANYWHERE = {"IpProtocol": "-1", "IpRanges": [{"CidrIp": "0.0.0.0/0"}]}
-
-
 _SIDES = {"ingress": "IpPermissions", "egress": "IpPermissionsEgress"}
 
 
 def add_defaults(plan: Plan, vpc: PlannedResource) -> None:
     """Add the network ACL and the security group that AWS gives a new VPC."""
-    everything = {"ruleNo": 100, "action": "allow", "protocol": "-1", "cidrBlock": "0.0.0.0/0"}
-    rules = {"ingress": [everything], "egress": [everything]}
-    _add_acl(plan, vpc, vpc["defaultNetworkAclId"], vpc.id, rules)["IsDefault"] = True
+    acl = _add_acl(plan, vpc, vpc["defaultNetworkAclId"], vpc.id, _allow_everything(100, "0.0.0.0/0"))
+    plan.remember(acl, f"the default ACL of {vpc.id}")["IsDefault"] = True
     add_default_group(plan, vpc, vpc["defaultSecurityGroupId"], "default", vpc.id, f"the default group of {vpc.id}")
+
+
+def open_defaults_to_ipv6(plan: Plan, vpc_id: str) -> None:
+    """Add the rules that AWS gives a VPC's default filters when the VPC gets its first IPv6 range."""
+    plan.known(f"the default ACL of {vpc_id}")["Entries"] += _allow_everything(101, "::/0")
+    anywhere = {"IpProtocol": "-1", "Ipv6Ranges": [{"CidrIpv6": "::/0"}]}
+    plan.known(f"the default group of {vpc_id}")["IpPermissionsEgress"].append(anywhere)
+
+
+def default_vpc_key(resource: PlannedResource) -> str:
+    """Return the name by which a plan knows the default VPC of the resource's account and region."""
+    return resource.here("default", "VPC")
+
+
+def _allow_everything(number: int, cidr: str) -> list[Item]:
+    rule = {"ruleNo": number, "action": "allow", "protocol": "-1", "cidrBlock": cidr}
+    return [_acl_entry(rule, egress) for egress in (False, True)]
 
 
 def groups_or_default(plan: Plan, given: Iterable[str] | None, subnet_id: str) -> list[str]:
@@ -35,31 +50,36 @@ def _acl_entry(inputs: Mapping[str, Any], egress: bool) -> Item:
         "RuleAction": inputs.get("ruleAction") or inputs["action"],
         "Egress": egress,
         "Protocol": inputs["protocol"],
-        "CidrBlock": inputs.get("cidrBlock") or inputs["ipv6CidrBlock"],
+        "CidrBlock": checked_range(inputs.get("cidrBlock") or inputs.get("ipv6CidrBlock")),
         "PortRange": {"From": inputs.get("fromPort"), "To": inputs.get("toPort")},
         "IcmpTypeCode": {"Type": inputs.get("icmpType"), "Code": inputs.get("icmpCode")},
     }
 
 
-def _acl_contents(inputs: Mapping[str, Any]) -> Item:
-    return {
-        "Entries": [
-            _acl_entry(rule, side == "egress") for side in ("ingress", "egress") for rule in inputs.get(side, ())
-        ],
-        "Associations": [{"SubnetId": subnet_id} for subnet_id in inputs.get("subnetIds", ())],
-    }
+def _inline_entries(acl: PlannedResource) -> list[Item]:
+    return [_acl_entry(rule, side == "egress") for side in _SIDES for rule in acl[side] or ()]
 
 
-def _add_acl(plan: Plan, resource: PlannedResource, acl_id: str, vpc_id: str, inputs: Mapping[str, Any]) -> Item:
-    return plan.add(resource, "NetworkAcls", {"NetworkAclId": acl_id, "VpcId": vpc_id, **_acl_contents(inputs)}, acl_id)
+def _add_acl(plan: Plan, resource: PlannedResource, acl_id: str, vpc_id: str, entries: list[Item]) -> Item:
+    acl = {"NetworkAclId": acl_id, "VpcId": plan.known(vpc_id)["VpcId"], "Entries": entries, "Associations": []}
+    return plan.add(resource, "NetworkAcls", acl, acl_id)
+
+
+def _associate_own_subnets(plan: Plan, resource: PlannedResource, acl: Item) -> None:
+    for subnet_id in resource["subnetIds"] or ():
+        associate_subnet(plan, acl, subnet_id, "network ACL")
 
 
 def _acl(plan: Plan, resource: PlannedResource) -> None:
-    _add_acl(plan, resource, resource.id, resource["vpcId"], resource.values)
+    plan.known(resource["vpcId"])
+    acl = _add_acl(plan, resource, resource.id, resource["vpcId"], _inline_entries(resource))
+    _associate_own_subnets(plan, resource, acl)
 
 
 def _default_acl(plan: Plan, resource: PlannedResource) -> None:
-    plan.known(resource["defaultNetworkAclId"]).update(_acl_contents(resource.values))
+    acl = plan.known(resource["defaultNetworkAclId"])
+    acl["Entries"] = _inline_entries(resource)
+    _associate_own_subnets(plan, resource, acl)
 
 
 def _acl_rule(plan: Plan, resource: PlannedResource) -> None:
@@ -67,7 +87,7 @@ def _acl_rule(plan: Plan, resource: PlannedResource) -> None:
 
 
 def _acl_association(plan: Plan, resource: PlannedResource) -> None:
-    plan.known(resource["networkAclId"])["Associations"].append({"SubnetId": resource["subnetId"]})
+    associate_subnet(plan, plan.known(resource["networkAclId"]), resource["subnetId"], "network ACL")
 
 
 def add_default_group(
@@ -85,20 +105,21 @@ def add_default_group(
     )
 
 
-def _permission(inputs: Mapping[str, Any], group_id: str) -> Item:
+def _permission(inputs: Mapping[str, Any], group_id: str, rule_id: str = "inline") -> Item:
     """Return a security group's permission, from any of the provider's three ways to write a rule."""
 
     def gathered(*keys: str) -> list[str]:
-        values = (inputs[key] for key in keys if key in inputs)
+        values = filter(None, map(inputs.get, keys))
         return [name for value in values for name in (value if isinstance(value, list) else [value])]
 
     groups = gathered("securityGroups", "sourceSecurityGroupId", "referencedSecurityGroupId")
     return {
+        "SecurityGroupRuleId": rule_id,
         "IpProtocol": inputs.get("ipProtocol") or inputs["protocol"],
         "FromPort": inputs.get("fromPort"),
         "ToPort": inputs.get("toPort"),
-        "IpRanges": [{"CidrIp": cidr} for cidr in gathered("cidrBlocks", "cidrIpv4")],
-        "Ipv6Ranges": [{"CidrIpv6": cidr} for cidr in gathered("ipv6CidrBlocks", "cidrIpv6")],
+        "IpRanges": [{"CidrIp": checked_range(cidr)} for cidr in gathered("cidrBlocks", "cidrIpv4")],
+        "Ipv6Ranges": [{"CidrIpv6": checked_range(cidr)} for cidr in gathered("ipv6CidrBlocks", "cidrIpv6")],
         "PrefixListIds": [{"PrefixListId": list_id} for list_id in gathered("prefixListIds", "prefixListId")],
         "UserIdGroupPairs": [
             {"GroupId": peer.rpartition("/")[2]} for peer in groups + [group_id] * bool(inputs.get("self"))
@@ -111,19 +132,48 @@ def _inline_rules(resource: PlannedResource, group_id: str) -> Item:
     return {key: [_permission(rule, group_id) for rule in resource[side] or ()] for side, key in _SIDES.items()}
 
 
+def _vpc_of(plan: Plan, group: PlannedResource) -> str:
+    """Return the ID of a group's VPC. A group that names none is in the default VPC."""
+    is_named = group.inputs.get("vpcId") or plan.find(group["vpcId"])
+    return str(plan.known(group["vpcId"] if is_named else default_vpc_key(group))["VpcId"])
+
+
 def _group(plan: Plan, resource: PlannedResource) -> None:
-    group = {"GroupId": resource.id, "GroupName": resource["name"], "VpcId": resource["vpcId"]}
+    name = resource.name if "name" in resource.unknown else resource["name"]
+    group = {"GroupId": resource.id, "GroupName": name, "VpcId": _vpc_of(plan, resource)}
     plan.add(resource, "SecurityGroups", group | _inline_rules(resource, resource.id), resource.id)
 
 
 def _default_group(plan: Plan, resource: PlannedResource) -> None:
-    group = plan.known(f"the default group of {resource['vpcId']}")
-    group.update(_inline_rules(resource, group["GroupId"]))
+    only_locks = not resource["ingress"] and not resource["egress"]
+    if only_locks and not resource.inputs.get("vpcId") and not plan.find(default_vpc_key(resource)):
+        return  # It empties the group of a default VPC in which the plan has nothing.
+    group = plan.known(f"the default group of {_vpc_of(plan, resource)}")
+    plan.remember(group, resource.id).update(_inline_rules(resource, group["GroupId"]))
 
 
 def _rule(plan: Plan, resource: PlannedResource, side: str = "") -> None:
     group = plan.known(resource["securityGroupId"])
-    group[_SIDES[side or resource["type"]]].append(_permission(resource.values, group["GroupId"]))
+    permission = _permission(resource.values, group["GroupId"], resource["securityGroupRuleId"])
+    group[_SIDES[side or resource["type"]]].append(permission)
+
+
+def _exclusive_rules(plan: Plan, resource: PlannedResource) -> None:
+    """Remove the rules that AWS gave a group. One that the plan declares would come back with the next update."""
+    group, left_out = plan.known(resource["securityGroupId"]), set[str]()
+    for key, listed in (("IpPermissions", "ingressRuleIds"), ("IpPermissionsEgress", "egressRuleIds")):
+        kept = set(resource[listed] or ())
+        group[key] = [permission for permission in group[key] if "SecurityGroupRuleId" in permission]
+        declared = {permission["SecurityGroupRuleId"] for permission in group[key]}
+        if kept - declared:
+            raise CannotReadError("it keeps a rule that is not in the plan")
+        left_out |= declared - kept
+    if left_out:
+        raise CannotReadError("it removes a rule that another resource of the plan makes, and either may win")
+
+
+def _rule_outputs(made: Item) -> Item:
+    return {"securityGroupRuleId": made["id"]}
 
 
 def _find_acl_rule(caller: Calls, inputs: Item) -> Iterator[str]:
@@ -183,11 +233,23 @@ SERVICE = Service(
             import_id=by_name_tag("describe_security_groups", "SecurityGroups", "GroupId"),
         ),
         "ec2.DefaultSecurityGroup": Modelled(
-            _default_group, id="sg-{digest}", arn="ec2:{region}:{account}:security-group/{id}", import_id=repeatable
+            _default_group, id="sg-{vpcId}", arn="ec2:{region}:{account}:security-group/{id}", import_id=repeatable
         ),
-        "vpc.SecurityGroupIngressRule": Modelled(partial(_rule, side="ingress"), import_id=_group_rule(egress=False)),
-        "vpc.SecurityGroupEgressRule": Modelled(partial(_rule, side="egress"), import_id=_group_rule(egress=True)),
-        "ec2.SecurityGroupRule": Modelled(_rule),
+        "vpc.SecurityGroupIngressRule": Modelled(
+            partial(_rule, side="ingress"),
+            id="sgr-{digest}",
+            outputs=_rule_outputs,
+            import_id=_group_rule(egress=False),
+        ),
+        "vpc.SecurityGroupEgressRule": Modelled(
+            partial(_rule, side="egress"), id="sgr-{digest}", outputs=_rule_outputs, import_id=_group_rule(egress=True)
+        ),
+        "ec2.SecurityGroupRule": Modelled(_rule, id="sgr-{digest}", outputs=_rule_outputs),
+        "ec2.VpcSecurityGroupRulesExclusive": Modelled(_exclusive_rules),
+        "vpc.SecurityGroupVpcAssociation": Harmless(
+            "It lets the hosts of another VPC take a group, and each host is judged with its groups.",
+            despite=("securityGroupId", "vpcId"),
+        ),
     },
     after=("VPC",),
     bears_on_the_network=True,

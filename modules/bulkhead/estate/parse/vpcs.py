@@ -46,7 +46,7 @@ def read(responses: Responses, lists: filters.PrefixLists) -> tuple[dict[str, Vp
                 subnet_id,
                 tags_of(item).get("Name") or subnet_id,
                 vpc,
-                str(item.get("AvailabilityZoneId") or item.get("AvailabilityZone")),
+                str(item.get("AvailabilityZoneId") or item.get("AvailabilityZone") or ""),
                 Ranges.parse(filter(None, [item.get("CidrBlock"), *_more_ranges(item)])),
                 tables.get(subnet_id) or tables.get(vpc.id),
                 acls.get(subnet_id) or acls.get(vpc.id) or DEFAULT_ACL,

@@ -6,10 +6,11 @@ A link or a route between tenants is a finding even while network ACLs and secur
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bulkhead.estate.network import Interface, InterfaceKind
+from bulkhead.estate.network import Interface, InterfaceKind, PeeringConnection
 from bulkhead.estate.ranges import Ranges
 from bulkhead.isolation.check_context import CheckContext
-from bulkhead.isolation.findings import OUTSIDE, Finding
+from bulkhead.isolation.checks import shares
+from bulkhead.isolation.findings import OUTSIDE, Finding, Grant
 from bulkhead.isolation.network.hops import FixedHop, Layer
 from bulkhead.isolation.network.routing import PathEnd
 from bulkhead.isolation.steps import EvidenceStep
@@ -17,22 +18,24 @@ from bulkhead.spec import names
 from bulkhead.spec.verification import Rule
 
 
-def check(context: CheckContext) -> Iterator[Finding]:
-    """Yield a finding for each link or route that leads from a tenant to somewhere that it should not."""
-    for find_strays in (_peerings, _transit_gateways, _shared_subnets, _bridges, _routes, _lab_routes):
+def check(context: CheckContext) -> Iterator[Finding | Grant]:
+    """Yield a finding for each link, share or route that leads from a tenant to somewhere that it should not."""
+    for find_strays in (_peerings, _transit_gateways, _shared_subnets, shares.check, _bridges, _routes, _lab_routes):
         yield from find_strays(context)
 
 
 def _peerings(context: CheckContext) -> Iterator[Finding]:
     """Find the peerings that join two tenants, lead to a VPC with no owner, or bypass a lab's platform."""
-    ownership = context.ownership
-    for peering in context.network.peerings.values():
-        if peering.state != "active":
-            continue
-        ends = {
-            vpc_id: ownership.vpcs.get(vpc_id) or ownership.accounts.get(account) or OUTSIDE
-            for vpc_id, account in peering.accounts.items()
-        }
+    ownership, outsiders = context.ownership, defaultdict[str, set[str]](set)
+    active = [
+        (peering, _owners_at_ends(context, peering))
+        for peering in context.network.peerings.values()
+        if peering.state == "active"
+    ]
+    for peering, ends in active:
+        for owner in ends.values():
+            outsiders[owner].update(_outside_accounts(peering, ends))
+    for peering, ends in active:
         owners = sorted(ends.values(), key=lambda owner: (owner == OUTSIDE, owner))
         one, other = owners[0], owners[-1]
         steps = [EvidenceStep(Layer.ROUTING, peering.id, f"joins {' and '.join(ends)}")]
@@ -41,10 +44,25 @@ def _peerings(context: CheckContext) -> Iterator[Finding]:
         bypasses = context.lab and one != other and has_a_tenant and names.PLATFORM not in owners
         if ownership.are_two_tenants(one, other) or leads_out or bypasses:
             summary = f"a peering joins {one} to {'a VPC that has no owner' if leads_out else other}"
-            yield Finding(Rule.STRAY_LINK, f"{one} <-> {other} peering", summary, steps, one, other)
+            subject = f"{one} <-> {other} peering"
+            if leads_out and len(outsiders[one]) > 1:  # The waiver for one outsider must not cover a second.
+                subject += f" with {min(_outside_accounts(peering, ends))}"
+            yield Finding(Rule.STRAY_LINK, subject, summary, steps, one, other)
         elif other != OUTSIDE and (unread := ends.keys() - context.network.vpcs.keys()):
             summary = f"{one} and {other} are peered through {min(unread)}, which was not read"
             yield Finding(Rule.UNDECIDED, f"{one} <-> {other} peering", summary, steps, one, other)
+
+
+def _owners_at_ends(context: CheckContext, peering: PeeringConnection) -> dict[str, str]:
+    ownership = context.ownership
+    return {
+        vpc_id: ownership.vpcs.get(vpc_id) or ownership.accounts.get(account) or OUTSIDE
+        for vpc_id, account in peering.accounts.items()
+    }
+
+
+def _outside_accounts(peering: PeeringConnection, ends: dict[str, str]) -> list[str]:
+    return [peering.accounts[vpc_id] for vpc_id, owner in ends.items() if owner == OUTSIDE]
 
 
 def _transit_gateways(context: CheckContext) -> Iterator[Finding]:
@@ -69,11 +87,8 @@ def _shared_subnets(context: CheckContext) -> Iterator[Finding]:
         if not (owner := ownership.of(vpc)):
             continue
         for account, shown_by in vpc.guests.items():
-            guest = ownership.accounts.get(account, OUTSIDE)
-            if guest != owner and (guest in ownership.tenants or owner in ownership.tenants or context.lab):
-                summary = context.by_owner(f"the account {account} has a place in a VPC of {owner}")
-                step = EvidenceStep(Layer.HOST, shown_by, f"is open to {account}")
-                yield Finding(Rule.STRAY_LINK, f"{guest} <-> {owner} shared subnet", summary, [step], guest, owner)
+            step = EvidenceStep(Layer.HOST, shown_by, f"is open to {account}")
+            yield from shares.guest_in_vpc(context, ownership.accounts.get(account, account), owner, [step])
 
 
 def _bridges(context: CheckContext) -> Iterator[Finding]:

@@ -38,18 +38,27 @@ def _exposure(context: CheckContext, zone: Zone) -> Iterator[Finding | Grant]:
     ownership = context.ownership
     if (owner := ownership.accounts.get(zone.account)) in (None, names.MANAGEMENT) or not owner:
         return
-    for vpc_id in dict.fromkeys([*zone.vpcs, *zone.authorized_vpcs]):
-        vpc = context.network.vpcs.get(vpc_id)
-        if (guest := (ownership.of(vpc) if vpc else ownership.vpcs.get(vpc_id)) or OUTSIDE) == owner:
+    vpcs, in_use = context.network.vpcs, set(zone.vpcs)
+    guests = {
+        vpc_id: (ownership.of(vpcs[vpc_id]) if vpc_id in vpcs else ownership.vpcs.get(vpc_id)) or OUTSIDE
+        for vpc_id in (*zone.vpcs, *zone.authorized_vpcs)
+        if vpc_id in in_use or vpc_id in vpcs  # An authorisation outlives its VPC, and is then harmless.
+    }
+    several_outsiders = sum(guest == OUTSIDE for guest in guests.values()) > 1
+    for vpc_id, guest in guests.items():
+        if guest == owner:
             continue
-        approved, associated = _is_approved(context, zone, owner, guest), vpc_id in zone.vpcs
+        approved, associated = _is_approved(context, zone, owner, guest), vpc_id in in_use
         if associated:
             yield Grant(guest, owner, _DNS, f"resolve {zone.name}", approved)
-        if not approved and (vpc or associated):  # An authorisation outlives its VPC, and is then harmless.
+        if not approved:
             verb = "resolves" if associated else "may at any time be made to resolve"
             step = EvidenceStep(_DNS, zone.id, f"is {'associated with' if associated else 'authorised for'} {vpc_id}")
             summary = f"{zone.name}, of {owner}, {verb} in {guest if guest != OUTSIDE else 'a VPC that has no owner'}"
-            yield Finding(Rule.ZONE_EXPOSURE, f"{guest} -> {owner} {zone.name}", summary, [step], guest, owner)
+            subject = f"{guest} -> {owner} {zone.name}"
+            if guest == OUTSIDE and several_outsiders:  # The waiver for one outsider must not cover a second.
+                subject += f" in {vpc_id}"
+            yield Finding(Rule.ZONE_EXPOSURE, subject, summary, [step], guest, owner)
 
 
 def _forwarding(context: CheckContext) -> Iterator[Finding]:

@@ -106,12 +106,12 @@ class Relays:
         """Return the healthy targets that this node may use. If none is healthy, a load balancer tries them all."""
         usable = []
         for target in listener.targets:
-            # An instance receives on its first interface, and a load balancer on every node.
+            # An instance receives on its first interface, and a load balancer or a service on all of its own.
             named = self._by_resource.get(target.id, [])
             places = [
                 (interface.addresses, interface.subnet.zone)
                 for interface in named
-                if interface.balancer or interface is named[0]
+                if interface.balancer or interface.derived or interface is named[0]
             ]
             if own := _as_address(target.id):
                 zones = (subnet.zone for subnet in node.subnet.vpc.subnets if subnet.addresses & own)

@@ -241,7 +241,7 @@ class Router:
             yield path.then(doubt(_ROUTING, path.target, f"no available attachment to {here.vpc.id} was read"))
         elif (attached := self._attachment_subnets(attachment)) is None:
             yield path.then(doubt(_ROUTING, attachment.id, "its subnets were not read"))
-        elif (entry_subnet := next((subnet for subnet in attached if subnet.zone == here.zone), None)) is None:
+        elif (entry_subnet := _in_zone_of(here, attached)) is None:
             yield path.then(stop(_ROUTING, attachment.id, f"it has no subnet in the zone {here.zone}"))
         else:
             # The ACL applies even to packets from the attachment's own subnet. On the way back there, none applies.
@@ -297,6 +297,20 @@ class Router:
                 yield from self._route(
                     replace(arrived, subnet=exit_subnet, shows_groups=shows), exit_subnet, came_from.vpc
                 )
+
+
+def _in_zone_of(here: Subnet, subnets: list[Subnet]) -> Subnet | None:
+    """Return the one of the subnets that is in the same zone as `here`, or else one that may be.
+
+    A plan may leave a subnet's zone to AWS, or give one subnet's by its name and another's by its ID.
+    """
+    same = (subnet for subnet in subnets if subnet.zone == here.zone)
+    possible = (
+        subnet
+        for subnet in subnets
+        if not (subnet.zone and here.zone) or ("-az" in subnet.zone) != ("-az" in here.zone)
+    )
+    return next(same, None) or next(possible, None)
 
 
 def _peering_hop(vpc: Vpc, peering_id: str, far: str, reply: bool) -> FixedHop:
