@@ -3,8 +3,10 @@
 import pytest
 
 from bulkhead.estate.ranges import parse_cidr
+from bulkhead.isolation.check_context import CheckContext
+from bulkhead.isolation.checks.paths import own_dead_ends
 from bulkhead.isolation.network.routing import PathEnd, Router
-from support.planner import PLATFORM, A, B
+from support.planner import PLATFORM, A, B, ownership
 
 JOINED = {"tenant-path", "stray-route"}
 NO_DEFAULTS = {"defaultRouteTableAssociation": "disable", "defaultRouteTablePropagation": "disable"}
@@ -107,3 +109,17 @@ def test_a_gateway_or_a_default_that_the_plan_cannot_settle_is_undecided(plan):
     attach(plan, hub, A)
     plan.add("ec2transitgateway.PeeringAttachment", transitGatewayId=hub.id, peerTransitGatewayId="tgw-01")
     assert [finding.rule for finding in plan.verify().findings] == ["undecided"] * 2
+
+
+@pytest.mark.parametrize(("target", "is_dead_end"), [("10.1.0.9", False), ("10.2.0.9", True)])
+def test_what_an_owner_sends_to_its_own_vpcs_is_followed_only_where_it_can_lead_on(plan, target, is_dead_end):
+    hub = gateway(plan)
+    attach(plan, hub, A)
+    subnet_id = attach(plan, hub, B)["subnetIds"][0]
+    balancer = plan.add("lb.LoadBalancer", loadBalancerType="network", internal=True, subnets=[subnet_id])
+    group = plan.add("lb.TargetGroup", protocol="TCP", port=80, targetType="ip")
+    plan.add("lb.TargetGroupAttachment", targetGroupArn=group["arn"], targetId=target, port=80)
+    action = {"type": "forward", "targetGroupArn": group["arn"]}
+    plan.add("lb.Listener", loadBalancerArn=balancer["arn"], protocol="TCP", port=80, defaultActions=[action])
+    dead_ends = own_dead_ends(CheckContext(plan.estate(), ownership()))
+    assert (len(dead_ends["a"]), len(dead_ends["b"])) == (1, is_dead_end)

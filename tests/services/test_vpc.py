@@ -25,10 +25,10 @@ def gateway_of(plan):
     return next(resource for resource in plan.resources if resource.type == "ec2.InternetGateway")
 
 
-@pytest.mark.parametrize(("is_public", "rules"), [(True, EXPOSED), (False, set())])
-def test_an_elastic_address_opens_an_interface_in_a_public_subnet(plan, is_public, rules):
-    vpc, private, public = plan.network()
-    public_interface(plan, public if is_public else private, open_group(plan, vpc))
+@pytest.mark.parametrize(("cidr", "rules"), [("0.0.0.0/0", EXPOSED), ("10.2.0.0/16", set())])
+def test_an_elastic_address_opens_an_interface_to_whoever_its_groups_admit(plan, cidr, rules):
+    vpc, _, public = plan.network()
+    public_interface(plan, public, open_group(plan, vpc, cidrBlocks=[cidr]))
     assert plan.rules() == rules
 
 

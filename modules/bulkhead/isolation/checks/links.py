@@ -10,6 +10,7 @@ from bulkhead.estate.network import Interface, InterfaceKind, PeeringConnection
 from bulkhead.estate.ranges import Ranges
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks import shares
+from bulkhead.isolation.checks.paths import own_dead_ends
 from bulkhead.isolation.findings import OUTSIDE, Finding, Grant
 from bulkhead.isolation.network.hops import FixedHop, Layer
 from bulkhead.isolation.network.routing import PathEnd
@@ -111,14 +112,20 @@ def _bridges(context: CheckContext) -> Iterator[Finding]:
 
 def _routes(context: CheckContext) -> Iterator[Finding]:
     """Find the routes that would deliver to another tenant, whatever the ACLs and security groups then say."""
-    ownership, router = context.ownership, context.walker.router
+    ownership, router, dead_ends = context.ownership, context.walker.router, own_dead_ends(context)
+    reported = set()
     for vpc in context.network.vpcs.values():
         if (owner := ownership.of(vpc)) not in ownership.tenants:
             continue
         bounds = context.private_addresses - vpc.addresses
-        for path in (path for subnet in vpc.subnets for part in bounds for path in router.paths(subnet, part, False)):
+        ignored = dead_ends[str(owner)]
+        paths = (
+            path for subnet in vpc.subnets for part in bounds for path in router.paths(subnet, part, False, ignored)
+        )
+        for path in paths:
             other = ownership.of(path.subnet.vpc) if path.subnet and path.end is PathEnd.SUBNET else None
-            if path.subnet and ownership.are_two_tenants(owner, other):
+            if path.subnet and ownership.are_two_tenants(owner, other) and (owner, other) not in reported:
+                reported.add((owner, other))
                 steps = [EvidenceStep(hop.layer, hop.id, hop.detail) for hop in path.hops if isinstance(hop, FixedHop)]
                 summary = f"routes lead from {owner} to {path.subnet.name}, in {other}"
                 yield Finding(Rule.STRAY_ROUTE, f"{owner} -> {other}", summary, steps, str(owner), str(other))

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import islice
 
-from bulkhead.estate.network import Interface, InterfaceKind, Vpc
-from bulkhead.estate.ranges import IPV4, IPV6, Ranges
+from bulkhead.estate.network import Interface, InterfaceKind
+from bulkhead.estate.ranges import IPV4, IPV6, Ranges, Span
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.findings import Finding, Grant
 from bulkhead.isolation.network.journey import journey
@@ -37,6 +39,7 @@ class Survey:
 def survey(context: CheckContext) -> Survey:
     """Send every packet from each owned host to every private address outside its VPC."""
     result, owner_of, walker = Survey(defaultdict(list), []), context.ownership.of, context.walker
+    doubts, dead_ends = _Doubts(context), own_dead_ends(context)
     for vpc, hosts in context.hosts.items():
         if not (owner := owner_of(vpc)):
             continue
@@ -50,29 +53,65 @@ def survey(context: CheckContext) -> Survey:
         destinations = (context.private_addresses - vpc.addresses) | Ranges.of(linked)
         for start in (host for host in hosts if host.kind is not InterfaceKind.NAT):
             sources = (IPV4, IPV6) if start.forwards else start.addresses
-            for outcome in walker.send(start, Packets.between(sources, destinations)):
+            for outcome in walker.send(start, Packets.between(sources, destinations), dead_ends[owner]):
                 if outcome.end is None:
-                    if outcome.fate is Fate.UNDECIDED and _matters(context, vpc, outcome):
+                    if outcome.fate is Fate.UNDECIDED and doubts.matters(owner, outcome):
                         result.doubts.append((owner, start, outcome))
                 elif (other := owner_of(outcome.end.subnet.vpc)) and other != owner:
                     result.arrivals[owner, other].append(Arrival(start, outcome.end, outcome))
     return result
 
 
-def _matters(context: CheckContext, vpc: Vpc, outcome: PacketOutcome) -> bool:
-    """Return whether a doubt could hide a path to another owner.
+def own_dead_ends(context: CheckContext) -> dict[str, frozenset[str]]:
+    """Return, for each owner, those of its VPCs that pass nothing on that is addressed to them.
 
-    What leaves AWS matters only if it is addressed to another owner. What goes to the owner's own appliance does not,
-    because the appliance is surveyed as a sender too.
+    What an owner sends to these is no matter of isolation. Following it through a transit gateway that joins them all
+    would take time in proportion to the square of their number.
     """
-    if outcome.path is None or outcome.path.end is not PathEnd.ELSEWHERE:
-        return True
-    owner_of, target = context.ownership.of, outcome.path.target
-    appliances = (interface for interface in context.network.interfaces if target in (interface.id, interface.resource))
-    if any(owner_of(appliance.subnet.vpc) == owner_of(vpc) for appliance in appliances):
-        return False
-    others = (other for other in context.network.vpcs.values() if owner_of(other) not in (None, owner_of(vpc)))
-    return any(outcome.arrived.where(PacketField.DESTINATION, other.addresses) for other in others)
+    by_owner, leads_out = defaultdict(list), context.walker.relays.leads_out_of_vpc
+    for vpc, hosts in context.hosts.items() if context.network.attachments else ():
+        routes = (route for table in vpc.tables for route in table.routes if route.target != "local")
+        diverts = any(not Ranges((part,)) - vpc.addresses for route in routes for part in route.spans or ())
+        if all(subnet.table for subnet in vpc.subnets) and not diverts and not any(map(leads_out, hosts)):
+            by_owner[context.ownership.of(vpc) or ""].append(vpc.id)
+    return defaultdict(frozenset, {owner: frozenset(vpc_ids) for owner, vpc_ids in by_owner.items()})
+
+
+class _Doubts:
+    """The test of which doubts are worth a finding, with the indexes that it needs."""
+
+    def __init__(self, context: CheckContext) -> None:
+        owner_of = context.ownership.of
+        self._appliances = {
+            (name, owner_of(interface.subnet.vpc))
+            for interface in context.network.interfaces
+            for name in (interface.id, interface.resource)
+        }
+        self._ranges: dict[str, list[Span]] = defaultdict(list)
+        for vpc in context.network.vpcs.values():
+            if owner := owner_of(vpc):
+                self._ranges[owner] += vpc.addresses
+        self._owned = Ranges.of(part for parts in self._ranges.values() for part in parts)
+        self._owners_within = cache(self._find_owners)
+
+    def _find_owners(self, bounds: Span) -> set[str]:
+        """Return two of the owners that have addresses in a range, which is enough to tell if one is another."""
+        if not any(self._owned.within(bounds)):
+            return set()
+        owners = (owner for owner, parts in self._ranges.items() if any(Ranges.of(parts).within(bounds)))
+        return set(islice(owners, 2))
+
+    def matters(self, owner: str, outcome: PacketOutcome) -> bool:
+        """Return whether a doubt could hide a path to another owner.
+
+        What leaves AWS matters only if it is addressed to another owner. What goes to the owner's own appliance does
+        not, because the appliance is surveyed as a sender too.
+        """
+        if outcome.path is None or outcome.path.end is not PathEnd.ELSEWHERE:
+            return True
+        if (outcome.path.target, owner) in self._appliances:
+            return False
+        return any(self._owners_within(part) - {owner} for part in outcome.arrived.values(PacketField.DESTINATION))
 
 
 def check(context: CheckContext, surveyed: Survey) -> Iterator[Finding | Grant]:

@@ -125,12 +125,13 @@ class SecurityGroupHop:
         self._ids, self._direction = ids, ("inbound", "from") if inbound else ("outbound", "to")
         self._rules: list[tuple[SecurityGroupModel, SecurityGroupRule, Box]] = []
         self._doubts = [(group_id, "this group was not read", box()) for group_id in ids if group_id not in groups]
+        named = frozenset(peers)
         for group in (groups[group_id] for group_id in ids if group_id in groups):
             for rule in group.inbound if inbound else group.outbound:
                 if rule.addresses is None:
                     anywhere = box(protocol=rule.protocols, port=rule.ports)
                     self._doubts.append((group.id, f"the prefix list {rule.peer} was not read", anywhere))
-                for part in [ALL_ADDRESSES] if rule.peer in peers else rule.addresses or ():
+                for part in [ALL_ADDRESSES] if rule.peer in named else rule.addresses or ():
                     ends = (ALL_ADDRESSES, part) if inbound else (part, ALL_ADDRESSES)
                     self._rules.append((group, rule, box(*ends, rule.protocols, rule.ports)))
         self.passes = Packets.of(matched for _, _, matched in self._rules)

@@ -102,6 +102,17 @@ class Relays:
         service = self._network.endpoints[endpoint.resource].service
         return [node for arn in self._network.endpoint_services.get(service, ()) for node in self._by_resource[arn]]
 
+    def leads_out_of_vpc(self, interface: Interface) -> bool:
+        """Return whether what is addressed to an interface may be passed on to another VPC."""
+        if interface.kind is InterfaceKind.ENDPOINT:
+            return bool(self.behind(interface))
+        if not interface.balancer:
+            return False
+        if (listeners := interface.balancer.listeners) is None:
+            return True
+        targets = (addresses for listener in listeners for _, addresses in self._targets(interface, listener))
+        return any(addresses - interface.subnet.vpc.addresses for addresses in targets)
+
     def _targets(self, node: Interface, listener: Listener) -> list[tuple[BalancerTarget, Ranges]]:
         """Return the healthy targets that this node may use. If none is healthy, a load balancer tries them all."""
         usable = []

@@ -5,13 +5,13 @@ path starts as the whole range. Each route table splits it by longest prefix, an
 meets, until it comes to an end.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
 
 from bulkhead.estate.network import NetworkAcl, NetworkModel, Route, RouteTable, Subnet, TransitAttachment, Vpc
-from bulkhead.estate.ranges import INTERNET, IPV6, PrefixTable, Ranges, Span
+from bulkhead.estate.ranges import INTERNET, IPV4, IPV6, PrefixTable, Ranges, Span
 from bulkhead.isolation.network.hops import AclHop, FixedHop, Hop, Layer, doubt, stop
 from bulkhead.isolation.network.packets import EVERYTHING, PacketField
 
@@ -50,6 +50,8 @@ class RoutePath:
     """If this is true, an inbound rule of the receiver can name a security group of the sender."""
     visited: frozenset[str] = frozenset()
     """The path has entered transit gateways through these attachments. Meeting one again means a loop."""
+    ignored: frozenset[str] = frozenset()
+    """The caller has no interest in what a transit gateway delivers to these VPCs, so that is not followed."""
 
     def then(self, *hops: Hop, end: PathEnd = PathEnd.NOWHERE) -> "RoutePath":
         """Return the path with more hops added."""
@@ -69,6 +71,7 @@ class RoutePath:
             self.names_groups,
             self.shows_groups,
             self.visited,
+            self.ignored,
         )
 
 
@@ -83,6 +86,7 @@ class Router:
             cache(self._index_subnets),
             cache(_peering_hop),
         )
+        self._of_interest = cache(self._destinations_of_interest)
         self._attached = {
             (attachment.gateway_id, attachment.resource_id): attachment for attachment in network.attachments.values()
         }
@@ -104,12 +108,28 @@ class Router:
             return [doubt(_ROUTING, vpc.edge_table.id, "it sends what comes in to an appliance")]
         return [FixedHop(_ROUTING, gateway, "comes in from the internet"), self.acl(subnet.acl, True, False)]
 
-    def _paths(self, start: Subnet, destinations: Span, reply: bool) -> list[RoutePath]:
-        """Return paths that together cover `destinations`.
+    def _paths(
+        self, start: Subnet, destinations: Span, reply: bool, ignored: frozenset[str] = frozenset()
+    ) -> list[RoutePath]:
+        """Return paths that together cover `destinations`. Two overlap only where AWS chooses between them at random.
 
-        Two overlap only where AWS chooses between them at random.
+        If any VPCs are `ignored`, what a transit gateway delivers to those, or drops, is left out.
         """
-        return list(self._route(RoutePath(destinations, reply, subnet=start), start, start.vpc))
+        return list(self._route(RoutePath(destinations, reply, subnet=start, ignored=ignored), start, start.vpc))
+
+    def _destinations_of_interest(self, table: RouteTable, gateway_id: str, ignored: Set[str]) -> Ranges:
+        """Return the addresses that a transit gateway's table neither drops nor delivers to an ignored VPC."""
+        routes, unread = self._routes(table)
+        if unread:
+            return Ranges((IPV4, IPV6))
+        routed, delivered = [], list[Span]()
+        for part, route in (*routes.split(IPV4), *routes.split(IPV6)):
+            if route and not route.blackhole:
+                routed.append(part)
+                attachment = self._network.attachments.get((gateway_id, route.target))
+                if attachment and attachment.resource_id in ignored and self._attachment_subnets(attachment):
+                    delivered += self._network.vpcs[attachment.resource_id].addresses.within(part)
+        return Ranges.of(routed) - Ranges.of(delivered)
 
     def _acl(self, acl: NetworkAcl, inbound: bool, reply: bool) -> AclHop:
         return AclHop(acl, inbound=inbound, reply=reply)
@@ -267,8 +287,12 @@ class Router:
         elif (table := self._network.transit_tables.get(entry.table_id)) is None:
             yield path.then(doubt(_ROUTING, entry.table_id, "its routes were not read"))
         else:
-            for part, goes_on in self._lookup(replace(path, visited=path.visited | {visit}), table, Ranges()):
-                yield from self._out_of_transit(part, entry.gateway_id, came_from) if goes_on else [part]
+            path, spans = replace(path, visited=path.visited | {visit}), [path.destinations]
+            if path.ignored:
+                spans = list(self._of_interest(table, entry.gateway_id, path.ignored).within(path.destinations))
+            for span in spans:
+                for part, goes_on in self._lookup(path.at(span, path.subnet, path.target, ()), table, Ranges()):
+                    yield from self._out_of_transit(part, entry.gateway_id, came_from) if goes_on else [part]
 
     def _out_of_transit(self, path: RoutePath, gateway_id: str, came_from: Subnet) -> Iterator[RoutePath]:
         """Leave a transit gateway through the attachment that its route chose."""

@@ -35,6 +35,7 @@ class _Sender:
     interface: Interface
     depth: int = 0
     keeps_client: bool = False
+    ignored: frozenset[str] = frozenset()
 
 
 class Walker:
@@ -54,9 +55,14 @@ class Walker:
         for interface in present:
             self._present[interface.subnet].append(interface)
 
-    def send(self, start: Interface, packets: Packets) -> Iterator[PacketOutcome]:
-        """Send packets from an interface, and yield what becomes of each part of them."""
-        return self._leg(_Sender(start), packets)
+    def send(
+        self, start: Interface, packets: Packets, ignored: frozenset[str] = frozenset()
+    ) -> Iterator[PacketOutcome]:
+        """Send packets from an interface, and yield what becomes of each part of them.
+
+        What a transit gateway would deliver straight to one of the `ignored` VPCs is not followed.
+        """
+        return self._leg(_Sender(start, ignored=ignored), packets)
 
     def from_internet(self, packets: Packets, depth: int = 0) -> Iterator[PacketOutcome]:
         """Send packets from the internet to the estate's public addresses, and yield what becomes of them."""
@@ -90,7 +96,7 @@ class Walker:
             yield from self._sift(packets, [stop(Layer.ROUTING, start.resource, "the routes form a loop")])
             return
         for bounds in packets.values(PacketField.DESTINATION):
-            for path in self.router.paths(start.subnet, bounds, False):
+            for path in self.router.paths(start.subnet, bounds, False, sender.ignored):
                 within = Packets((box(path.destinations),)) if self._thorough else self._may_pass(path)
                 if within and (part := packets & within):
                     yield from (self._into_subnet if path.end is PathEnd.SUBNET else self._out_of_vpc)(
