@@ -233,3 +233,11 @@ def test_the_plan_and_the_cloud_agree_on_copies_of_traffic(plan, cloud):
     planned = plan.estate().stated(Transfer)
     assert [transfer.destination for _, transfer in planned] == [bucket, balancer]
     assert cloud.read(vpc_traffic.SERVICE).stated(Transfer) == planned
+
+
+@pytest.mark.parametrize(("cidr", "rules"), [("10.0.0.0/8", UNDECIDED), ("192.168.0.0/16", set())])
+def test_a_route_out_of_aws_is_in_doubt_only_if_it_covers_another_owner(plan, cidr, rules):
+    vpc, _ = plan.network()[0], plan.network(A)
+    gateway = plan.add("ec2.VpnGateway", vpcId=vpc.id)
+    plan.add("ec2.Route", routeTableId=vpc["mainRouteTableId"], destinationCidrBlock=cidr, gatewayId=gateway.id)
+    assert plan.rules() == rules

@@ -1,7 +1,7 @@
 """Check that each approved flow works, replies included."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from bulkhead.estate.network import Interface, InterfaceKind
 from bulkhead.estate.ranges import IPV4
@@ -22,26 +22,33 @@ _CLIENTS = (InterfaceKind.RUNNER, InterfaceKind.GPU_HOST, InterfaceKind.NODE)
 
 def check(context: CheckContext, survey: Survey) -> Iterator[Finding]:
     """Yield a finding for each approved flow whose packets are not answered."""
+    hosts = _hosts_by_owner(context)
     for (source, target), approvals in context.ownership.flows.items():
         answered = [
             arrival for arrival in survey.arrivals.get((source, target), ()) if arrival.outcome.fate is Fate.ANSWERED
         ]
         for approval in approvals:
             flow = Packets((box(protocol=(approval.protocol,) * 2, port=approval.ports, source_port=LINUX_PORTS),))
-            if steps := _obstacle(context, source, target, approval, flow, answered):
+            if steps := _obstacle(context, hosts, source, target, approval, flow, answered):
                 what = " ".join(filter(None, [target, approval.to, *flow.services()]))
                 summary = f"{source} cannot reach {what} ({approval.reason}): {steps[-1].detail}"
                 yield Finding(Rule.FLOW_BROKEN, f"{source} -> {what}", summary, steps, source, target)
 
 
 def _obstacle(
-    context: CheckContext, source: str, target: str, approval: Approval, flow: Packets, answered: Sequence[Arrival]
+    context: CheckContext,
+    hosts: Mapping[str, Sequence[Interface]],
+    source: str,
+    target: str,
+    approval: Approval,
+    flow: Packets,
+    answered: Sequence[Arrival],
 ) -> list[EvidenceStep]:
     """Return the steps that show why a flow fails, or none if it works.
 
     In a lab, every client must reach every server. Where one side has none, it is enough that some pair of hosts works.
     """
-    near, far = _hosts(context, source), _hosts(context, target)
+    near, far = hosts.get(source, ()), hosts.get(target, ())
     clients = [host for host in near if host.kind in _CLIENTS and context.lab]
     servers = [host for host in far if host.kind is approval.to]
     if not near or not far or (not servers and _is_expected(context, target, approval.to)):
@@ -68,10 +75,13 @@ def _obstacle(
     return []
 
 
-def _hosts(context: CheckContext, owner: str) -> list[Interface]:
+def _hosts_by_owner(context: CheckContext) -> dict[str, list[Interface]]:
     if context.lab:
-        return context.hosts[context.lab_vpcs[owner]] if owner in context.lab_vpcs else []
-    return [host for vpc, hosts in context.hosts.items() if context.ownership.of(vpc) == owner for host in hosts]
+        return {owner: context.hosts[vpc] for owner, vpc in context.lab_vpcs.items()}
+    by_owner: dict[str, list[Interface]] = defaultdict(list)
+    for vpc, hosts in context.hosts.items():
+        by_owner[context.ownership.of(vpc) or ""] += hosts
+    return by_owner
 
 
 def _is_expected(context: CheckContext, owner: str, kind: InterfaceKind | None) -> bool:

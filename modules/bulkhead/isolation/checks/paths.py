@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import islice
+from itertools import accumulate
 
 from bulkhead.estate.network import Interface, InterfaceKind
 from bulkhead.estate.ranges import IPV4, IPV6, Ranges, Span
@@ -87,19 +86,21 @@ class _Doubts:
             for interface in context.network.interfaces
             for name in (interface.id, interface.resource)
         }
-        self._ranges: dict[str, list[Span]] = defaultdict(list)
+        spans: dict[str, list[Span]] = defaultdict(list)
         for vpc in context.network.vpcs.values():
             if owner := owner_of(vpc):
-                self._ranges[owner] += vpc.addresses
-        self._owned = Ranges.of(part for parts in self._ranges.values() for part in parts)
-        self._owners_within = cache(self._find_owners)
+                spans[owner] += vpc.addresses
+        self._own = {owner: Ranges.of(parts) for owner, parts in spans.items()}
+        every_span = sorted(part for ranges in self._own.values() for part in ranges)
+        ends = accumulate((last for _, last in every_span), max)
+        overlaps = ((first, min(last, end)) for (first, last), end in zip(every_span[1:], ends, strict=False))
+        self._owned = Ranges.of(every_span)
+        self._owned_twice = Ranges.of(part for part in overlaps if part[0] <= part[1])
 
-    def _find_owners(self, bounds: Span) -> set[str]:
-        """Return two of the owners that have addresses in a range, which is enough to tell if one is another."""
-        if not any(self._owned.within(bounds)):
-            return set()
-        owners = (owner for owner, parts in self._ranges.items() if any(Ranges.of(parts).within(bounds)))
-        return set(islice(owners, 2))
+    def _is_anothers(self, owner: str, bounds: Span) -> bool:
+        """Return whether another owner has any address in a range."""
+        not_own = (Ranges((part,)) - self._own[owner] for part in self._owned.within(bounds))
+        return any(self._owned_twice.within(bounds)) or any(not_own)
 
     def matters(self, owner: str, outcome: PacketOutcome) -> bool:
         """Return whether a doubt could hide a path to another owner.
@@ -111,7 +112,7 @@ class _Doubts:
             return True
         if (outcome.path.target, owner) in self._appliances:
             return False
-        return any(self._owners_within(part) - {owner} for part in outcome.arrived.values(PacketField.DESTINATION))
+        return any(self._is_anothers(owner, part) for part in outcome.arrived.values(PacketField.DESTINATION))
 
 
 def check(context: CheckContext, surveyed: Survey) -> Iterator[Finding | Grant]:

@@ -25,7 +25,7 @@ def _with_creator(original: Method, association: Any) -> Any:
 @around(models.VPCLatticeBackend)
 def create_service_network_resource_association(original: Method, backend: Any, **given: Any) -> Any:
     association = original(backend, **given)
-    association.member = given["resource_configuration_identifier"]
+    association.member = given["resource_config_identifier"]
     return association
 
 
