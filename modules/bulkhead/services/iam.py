@@ -47,7 +47,7 @@ _GROUPS = _IdentityKind("group", "GroupDetailList", "GroupName", "GroupPolicyLis
 def add_administrator_role(plan: Plan, account: str, region: str, name: str, trusted_account: str) -> None:
     """Add the role that Organizations makes in a new account."""
     trust = {"Statement": {"Effect": "Allow", "Principal": {"AWS": trusted_account}, "Action": "sts:AssumeRole"}}
-    role = _ROLES.item(f"arn:aws:iam::{account}:role/{name}", name) | {"AssumeRolePolicyDocument": trust}
+    role: Item = _ROLES.item(f"arn:aws:iam::{account}:role/{name}", name) | {"AssumeRolePolicyDocument": trust}
     role["RolePolicyList"].append({"PolicyName": "AdministratorAccess", "PolicyDocument": EVERYTHING})
     plan.items[account, region, _ROLES.response_key].append(plan.remember(role, _ROLES.key(account, name)))
 
@@ -76,7 +76,7 @@ def _identity(kind: _IdentityKind, plan: Plan, resource: PlannedResource, name: 
     """Return an identity by its name. One that the plan does not make may have any other policy too."""
     if found := plan.find(key := kind.key(resource.account, name)):
         return found
-    item = kind.item(f"arn:aws:iam::{resource.account}:{kind.word}/{name}", name) | {"IsOutsideThePlan": True}
+    item: Item = kind.item(f"arn:aws:iam::{resource.account}:{kind.word}/{name}", name) | {"IsOutsideThePlan": True}
     item[kind.inline_field].append({"PolicyName": "outside the plan", "PolicyDocument": None})
     return plan.add(resource, kind.response_key, item, key)
 
