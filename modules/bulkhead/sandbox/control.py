@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +15,16 @@ from bulkhead.sandbox.folder import SandboxRecord
 
 HOST = "127.0.0.1"
 SERVER_MODULE = "bulkhead.sandbox.cloud"
+SERVER_SETTINGS = {
+    "MOTO_ACM_VALIDATION_WAIT": "0",
+    "MOTO_DISABLE_GLOBAL_CORS": "true",  # Otherwise any web page could read the sandbox.
+    "MOTO_EC2_LOAD_DEFAULT_AMIS": "false",
+    "PYTHONHASHSEED": "0",  # A call that is replayed after a kill must find sets in the same order.
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+"""The server starts with these variables."""
 PROTOCOL_VERSION = 3
 """A running server that reports an earlier one, or none, is from an earlier Bulkhead, and is restarted."""
 CONTROL_PATH = "/_bulkhead/"  # No bucket's name has an underscore.

@@ -30,15 +30,6 @@ if TYPE_CHECKING:
     from bulkhead.deploy.engine import Engine
 
 _START_SECONDS = 120
-_MOTO_SETTINGS = {
-    "MOTO_ACM_VALIDATION_WAIT": "0",
-    "MOTO_DISABLE_GLOBAL_CORS": "true",  # Otherwise any web page could read the sandbox.
-    "MOTO_EC2_LOAD_DEFAULT_AMIS": "false",
-    "PYTHONHASHSEED": "0",  # A call that is replayed after a kill must find sets in the same order.
-    "AWS_CONFIG_FILE": os.devnull,
-    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-    "AWS_EC2_METADATA_DISABLED": "true",
-}
 
 
 class Sandbox:
@@ -237,7 +228,7 @@ class Sandbox:
             with self.folder.log.open("wb") as log:
                 server = processes.start(
                     [sys.executable, "-Pm", control.SERVER_MODULE, self.folder.path],
-                    environment=shell.without_aws(os.environ) | _MOTO_SETTINGS,
+                    environment=shell.without_aws(os.environ) | control.SERVER_SETTINGS,
                     cwd="/",
                     stdout=log,
                     stderr=subprocess.STDOUT,

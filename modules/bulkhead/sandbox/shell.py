@@ -54,6 +54,15 @@ def aws_variables(
     }
 
 
+def s3_control_variables(record: SandboxRecord) -> dict[str, str]:
+    """Return the variables that make the sandbox a proxy for S3 Control, whose ACCOUNT.HOST cannot name loopback."""
+    return {
+        "AWS_ENDPOINT_URL_S3_CONTROL": "http://s3-control.sandbox.invalid",
+        **dict.fromkeys(("HTTP_PROXY", "http_proxy"), endpoint(record)),
+        **dict.fromkeys(("NO_PROXY", "no_proxy"), _LOOPBACK),
+    }
+
+
 def role_variables(keys: Mapping[str, str]) -> dict[str, str]:
     """Return the variables that, laid over `aws_variables`, switch to a role's credentials."""
     return {
@@ -95,10 +104,7 @@ def write_launchers(folder: SandboxFolder, record: SandboxRecord, project: Proje
     variables = {
         **aws_variables(folder, record, lab.region, MANAGEMENT, credentials.MANAGEMENT_ACCOUNT_ID),
         **project.engine_variables(),
-        # S3 Control's calls go to ACCOUNT.HOST, which cannot name loopback. As a proxy, the sandbox gets them.
-        "AWS_ENDPOINT_URL_S3_CONTROL": "http://s3-control.sandbox.invalid",
-        **dict.fromkeys(("HTTP_PROXY", "http_proxy"), endpoint(record)),
-        **dict.fromkeys(("NO_PROXY", "no_proxy"), _LOOPBACK),
+        **s3_control_variables(record),
         "BULKHEAD_CACHE": str(folders.cache()),
         "BULKHEAD_SETTLE_SECONDS": "0",
         "PULUMI_BACKEND_URL": folder.state.as_uri(),

@@ -19,6 +19,8 @@ _NO_WAITS = {"VCR_MODE": "REPLAY_ONLY", "VCR_PATH": tempfile.gettempdir()}
 # The engine's setting for the collector is too lax for the provider's heap. The provider mostly waits for the sandbox,
 # so more threads would only spin.
 _GO_RUNTIME = {"GOGC": "100", "GOMAXPROCS": "1"}
+PROVIDER_SETTINGS = _QUIET | _NO_WAITS | _GO_RUNTIME
+"""A provider that calls a sandbox runs with these variables."""
 
 
 class ProviderError(Exception):
@@ -33,7 +35,7 @@ class ProviderProcess:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
         self._process = processes.start(
             [program],
-            environment={**os.environ, **_HANDSHAKE, **_QUIET, **_NO_WAITS, **_GO_RUNTIME},
+            environment={**os.environ, **_HANDSHAKE, **PROVIDER_SETTINGS},
             stdout=subprocess.PIPE,
             stderr=self._log,
             own_session=False,

@@ -17,6 +17,7 @@ from bulkhead.sandbox.cloud.permissions import identities
 from bulkhead.sandbox.cloud.refusals import Refusal
 
 _ANSWERS_KEPT = 4096
+_NO_SUCH_ROUTE = b"<title>404 Not Found</title>"  # Flask answers so for a path that moto does not serve.
 _MOTOS_OWN = ("instance_metadata", "moto_api")
 
 log = logging.getLogger(__name__)
@@ -92,11 +93,14 @@ class Dispatcher:
 
 def _ask_moto(app: Any, environ: dict[str, Any], call: Call) -> Response:
     try:
-        return Response.from_app(app, environ, buffered=True)
+        response = Response.from_app(app, environ, buffered=True)
     except NotImplementedError as error:
         return Refusal.lacking(f"the sandbox lacks this call: {error}").response(call)
     except Exception as error:
         return _failure(call, error)
+    if response.status_code == 404 and call.backend != "s3" and _NO_SUCH_ROUTE in response.get_data():
+        return Refusal.lacking(f"the sandbox lacks this call: {call.action}").response(call)
+    return response
 
 
 def _failure(call: Call, error: Exception) -> Response:

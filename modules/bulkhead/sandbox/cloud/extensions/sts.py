@@ -11,7 +11,7 @@ from moto.sts.responses import TokenResponse
 
 from bulkhead.sandbox.cloud.authorizer import CALLER, SESSIONS
 from bulkhead.sandbox.cloud.patching import instead
-from bulkhead.sandbox.cloud.permissions.identities import CallerIdentity, role_named
+from bulkhead.sandbox.cloud.permissions.identities import ADMINISTRATOR_ID, CallerIdentity, role_named
 from bulkhead.sandbox.cloud.permissions.needs import account_in, tags_in
 from bulkhead.sandbox.cloud.sessions import SessionClaims, timestamp
 
@@ -32,7 +32,9 @@ def assume_role(call: Any) -> Any:
     role = role_named(account, arn.rpartition("/")[2])
     is_chained = held and held.is_of_a_role and not held.instance
     longest = int(role.max_session_duration or _HOUR) if role and not is_chained else _HOUR
-    session = _session(call, account, arn, role.id if role else "", _name(call, "RoleSessionName"), _HOUR, longest)
+    # Only with permissions off can a role be missing here. Its session is then the account's administrator.
+    issuer_id = role.id if role else ADMINISTRATOR_ID
+    session = _session(call, account, arn, issuer_id, _name(call, "RoleSessionName"), _HOUR, longest)
     assumed = {"AssumedRoleId": session.user_id, "Arn": session.arn}
     return ActionResult({"Credentials": _issue(call, session), "AssumedRoleUser": assumed})
 

@@ -19,7 +19,7 @@ from bulkhead.sandbox.cloud.refusals import Refusal, RefusalCause
 from bulkhead.sandbox.cloud.sessions import SessionClaims, Sessions
 from bulkhead.spec.names import BOOTSTRAP_ROLE
 
-_ADMINISTRATOR, _ADMINISTRATOR_ID = "admin", "AIDASANDBOXADMIN00000"
+_ADMINISTRATOR, ADMINISTRATOR_ID = "admin", "AIDASANDBOXADMIN00000"
 _INVALID = "The security token included in the request is invalid."
 
 
@@ -103,13 +103,13 @@ def _administrator(account: str) -> CallerIdentity:
         arn = f"arn:aws:sts::{account}:assumed-role/{role.name}/{_ADMINISTRATOR}"
         return replace(_of_role(role), arn=arn, user_id=f"{role.id}:{_ADMINISTRATOR}")
     return CallerIdentity(
-        f"arn:aws:iam::{account}:user/{_ADMINISTRATOR}", account, _ADMINISTRATOR_ID, policies=UNLIMITED
+        f"arn:aws:iam::{account}:user/{_ADMINISTRATOR}", account, ADMINISTRATOR_ID, policies=UNLIMITED
     )
 
 
 def _of_session(session: SessionClaims) -> CallerIdentity | None:
     iam = iam_backends[session.account]["aws"]
-    if session.issuer_id == _ADMINISTRATOR_ID:
+    if session.issuer_id == ADMINISTRATOR_ID:
         issuer = _administrator(session.account)
     elif role := iam.roles.get(session.issuer_id):
         issuer = _of_role(role)
