@@ -101,6 +101,36 @@ def test_a_bucket_may_leave_the_decision_to_its_own_access_points(account, rules
 
 
 @pytest.mark.parametrize(
+    ("own_resource", "named", "rules"),
+    [
+        (f"{BUCKET}/a/*", root(PLATFORM), {"platform-access"}),
+        (f"{BUCKET}-not-in-the-plan/*", root(PLATFORM), {"platform-access"}),
+        ("arn:aws:s3:::lo*", root(PLATFORM), {"platform-access"}),
+        (f"arn:aws:sqs:us-east-1:{PLATFORM}:jobs", root(PLATFORM), set()),
+        (f"arn:aws:sqs:us-east-1:{PLATFORM}:jobs", {"AWS": f"arn:aws:iam::{PLATFORM}:role/help"}, {"platform-access"}),
+        (f"arn:aws:sqs:us-east-1:{PLATFORM}:jobs", {"AWS": f"arn:aws:iam::{PLATFORM}:role/other"}, set()),
+    ],
+)
+def test_a_shared_role_reaches_what_its_policy_covers_and_what_names_it(own_resource, named, rules):
+    plan = Planner()
+    plan.add("iam.Role", account=PLATFORM, name="help", assumeRolePolicy=policy(root(A), "sts:AssumeRole", None))
+    plan.add("iam.RolePolicy", account=PLATFORM, role="help", policy=policy(None, "s3:GetObject", own_resource))
+    plan.add("s3.Bucket", account=PLATFORM, bucket="logs", policy=policy(named, "s3:GetObject", f"{BUCKET}/*"))
+    assert plan.rules() == rules
+
+
+def test_each_tenant_that_can_administer_a_shared_account_gets_all_that_it_can_reach():
+    plan, both = Planner(), {"AWS": [A, B]}
+    plan.add("iam.Role", "admin", account=PLATFORM, name="admin", assumeRolePolicy=policy(both, "sts:AssumeRole", None))
+    plan.add("iam.RolePolicy", account=PLATFORM, role="admin", policy=policy(None, "iam:*"))
+    deployer = {"AWS": f"arn:aws:iam::{PLATFORM}:role/deployer"}
+    for account in (A, B):
+        plan.add("iam.Role", account=account, name="deploy", assumeRolePolicy=policy(deployer, "sts:AssumeRole", None))
+    crossing = {(found.source, found.target) for found in plan.verify().findings if found.rule == "tenant-access"}
+    assert crossing == {("a", "b"), ("b", "a")}
+
+
+@pytest.mark.parametrize(
     ("name", "rules"),
     [("AWSDenyAll", set()), ("service-role/AWSLambdaRole", {"platform-access"}), ("NotYetWritten", {"undecided"})],
 )

@@ -69,7 +69,8 @@ def verify(estate: Estate, ownership: Ownership, today: date, also: Iterable[Fin
 
 def _waivable(finding: Finding) -> Finding:
     """Return the finding with a subject that can be copied into a waiver, and then covers nothing else."""
-    return finding if finding.permissions else replace(finding, subject=plain_subject(finding.subject))
+    subject = finding.subject if finding.permissions else plain_subject(finding.subject)
+    return finding if subject == finding.subject else replace(finding, subject=subject)
 
 
 def _merged(grants: Iterable[Grant]) -> list[Grant]:

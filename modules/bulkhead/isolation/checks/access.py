@@ -20,6 +20,7 @@ from bulkhead.isolation.iam.choices import PUBLIC_ISSUERS
 from bulkhead.isolation.iam.escalation import Foothold, escalations
 from bulkhead.isolation.iam.evaluation import Decision, IamVerdict, Statements
 from bulkhead.isolation.iam.extent import Extent
+from bulkhead.isolation.iam.resource_index import ResourceIndex
 from bulkhead.isolation.iam.search import SearchSpace, Witness
 from bulkhead.isolation.permissions import Permission
 from bulkhead.isolation.stable_names import StableNames
@@ -71,6 +72,10 @@ def check(context: CheckContext) -> Iterator[Finding | Grant]:
     return _AccessCheck(context).check()
 
 
+def _are_certain(calls: Chain) -> bool:
+    return all(call.verdict.decision is Decision.ALLOWED for call in calls)
+
+
 class _AccessCheck:
     """One run of the check, which remembers the footholds that each tenant gains in shared accounts."""
 
@@ -85,7 +90,8 @@ class _AccessCheck:
         self._release = approvals.bucket(context, names.PLATFORM, "release") if context.lab else ""
         self._named = cache(StableNames(context.estate, context.ownership.accounts).of)
         self._footholds: dict[str, dict[Foothold, _WaysIn]] = defaultdict(dict)
-        self._entries = cache(self._entries_to)
+        self._hold_everything: set[Foothold] = set()
+        self._entries, self._reachable_from = cache(self._entries_to), cache(self._index)
 
     def check(self) -> Iterator[Finding | Grant]:
         found: list[_Access] = []
@@ -147,9 +153,13 @@ class _AccessCheck:
         return self._for_tenant(position.source)
 
     def _gain(self, position: _Position, gained: Foothold, calls: Chain, by: Sequence[Permission] = ()) -> None:
+        held = position.foothold
+        is_surpassed = held is not None and (held.identity is None or held in self._hold_everything)
+        if held and is_surpassed and held.account == gained.account and gained.identity:
+            return  # The whole account is searched, which covers each of its identities.
         ways = self._footholds[position.source].setdefault(gained, _WaysIn((*position.chain, *calls)))
-        if position.foothold:
-            ways.through.add(position.foothold)
+        if held:
+            ways.through.add(held)
         else:
             ways.directly.update(by)
 
@@ -160,11 +170,14 @@ class _AccessCheck:
             done = len(footholds)
             for foothold in waiting:
                 position = _Position(tenant, foothold.caller(self._search), footholds[foothold].chain, foothold)
-                for resource in self._reachable_from[foothold.account]:
+                moves = list(escalations(self._search, foothold))
+                for gained, calls in moves:
+                    self._gain(position, gained, calls)
+                if any(gained.identity is None and _are_certain(calls) for gained, calls in moves):
+                    self._hold_everything.add(foothold)
+                for resource in self._reachable_from(foothold.account).open_to(position.caller.actor):
                     if self._owner_of(resource.account) != tenant:
                         yield from self._search_resource(position, resource)
-                for gained, calls in escalations(self._search, foothold):
-                    self._gain(position, gained, calls)
                 yield from self._search_the_rest(position, str(self._owner_of(foothold.account)))
 
     def _search_the_rest(self, position: _Position, owner: str) -> Iterator[_Access]:
@@ -172,7 +185,11 @@ class _AccessCheck:
 
         One service is evidence enough. The permissions are all those of the identity, so a waiver covers no others.
         """
-        for space in search_spaces.others(self._directory, position.caller):
+        # A cloud and a lab's plan have all of an account's buckets, keys and the like. Anyone's plan may not.
+        is_partial = self._context.estate.services_read is None and not self._context.lab
+        index, caller = self._reachable_from(position.caller.account), position.caller
+        unlisted = index.services_beyond(caller.actor, search_spaces.LISTED_TYPES) if is_partial else ()
+        for space in search_spaces.others(self._directory, caller, unlisted):
             if witness := self._search.first(position.caller, space):
                 what = f"use {witness.request.action.partition(':')[0]}"
                 grant = self._grant(position, witness, owner, what, approved=False)
@@ -180,8 +197,11 @@ class _AccessCheck:
                 yield _Access(position, self._permissions(position, space, witness), grant, finding)
                 return
 
+    def _index(self, account: str) -> ResourceIndex:
+        return ResourceIndex(self._directory, account, self._by_calling_account[account])
+
     @cached_property
-    def _reachable_from(self) -> dict[str, list[Resource]]:
+    def _by_calling_account(self) -> dict[str, list[Resource]]:
         """Return the resources that each account's principals might act on: its own, and any that name it."""
         by_account = defaultdict(list)
         for resource in self._resources:
@@ -217,7 +237,7 @@ class _AccessCheck:
         return list(Extent(self._search, position.caller, space, witness, self._named).permissions())
 
     def _grant(self, position: _Position, witness: Witness, owner: str, what: str, *, approved: bool) -> Grant | None:
-        is_certain = all(link.verdict.decision is Decision.ALLOWED for link in (*position.chain, witness))
+        is_certain = _are_certain((*position.chain, witness))
         return Grant(position.source, owner, "iam", what, approved) if is_certain else None
 
     def _entries_to(self, tenant: str, foothold: Foothold) -> set[Permission]:
@@ -245,7 +265,7 @@ class _AccessCheck:
 
     def _whole_finding(self, first: Finding, alike: Sequence[_Access]) -> Finding:
         """Return one finding for all the access with the same heading, whose subject says exactly what that is."""
-        exact, among = [], defaultdict[str, set[str]](set)
+        exact, among = list[Permission](), defaultdict[str, set[str]](set)
         for access in alike:
             exact += self._from_the_source(access)
             for permission in access.permissions:

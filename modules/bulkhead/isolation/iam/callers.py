@@ -23,6 +23,7 @@ COGNITO = "cognito-identity.amazonaws.com"
 
 _CALLER_KEYS = ("aws:principalaccount", "kms:calleraccount", "aws:principalarn")
 _SOURCE_KEYS = ("aws:sourceaccount", "aws:sourceowner", "aws:sourcearn")
+_NETWORK_KEYS = ("aws:sourcevpc", "aws:sourcevpce")
 NAME_KEYS = ("aws:principalarn", "aws:username", "aws:principaltype", "aws:userid")
 
 
@@ -176,14 +177,23 @@ def _accounts(directory: PolicyDirectory, statement: Statement, *, service: bool
     for condition in statement.conditions:
         key = condition.key.lower()
         binds = is_source_key(key) if service else key in (*_CALLER_KEYS, *_SOURCE_KEYS)
-        if binds and condition.operator in ("StringEquals", "StringLike", "ArnEquals", "ArnLike"):
-            places = [
-                re.fullmatch(r"(?:arn:[\w-]+:[\w-]+:[\w-]*:)?(\d{12})(:.*)?", value) for value in condition.values
-            ]
-            if all(places):
-                return [place[1] for place in places if place]
+        if condition.operator in ("StringEquals", "StringLike", "ArnEquals", "ArnLike"):
+            if binds:
+                accounts = [_account_of(directory, value) for value in condition.values]
+            else:
+                accounts = [directory.private_networks.get(value) for value in condition.values if key in _NETWORK_KEYS]
+            if accounts and all(accounts):
+                return list(filter(None, accounts))
     known = (*directory.access.accounts, *filter(None, directory.estate.read))
     return list(dict.fromkeys([STRANGER, *known, *_account_ids_in(" ".join(statement.texts()))]))
+
+
+def _account_of(directory: PolicyDirectory, value: str) -> str | None:
+    """Return the one account that an ID or an ARN can mean, or None."""
+    if found := re.fullmatch(r"(?:arn:[\w-]+:[\w-]+:[\w-]*:)?(\d{12})(:.*)?", value):
+        return found[1]
+    bucket = directory.access.resources.get(value)
+    return bucket.account if bucket else None
 
 
 def _account_ids_in(text: str) -> list[str]:

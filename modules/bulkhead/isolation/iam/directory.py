@@ -70,6 +70,17 @@ class PolicyDirectory:
         return {secret.arn.rpartition("-")[0]: secret for secret in secrets}
 
     @cached_property
+    def private_networks(self) -> dict[str, str]:
+        """Return the account of each VPC and endpoint through which no other account can call."""
+        network = self.estate.network
+        shared = {endpoint.vpc_id for endpoint in network.endpoints.values() if endpoint.type == "interface"}
+        found = {vpc.id: vpc.account for vpc in network.vpcs.values() if vpc.id not in shared}
+        for endpoint in network.endpoints.values():
+            if endpoint.type != "interface" and (vpc := network.vpcs.get(endpoint.vpc_id)):
+                found[endpoint.id] = vpc.account
+        return found
+
+    @cached_property
     def identity_pools(self) -> dict[str, Resource]:
         """Return Cognito's identity pools by ID."""
         pools = (resource for resource in self.access.resources.values() if ":identitypool/" in resource.arn)

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from bulkhead.estate.access import IamIdentity
+from bulkhead.isolation.iam.actions import matching
 from bulkhead.isolation.iam.callers import PossibleCaller
 from bulkhead.isolation.iam.directory import UNLIMITED
+from bulkhead.isolation.iam.evaluation import Decision
 from bulkhead.isolation.iam.search import AccessSearch, SearchSpace, Witness
 
 _CREATE = {"role": ("iam:CreateRole",), "user": ("iam:CreateUser",)}
@@ -23,6 +25,14 @@ _CHANGE_BOUNDARY = {
 }
 _NEW_VERSION = ("iam:CreatePolicyVersion",)
 _LOG_IN = ("iam:CreateAccessKey", "iam:CreateLoginProfile", "iam:UpdateLoginProfile")
+_TAKING_OVER = (
+    "iam:PassRole",
+    "iam:UpdateAssumeRolePolicy",
+    *_LOG_IN,
+    *_NEW_VERSION,
+    *_REWRITE["role"],
+    *_REWRITE["user"],
+)
 _ENTER_INSTANCE = (
     "ssm:StartSession",
     "ssm:SendCommand",
@@ -72,6 +82,11 @@ def escalations(search: AccessSearch, foothold: Foothold) -> Iterator[tuple[Foot
         return
     access, caller, home = search.directory.access, foothold.caller(search), f"arn:aws:iam::{foothold.account}:"
 
+    def may_try(names: tuple[str, ...]) -> bool:
+        """Return whether the identity's policies allow any of these actions on anything."""
+        allowing = (statement for statement in (caller.actor.identity if caller.actor else ()) if statement.allows)
+        return any(matching(names, statement.actions, statement.not_action) for statement in allowing)
+
     def can(actions: tuple[str, ...], arn: str, *, open_ended: bool = False) -> list[Witness]:
         """Return one allowed call of any of these actions, or an empty list."""
         space = SearchSpace(arn, actions, access.resources.get(arn), foothold.account, open_ended)
@@ -103,9 +118,11 @@ def escalations(search: AccessSearch, foothold: Foothold) -> Iterator[tuple[Foot
         steps = [can(actions, f"{home}{kind}/", open_ended=True) for actions in (_CREATE[kind], _REWRITE[kind], get_in)]
         if all(steps):
             yield Foothold(foothold.account, None), steps[0] + steps[1]
+            if all(call.verdict.decision is Decision.ALLOWED for step in steps for call in step):
+                return  # Nothing in the account is left to gain.
 
     # Take over another identity.
-    for other in access.identities.values():
+    for other in access.identities.values() if may_try(_TAKING_OVER) else ():
         if other.account != foothold.account or other is own:
             continue
         get_in = _LOG_IN if _kind(other) == "user" else ("iam:UpdateAssumeRolePolicy",)
@@ -115,7 +132,7 @@ def escalations(search: AccessSearch, foothold: Foothold) -> Iterator[tuple[Foot
             yield Foothold(foothold.account, other, rewritten=True), rewriting + calls
 
     # Get into an instance, and use its role.
-    for instance, role in access.instance_roles.items():
+    for instance, role in access.instance_roles.items() if may_try(_ENTER_INSTANCE) else ():
         if role.startswith(home) and (calls := can(_ENTER_INSTANCE, instance)):
             yield Foothold(foothold.account, access.identities[role]), calls
 

@@ -31,6 +31,7 @@ from bulkhead.isolation.permissions import (
     contains,
     may_apply,
     overlap,
+    tightest,
 )
 
 # Any caller can use TLS, so a denial of the rest keeps nobody out.
@@ -63,11 +64,13 @@ class Extent:
         denials = [(denial, self._exception(denial)) for denial in self._witness.denials]
         region = self._arn.split(":")[3]
         for statements in itertools.product(*self._alternatives()):
+            who = self._principal(statements[0])
             conditions = [test for statement in statements for test in self._conditions(statement)]
+            if "*" not in who:  # Naming the principal says all that these do.
+                conditions = [test for test in conditions if not test.startswith("aws:principalarn ")]
             left_out = [exception for statement in statements for exception in self._left_out(statement)]
             for resource, within in self._resources(statements):
-                tests = tuple(sorted({*conditions, *within}))
-                permission = Permission(self._principal(statements[0]), (), resource, region, tests)
+                permission = Permission(who, (), resource, region, tightest([*conditions, *within]))
                 yield from self._with_exceptions(permission, left_out, denials)
 
     def _alternatives(self) -> list[list[Statement]]:

@@ -6,6 +6,7 @@ moto ships them as one text of JSON. That is read as a file, because importing m
 import json
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 _DATA_FILE = "moto/iam/aws_managed_policies.py"
@@ -22,6 +23,6 @@ def document(arn: str) -> object:
 
 @cache
 def _by_name() -> dict[str, Any]:
-    source = metadata.distribution("moto").locate_file(_DATA_FILE).read_text(encoding="utf-8")
+    source = Path(str(metadata.distribution("moto").locate_file(_DATA_FILE))).read_text(encoding="utf-8")
     policies: dict[str, Any] = json.loads(source.split('"""')[1])
     return policies

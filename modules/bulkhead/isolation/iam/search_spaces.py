@@ -1,7 +1,8 @@
 """The search spaces of an estate: which actions are worth trying on which ARNs."""
 
 import itertools
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from functools import cache
 
 from bulkhead.isolation.iam import actions
@@ -12,7 +13,7 @@ from bulkhead.isolation.iam.search import SearchSpace
 from bulkhead.services.base.resources import Resource, ResourceKind
 
 # The estate lists every resource of these types, so each of those is searched on its own.
-_LISTED_TYPES: dict[str, tuple[str, ...]] = {
+LISTED_TYPES: dict[str, tuple[str, ...]] = {
     "dynamodb": ("table",),
     "ecr": ("repository",),
     "kms": ("key",),
@@ -22,6 +23,7 @@ _LISTED_TYPES: dict[str, tuple[str, ...]] = {
     "sqs": ("queue",),
     "sts": (),
 }
+_UNLISTED_TYPES_WITH_DATA = {"dynamodb": ("stream",)}  # These are listed only if they have a policy.
 _TRIED_FIRST = ("cloudtrail", "iam", "ec2", "organizations")  # Access to these makes the clearest evidence.
 
 
@@ -49,25 +51,38 @@ def _actions_on(kind: ResourceKind, types: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(action for name in types for action in actions.of(kind.service, name)))
 
 
-def _account_wide_actions(service: str) -> tuple[str, ...]:
-    """Return a service's actions that change a whole account's settings, or create something new."""
-    tried = {action for kind in _LISTED_TYPES[service] for action in actions.of(service, kind)}
+@cache
+def _unlisted_actions(service: str) -> tuple[str, ...]:
+    """Return a service's actions that change an account's settings, create something, or read what is not listed."""
+    tried = {action for kind in LISTED_TYPES[service] for action in actions.of(service, kind)}
     changing = filter(actions.writes, actions.of(service) if tried else ())
-    return tuple(action for action in changing if action not in tried or ":Create" in action)
+    reading = (action for kind in _UNLISTED_TYPES_WITH_DATA.get(service, ()) for action in actions.of(service, kind))
+    return (
+        *(action for action in changing if action not in tried or ":Create" in action),
+        *sorted(set(reading) - tried),
+    )
 
 
-def others(directory: PolicyDirectory, caller: PossibleCaller) -> Iterator[SearchSpace]:
-    """Yield spaces for what the estate does not list in the caller's account, in each service that it may use."""
+def others(directory: PolicyDirectory, caller: PossibleCaller, unlisted: Collection[str]) -> Iterator[SearchSpace]:
+    """Yield spaces for what the estate does not list in the caller's account, in each service that it may use.
+
+    The estate lacks some resources of the `unlisted` services, even of the types that it usually lists.
+    """
     allowing = [statement for statement in (caller.actor.identity if caller.actor else UNLIMITED) if statement.allows]
     named = dict.fromkeys(
         action.partition(":")[0].lower()
         for statement in allowing
         for action in ("*" if statement.not_action else statement.actions)
     )
-    regions = sorted({vpc.region for vpc in directory.estate.network.vpcs.values()})
+    in_policies = (pattern.split(":")[3:4] for statement in allowing for pattern in statement.resources or ())
+    regions = sorted(
+        {vpc.region for vpc in directory.estate.network.vpcs.values()}
+        | {region for found in in_policies for region in found if re.fullmatch(r"[\w-]+", region)}
+    )
     for service in (
         prefix for prefix in (*_TRIED_FIRST, *actions.services()) if any(like(pattern, prefix) for pattern in named)
     ):
-        calls = _account_wide_actions(service) if service in _LISTED_TYPES else actions.of(service)
+        is_listed = service in LISTED_TYPES and (service not in unlisted or not LISTED_TYPES[service])
+        calls = _unlisted_actions(service) if is_listed else actions.of(service)
         for region, account in itertools.product((*regions, ""), (caller.account, "")) if calls else ():
             yield SearchSpace(f"arn:aws:{service}:{region}:{account}:", calls, None, caller.account, True)
