@@ -60,6 +60,16 @@ def privatelink(cloud):
     )
 
 
+@caught_by("stray-share")
+def endpoint_service_offered(cloud):
+    """B offers an NLB as an endpoint service, and allows A to connect"""
+    balancer = cloud.balancer(B, "inside", cloud.subnets(B), 443, Type="network", Scheme="internal")
+    service = cloud.aws(B).create_vpc_endpoint_service_configuration(NetworkLoadBalancerArns=[balancer])
+    cloud.aws(B).modify_vpc_endpoint_service_permissions(
+        ServiceId=service["ServiceConfiguration"]["ServiceId"], AddAllowedPrincipals=[cloud.root(A)["AWS"]]
+    )
+
+
 @caught_by("stray-link")
 def bare_peering(cloud):
     """A peers with B, with no route"""

@@ -359,6 +359,22 @@ def service_with_no_source(cloud):
     cloud.share(B, "data", allow, "s3:PutObject", who={"Service": "cloudtrail.amazonaws.com"})
 
 
+@caught_by("data-transfer")
+def bucket_replicated(cloud):
+    """B's bucket replicates to A's"""
+    rule = {"Status": "Enabled", "Prefix": "", "Destination": {"Bucket": f"arn:aws:s3:::{cloud.bucket(A)}"}}
+    replication = {"Role": cloud.role(B, "gpu-hosts"), "Rules": [rule]}
+    cloud.aws(B, "s3").put_bucket_replication(Bucket=cloud.bucket(B), ReplicationConfiguration=replication)
+
+
+@caught_by("delegated-access")
+def tenant_administers_a_service(cloud):
+    """A's account becomes the organisation's administrator of GuardDuty"""
+    cloud.aws(MANAGEMENT, "organizations").register_delegated_administrator(
+        AccountId=cloud.account(A), ServicePrincipal="guardduty.amazonaws.com"
+    )
+
+
 @caught_by("platform-overreach")
 def platform_reads_data(cloud):
     """A's bucket lets the platform's runner read"""

@@ -84,7 +84,8 @@ def test_a_harmless_change_raises_nothing(after, change):
 
 
 def test_every_rule_about_a_lab_has_a_fault():
-    assert {fault.rules[0] for fault in FAULTS} == {
+    # Only a plan has unmodelled resources.
+    assert {Rule.UNMODELLED, *(fault.rules[0] for fault in FAULTS)} == {
         rule for rule in Rule if rule.is_waivable and not (rule.is_about_a_change or rule.is_about_manifests)
     }
 

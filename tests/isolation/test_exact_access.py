@@ -1,13 +1,17 @@
 """What a change gains and loses, and what a waiver covers, when a share is widened or narrowed in each way."""
 
 import json
+from datetime import date
 
 import pytest
 from ruamel.yaml import YAML
 
 from bulkhead.isolation import permissions
+from bulkhead.isolation.findings import Finding
+from bulkhead.isolation.waivers import Waivers
 from bulkhead.preview.review import AccessChange
-from bulkhead.spec.model.approvals import LONGEST_SUBJECT
+from bulkhead.spec.model.approvals import LONGEST_SUBJECT, Waiver
+from bulkhead.spec.verification import Rule
 from support.planner import OUTSIDER, PLATFORM, A, Planner, policy, root
 
 BUCKET = "arn:aws:s3:::models"
@@ -164,6 +168,28 @@ def test_a_generated_id_goes_by_its_name():
     assert (grant.permissions[0].conditions, [grant]) == (
         ("aws:sourcevpc StringEquals a/vpc/main",),
         from_a_vpc("made"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("traffic", "is_covered"),
+    [
+        ("tcp/8000-8100, udp/53 within 203.0.113.0/24", True),
+        ("tcp/8080, tcp/8090-8100 within 203.0.113.7/32", True),
+        ("tcp/8000-8101 within 203.0.113.0/24", False),
+        ("udp/8080 within 203.0.113.0/24", False),
+        ("tcp/8080, icmp within 203.0.113.0/24", False),
+        ("all traffic within 203.0.113.0/24", False),
+        ("tcp/8080 within 203.0.112.0/23", False),
+        ("tcp/8080", False),
+    ],
+)
+def test_a_waiver_of_traffic_covers_fewer_ports_and_sources(traffic, is_covered):
+    given = Waiver(**waiver("b instance web tcp/8000-8100, udp/53 within 203.0.113.0/24", "internet-exposure"))
+    finding = Finding(Rule.INTERNET_EXPOSURE, f"b instance web {traffic}", "", [])
+    standing, waived = Waivers([given], date(2030, 1, 1)).apply([finding])
+    assert (len(waived), [bool(finding.replacement) for finding in standing]) == (
+        (1, []) if is_covered else (0, [True])
     )
 
 

@@ -45,7 +45,9 @@ def busy(tenants, text="text", number=1):
         Grant("platform", owner, "iam", f"{text}{index}", True, exactly) for owner in owners for index in range(number)
     ]
     findings = [
-        Finding(Rule.TENANT_PATH, text, text, [EvidenceStep("route", text, text)] * number, "t0", owner, (), text)
+        Finding(
+            Rule.TENANT_PATH, text, text, [EvidenceStep("route", text, text)] * number, "t0", owner, replacement=text
+        )
         for owner in owners
     ]
     waived = [WaivedFinding(**vars(finding), reason=f"x{text}", expires=date(2030, 1, 1)) for finding in findings]

@@ -1,7 +1,7 @@
 """The results of `verify`: findings, the access that was seen, and one verdict over them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from datetime import date
 from enum import StrEnum
 
@@ -34,6 +34,7 @@ class Finding:
     source: str = ""
     target: str = ""
     """`source` and `target` are the owners that the finding lies between. Either is empty if there is none."""
+    _: KW_ONLY
     permissions: Sequence[Permission] = ()
     """A finding about access is about all of these, and a waiver must cover each."""
     replacement: str = ""

@@ -115,6 +115,15 @@ def _all_implied(narrow: Sequence[str], wide: Iterable[str]) -> bool:
     return all(any(_implies(given, wanted) for given in narrow) for wanted in wide)
 
 
+def tightest(clauses: Iterable[str]) -> tuple[str, ...]:
+    """Return the clauses in order, without any that another implies."""
+    kept = sorted(set(clauses))
+    for wide in list(kept):
+        if any(narrow != wide and _implies(narrow, wide) for narrow in kept):
+            kept.remove(wide)
+    return tuple(kept)
+
+
 def may_apply(exception: str, permission: Permission, action: str) -> bool:
     """Return whether an exception could take anything away from one action of a permission."""
     own = {PRINCIPAL: permission.principal, ACTION: action.lower(), RESOURCE: permission.resource}
@@ -173,7 +182,7 @@ def beyond(permissions: Iterable[Permission], others: Sequence[Permission]) -> l
 
 def merged(permissions: Iterable[Permission]) -> list[Permission]:
     """Return the same access in order, with those that differ only in actions joined, and none that another covers."""
-    actions_by_terms = defaultdict(set)
+    actions_by_terms: dict[Permission, set[str]] = defaultdict(set)
     for permission in permissions:
         actions_by_terms[replace(permission, actions=())].update(permission.actions)
     kept = sorted(replace(terms, actions=tuple(sorted(actions))) for terms, actions in actions_by_terms.items())

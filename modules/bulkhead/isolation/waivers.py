@@ -17,7 +17,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 
-from bulkhead.estate.ranges import INTERNET, Ranges, format_span, prefixes
+from bulkhead.estate.ranges import INTERNET, IPV4, IPV6, Ranges, format_span, prefixes
 from bulkhead.isolation import permissions
 from bulkhead.isolation.findings import Finding, WaivedFinding
 from bulkhead.isolation.iam.patterns import like
@@ -54,15 +54,20 @@ def access_subject(heading: str, agreed: Sequence[Permission], abbreviated: Sequ
 
 def within(sources: Ranges) -> str:
     """Return the end of a subject that names the sources of some traffic, or nothing if it is the whole internet."""
-    return _WITHIN + ",".join(_blocks(sources)) if sources and INTERNET - sources else ""
+    return _WITHIN + ",".join(_blocks(sources)) if _are_limited(sources) else ""
 
 
 def from_ranges(sources: Ranges) -> tuple[Permission, ...]:
     """Return the permissions of a grant whose traffic comes from these sources, or none for the whole internet."""
-    if not sources or not INTERNET - sources:
+    if not _are_limited(sources):
         return ()
     limits = (permissions.clause("source", "IpAddress", [block]) for block in _blocks(sources))
     return tuple(sorted(Permission("*", ("connect",), "", conditions=(limit,)) for limit in limits))
+
+
+def _are_limited(sources: Ranges) -> bool:
+    """Return whether the sources leave out some of the internet, in each family of addresses."""
+    return bool(sources) and all((INTERNET & Ranges((family,))) - sources for family in (IPV4, IPV6))
 
 
 def _blocks(ranges: Ranges) -> list[str]:

@@ -178,7 +178,7 @@ class Rule(StrEnum):
     )
     DATA_LOSS = (
         "data-loss",
-        "A change would delete or replace something that holds data",
+        "A change would delete or replace something that holds data, or make its data expire",
         "Undo the change, or copy the data out and allow the loss by name, with a waiver or --allow-data-loss.",
     )
     LIFTED_DENIAL = (

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from bulkhead.estate.network import ICMP, TCP, UDP, Interface, InterfaceKind, SecurityGroupModel, SecurityGroupRule, Vpc
 from bulkhead.estate.ranges import INTERNET, Ranges
-from bulkhead.isolation import findings
+from bulkhead.isolation import findings, waivers
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks.exposure import may_be_public
 from bulkhead.isolation.findings import Finding
@@ -118,9 +118,8 @@ def _group_rule(
                 Layer.GROUP, group.id, f"{group.name} allows {', '.join(traffic.services())} from {rule.peer}"
             )
             summary = f"the group {group.name} admits {services} from {other}"
-            yield Finding(
-                Rule.OPEN_GROUP, f"{owner} {group.name} from {other} {services}", summary, [step], other, owner
-            )
+            subject = f"{owner} {group.name} from {other} {services}{waivers.within(addresses)}"
+            yield Finding(Rule.OPEN_GROUP, subject, summary, [step], other, owner)
             return
 
 

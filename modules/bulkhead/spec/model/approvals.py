@@ -38,7 +38,8 @@ class Waiver(FileSection):
     subject: str = Field(
         min_length=1,
         max_length=LONGEST_SUBJECT,
-        description="The waiver covers findings with this subject. A `*` stands for any text.",
+        description="The waiver covers findings with this subject. A `*` stands for any text, except for permissions "
+        "or a digest, which the waiver must name.",
     )
     reason: str = Field(pattern=r"\S", max_length=1000, description="This says why the finding is acceptable.")
     expires: v.Day = Field(description="The waiver holds until the end of this day in UTC, such as `2027-03-31`.")
