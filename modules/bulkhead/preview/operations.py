@@ -109,6 +109,8 @@ class Operation:
     """These Deny statements were added to the resource's policy outside Pulumi, and would be removed."""
     expires: Sequence[str] = ()
     """Each of these says what the resource would delete sooner than before."""
+    holds_data: bool = False
+    """If this is true, the resource holds data by its inputs, though others of its type do not."""
 
     @property
     def label(self) -> str:
@@ -134,7 +136,7 @@ class Operation:
         """Return whether the operation would, or may, delete or replace something that holds data."""
         is_only_tags = bool(self.properties) and all(change.key in ("tags", "tagsAll") for change in self.properties)
         ends = self.op in (Op.REPLACE, Op.DELETE) or not (self.certain or is_only_tags)
-        return ends and table.lookup(self.type).holds_data and not self.retained
+        return ends and (self.holds_data or table.lookup(self.type).holds_data) and not self.retained
 
     @property
     def interrupts(self) -> bool:
@@ -145,6 +147,12 @@ class Operation:
             return self.op is Op.REPLACE or not self.retained
         harmless = _CHANGED_WHILE_RUNNING[self.type]
         return any(change.key not in harmless or change.scales_in for change in self.properties)
+
+
+def holds_data_by_inputs(kind: str, inputs: Mapping[str, Any]) -> bool:
+    """Return whether a resource holds data, for a type of which only some do."""
+    key = table.lookup(kind).holds_data_without
+    return bool(key) and not inputs.get(key)
 
 
 def expiring(kind: str, before: Mapping[str, Any] | None, after: Mapping[str, Any]) -> tuple[str, ...]:

@@ -169,6 +169,8 @@ SERVICE = Service(
     {
         "route53.Zone": Modelled(
             _zone,
+            # A public zone's name servers are lost with it. All that a private zone has is in the program.
+            holds_data_without="vpcs",
             id="Z{digest}",
             arn="route53:::hostedzone/{id}",
             outputs=_zone_outputs,

@@ -113,10 +113,10 @@ class _ShareCheck:
     def _service_network(self, network_arn: str, member_arns: Sequence[str]) -> Iterator[Finding | Grant]:
         """Judge who reaches each member that asks nothing of its callers, from a VPC that is or may be associated."""
         if not (network := self._auth.get(network_arn)):
-            for owner in filter(None, dict.fromkeys(map(self._owner_of, member_arns))):
+            for member in filter(None, dict.fromkeys(map(self._owner_of, member_arns))):
                 step = EvidenceStep("share", network_arn, "this service network was not read")
-                summary = f"{owner} has joined the Lattice service network {network_arn}, which was not read"
-                yield Finding(Rule.UNDECIDED, f"{owner} {network_arn}", summary, [step], target=owner)
+                summary = f"{member} has joined the Lattice service network {network_arn}, which was not read"
+                yield Finding(Rule.UNDECIDED, f"{member} {network_arn}", summary, [step], target=member)
             return
         clients: dict[str, tuple[bool, EvidenceStep]] = {}
         for share in self._shares[network_arn]:

@@ -27,6 +27,8 @@ class ResourceType:
     """
     expires_in: str = ""
     """For a rule that is a resource of its own, this input names the store. Adding it to an old store loses data."""
+    holds_data_without: str = ""
+    """Only a resource that leaves out this input holds data, as a hosted zone with no VPCs is a public one."""
     id: str = "{digest}"
     """A plan makes up the resource's ID from this template, which may also be "{arn}".
 
