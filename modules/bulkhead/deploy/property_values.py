@@ -6,10 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from bulkhead.deploy.stack_preview import UNKNOWN as ENGINE_UNKNOWN
-from bulkhead.deploy.state import SECRET_MARK
+from bulkhead.deploy.state import SECRET_MARK, SECRET_SIGNATURE
 from bulkhead.services.base.planned import UNKNOWN
 
-_SECRET = "1b47061264138c4ac30d75fd1eb44270"
 _RESOURCE_REFERENCE = "5cf8f73096256a8f31e491e813e4eb8e"
 _MASKED = "[secret]"
 
@@ -39,11 +38,11 @@ def revealed(value: Any) -> Any:
 
 def has_secret(value: Any) -> bool:
     """Return whether a serialised value has a secret anywhere in it."""
-    return _SECRET in json.dumps(value)
+    return SECRET_SIGNATURE in json.dumps(value)
 
 
 def _special(value: dict[str, Any], hide: Hide) -> Any:
-    if value[SECRET_MARK] == _SECRET:
+    if value[SECRET_MARK] == SECRET_SIGNATURE:
         # An SDK sends the value. A state has its JSON, or else a ciphertext.
         inner = json.loads(value["plaintext"]) if "plaintext" in value else value.get("value", UNKNOWN)
         return hide(revealed(inner))

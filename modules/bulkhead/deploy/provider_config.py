@@ -11,6 +11,8 @@ from bulkhead.deploy.property_values import has_secret, revealed
 from bulkhead.services.base.planned import UNKNOWN
 
 AWS_PACKAGES = ("aws", "aws-native")
+PROVIDER_TYPE = "pulumi:providers:"
+"""The type of a provider is this, and then its package."""
 _ROLE = re.compile(r"arn:aws[\w-]*:iam::(\d{12}):")
 _ACCOUNT = re.compile(r"\d{12}")
 _CREDENTIALS = ("profile", "accessKey", "sharedConfigFiles", "sharedCredentialsFiles")
@@ -26,6 +28,12 @@ class ProviderScope:
     tags: Mapping[str, Any] = field(default_factory=dict)
     is_ambient: bool = False
     """If this is true, nothing names the account, which is that of whoever runs the program."""
+
+
+def config_of(package: str, stack_config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the configuration of a package's default provider, from a stack's keys such as aws:region."""
+    prefix = f"{package}:"
+    return {key.removeprefix(prefix): value for key, value in stack_config.items() if key.startswith(prefix)}
 
 
 def scope_of(given: Mapping[str, Any], ambient: ProviderScope, stack_config: Mapping[str, Any]) -> ProviderScope:

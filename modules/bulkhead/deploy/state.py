@@ -11,7 +11,8 @@ Resource = dict[str, Any]
 
 SECRET_MARK = "4dabf18193072939515e22adb298388d"
 """The key by which the engine marks a value that is a secret, or of another special kind."""
-_SECRET = "1b47061264138c4ac30d75fd1eb44270"
+SECRET_SIGNATURE = "1b47061264138c4ac30d75fd1eb44270"
+"""This is under that key in a secret."""
 _NEVER = "0001-01-01T00:00:00Z"
 
 STACKS_FOLDER = ".pulumi/stacks/bulkhead"
@@ -22,6 +23,11 @@ def short_type(token: str) -> str:
     """Return a type's short name, such as ec2.Vpc for aws:ec2/vpc:Vpc. A type of another package stays as it is."""
     package, _, rest = token.partition(":")
     return f"{rest.partition('/')[0]}.{rest.rpartition(':')[2]}" if package == "aws" else token
+
+
+def is_cloud_resource(token: str, state: Resource) -> bool:
+    """Return whether a provider makes this resource. A component, a stack and a provider itself are only Pulumi's."""
+    return token.startswith("aws:") or (bool(state.get("custom")) and not token.startswith("pulumi:"))
 
 
 def resource_name(urn: str) -> str:
@@ -103,5 +109,9 @@ class StackState:
 
 def _masked(value: Any) -> Any:
     if isinstance(value, dict):
-        return "[secret]" if value.get(SECRET_MARK) == _SECRET else {key: _masked(item) for key, item in value.items()}
+        return (
+            "[secret]"
+            if value.get(SECRET_MARK) == SECRET_SIGNATURE
+            else {key: _masked(item) for key, item in value.items()}
+        )
     return list(map(_masked, value)) if isinstance(value, list) else value

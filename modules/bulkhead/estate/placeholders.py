@@ -54,7 +54,9 @@ def of_existing(kind: str, its_id: str, account: str, region: str, state: dict[s
 class Placeholders:
     """A source of made-up outputs, which gives no address out twice."""
 
-    def __init__(self) -> None:
+    def __init__(self, namespace: str = "") -> None:
+        """Take a text that sets these outputs apart from those of another source for the same URNs."""
+        self._namespace = namespace
         self._subnets: dict[str, IPv4Network] = {}
         self._taken: set[tuple[str, int]] = set()
 
@@ -62,7 +64,7 @@ class Placeholders:
         self, kind: str, urn: str, account: str, region: str, inputs: dict[str, Any]
     ) -> tuple[str, dict[str, Any], list[str]]:
         """Return a resource's ID, its outputs, and the parts of them that are made up."""
-        digest, known = hashlib.sha256(urn.encode()).hexdigest()[:17], table.lookup(kind)
+        digest, known = hashlib.sha256(f"{self._namespace}{urn}".encode()).hexdigest()[:17], table.lookup(kind)
         is_of_aws = ":" not in kind
         if not is_of_aws and isinstance(known, Unmodelled):  # Its ID could be anything, even an account's.
             return UNKNOWN, inputs, []

@@ -111,7 +111,9 @@ class _Reading:
         for name in [error.name.rpartition(" ")[2]] if isinstance(error, NotInPlanError) else lacking:
             if cause := self._unread.get(name):
                 found = replace(cause, digest=found.digest)
-        for name in {resource.id, resource.urn, str(resource["arn"] or resource.urn)} - {UNKNOWN}:
+        # AWS makes some resources with others, as a VPC has a main route table.
+        added = (key for key in resource.values if key.endswith(("arn", "Id")) and key not in resource.inputs)
+        for name in {resource.id, resource.urn, *(str(resource[key]) for key in added)} - {UNKNOWN}:
             self._unread.setdefault(name, found)
         return found
 

@@ -113,6 +113,8 @@ class _Disclosure:
     def __init__(self, secrets: Secrets, resources: Sequence[PlannedResource], texts: Sequence[str]) -> None:
         self._secrets, self._resources, self._texts = secrets, resources, texts
         self._accounts: dict[str, str] = {}
+        self._encrypted = secrets.hide(UNKNOWN)
+        """This token stands for every secret whose value the plan does not have."""
 
     @cached_property
     def _ids(self) -> set[str]:
@@ -135,6 +137,8 @@ class _Disclosure:
 
     def of(self, value: Any, *, is_secret: bool = False) -> Any:
         """Return a value in which each secret is disclosed as far as it may be, and is otherwise unknown."""
+        if isinstance(value, str) and self._encrypted in value:
+            return value.replace(self._encrypted, UNKNOWN)
         if isinstance(value, str) and TOKEN.fullmatch(value) and value not in self._names:
             value, is_secret = self._secrets.behind(value), True
         if is_secret and (document := parsed(value)):
@@ -148,7 +152,7 @@ class _Disclosure:
             return value
         if isinstance(value, str) and (_ARN_START.match(value) or _ACCOUNT.fullmatch(value)):
             return self._text(value)
-        return token if (token := self._secrets.hide(value)) in self._names else UNKNOWN
+        return token if value != UNKNOWN and (token := self._secrets.hide(value)) in self._names else UNKNOWN
 
     def _policy(self, document: dict[str, Any]) -> dict[str, Any]:
         version = {"Version": document["Version"]} if document.get("Version") in ("2008-10-17", "2012-10-17") else {}

@@ -168,7 +168,16 @@ def _operation(
     certain: bool = True,
 ) -> Operation:
     options = deployed or resource
-    named = (resource.stack, resource.type, resource.name)
     expires = expiring(resource.type, deployed.inputs if deployed else None, resource.inputs) if properties else ()
-    fate = (op, resource.urn, properties, options.protected, options.retained, certain)
-    return Operation(*named, *fate, expires=expires)
+    return Operation(
+        resource.stack,
+        resource.type,
+        resource.name,
+        op,
+        resource.urn,
+        properties,
+        options.protected,
+        options.retained,
+        certain,
+        expires=expires,
+    )

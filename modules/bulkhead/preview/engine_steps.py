@@ -4,16 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from bulkhead.deploy.stack_preview import UNKNOWN, EngineStep
-from bulkhead.deploy.state import StackState, short_type
+from bulkhead.deploy.state import StackState, is_cloud_resource, short_type
 from bulkhead.preview import denials
 from bulkhead.preview.operations import KNOWN_AFTER_APPLY, Op, Operation, PropertyChange, expiring, sparing_new_stores
 from bulkhead.preview.properties import differences, touches
 
 _SIGNATURE = "4dabf18193072939515e22adb298388d"  # Pulumi marks secrets, and other special values, with this key.
+_OPS = frozenset(Op)
 
 
 def operations(stack: str, steps: Sequence[EngineStep]) -> Iterator[Operation]:
-    """Yield an operation for each step that creates, updates, replaces or deletes an AWS resource."""
+    """Yield an operation for each step that creates, updates, replaces or deletes a resource of a provider."""
     yield from sparing_new_stores(list(_operations(stack, steps)))
 
 
@@ -22,8 +23,8 @@ def _operations(stack: str, steps: Sequence[EngineStep]) -> Iterator[Operation]:
     for step in steps:
         *_, types, name = step["urn"].split("::", 3)
         token = types.rpartition("$")[2]
-        if token.startswith("aws:") and step["op"] in list(Op):
-            old, new = step.get("oldState") or {}, step.get("newState") or {}
+        old, new = step.get("oldState") or {}, step.get("newState") or {}
+        if step["op"] in _OPS and is_cloud_resource(token, old or new):
             options, op = old or new, Op(step["op"])
             properties = [] if op is Op.DELETE else list(_properties(step, _inputs(old), _inputs(new)))
             protected, retained = bool(options.get("protect")), bool(options.get("retainOnDelete"))

@@ -138,6 +138,11 @@ def _bucket(lookup: Lookup) -> Answer:
     return {"id": name, "arn": f"arn:{lookup.partition}:s3:::{name}", "bucketDomainName": f"{name}.s3.{lookup.domain}"}
 
 
+def _canonical_user(lookup: Lookup) -> Answer:
+    """Make up the ID by which S3's grants name an account, in the form from which the S3 reader takes the account."""
+    return {"id": lookup.scope.account.rjust(64, "0")}
+
+
 def _alias(lookup: Lookup) -> Answer:
     start = f"arn:{lookup.partition}:kms:{lookup.region}:{lookup.scope.account}"
     return {"arn": f"{start}:{lookup.arguments['name']}", "targetKeyArn": f"{start}:key/{UNKNOWN}"}
@@ -173,5 +178,6 @@ _ANSWERS: dict[str, Callable[[Lookup], Answer]] = {
     "aws:kms/getAlias:getAlias": _alias,
     "aws:organizations/getOrganization:getOrganization": _organization,
     "aws:s3/getBucket:getBucket": _bucket,
+    "aws:s3/getCanonicalUserId:getCanonicalUserId": _canonical_user,
     "aws:ssm/getParameter:getParameter": _parameter,
 }

@@ -29,12 +29,9 @@ class MockJob:
     """This is the stack's configuration, by keys such as aws:region."""
     exports: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     """These are the serialised outputs of other stacks, by PROJECT/STACK."""
+    namespace: str = ""
+    """This sets the made-up IDs apart from those of another stack of the same name."""
     salt: str = SALT
-
-    def config_of(self, package: str) -> dict[str, str]:
-        """Return the configuration of a package's default provider."""
-        prefix = f"{package}:"
-        return {key.removeprefix(prefix): value for key, value in self.config.items() if key.startswith(prefix)}
 
 
 @dataclass(frozen=True)
@@ -45,8 +42,8 @@ class MockResult:
     exports: dict[str, dict[str, Any]]
     """These are the job's own `exports`, with those of its stacks. Secrets are in them, so they are never shown."""
     uses_ambient_account: bool
-    missing_stacks: list[str]
-    """The program refers to these stacks, as PROJECT/STACK, whose outputs it was not given."""
+    referenced_stacks: list[str]
+    """The program refers to these stacks, as PROJECT/STACK."""
 
     def to_json(self) -> str:
         names = [known.name for known in fields(PlannedResource)]

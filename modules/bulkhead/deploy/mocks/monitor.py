@@ -12,14 +12,20 @@ from bulkhead.deploy import property_values
 from bulkhead.deploy.mocks import data_sources
 from bulkhead.deploy.mocks.job import MockJob
 from bulkhead.deploy.mocks.unknown import STAND_IN, may_declare_resources
-from bulkhead.deploy.provider_config import AWS_PACKAGES, ProviderScope, scope_of, with_default_tags
+from bulkhead.deploy.provider_config import (
+    AWS_PACKAGES,
+    PROVIDER_TYPE,
+    ProviderScope,
+    config_of,
+    scope_of,
+    with_default_tags,
+)
 from bulkhead.deploy.pulumi_internals import UNKNOWN_SOURCE, MockMonitor, provider_pb2, resource_pb2
 from bulkhead.deploy.state import short_type
 from bulkhead.estate import placeholders
 from bulkhead.estate.secrets import Secrets, has_unknown
 from bulkhead.services.base.planned import UNKNOWN, PlannedResource
 
-_PROVIDER = "pulumi:providers:"
 _STACK_REFERENCE = "pulumi:pulumi:StackReference"
 
 
@@ -33,11 +39,11 @@ class Monitor(MockMonitor):
         self.exports = dict(job.exports)
         self.secrets = Secrets(job.salt)
         self.uses_ambient_account = False
-        self.missing_stacks: set[str] = set()
+        self.referenced_stacks: set[str] = set()
         self._job = job
         self._providers: dict[str, ProviderScope] = {}
         self._former: dict[str, list[str]] = {}
-        self._outputs = placeholders.Placeholders()
+        self._outputs = placeholders.Placeholders(job.namespace)
 
     def Invoke(self, request: Any) -> Any:
         arguments = property_values.revealed(json_format.MessageToDict(request.args))
@@ -94,8 +100,8 @@ class Monitor(MockMonitor):
             if UNKNOWN_SOURCE in sources.urns and not has_unknown(given.get(key)):
                 given[key] = UNKNOWN
         resource_id, values = "", property_values.plain(given, self.secrets.hide)
-        if request.type.startswith(_PROVIDER):
-            resource_id, package = "provider", request.type.removeprefix(_PROVIDER)
+        if request.type.startswith(PROVIDER_TYPE):
+            resource_id, package = "provider", request.type.removeprefix(PROVIDER_TYPE)
             self._providers[urn] = self._configured(package, given)
         elif request.custom or request.remote:
             planned = self.planned[urn] = self._planned(request, urn, values)
@@ -122,8 +128,8 @@ class Monitor(MockMonitor):
         """Return the outputs of the stack that a reference names, as STACK or ORGANIZATION/[PROJECT/]STACK."""
         *above, stack = name.split("/")
         key = f"{above[1] if len(above) > 1 else self._job.project}/{stack}"
+        self.referenced_stacks.add(key)
         if (exports := self.exports.get(key)) is None:
-            self.missing_stacks.add(key)
             return {"name": name, "outputs": UNKNOWN, "secretOutputNames": []}
         secret_names = [output for output, value in exports.items() if property_values.has_secret(value)]
         return {"name": name, "outputs": exports, "secretOutputNames": secret_names}
@@ -131,13 +137,15 @@ class Monitor(MockMonitor):
     def _configured(self, package: str, config: dict[str, Any]) -> ProviderScope:
         if package not in AWS_PACKAGES:
             return ProviderScope()
-        return scope_of(config, ProviderScope(self._job.account, self._job.region), self._job.config_of(package))
+        return scope_of(
+            config, ProviderScope(self._job.account, self._job.region), config_of(package, self._job.config)
+        )
 
     def _scope(self, package: str, provider: str) -> ProviderScope:
         """Return the scope of the provider that a request names, or else of the package's default provider."""
         if provider:
             return self._providers.get(provider.rpartition("::")[0], ProviderScope(UNKNOWN, UNKNOWN))
-        return self._configured(package, self._job.config_of(package))
+        return self._configured(package, config_of(package, self._job.config))
 
     def _planned(self, request: Any, urn: str, inputs: dict[str, Any]) -> PlannedResource:
         package, kind = request.type.partition(":")[0], short_type(request.type)
