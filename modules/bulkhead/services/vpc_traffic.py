@@ -21,7 +21,8 @@ def _goes_to_own_log_group(destination_type: str | None) -> bool:
 
 def _flow_log(plan: Plan, resource: PlannedResource) -> None:
     destination = resource["logDestination"] or ""
-    if not (_goes_to_own_log_group(resource["logDestinationType"]) and f":{resource.account}:" in destination):
+    names_no_other = not destination or f":{resource.account}:" in destination
+    if not (_goes_to_own_log_group(resource["logDestinationType"]) and names_no_other):
         plan.state(resource, _flow_log_transfer({"LogDestination": destination, "Tags": resource.tags}))
 
 
