@@ -61,6 +61,26 @@ def test_the_guests_of_a_pool_elsewhere_are_anyone():
     assert trusting(COGNITO, own=[POOL], **guests) == trusting(COGNITO) == OUTSIDE
 
 
+@pytest.mark.parametrize(("account", "rules"), [(B, set()), (A, {"tenant-access"})])
+def test_the_users_of_a_pool_are_its_owners(account, rules):
+    plan = Planner()
+    pool = {
+        "StringEquals": {f"{COGNITO}:aud": plan.add("cognito.IdentityPool", account=account, identityPoolName="app").id}
+    }
+    trust = policy({"Federated": COGNITO}, "sts:AssumeRoleWithWebIdentity", None, **pool)
+    plan.add("iam.Role", name="app", assumeRolePolicy=trust)
+    assert plan.rules() == rules
+
+
+@pytest.mark.parametrize(("service", "rules"), [("secretsmanager", set()), ("s3", DEPUTY)])
+def test_only_a_service_that_works_across_accounts_needs_a_source(service, rules):
+    plan = Planner()
+    function = plan.add("lambda.Function", name="rotate", role=f"arn:aws:iam::{B}:role/rotate")
+    who = f"{service}.amazonaws.com"
+    plan.add("lambda.Permission", function=function["name"], action="lambda:InvokeFunction", principal=who)
+    assert plan.rules() == rules
+
+
 def writing(who, path, account=B, action="s3:PutObject", **condition):
     plan = Planner()
     plan.add("s3.Bucket", account=account, bucket="logs")
