@@ -34,6 +34,7 @@ def test_the_plan_and_the_cloud_agree(plan, cloud):
     )
     client.modify_document_permission(Name="setup", PermissionType="Share", AccountIdsToAdd=[A])
     client.put_parameter(Name="/app/size", Value="1", Type="String", Tier="Advanced")
+    client.get_parameter(Name="/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id")
     plan.add("ssm.Document", name="setup", permissions={"type": "Share", "account_ids": A})
     plan.add("ssm.Parameter", name="/app/size", value="1")
     planned, deployed = (
