@@ -6,8 +6,8 @@ from datetime import date
 import pytest
 from ruamel.yaml import YAML
 
-from bulkhead.isolation import permissions
 from bulkhead.isolation.findings import Finding
+from bulkhead.isolation.iam import permissions
 from bulkhead.isolation.waivers import Waivers
 from bulkhead.preview.review import AccessChange
 from bulkhead.spec.model.approvals import LONGEST_SUBJECT, Waiver

@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from bulkhead.isolation.findings import INTERNET, Finding, Grant, Verdict, WaivedFinding
-from bulkhead.isolation.permissions import Permission
+from bulkhead.isolation.iam.permissions import Permission
 from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.preview.operations import Op, Operation, PropertyChange
 from bulkhead.preview.review import AccessChange, Review

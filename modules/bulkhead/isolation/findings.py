@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import date
 from enum import StrEnum
 
-from bulkhead.isolation.permissions import Permission
+from bulkhead.isolation.iam.permissions import Permission
 from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.services.base.responses import Coverage
 from bulkhead.spec.verification import Rule

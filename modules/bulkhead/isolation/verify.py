@@ -7,7 +7,6 @@ from datetime import date
 from itertools import chain
 
 from bulkhead.estate.model import Estate
-from bulkhead.isolation import permissions
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks import (
     access,
@@ -25,6 +24,7 @@ from bulkhead.isolation.checks import (
 )
 from bulkhead.isolation.checks.permissions import PermissionsCheck
 from bulkhead.isolation.findings import Finding, Grant, IsolationReport
+from bulkhead.isolation.iam import permissions
 from bulkhead.isolation.ownership import Ownership
 from bulkhead.isolation.waivers import Waivers, plain_subject
 from bulkhead.spec import names

@@ -18,10 +18,10 @@ from dataclasses import replace
 from datetime import date
 
 from bulkhead.estate.ranges import INTERNET, IPV4, IPV6, Ranges, format_span, prefixes
-from bulkhead.isolation import permissions
 from bulkhead.isolation.findings import Finding, WaivedFinding
+from bulkhead.isolation.iam import permissions
 from bulkhead.isolation.iam.patterns import like
-from bulkhead.isolation.permissions import Permission
+from bulkhead.isolation.iam.permissions import Permission
 from bulkhead.spec.model import Waiver
 from bulkhead.spec.model.approvals import LONGEST_SUBJECT
 from bulkhead.spec.verification import Rule

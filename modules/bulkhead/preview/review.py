@@ -12,8 +12,8 @@ from bulkhead.deploy.results import ChangeCounts
 from bulkhead.errors import InputError
 from bulkhead.estate import planned
 from bulkhead.estate.parse import parse
-from bulkhead.isolation import permissions
 from bulkhead.isolation.findings import Finding, Grant, IsolationReport, Verdict, WaivedFinding
+from bulkhead.isolation.iam import permissions
 from bulkhead.isolation.ownership import Ownership
 from bulkhead.isolation.verify import verify
 from bulkhead.isolation.waivers import Waivers

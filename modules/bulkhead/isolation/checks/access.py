@@ -10,19 +10,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 
-from bulkhead.isolation import permissions, waivers
+from bulkhead.isolation import waivers
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.checks import approvals
 from bulkhead.isolation.findings import OUTSIDE, Finding, Grant
-from bulkhead.isolation.iam import actions, deputies, evidence, search_spaces
+from bulkhead.isolation.iam import actions, deputies, evidence, permissions, search_spaces
 from bulkhead.isolation.iam.callers import STRANGER, PossibleCaller, possible_callers
 from bulkhead.isolation.iam.choices import PUBLIC_ISSUERS
 from bulkhead.isolation.iam.escalation import Foothold, escalations
 from bulkhead.isolation.iam.evaluation import Decision, IamVerdict, Statements
 from bulkhead.isolation.iam.extent import Extent
+from bulkhead.isolation.iam.permissions import Permission
 from bulkhead.isolation.iam.resource_index import ResourceIndex
 from bulkhead.isolation.iam.search import SearchSpace, Witness
-from bulkhead.isolation.permissions import Permission
 from bulkhead.isolation.stable_names import StableNames
 from bulkhead.services.base.resources import Resource
 from bulkhead.services.iam import ROLE

@@ -11,5 +11,5 @@ that is not given.
 `bulkhead verify` has a harder question: is there any request at all that this caller could get through? `search`
 answers it by reducing the endless possible requests to one of each kind that the policies can tell apart. `callers`,
 `search_spaces` and `choices` supply who may call, what they may ask for, and which condition values they can pick.
-`escalation` finds how one identity leads to another.
+`escalation` finds how one identity leads to another. `extent` then says exactly what was found, as `permissions`.
 """

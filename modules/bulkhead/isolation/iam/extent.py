@@ -17,10 +17,7 @@ from bulkhead.isolation.iam.callers import NAME_KEYS, STRANGER, PossibleCaller
 from bulkhead.isolation.iam.conditions import Condition
 from bulkhead.isolation.iam.evaluation import Statements, principal_match
 from bulkhead.isolation.iam.patterns import Undecidable, arn_like, expand, like, variables_in
-from bulkhead.isolation.iam.policies import Statement
-from bulkhead.isolation.iam.principals import PrincipalKind, PrincipalMatch
-from bulkhead.isolation.iam.search import AccessSearch, SearchSpace, Witness
-from bulkhead.isolation.permissions import (
+from bulkhead.isolation.iam.permissions import (
     ACTION,
     DOES_NOT_MATCH,
     MATCHES,
@@ -33,6 +30,9 @@ from bulkhead.isolation.permissions import (
     overlap,
     tightest,
 )
+from bulkhead.isolation.iam.policies import Statement
+from bulkhead.isolation.iam.principals import PrincipalKind, PrincipalMatch
+from bulkhead.isolation.iam.search import AccessSearch, SearchSpace, Witness
 
 # Any caller can use TLS, so a denial of the rest keeps nobody out.
 _TRANSPORT_KEYS = ("aws:securetransport", "s3:tlsversion")
