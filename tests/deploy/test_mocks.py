@@ -44,6 +44,7 @@ else:
           split=text.apply(lambda ip: ip.split(".")[3].upper()), parsed=text.apply(lambda ip: int(ip) + 1),
           encoded=text.apply(lambda ip: base64.b64encode(f"{{ip}}".encode()).decode()),
           chosen=text.apply(lambda ip: "open" if ip == "1.1.1.1" else "closed"), left_out=made.domain,
+          dropped=aws.ssm.get_parameter_output(name="mode").value.apply(lambda mode: "on" if mode == "a" else None),
           field=json.loads(aws.secretsmanager.get_secret_version(secret_id="db").secret_string)["password"])
     ids.apply(lambda found: [probe(f"looped-{{index}}", subnet=member) for index, member in enumerate(found)])
     text.apply(lambda ip: probe(f"lost-{{int(ip)}}"))
@@ -95,7 +96,7 @@ def report(declared):
 
 def test_an_unknown_output_reaches_each_input_that_is_made_from_it(declared):
     flows = declared["flows"]
-    whole = ("member", "whole", "split", "parsed", "encoded", "chosen", "left_out", "field")
+    whole = ("member", "whole", "split", "parsed", "encoded", "chosen", "left_out", "dropped", "field")
     assert flows.inputs == {"concat": f"x-{UNKNOWN}", "dumped": f'["{UNKNOWN}"]'} | dict.fromkeys(whole, UNKNOWN)
     assert set(flows.unknown) == set(flows.inputs)
 

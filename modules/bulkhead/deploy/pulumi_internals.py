@@ -10,7 +10,7 @@ import re
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache, lru_cache
+from functools import cache
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -19,7 +19,6 @@ from typing import Any
 import pulumi
 from google.protobuf import json_format
 from pulumi import _types, _utils, automation
-from pulumi.resource import DependencyResource
 from pulumi.runtime import resource, rpc, settings, stack
 from pulumi.runtime._callbacks import _CallbackServicer
 from pulumi.runtime.mocks import MockMonitor as MockMonitor
@@ -83,10 +82,6 @@ def sdk_members(module: str) -> dict[str, Any]:
 # Runs under mocks
 
 
-UNKNOWN_SOURCE = "urn:pulumi:unknown::unknown::unknown:index:Unknown::unknown"
-"""After `stand_in_for_unknowns`, this is among the dependencies of each input that comes from an unknown output."""
-
-
 class _InlineExecutor(ThreadPoolExecutor):
     """An executor that calls at once. The monitor then sees a program's resources in the same order in every run."""
 
@@ -118,6 +113,10 @@ async def run_under_mocks(
     return json_format.MessageToDict(await rpc.serialize_properties(outputs, {}))
 
 
+def _take_fields(result: object, **fields: Any) -> None:
+    vars(result).update(fields)
+
+
 def stand_in_for_unknowns(stand_in: str) -> None:
     """Give a program `stand_in` for its text, and for each output or field of a result that the monitor leaves out.
 
@@ -134,38 +133,23 @@ def stand_in_for_unknowns(stand_in: str) -> None:
 
     def output_type_from_dict(cls: Any, output: dict[str, Any]) -> Any:
         if not issubclass(cls, dict):  # The result of a data source checks the types of its fields.
-            cls.__init__ = lambda result, **fields: vars(result).update(fields)
+            cls.__init__ = _take_fields
         return from_dict(cls, dict.fromkeys(_types.output_type_types(cls), stand_in) | output)
 
-    @lru_cache(maxsize=1)
-    def source(_: asyncio.AbstractEventLoop) -> set[pulumi.Resource]:
-        return {DependencyResource(UNKNOWN_SOURCE)}
+    def resolve_properties(resolvers: Any, properties: Any, *args: Any) -> None:
+        resolve(resolvers, dict.fromkeys(resolvers, stand_in) | properties, *args)
 
-    def resolve_properties(resolvers: Any, properties: Any, dependencies: Any, *args: Any) -> None:
-        properties = dict.fromkeys(resolvers, stand_in) | properties
-        unknown = (key for key, value in properties.items() if rpc.unwrap_rpc_secret(value) is stand_in)
-        resolve(resolvers, properties, dependencies | dict.fromkeys(unknown, source(asyncio.get_running_loop())), *args)
-
-    rpc.translate_output_properties = translate_output  # type: ignore[assignment]
+    rpc.translate_output_properties = translate_output
     rpc.resolve_properties = resolve_properties  # type: ignore[assignment]
     _types.output_type_from_dict = output_type_from_dict
 
 
-def recover_failed_applies(recover: Callable[[Callable[..., Any], Any, bool, Exception], Any]) -> None:
-    """Let `recover` give the result of each `apply` that raises.
-
-    It takes the callback, its argument, whether that is secret, and the error.
-    """
+def run_applies_through(run: Callable[[Callable[[Any], Any], Any, bool], Any]) -> None:
+    """Let `run` call the callback of each `apply`. It takes the callback, its argument, and whether that is secret."""
     original = pulumi.Output.apply
 
     def apply(output: Any, func: Callable[[Any], Any], run_with_unknowns: bool = False) -> Any:
-        def guarded(value: Any) -> Any:
-            try:
-                return func(value)
-            except Exception as error:
-                return recover(func, value, output._data.result().is_secret, error)
-
-        return original(output, guarded, run_with_unknowns)
+        return original(output, lambda value: run(func, value, output._data.result().is_secret), run_with_unknowns)
 
     pulumi.Output.apply = apply  # type: ignore[assignment]
 

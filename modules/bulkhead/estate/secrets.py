@@ -26,6 +26,7 @@ _ACCOUNT = re.compile(r"\d{12}")
 _WORD = re.compile(r"\[(?:unknown|secret \w+)\]|[^\s:/*?,\"\\${}]+")
 _ARN_START = re.compile(r"arn:aws[\w-]*:[\w*-]+:(?:[a-z]{2}(?:-[a-z]+)+-\d|\*)?:(?:aws:)?")
 _ACTION = re.compile(r"\*|[\w*-]+:[\w*?]+")
+_TAG_KEY = re.compile(r"[\w-]+:\w+Tag/")
 _SERVICE = re.compile(r"[a-z0-9.-]+\.amazonaws\.com(?:\.cn)?")
 _EVERYONE = frozenset({"*", "0.0.0.0/0", "::/0"})
 _WORDS_OF_AWS = frozenset(
@@ -192,7 +193,14 @@ class _Disclosure:
             shown = value if isinstance(value, bool) or key.endswith("TlsVersion") else self._text(value)
             return shown if is_textual or shown == value else UNKNOWN
 
-        return {key: [disclosed(key, value) for value in as_list(values)] for key, values in tests.items()}
+        return {self._key(key): [disclosed(key, value) for value in as_list(given)] for key, given in tests.items()}
+
+    def _key(self, key: str) -> str:
+        """Return a condition key. AWS chooses all of it but the name of a tag, or the address of a token's issuer."""
+        if tag := _TAG_KEY.match(key):
+            return tag[0] + self._text(key[tag.end() :])
+        issuer, colon, claim = key.rpartition(":")
+        return self._text(issuer) + colon + claim if "." in issuer else key
 
     def _text(self, value: Any) -> str:
         """Return text with a token in place of each word that the plan does not show in the open."""

@@ -131,7 +131,7 @@ class _StackReader:
             if (key in given and isinstance(value, dict))
             or (key not in stale and (key in made_up or not former or _is_plain(value)))
         }
-        real = _without_blanks(property_values.plain(wanted, self._secrets.hide))
+        real: dict[str, Any] = _without_blanks(property_values.plain(wanted, self._secrets.hide))
         # A block such as a cluster's vpcConfig has both what the program gave and what AWS has added.
         blocks = {
             key: _added_by_aws(real[key], (former or {}).get(key)) | value

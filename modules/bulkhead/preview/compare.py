@@ -13,7 +13,15 @@ from importlib import resources
 from typing import Any
 
 from bulkhead.estate.secrets import SHOWN_AS, TOKEN
-from bulkhead.preview.operations import KNOWN_AFTER_APPLY, Op, Operation, PropertyChange, expiring, sparing_new_stores
+from bulkhead.preview.operations import (
+    KNOWN_AFTER_APPLY,
+    Op,
+    Operation,
+    PropertyChange,
+    expiring,
+    holds_data_by_inputs,
+    sparing_new_stores,
+)
 from bulkhead.preview.properties import differences, touches
 from bulkhead.services.base.planned import UNKNOWN, PlannedResource
 from bulkhead.spec import names
@@ -91,14 +99,14 @@ class _Comparison:
             for path, was, now in differences(
                 _effective_inputs(old, provider), self._translated(_effective_inputs(new, provider, old))
             )
-            if not touches(path, new.ignored)
+            if not touches(path, list(new.ignored))
         ]
         for key, urns in new.depends_on.items():
             # Two unknown values look alike, but differ if they come from a resource that is new or is replaced.
             if (
                 new.inputs.get(key) == old.inputs.get(key) == UNKNOWN
                 and self._new.intersection(urns)
-                and not touches(key, new.ignored)
+                and not touches(key, list(new.ignored))
             ):
                 changes.append(PropertyChange(key, KNOWN_AFTER_APPLY, KNOWN_AFTER_APPLY, touches(key, forcing)))
             # A resource that is deleted before its replacement is created forces out whatever cannot exist without it.
@@ -180,4 +188,5 @@ def _operation(
         options.retained,
         certain,
         expires=expires,
+        holds_data=holds_data_by_inputs(resource.type, options.inputs),
     )

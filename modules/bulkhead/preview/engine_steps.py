@@ -6,7 +6,15 @@ from typing import Any
 from bulkhead.deploy.stack_preview import UNKNOWN, EngineStep
 from bulkhead.deploy.state import StackState, is_cloud_resource, short_type
 from bulkhead.preview import denials
-from bulkhead.preview.operations import KNOWN_AFTER_APPLY, Op, Operation, PropertyChange, expiring, sparing_new_stores
+from bulkhead.preview.operations import (
+    KNOWN_AFTER_APPLY,
+    Op,
+    Operation,
+    PropertyChange,
+    expiring,
+    holds_data_by_inputs,
+    sparing_new_stores,
+)
 from bulkhead.preview.properties import differences, touches
 
 _SIGNATURE = "4dabf18193072939515e22adb298388d"  # Pulumi marks secrets, and other special values, with this key.
@@ -29,11 +37,12 @@ def _operations(stack: str, steps: Sequence[EngineStep]) -> Iterator[Operation]:
             properties = [] if op is Op.DELETE else list(_properties(step, _inputs(old), _inputs(new)))
             protected, retained = bool(options.get("protect")), bool(options.get("retainOnDelete"))
             outputs = old.get("outputs") or {}
-            lifted = denials.added(outputs, known=[recorded.get(step["urn"], outputs), _inputs(new)])
+            lifted = denials.added(outputs, known=[recorded.get(step["urn"], outputs), _inputs(new)]) if outputs else []
             kind = short_type(token)
             expires = expiring(kind, _inputs(old) if old else None, _inputs(new)) if new else ()
+            holds_data = holds_data_by_inputs(kind, _inputs(options))
             fate = (op, step["urn"], properties, protected, retained)
-            yield Operation(stack, kind, name, *fate, lifted_denials=lifted, expires=expires)
+            yield Operation(stack, kind, name, *fate, lifted_denials=lifted, expires=expires, holds_data=holds_data)
 
 
 def deletions(state: StackState) -> Iterator[Operation]:

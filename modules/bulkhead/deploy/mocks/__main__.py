@@ -45,7 +45,7 @@ def main(job_file: str, result_file: str) -> None:
 
 def _prepare(job: MockJob, monitor: Monitor) -> None:
     pulumi_internals.stand_in_for_unknowns(unknown.STAND_IN)
-    pulumi_internals.recover_failed_applies(monitor.recover)
+    pulumi_internals.run_applies_through(monitor.run_apply)
     pulumi_internals.refuse_callbacks("the program uses `transforms` or hooks, which only Pulumi's engine can run")
     unknown.let_json_read_unknowns()
     config = {key: unknown.STAND_IN if value == unknown.STAND_IN else value for key, value in job.config.items()}

@@ -11,7 +11,7 @@ from google.protobuf import json_format, struct_pb2
 from bulkhead.deploy import property_values
 from bulkhead.deploy.mocks import data_sources
 from bulkhead.deploy.mocks.job import MockJob
-from bulkhead.deploy.mocks.unknown import STAND_IN, may_declare_resources
+from bulkhead.deploy.mocks.unknown import STAND_IN, keeping_unknown, may_declare_resources
 from bulkhead.deploy.provider_config import (
     AWS_PACKAGES,
     PROVIDER_TYPE,
@@ -20,10 +20,10 @@ from bulkhead.deploy.provider_config import (
     scope_of,
     with_default_tags,
 )
-from bulkhead.deploy.pulumi_internals import UNKNOWN_SOURCE, MockMonitor, provider_pb2, resource_pb2
+from bulkhead.deploy.pulumi_internals import MockMonitor, provider_pb2, resource_pb2
 from bulkhead.deploy.state import short_type
 from bulkhead.estate import placeholders
-from bulkhead.estate.secrets import Secrets, has_unknown
+from bulkhead.estate.secrets import Secrets
 from bulkhead.services.base.planned import UNKNOWN, PlannedResource
 
 _STACK_REFERENCE = "pulumi:pulumi:StackReference"
@@ -54,11 +54,11 @@ class Monitor(MockMonitor):
             raise pulumi.RunError(f"the arguments of {request.tok} are not as the provider takes them") from None
         except ValueError as error:
             raise pulumi.RunError(f"{request.tok} failed: {error}") from None
-        return resource_pb2.ResourceInvokeResponse(**{"return": _struct(answer)})
+        return json_format.ParseDict({"return": answer}, resource_pb2.ResourceInvokeResponse())
 
     def Call(self, request: Any) -> Any:
         """Answer a method of a remote component, whose result is unknown."""
-        return provider_pb2.CallResponse(**{"return": _struct({"result": UNKNOWN})})
+        return json_format.ParseDict({"return": {"result": UNKNOWN}}, provider_pb2.CallResponse())
 
     def ReadResource(self, request: Any) -> Any:
         """Record a resource that exists already. A plan knows only what the program says of it."""
@@ -95,10 +95,6 @@ class Monitor(MockMonitor):
             raise pulumi.RunError(f"two resources are both {urn}; rename one")
         self._former[urn] = self._former_urns(request)
         given = json_format.MessageToDict(request.object)
-        for key, sources in request.propertyDependencies.items():
-            # The program has worked an unknown value into something that does not show it, as a hash or a test does.
-            if UNKNOWN_SOURCE in sources.urns and not has_unknown(given.get(key)):
-                given[key] = UNKNOWN
         resource_id, values = "", property_values.plain(given, self.secrets.hide)
         if request.type.startswith(PROVIDER_TYPE):
             resource_id, package = "provider", request.type.removeprefix(PROVIDER_TYPE)
@@ -108,21 +104,27 @@ class Monitor(MockMonitor):
             resource_id, values = planned.id, planned.values
         return resource_pb2.RegisterResourceResponse(urn=urn, id=resource_id, object=_outputs(values, given))
 
-    def recover(self, callback: Callable[..., Any], argument: Any, is_secret: bool, error: Exception) -> Any:
-        """Return the result of an `apply` that has raised. It is unknown if the argument was; otherwise raise."""
-        if UNKNOWN not in repr(argument):
+    def run_apply(self, callback: Callable[[Any], Any], argument: Any, is_secret: bool) -> Any:
+        """Return the result of an `apply`. If the callback fails on an unknown value, the result is unknown."""
+        try:
+            return keeping_unknown(callback, argument)
+        except Exception as error:
+            if UNKNOWN in repr(argument):
+                if may_declare_resources(callback):
+                    self._record_failed_apply(callback)
+                return STAND_IN
             if is_secret:
                 raise pulumi.RunError(f"{type(error).__name__} in an apply of a secret value") from error
-            raise error
-        if may_declare_resources(callback):
-            code = getattr(callback, "__code__", None)
-            name = f"{Path(code.co_filename).name}:{code.co_firstlineno}" if code else type(callback).__name__
-            urn = self._urn("", "apply", name)
-            flaw = "it fails on a value that is not known until it is deployed, so what it declares is not in the plan"
-            self.planned[urn] = PlannedResource(
-                self.stack, "apply", name, "", "", "", {}, urn, {}, existing=True, flaw=flaw
-            )
-        return STAND_IN
+            raise
+
+    def _record_failed_apply(self, callback: Callable[[Any], Any]) -> None:
+        code = getattr(callback, "__code__", None)
+        name = f"{Path(code.co_filename).name}:{code.co_firstlineno}" if code else type(callback).__name__
+        urn = self._urn("", "apply", name)
+        flaw = "it fails on a value that is not known until it is deployed, so what it declares is not in the plan"
+        self.planned[urn] = PlannedResource(
+            self.stack, "apply", name, "", "", "", {}, urn, {}, existing=True, flaw=flaw
+        )
 
     def _other_stack(self, name: str) -> dict[str, Any]:
         """Return the outputs of the stack that a reference names, as STACK or ORGANIZATION/[PROJECT/]STACK."""
@@ -158,7 +160,7 @@ class Monitor(MockMonitor):
             inputs = with_default_tags(inputs, scope)
             scope = replace(scope, region=self.secrets.behind(str(inputs.get("region") or scope.region)))
         resource_id, values, made_up = self._outputs.of(kind, urn, scope.account, scope.region, inputs)
-        sources = {key: sorted(set(of.urns) - {UNKNOWN_SOURCE}) for key, of in request.propertyDependencies.items()}
+        sources = {key: sorted(source.urns) for key, source in request.propertyDependencies.items()}
         return PlannedResource(
             stack=self.stack,
             type=kind,

@@ -4,8 +4,10 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from functools import wraps
-from inspect import getclosurevars, isfunction, ismodule
+from inspect import getclosurevars, isawaitable, isfunction, ismodule
 from typing import Any, Self
+
+import pulumi
 
 from bulkhead.services.base.planned import UNKNOWN
 
@@ -61,6 +63,30 @@ def let_json_read_unknowns() -> None:
         return text if text is STAND_IN else original(text, **options)
 
     json.loads = loads  # type: ignore[assignment]
+
+
+def keeping_unknown(callback: Callable[[Any], Any], argument: Any) -> Any:
+    """Return a callback's result, or an unknown value if it has worked one into something that does not show it.
+
+    A hash does that, and so does a choice between two known values.
+    """
+    result = callback(argument)
+    # `Output.all` gives a plain list or dict. Any other object is a resource's block, of which a part may be taken.
+    members = argument.values() if type(argument) is dict else argument if type(argument) is list else [argument]
+    if not any(isinstance(member, str) and UNKNOWN in member for member in members):
+        return result
+    if str(getattr(callback, "__module__", "")).partition(".")[0] == "pulumi":  # The SDK only picks and joins.
+        return result
+    if isinstance(result, pulumi.Output) or isawaitable(result):
+        return pulumi.Output.from_input(result).apply(_unknown_unless_it_shows)
+    return _unknown_unless_it_shows(result)
+
+
+def _unknown_unless_it_shows(result: Any) -> Any:
+    try:
+        return result if UNKNOWN in json.dumps(result) else STAND_IN
+    except (TypeError, ValueError):  # It has resources, outputs or typed arguments in it.
+        return result
 
 
 def may_declare_resources(function: Callable[..., Any]) -> bool:
