@@ -10,7 +10,7 @@ from bulkhead.spec.names import BOOTSTRAP_ROLE, DEPLOY, PROVISIONER, VERIFIER
 # Route 53 checks ec2:DescribeVpcs from there when it associates a zone.
 _GLOBAL_SERVICES = """account:* budgets:* ce:* health:* iam:* organizations:* route53:* s3:GetAccountPublicAccessBlock
     s3:GetBucketLocation s3:ListAllMyBuckets s3:PutAccountPublicAccessBlock sts:* support:* trustedadvisor:*
-    ec2:DescribeVpcs"""
+    ec2:DescribeVpcs globalaccelerator:List*"""
 _FOR_THE_REPLICA = "ecr:* kms:CreateGrant kms:DescribeKey kms:RetireGrant"  # ECR uses its key for the caller.
 _CHANGE_IAM = "iam:Attach* iam:Create* iam:Delete* iam:Detach* iam:Put* iam:Set* iam:Tag* iam:Untag* iam:Update*"
 

@@ -3,12 +3,16 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from bulkhead.services import launch_templates
+from bulkhead.services.base.facts import Doubt, Workload
 from bulkhead.services.base.import_ids import Finder, repeatable
-from bulkhead.services.base.listing import INCLUDE_HIDDEN, Calls, Listed
-from bulkhead.services.base.planned import Plan, PlannedResource
+from bulkhead.services.base.listing import Calls, Listed
+from bulkhead.services.base.planned import CannotReadError, Plan, PlannedResource
 from bulkhead.services.base.resources import Resource, ResourceKind, shared_resource_from
 from bulkhead.services.base.responses import Gap, Item, Responses
+from bulkhead.services.base.shares import shared_with
 from bulkhead.services.base.types import Harmless, Modelled, Service
+from bulkhead.services.base.workloads import checked_groups, checked_subnets, declared
 from bulkhead.services.vpc_filters import add_default_group
 
 CLUSTER = ResourceKind("cluster", "eks", actions=("eks:AccessKubernetesApi",), is_shared=True)
@@ -16,8 +20,8 @@ CLUSTER = ResourceKind("cluster", "eks", actions=("eks:AccessKubernetesApi",), i
 
 def _cluster(plan: Plan, resource: PlannedResource) -> None:
     config = {"endpointPrivateAccess": False, "endpointPublicAccess": True} | resource["vpcConfig"]
-    vpc_id = plan.known(config["subnetIds"][0])["VpcId"]
-    add_default_group(plan, resource, config["clusterSecurityGroupId"], f"eks-cluster-sg-{resource['name']}", vpc_id)
+    vpc_id = plan.known(checked_subnets(plan, config["subnetIds"])[0])["VpcId"]
+    config["securityGroupIds"] = checked_groups(plan, resource, config.get("securityGroupIds"))
     cluster = {
         "name": resource["name"],
         "arn": resource["arn"],
@@ -27,7 +31,13 @@ def _cluster(plan: Plan, resource: PlannedResource) -> None:
         "nodegroups": [],
         "accessEntries": [],
     }
+    add_default_group(plan, resource, config["clusterSecurityGroupId"], f"eks-cluster-sg-{resource['name']}", vpc_id)
     plan.add(resource, "EksClusters", cluster, resource.here("cluster", resource["name"]))
+
+
+def cluster_of(plan: Plan, resource: PlannedResource) -> Item:
+    """Return the cluster that a resource is part of."""
+    return plan.known(resource.here("cluster", resource["clusterName"]))
 
 
 def _cluster_outputs(made: Item) -> Item:
@@ -38,14 +48,34 @@ def _cluster_outputs(made: Item) -> Item:
     }
 
 
-def _node_group(plan: Plan, resource: PlannedResource) -> None:
-    template = plan.known(resource["launchTemplate"]["id"]) if resource["launchTemplate"] else None
-    pool = {"nodegroupArn": resource["arn"], "subnets": resource["subnetIds"], "LaunchTemplateData": template}
-    plan.known(resource.here("cluster", resource["clusterName"]))["nodegroups"].append(pool)
-
-
 def _access_entry(plan: Plan, resource: PlannedResource) -> None:
-    plan.known(resource.here("cluster", resource["clusterName"]))["accessEntries"].append(resource["principalArn"])
+    name, principal = resource["clusterName"], resource["principalArn"]
+    if not plan.find(resource.here("cluster", name)):  # The entry is judged, though the rest of the cluster cannot be.
+        arn = f"arn:aws:eks:{resource.region}:{resource.account}:cluster/{name}"
+        plan.state(resource, shared_with(CLUSTER, arn, name, [principal]))
+    cluster_of(plan, resource)["accessEntries"].append(principal)
+
+
+def _pod_identity(plan: Plan, resource: PlannedResource) -> None:
+    """Check that the role which the pods go on to assume can be judged. Its trust policy is what lets them in."""
+    target = resource["targetRoleArn"]
+    if target and target.split(":")[4] != resource.account and target not in declared(plan, "iam.Role", "arn"):
+        raise CannotReadError(f"its pods assume {target}, whose trust policy is not in the plan")
+
+
+def _outside_users(cluster: str, provider: str) -> Doubt:
+    reason = "whoever it signs in can call the Kubernetes API, and only Kubernetes shows what they may do"
+    return Doubt(f"identity provider {provider} of cluster {cluster}", reason)
+
+
+def _identity_provider(plan: Plan, resource: PlannedResource) -> None:
+    plan.state(resource, _outside_users(resource["clusterName"], resource["oidc"]["identityProviderConfigName"]))
+
+
+def fargate_pods(cluster: Item, arn: str, name: str, subnet_ids: list[str]) -> Workload:
+    """Return the pods of a Fargate profile. They take the cluster's own group, and never a public address."""
+    group_id = cluster["resourcesVpcConfig"]["clusterSecurityGroupId"]
+    return Workload(arn, f"{cluster['name']} Fargate profile {name}", subnet_ids, [group_id])
 
 
 def _list_clusters(caller: Calls) -> Listed:
@@ -59,6 +89,12 @@ def _list_clusters(caller: Calls) -> Listed:
             cluster
             | {"nodegroups": [_describe_node_group(caller, name, pool) for pool in pools], "accessEntries": entries}
         )
+        for profile in caller.listed("eks list_fargate_profiles", "fargateProfileNames", clusterName=name):
+            described = caller.one("eks describe_fargate_profile", clusterName=name, fargateProfileName=profile)
+            arn, subnet_ids = (described["fargateProfile"][key] for key in ("fargateProfileArn", "subnets"))
+            yield fargate_pods(cluster, arn, profile, subnet_ids)
+        providers = caller.listed("eks list_identity_provider_configs", "identityProviderConfigs", clusterName=name)
+        yield from (_outside_users(name, provider["name"]) for provider in providers)
     yield "EksClusters", clusters
 
 
@@ -66,14 +102,7 @@ def _describe_node_group(caller: Calls, cluster: str, name: str) -> Item:
     """Describe a node group, with the version of the launch template that it uses."""
     pool: Item = caller.one("eks describe_nodegroup", clusterName=cluster, nodegroupName=name)["nodegroup"]
     if template := pool.get("launchTemplate"):
-        [version] = caller.listed(
-            "ec2 describe_launch_template_versions",
-            "LaunchTemplateVersions",
-            LaunchTemplateId=template["id"],
-            Versions=[template.get("version", "$Default")],
-            **INCLUDE_HIDDEN,
-        )
-        pool["LaunchTemplateData"] = version["LaunchTemplateData"]
+        pool["LaunchTemplateData"] = launch_templates.live_data(caller, template["id"], None, template.get("version"))
     return pool
 
 
@@ -85,7 +114,7 @@ def _parse(responses: Responses) -> Iterator[Resource]:
             responses.opaque["iam"].add(Gap(responses.current.account, f"cluster {item['name']}", why))
 
 
-def _in_cluster(call: str, key: str, matches: Callable[[Any, Item], object], form: str) -> Finder:
+def in_cluster(call: str, key: str, matches: Callable[[Any, Item], object], form: str) -> Finder:
     """Return a finder among the children of an EKS cluster. `form` builds an ID from the cluster and the child."""
 
     def find(caller: Calls, inputs: Item) -> Iterator[str]:
@@ -101,24 +130,23 @@ SERVICE = Service(
         "eks.Cluster": Modelled(
             _cluster,
             holds_data=True,
+            id="{name}",
             arn="eks:{region}:{account}:cluster/{name}",
             outputs=_cluster_outputs,
             import_id=lambda caller, inputs: {inputs["name"]} & set(caller.listed("eks list_clusters", "clusters")),
             is_encrypted=lambda resource: resource["encryptionConfig"],
-        ),
-        "eks.NodeGroup": Modelled(
-            _node_group,
-            arn="eks:{region}:{account}:nodegroup/{clusterName}/{id}",
-            import_id=_in_cluster(
-                "list_nodegroups",
-                "nodegroups",
-                lambda group, given: group.startswith(given["nodeGroupNamePrefix"]),
-                "{}:{}",
+            unless=("remoteNetworkConfig",),  # Hybrid nodes join from outside AWS.
+            despite=(
+                "accessConfig.bootstrapClusterCreatorAdminPermissions",  # The creator is of the cluster's account.
+                "kubernetesNetworkConfig",  # Services' addresses mean nothing outside the cluster.
+                "upgradePolicy",
+                "vpcConfig.publicAccessCidrs",  # The parser reads these with the rest of vpcConfig.
+                "vpcConfig.vpcId",
             ),
         ),
         "eks.AccessEntry": Modelled(
             _access_entry,
-            import_id=_in_cluster(
+            import_id=in_cluster(
                 "list_access_entries",
                 "accessEntries",
                 lambda principal, given: principal == given["principalArn"],
@@ -126,15 +154,24 @@ SERVICE = Service(
             ),
         ),
         "eks.AccessPolicyAssociation": Harmless(
-            "It works only for a principal that has an access entry, which is judged.", import_id=repeatable
+            "It works only for a principal that has an access entry, which is judged.",
+            import_id=repeatable,
+            despite=("policyArn", "principalArn"),
         ),
         "eks.Addon": Harmless(
-            "It runs in the cluster's own nodes.",
-            import_id=_in_cluster("list_addons", "addons", lambda addon, given: addon == given["addonName"], "{}:{}"),
+            "It runs in the cluster's own nodes, with roles of the cluster's own account.",
+            despite=("podIdentityAssociations", "serviceAccountRoleArn"),
+            import_id=in_cluster("list_addons", "addons", lambda addon, given: addon == given["addonName"], "{}:{}"),
         ),
-        "eks.PodIdentityAssociation": Harmless(
-            "Its role is in the cluster's own account.",
-            import_id=_in_cluster(
+        "eks.Capability": Harmless(
+            "It runs a controller for the cluster, with a role of the cluster's own account.",
+            unless=("configuration.argoCd",),  # Argo CD has an endpoint and users of its own.
+            despite=("deletePropagationPolicy",),
+        ),
+        "eks.IdentityProviderConfig": Modelled(_identity_provider),
+        "eks.PodIdentityAssociation": Modelled(
+            _pod_identity,
+            import_id=in_cluster(
                 "list_pod_identity_associations",
                 "associations",
                 lambda association, given: all(
@@ -144,7 +181,7 @@ SERVICE = Service(
             ),
         ),
     },
-    after=("EC2",),
+    after=("VPC",),  # Rules and hosts can name the security group that EKS makes, so clusters are read early.
     bears_on_the_network=True,
     kinds=(CLUSTER,),
     clients=("eks",),

@@ -14,6 +14,7 @@ from typing import Any
 from bulkhead.estate.network import Interface, InterfaceKind, Subnet
 from bulkhead.estate.parse import balancers, links, resources
 from bulkhead.estate.ranges import Ranges, parse_address, parse_cidr
+from bulkhead.services import launch_templates
 from bulkhead.services.base.facts import Workload
 from bulkhead.services.base.responses import Gap, Item, Responses, tags_of
 
@@ -59,7 +60,7 @@ class InterfaceParser:
         """Return the subnet that `user` is in. If it is not listed, record a gap and return None."""
         if subnet_id not in self._subnets:
             gap = Gap(self._responses.current.account, str(subnet_id), f"{user} is in it, but it is not listed")
-            self._responses.gaps.append(gap)
+            self._responses.refers_to_missing(gap)
         return self._subnets.get(subnet_id)
 
     def _add_listed(self, item: Item) -> Interface | None:
@@ -133,7 +134,10 @@ class InterfaceParser:
             if not listed:
                 exposed = subnet.assigns_public_addresses if public is None else public
                 implied = Interface(name, kind, resource, name, subnet, subnet.usable, groups, derived=True)
-                self.all[f"{resource} in {subnet.id}"] = replace(implied, gets_public_address=exposed, **more)
+                key = f"{resource} in {subnet.id}"
+                if key in self.all:  # One service can have hosts of several kinds in a subnet.
+                    key = f"{key}, with {groups}{' and a public address' * bool(exposed)}"
+                self.all[key] = replace(implied, gets_public_address=exposed, **more)
 
     def _instances(self) -> None:
         for item in (
@@ -254,18 +258,23 @@ class InterfaceParser:
                     hostnames=hostnames,
                 )
             for pool in item.get("nodegroups") or ():
-                # EKS gives nodes its own group only if their launch template names none.
-                template = pool.get("LaunchTemplateData") or {}
-                first = (template.get("NetworkInterfaces") or [{}])[0]
-                self._add_service(
-                    InterfaceKind.NODE,
-                    str(pool["nodegroupArn"]),
-                    f"{name} nodes",
-                    pool["subnets"],
-                    tuple(map(str, template.get("SecurityGroupIds") or first.get("Groups") or cluster_group)),
-                    lambda _: False,  # The next node may start in any of the subnets.
-                    public=first.get("AssociatePublicIpAddress"),
-                )
+                self._nodes(f"{name} nodes", pool, cluster_group)
+
+    def _nodes(self, name: str, pool: Item, cluster_group: tuple[str, ...]) -> None:
+        arn, template = str(pool["nodegroupArn"]), pool.get("LaunchTemplateData") or {}
+        for_ssh = pool.get("remoteAccess") and (pool.get("resources") or {}).get("remoteAccessSecurityGroup")
+        for nodes in launch_templates.hosts(arn, name, template, pool["subnets"]):
+            # EKS gives nodes its own group only if their launch template names none.
+            groups = (*(nodes.group_ids or cluster_group), *filter(None, [for_ssh]))
+            self._add_service(
+                InterfaceKind.NODE,
+                arn,
+                name,
+                nodes.subnet_ids,
+                tuple(map(str, groups)),
+                lambda _: False,  # The next node may start in any of the subnets.
+                public=nodes.public,
+            )
 
     def _workloads(self) -> None:
         for workload in resources.stated(self._responses):

@@ -18,6 +18,8 @@ class Calls(Protocol):
 
     def listed(self, call: str, key: str, **arguments: Any) -> list[Any]: ...
 
+    def in_region(self, region: str) -> "Calls": ...
+
 
 Listed = Iterator[tuple[str, list[Item]] | Fact]
 """A listing yields facts, or lists of AWS's own items, each with the top-level key that it has in a snapshot."""
