@@ -156,3 +156,13 @@ def test_a_live_app_runner_service_is_the_planned_entrance(plan, public):
         ("apprunner list_vpc_connectors", {"VpcConnectors": []}),
     ).stated(Entrance)
     assert (deployed, bool(deployed)) == (plan.estate().stated(Entrance), public)
+
+
+@pytest.mark.parametrize("public", [True, False])
+def test_a_rule_can_open_the_group_that_eks_makes(plan, public):
+    site = planned_site(plan)
+    group = cluster(plan, site)["vpcConfig"]["clusterSecurityGroupId"]
+    rule = {"ipProtocol": "tcp", "fromPort": 22, "toPort": 22, "cidrIpv4": "0.0.0.0/0" if public else "10.2.0.0/16"}
+    plan.add("vpc.SecurityGroupIngressRule", securityGroupId=group, **rule)
+    plan.add("ec2.Instance", subnetId=site.subnet, vpcSecurityGroupIds=[group], associatePublicIpAddress=True)
+    assert plan.rules() == (EXPOSED if public else set())

@@ -43,7 +43,9 @@ def test_a_permission_for_a_bucket_is_its_owners(plan, account, rules):
 
 
 @pytest.mark.parametrize("function", ["job", f"{B}:function:job", f"arn:aws:lambda:{REGION}:{B}:function:job"])
-@pytest.mark.parametrize(("kind", "subjects"), [("NONE", ["b URL of function job"]), ("AWS_IAM", [])])
+@pytest.mark.parametrize(
+    ("kind", "subjects"), [("NONE", ["b URL of function job (its authorization type is NONE)"]), ("AWS_IAM", [])]
+)
 def test_a_url_with_no_authorization_is_open(plan, function, kind, subjects):
     plan.add("lambda.FunctionUrl", functionName=function, authorizationType=kind)
     assert [finding.subject for finding in plan.verify().findings] == subjects

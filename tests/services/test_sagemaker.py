@@ -69,6 +69,7 @@ def test_the_plan_and_the_cloud_agree(plan, cloud):
     for name in ("llm", "unshared"):
         client.create_model_package_group(ModelPackageGroupName=name)
     client.put_model_package_group_policy(ModelPackageGroupName="llm", ResourcePolicy=document)
+    client.create_model(ModelName="llm", ExecutionRoleArn=role)
     client.create_endpoint_config(
         EndpointConfigName="llm",
         ProductionVariants=[{"VariantName": "all", "ModelName": "llm", "InstanceType": "ml.t2.medium"}],
@@ -86,4 +87,5 @@ def test_the_plan_and_the_cloud_agree(plan, cloud):
         )
         for estate, place in ((plan.estate(), site), (deployed.read(sagemaker.SERVICE), deployed))
     )
-    assert planned == found and all(planned)
+    assert planned == found
+    assert all(planned)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from bulkhead.estate.network import Interface, InterfaceKind
-from bulkhead.estate.ranges import INTERNET, IPV4, IPV6, Ranges, parse_cidr
+from bulkhead.estate.ranges import INTERNET, IPV6, Ranges, parse_cidr
 from bulkhead.isolation import findings, waivers
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.findings import Finding, Grant
@@ -26,7 +26,7 @@ def check(context: CheckContext) -> Iterator[Finding | Grant]:
         if subnet and (owner := context.ownership.of(subnet.vpc)):
             step = EvidenceStep("cluster", cluster.arn, f"its public endpoint admits {', '.join(cluster.admits)}")
             summary = f"the Kubernetes API of {name} is open to the internet"
-            sources = _limit(Ranges.of(map(parse_cidr, cluster.admits)))
+            sources = Ranges.of(map(parse_cidr, cluster.admits))
             subject, what = f"{owner} cluster {name}{waivers.within(sources)}", f"tcp/443 to {InterfaceKind.CLUSTER}"
             yield Finding(Rule.INTERNET_EXPOSURE, subject, summary, [step], findings.INTERNET, owner)
             yield Grant(findings.INTERNET, owner, "network", what, False, waivers.from_ranges(sources))
@@ -43,11 +43,6 @@ def may_be_public(context: CheckContext, owner: str, host: Interface) -> bool:
     """Return whether the interface belongs to an ALB that is allowed to face the internet."""
     is_alb = host.balancer is not None and host.balancer.application
     return is_alb and (owner in context.ownership.tenants or not context.lab)
-
-
-def _limit(sources: Ranges) -> Ranges:
-    """Return the sources to which an exposure is limited. One that is open to all of IPv4 has no limit."""
-    return sources if (INTERNET & Ranges((IPV4,))) - sources else Ranges()
 
 
 def _with_future_targets(context: CheckContext, host: Interface) -> Interface:
@@ -67,7 +62,7 @@ def _host(context: CheckContext, owner: str, host: Interface) -> Iterator[Findin
         (outcome for outcome in outcomes if outcome.end), key=lambda outcome: outcome.fate is not Fate.ANSWERED
     )
     packets = Packets.of(piece for outcome in arrived for piece in outcome.packets.boxes)
-    services, sources = packets.services(), _limit(packets.values(PacketField.SOURCE))
+    services, sources = packets.services(), packets.values(PacketField.SOURCE)
     approved, limits = may_be_public(context, owner, host), waivers.from_ranges(sources)
     yield from (
         Grant(findings.INTERNET, owner, "network", f"{service} to {host.kind}", approved, limits)
