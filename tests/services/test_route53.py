@@ -2,6 +2,7 @@
 
 import pytest
 
+from bulkhead.preview.compare import compare
 from bulkhead.services import network_firewall, resolver_logs
 from bulkhead.services.base.facts import Transfer
 from bulkhead.services.base.planned import UNKNOWN
@@ -94,3 +95,10 @@ def test_the_plan_and_the_cloud_agree_on_the_logs_of_queries_and_of_a_firewall(p
     planned = set(plan.estate().stated(Transfer))
     assert [transfer.destination for _, transfer in planned] == [bucket] * 2
     assert set(cloud.read(resolver_logs.SERVICE, network_firewall.SERVICE).stated(Transfer)) == planned
+
+
+def test_deleting_a_public_zone_loses_data_and_deleting_a_private_one_does_not(plan):
+    private_zone(plan)
+    plan.add("route53.Zone", "public", name="example.com")
+    deletions = compare(plan.resources, [])
+    assert [deletion.name for deletion in deletions if deletion.loses_data] == ["public"]

@@ -251,7 +251,7 @@ SERVICE = Service(
             despite=("securityGroupId", "vpcId"),
         ),
     },
-    after=("VPC",),
+    after=("VPC", "EKS"),  # A rule can be for the security group that EKS makes.
     bears_on_the_network=True,
     clients=("ec2",),
     regional=(single_call("ec2 describe_network_acls", "NetworkAcls"),),
