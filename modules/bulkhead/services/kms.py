@@ -1,13 +1,16 @@
 """AWS KMS: keys, with their policies and grants."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from bulkhead.services.base.facts import ResourcePolicy
 from bulkhead.services.base.import_ids import by_listing
 from bulkhead.services.base.listing import Calls, Listed
-from bulkhead.services.base.planned import Plan, PlannedResource
+from bulkhead.services.base.own_policies import arn_beside, last_part, own_policy, required
+from bulkhead.services.base.planned import CannotReadError, Plan, PlannedResource
 from bulkhead.services.base.resources import Resource, ResourceKind, allow, as_policy, resource_from
 from bulkhead.services.base.responses import Item, Responses
-from bulkhead.services.base.types import Harmless, Modelled, Service
+from bulkhead.services.base.types import Harmless, Modelled, Service, Unmodelled
 
 KEY = ResourceKind("key", "kms", ("key",))
 
@@ -18,15 +21,37 @@ def _key(plan: Plan, resource: PlannedResource) -> None:
         "KeyId": resource.id,
         "KeyArn": resource["arn"],
         "Description": resource["description"],
-        "Policy": resource["policy"] or default,
+        "Policy": None if resource["policy"] else default,
         "Grants": [],
         "Tags": resource.tags,
     }
-    plan.add(resource, "Keys", key, resource.id, resource["arn"])
+    plan.add(resource, "Keys", key, resource["arn"])
+    plan.state(resource, own_policy(KEY, resource["arn"], resource["policy"]))
+
+
+def _key_arn(resource: PlannedResource) -> str:
+    """Return the ARN of the key that a resource names. The replicas of a key share its ID."""
+    key_id = required(resource, "keyId")
+    if "alias/" in key_id:
+        raise CannotReadError("it names its key by an alias")
+    return key_id if key_id.startswith("arn:") else arn_beside(resource, "kms", f"key/{key_id}")
 
 
 def _policy(plan: Plan, resource: PlannedResource) -> None:
-    plan.known(resource["keyId"])["Policy"] = resource["policy"]
+    fact = own_policy(KEY, _key_arn(resource), required(resource, "policy"))
+    plan.state(resource, fact)
+    if key := plan.find(fact.arn):
+        key["Policy"] = None  # The default policy is replaced.
+
+
+def _grant(plan: Plan, resource: PlannedResource) -> None:
+    arn = _key_arn(resource)
+    grant = {"GranteePrincipal": required(resource, "granteePrincipal"), "Operations": list(resource["operations"])}
+    if key := plan.find(arn):
+        key["Grants"].append(grant)
+    else:
+        document = {"Statement": [_grant_statement(grant)]}
+        plan.state(resource, ResourcePolicy(KEY.name, arn, last_part(arn), document, "grants"))
 
 
 def _list_keys(caller: Calls) -> Listed:
@@ -68,21 +93,31 @@ def _find_key(caller: Calls, inputs: Item) -> Iterator[str]:
             yield key["KeyId"]
 
 
+_KEY = Modelled(
+    _key,
+    holds_data=True,
+    arn="kms:{region}:{account}:key/{id}",
+    outputs=lambda made: {"keyId": made["id"]},
+    despite=("bypassPolicyLockoutSafetyCheck",),
+)
+
 SERVICE = Service(
     "KMS",
     {
-        "kms.Key": Modelled(
-            _key,
-            holds_data=True,
-            arn="kms:{region}:{account}:key/{id}",
-            outputs=lambda made: {"keyId": made["id"]},
-            import_id=_find_key,
-        ),
-        "kms.KeyPolicy": Modelled(_policy),
+        "kms.Key": replace(_KEY, import_id=_find_key),
+        "kms.ExternalKey": _KEY,
+        "kms.ReplicaKey": _KEY,
+        "kms.ReplicaExternalKey": _KEY,
+        "kms.KeyPolicy": Modelled(_policy, despite=("bypassPolicyLockoutSafetyCheck",)),
+        # The retiring principal can only end the grant, and the tokens are the caller's own permissions.
+        "kms.Grant": Modelled(_grant, despite=("grantCreationTokens", "retiringPrincipal")),
         "kms.Alias": Harmless(
             "It is only another name for a key.",
+            arn="kms:{region}:{account}:{name}",
             import_id=by_listing("kms list_aliases", "Aliases", "AliasName", {"AliasName": "name"}),
         ),
+        "kms.Ciphertext": Harmless("It only encrypts a value of the program's."),
+        "kms.CustomKeyStore": Unmodelled("hand the use of keys to a key manager outside KMS", holds_data=True),
     },
     kinds=(KEY,),
     clients=("kms",),

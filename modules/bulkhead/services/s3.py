@@ -1,19 +1,51 @@
-"""Amazon S3: buckets, with their policies and ACLs."""
+"""Amazon S3: buckets and their objects, with their policies and ACLs."""
 
-from collections.abc import Iterator
+import math
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from bulkhead.services import s3_deliveries, s3_express
+from bulkhead.services.base.facts import ResourcePolicy, Transfer
 from bulkhead.services.base.import_ids import repeatable
+from bulkhead.services.base.inputs import bucket_arn, values_at
 from bulkhead.services.base.listing import IN_PAGES, Calls, Listed
-from bulkhead.services.base.planned import Plan, PlannedResource
+from bulkhead.services.base.own_policies import own_policy, required
+from bulkhead.services.base.planned import CannotReadError, Plan, PlannedResource
 from bulkhead.services.base.resources import Policy, Resource, ResourceKind, allow, as_policy, resource_from
 from bulkhead.services.base.responses import Item, Responses
-from bulkhead.services.base.types import Harmless, Modelled, Service
+from bulkhead.services.base.types import Harmless, Modelled, ResourceType, Service
 
 BUCKET = ResourceKind("bucket", "s3", ("bucket",), {"/": ("object",)}, admits_anonymous=True)
 
-_READ, _WRITE = ["s3:ListBucket", "s3:ListBucketVersions"], ["s3:PutObject", "s3:DeleteObject"]
-_ACL_ACTIONS = {"READ": _READ, "WRITE": _WRITE, "READ_ACP": ["s3:GetBucketAcl"], "WRITE_ACP": ["s3:PutBucketAcl"]}
+_ON_A_BUCKET = {
+    "READ": ["s3:ListBucket", "s3:ListBucketVersions"],
+    "WRITE": ["s3:PutObject", "s3:DeleteObject"],
+    "READ_ACP": ["s3:GetBucketAcl"],
+    "WRITE_ACP": ["s3:PutBucketAcl"],
+}
+_ON_AN_OBJECT = {
+    "READ": ["s3:GetObject", "s3:GetObjectVersion"],
+    "WRITE": [],
+    "READ_ACP": ["s3:GetObjectAcl"],
+    "WRITE_ACP": ["s3:PutObjectAcl"],
+}
+# This gives what each canned ACL allows everyone. Anyone can open an account, and so be an authenticated user.
+_CANNED_ACLS = {
+    "authenticated-read": ("READ",),
+    "aws-exec-read": (),
+    "bucket-owner-full-control": (),
+    "bucket-owner-read": (),
+    "log-delivery-write": (),
+    "private": (),
+    "public-read": ("READ",),
+    "public-read-write": ("READ", "WRITE"),
+}
+_EVERYONE = "http://acs.amazonaws.com/groups/global/AllUsers"
+# CloudFront writes its logs as this canonical user, and only for a caller who may change the bucket's ACL.
+_CLOUDFRONT_LOGS = "c4c1ede66af53448b93c283ce9448c4ba468c9432aa01d700d3878632f77d2d0"
+# A plan makes up an account's canonical user ID by padding the account's ID with zeros.
+_MADE_UP_CANONICAL_ID = re.compile(r"0{52}(\d{12})")
 # This maps AWS's name for each setting to the provider's.
 _PUBLIC_ACCESS_BLOCKS = {
     "BlockPublicAcls": "blockPublicAcls",
@@ -21,6 +53,31 @@ _PUBLIC_ACCESS_BLOCKS = {
     "IgnorePublicAcls": "ignorePublicAcls",
     "RestrictPublicBuckets": "restrictPublicBuckets",
 }
+_ENCRYPTION_PATHS = (
+    "rules.applyServerSideEncryptionByDefault",
+    "serverSideEncryptionConfiguration.rule.applyServerSideEncryptionByDefault",
+    "serverSideEncryptionConfigurations.rules.applyServerSideEncryptionByDefaults",
+)
+_PREFIX_PATHS = ("prefix", "filter.prefix", "filter.and.prefix")
+_EXPIRY_PATHS = {
+    "expiration.date": "objects",
+    "expiration.days": "objects",
+    "expirations.date": "objects",
+    "expirations.days": "objects",
+    "noncurrentVersionExpiration.days": "old versions",
+    "noncurrentVersionExpiration.noncurrentDays": "old versions",
+    "noncurrentVersionExpirations.days": "old versions",
+}
+
+
+def default_encryption(resource: PlannedResource) -> list[Item]:
+    """Return the default encryption that a bucket sets inline, or that a bucket's encryption resource sets."""
+    found = (setting for path in _ENCRYPTION_PATHS for setting in values_at(dict(resource.values.items()), path))
+    return [setting for setting in found if isinstance(setting, dict)]
+
+
+def _key(resource: PlannedResource) -> str:
+    return f"the bucket {resource['bucket']}"
 
 
 def _bucket(plan: Plan, resource: PlannedResource) -> None:
@@ -28,25 +85,91 @@ def _bucket(plan: Plan, resource: PlannedResource) -> None:
         "Name": resource["bucket"],
         "BucketRegion": resource.region,
         "Grants": [],
-        "Policy": resource["policy"],
+        "Policy": None,
+        "PublicAccessBlock": dict.fromkeys(_PUBLIC_ACCESS_BLOCKS, True),  # S3 gives these to a new bucket.
         "Tags": resource.tags,
     }
-    blocks = {"PublicAccessBlock": dict.fromkeys(_PUBLIC_ACCESS_BLOCKS, True)}  # S3 gives these to a new bucket.
-    plan.add(resource, "Buckets", bucket | blocks, f"the bucket {resource['bucket']}")
+    plan.add(resource, "Buckets", bucket, _key(resource))
+    _encryption(plan, resource)
+    if resource["policy"]:
+        _policy(plan, resource)
+    grants = _inline_grants(resource)
+    # A deployed bucket reports its owner's own grant, although the program has given none.
+    if resource.inputs.get("grants") or [grant["Permission"] for grant in grants] != ["FULL_CONTROL"]:
+        bucket["Grants"] += grants
+    bucket["Grants"] += _canned_grants(resource)
+    s3_deliveries.read_inline(plan, resource)
 
 
 def _policy(plan: Plan, resource: PlannedResource) -> None:
-    plan.known(f"the bucket {resource['bucket']}")["Policy"] = resource["policy"]
+    name = required(resource, "bucket")
+    if s3_express.is_directory_bucket(name):
+        kind, arn = s3_express.DIRECTORY_BUCKET, s3_express.bucket_arn(resource, name)
+    else:
+        kind, arn = BUCKET, bucket_arn(name)
+    plan.state(resource, own_policy(kind, arn, required(resource, "policy")))
 
 
 def _public_access_block(plan: Plan, resource: PlannedResource) -> None:
-    blocks = {key: bool(resource[name]) for key, name in _PUBLIC_ACCESS_BLOCKS.items()}
-    plan.known(f"the bucket {resource['bucket']}")["PublicAccessBlock"] = blocks
+    # Lifting a block from a bucket that is not in the plan may expose it, by a policy that is not known.
+    for key, name in _PUBLIC_ACCESS_BLOCKS.items():
+        if not resource[name]:
+            plan.known(_key(resource))["PublicAccessBlock"][key] = False
 
 
 def _encryption(plan: Plan, resource: PlannedResource) -> None:
-    by_default = resource["rules"][0].get("applyServerSideEncryptionByDefault", {})
-    plan.known(f"the bucket {resource['bucket']}")["KmsKeyId"] = by_default.get("kmsMasterKeyId")
+    if bucket := plan.find(_key(resource)):
+        for setting in default_encryption(resource):
+            bucket["KmsKeyId"] = setting.get("kmsMasterKeyId")
+
+
+def _grant(grantee: Item, permission: str) -> Item:
+    """Return a planned grant as S3 lists it. An e-mail address stands for an account that is not known."""
+    if grantee.get("uri"):
+        return {"Grantee": {"URI": grantee["uri"]}, "Permission": permission}
+    return {"Grantee": {"ID": grantee.get("id") or "an e-mail address"}, "Permission": permission}
+
+
+def _inline_grants(resource: PlannedResource) -> list[Item]:
+    return [_grant(grant, permission) for grant in resource["grants"] or () for permission in grant["permissions"]]
+
+
+def _canned_grants(resource: PlannedResource) -> list[Item]:
+    return [_grant({"uri": _EVERYONE}, permission) for permission in _CANNED_ACLS[resource["acl"] or "private"]]
+
+
+def _acl(plan: Plan, resource: PlannedResource) -> None:
+    given = resource["accessControlPolicy"] or {}
+    owner = next(values_at(given, "owner.id"), None)
+    grants = [_grant(grant["grantee"], grant["permission"]) for grant in values_at(given, "grants")]
+    grants += _canned_grants(resource)
+    if bucket := plan.find(_key(resource)):
+        bucket["Grants"] += grants
+        bucket |= {"Owner": {"ID": owner}} if owner else {}
+    else:
+        _state_acl(plan, resource, "ACL", _acl_statements(grants, owner, _ON_A_BUCKET))
+
+
+def _object(plan: Plan, resource: PlannedResource) -> None:
+    grants = [*_inline_grants(resource), *_canned_grants(resource)]
+    if statements := _acl_statements(grants, None, _ON_AN_OBJECT):
+        on_the_object = {"Resource": f"{bucket_arn(resource['bucket'])}/{required(resource, 'key')}"}
+        _state_acl(plan, resource, "ACL of an object", [statement | on_the_object for statement in statements])
+
+
+def _object_copy(plan: Plan, resource: PlannedResource) -> None:
+    _object(plan, resource)
+    source, owner = bucket_arn(resource["source"]), resource["expectedBucketOwner"] or ""
+    what = f"object {resource['source']}"
+    plan.state(resource, Transfer(what, "copy", bucket_arn(resource["bucket"]), owner, source))
+
+
+def _state_acl(plan: Plan, resource: PlannedResource, title: str, statements: list[Item]) -> None:
+    name = required(resource, "bucket")
+    if name.startswith("arn:"):
+        raise CannotReadError("it sets an ACL through an access point")
+    if statements:
+        plan.state(resource, ResourcePolicy(BUCKET.name, bucket_arn(name), name, {"Statement": statements}, title))
 
 
 def _list_buckets(caller: Calls) -> Listed:
@@ -84,19 +207,23 @@ def _parse(responses: Responses) -> Iterator[Resource]:
 
 
 def _acl_policy(responses: Responses, bucket: Item) -> list[Policy]:
-    statements = []
-    for grant in () if responses.lacks(bucket, "Grants", bucket["Name"]) else bucket["Grants"]:
-        grantee, level = grant["Grantee"], grant["Permission"]
-        actions = (
-            [action for granted in _ACL_ACTIONS.values() for action in granted]
-            if level == "FULL_CONTROL"
-            else _ACL_ACTIONS[level]
-        )
-        if str(grantee.get("URI")).endswith(("/AllUsers", "/AuthenticatedUsers")):
-            statements.append(allow({"AWS": "*"}, actions))
-        elif grantee.get("ID") not in (None, (bucket.get("Owner") or {}).get("ID")):
-            statements.append(allow({"CanonicalUser": grantee["ID"]}, actions))
+    grants = () if responses.lacks(bucket, "Grants", bucket["Name"]) else bucket["Grants"]
+    statements = _acl_statements(grants, (bucket.get("Owner") or {}).get("ID"), _ON_A_BUCKET)
     return as_policy("ACL", f"arn:aws:s3:::{bucket['Name']}", statements)
+
+
+def _acl_statements(grants: Iterable[Item], owner: str | None, meanings: dict[str, list[str]]) -> list[Item]:
+    """Return the grants to others than the owner as statements. `meanings` gives the actions of each permission."""
+    statements = []
+    for grant in grants:
+        grantee, level = grant["Grantee"], grant["Permission"]
+        actions = [action for name in (meanings if level == "FULL_CONTROL" else [level]) for action in meanings[name]]
+        if actions and str(grantee.get("URI")).endswith(("/AllUsers", "/AuthenticatedUsers")):
+            statements.append(allow({"AWS": "*"}, actions))
+        elif actions and (user := grantee.get("ID")) not in (None, owner, _CLOUDFRONT_LOGS):
+            made_up = _MADE_UP_CANONICAL_ID.fullmatch(user)
+            statements.append(allow({"AWS": made_up[1]} if made_up else {"CanonicalUser": user}, actions))
+    return statements
 
 
 def _find_bucket(caller: Calls, inputs: Item) -> Iterator[str]:
@@ -105,18 +232,80 @@ def _find_bucket(caller: Calls, inputs: Item) -> Iterator[str]:
         yield inputs["bucket"]
 
 
+def _expiry(inputs: Item) -> dict[str, float]:
+    """Return the days after which the lifecycle rules, of a bucket or of a resource of their own, expire objects."""
+    days: dict[str, float] = {}
+    for rule in (*values_at(inputs, "rules"), *values_at(inputs, "lifecycleRules")):
+        if not isinstance(rule, dict) or rule.get("status") == "Disabled" or rule.get("enabled") is False:
+            continue
+        prefix = next((found for path in _PREFIX_PATHS for found in values_at(rule, path)), "/")
+        for path, what in _EXPIRY_PATHS.items():
+            for after in values_at(rule, path):
+                key = f"{what} under {prefix}"
+                days[key] = min(after if isinstance(after, int | float) else 0, days.get(key, math.inf))
+    return days
+
+
+def _bucket_outputs(made: Item) -> Item:
+    name, region = made["bucket"], made["region"]
+    return {
+        "bucketDomainName": f"{name}.s3.amazonaws.com",
+        "bucketRegion": region,
+        "bucketRegionalDomainName": f"{name}.s3.{region}.amazonaws.com",
+    }
+
+
+_BUCKET = Modelled(
+    _bucket,
+    holds_data=True,
+    id="{bucket}",
+    arn="s3:::{bucket}",
+    outputs=_bucket_outputs,
+    import_id=_find_bucket,
+    expiry=_expiry,
+)
+_OBJECT = Modelled(_object, holds_data=True, id="{key}", arn="s3:::{bucket}/{key}")
+# The provider also has each of these under an older name, which ends in V2.
+_ALSO_AS_V2: dict[str, ResourceType] = {
+    "s3.BucketAcl": Modelled(_acl),
+    "s3.BucketServerSideEncryptionConfiguration": Modelled(_encryption, import_id=repeatable),
+    "s3.BucketAccelerateConfiguration": Harmless("It only adds an endpoint, at which the same policies apply."),
+    "s3.BucketCorsConfiguration": Harmless("It tells browsers what to try, and the same policies apply."),
+    "s3.BucketLifecycleConfiguration": Harmless(
+        "It only moves and expires objects.", expiry=_expiry, expires_in="bucket"
+    ),
+    "s3.BucketObjectLockConfiguration": Harmless("It only keeps objects from being deleted."),
+    "s3.BucketRequestPaymentConfiguration": Harmless("It only says who pays for requests."),
+    "s3.BucketVersioning": Harmless("It only keeps old versions.", import_id=repeatable),
+    "s3.BucketWebsiteConfiguration": Harmless("A website serves only what the policy and the ACLs make public."),
+}
+
 SERVICE = Service(
     "S3",
     {
-        "s3.Bucket": Modelled(_bucket, holds_data=True, id="{bucket}", arn="s3:::{bucket}", import_id=_find_bucket),
+        # The inline replication is read by `s3_deliveries`.
+        "s3.Bucket": replace(_BUCKET, despite=("replicationConfiguration",)),
+        "s3.BucketV2": replace(_BUCKET, despite=("replicationConfigurations",)),
         "s3.BucketPolicy": Modelled(_policy, import_id=repeatable),
         "s3.BucketPublicAccessBlock": Modelled(_public_access_block, import_id=repeatable),
-        "s3.BucketServerSideEncryptionConfiguration": Modelled(_encryption, import_id=repeatable),
-        "s3.AccountPublicAccessBlock": Harmless("It only takes access away.", import_id=repeatable),
-        "s3.BucketLifecycleConfiguration": Harmless("It only moves and expires objects."),
-        "s3.BucketObject": Harmless("An object is as private as its bucket."),
+        **_ALSO_AS_V2,
+        **{f"{name}V2": kind for name, kind in _ALSO_AS_V2.items()},
+        "s3.BucketObject": _OBJECT,
+        "s3.BucketObjectv2": _OBJECT,
+        "s3.ObjectCopy": replace(_OBJECT, read=_object_copy),
+        "s3.AccountPublicAccessBlock": Harmless(
+            "It only takes access away, and policies are judged as if it were not there.",
+            import_id=repeatable,
+            despite=("accountId", *_PUBLIC_ACCESS_BLOCKS.values()),
+        ),
+        "s3.BucketAbac": Harmless("It lets policies test the bucket's tags, and they are judged as if they could."),
+        "s3.BucketIntelligentTieringConfiguration": Harmless("It only moves objects between storage classes."),
+        "s3.BucketMetadataConfiguration": Harmless(
+            "Its destination is a table bucket that AWS keeps in the same account.",
+            despite=("metadataConfiguration.destinations",),
+        ),
+        "s3.BucketMetric": Harmless("It only counts requests, in the same account."),
         "s3.BucketOwnershipControls": Harmless("It only says whether ACLs apply, and ACLs are judged."),
-        "s3.BucketVersioning": Harmless("It only keeps old versions.", import_id=repeatable),
     },
     kinds=(BUCKET,),
     clients=("s3",),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from bulkhead.services.base.import_ids import by_listing
 from bulkhead.services.base.listing import Calls, Listed
+from bulkhead.services.base.own_policies import own_policy, policy_by_arn
 from bulkhead.services.base.planned import Plan, PlannedResource
 from bulkhead.services.base.resources import Resource, ResourceKind, resource_from
 from bulkhead.services.base.responses import Responses
@@ -13,17 +14,16 @@ SECRET = ResourceKind("secret", "secretsmanager", ("secret",))
 
 
 def _secret(plan: Plan, resource: PlannedResource) -> None:
-    secret = {"ARN": resource["arn"], "Name": resource["name"]}
-    plan.add(
-        resource,
-        "SecretList",
-        secret | {"Policy": resource["policy"], "Tags": resource.tags, "KmsKeyId": resource["kmsKeyId"]},
-        resource["arn"],
-    )
+    secret = {"ARN": resource["arn"], "Name": resource["name"], "Policy": None}
+    names = (resource["arn"], resource.here("secret", resource["name"]))
+    plan.add(resource, "SecretList", secret | {"Tags": resource.tags, "KmsKeyId": resource["kmsKeyId"]}, *names)
+    plan.state(resource, own_policy(SECRET, resource["arn"], resource["policy"]))
 
 
-def _policy(plan: Plan, resource: PlannedResource) -> None:
-    plan.known(resource["secretArn"])["Policy"] = resource["policy"]
+def _tag(plan: Plan, resource: PlannedResource) -> None:
+    """Add a tag, which a policy may test. The tags of a secret that is not in the plan may be any."""
+    if secret := plan.find(resource["secretId"]) or plan.find(resource.here("secret", resource["secretId"])):
+        secret["Tags"].append({"Key": resource["key"], "Value": resource["value"]})
 
 
 def list_secrets(caller: Calls) -> Listed:
@@ -51,8 +51,12 @@ SERVICE = Service(
             arn="secretsmanager:{region}:{account}:secret:{name}-{id}",
             import_id=by_listing("secretsmanager list_secrets", "SecretList", "ARN", {"Name": "name"}),
             is_encrypted=lambda resource: resource["kmsKeyId"],
+            # A replica is in the same account, and has the same policy.
+            despite=("forceOverwriteReplicaSecret", "replicas"),
         ),
-        "secretsmanager.SecretPolicy": Modelled(_policy),
+        "secretsmanager.SecretPolicy": Modelled(policy_by_arn(SECRET, "secretArn"), despite=("blockPublicPolicy",)),
+        "secretsmanager.SecretRotation": Harmless("Its function can do only what the function's role can."),
+        "secretsmanager.Tag": Modelled(_tag),
         "secretsmanager.SecretVersion": Harmless("A value is as private as its secret."),
     },
     kinds=(SECRET,),

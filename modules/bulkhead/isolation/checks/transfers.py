@@ -1,19 +1,35 @@
-"""Check where AWS copies data to: replicas, logs, backups and the like."""
+"""Check where AWS copies data to: replicas, logs, backups, events and the like.
 
+Data may stay with its owner or go to a shared account. It may not go to another tenant or out of the estate. Alerts are
+the exception, since they are meant to reach people, whose mail servers and paging services are all outside.
+"""
+
+import re
 from collections.abc import Iterator
 
 from bulkhead.isolation.check_context import CheckContext
 from bulkhead.isolation.findings import OUTSIDE, Finding, Grant
 from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.services.base.facts import Transfer
+from bulkhead.services.base.inputs import bucket_arn
+from bulkhead.spec import names
 from bulkhead.spec.verification import Rule
+
+_ACCOUNT_IN_ARN = re.compile(r"arn:[\w-]+:[\w-]+:[\w-]*:(\d{12}):")
+_BUCKET = re.compile(r"s3[an]?://|arn:[\w-]+:s3:::")
+# Only the account in it can take a bucket's name of this form.
+_RESERVED_BUCKET_NAME = re.compile(r"-(\d{12})-[a-z]{2}(?:-[a-z]+)+-\d-an$")
+# Any account's database, search domain or API may be behind such a name.
+_HOSTED_BY_AWS = re.compile(r"\.(amazonaws\.com|on\.aws)(:\d+)?(/|$)")
 
 
 def check(context: CheckContext) -> Iterator[Finding | Grant]:
-    """Yield each copy that leaves its owner, and a finding unless it goes to a shared account."""
-    ownership = context.ownership
-    for account, transfer in context.estate.stated(Transfer):
-        if not (owner := ownership.accounts.get(account)):
+    """Yield each copy that leaves its owner, and a finding unless it goes to a shared account or is an alert."""
+    ownership, stated = context.ownership, context.estate.stated(Transfer)
+    alerted = {transfer.destination for _, transfer in stated if transfer.is_alert}
+    alert_topics = alerted - {transfer.destination for _, transfer in stated if not transfer.is_alert}
+    for account, transfer in stated:
+        if not (owner := ownership.accounts.get(_account_of(context, transfer.source) or account)):
             continue
         far_account = _destination_account(context, transfer)
         receiver = ownership.accounts.get(far_account, OUTSIDE)
@@ -21,22 +37,37 @@ def check(context: CheckContext) -> Iterator[Finding | Grant]:
             continue
         what = context.by_owner(f"{transfer.how} of {transfer.what} to {transfer.destination}")
         steps = [EvidenceStep("transfer", transfer.what, f"its {transfer.how} goes to {transfer.destination}")]
-        if not far_account:
-            summary = f"the {what} goes to an account that is not known"
-            yield Finding(Rule.UNDECIDED, f"{owner} {what}", summary, steps, target=owner)
-            continue
-        is_approved = receiver != OUTSIDE and receiver not in ownership.tenants
-        yield Grant(receiver, owner, "iam", f"receive the {what}", is_approved)
-        if not is_approved:
-            summary = f"{far_account if receiver == OUTSIDE else receiver} receives the {what}, from {owner}"
+        is_alert = not transfer.destination.startswith("arn:") and (
+            transfer.is_alert or transfer.source in alert_topics
+        )
+        if is_alert or (receiver != OUTSIDE and receiver not in ownership.tenants):
+            yield Grant(receiver, owner, "iam", f"receive the {what}", approved=True)
+        elif far_account:
+            yield Grant(receiver, owner, "iam", f"receive the {what}", approved=False)
+            who = receiver if receiver != OUTSIDE else "an outsider"
+            who = f"the account {far_account}" if receiver == OUTSIDE and far_account.isdigit() else who
+            summary = f"{who} receives the {what}, from {owner}"
             yield Finding(Rule.DATA_TRANSFER, f"{owner} -> {receiver} {what}", summary, steps, receiver, owner)
+        elif owner != names.MANAGEMENT:  # An organisation's own trail often goes to an account that is not read.
+            summary = f"the {what} goes to an account that is not known, because the estate does not have it"
+            yield Finding(Rule.UNDECIDED, f"{owner} {what}", summary, steps, target=owner)
 
 
 def _destination_account(context: CheckContext, transfer: Transfer) -> str:
-    """Return the account that receives a copy, or nothing if that is not known. A bucket's ARN names no account."""
-    if not transfer.destination.startswith("arn:"):
-        return transfer.destination_account or OUTSIDE
-    resource = context.directory.resource(transfer.destination)
-    return (
-        resource.account if resource else "".join(transfer.destination.split(":")[4:5]) or transfer.destination_account
-    )
+    """Return the account that receives a copy, OUTSIDE if it is no account of the estate, or nothing if not known."""
+    place = transfer.destination
+    if account := _account_of(context, place) or transfer.destination_account:
+        return account
+    is_url = not place.startswith("arn:") and not _BUCKET.match(place)
+    return OUTSIDE if is_url and not _HOSTED_BY_AWS.search(place) else ""
+
+
+def _account_of(context: CheckContext, place: str) -> str:
+    """Return the account that owns what an ARN or an S3 URI names, or nothing. A bucket's ARN names no account."""
+    if not _BUCKET.match(place):
+        named = _ACCOUNT_IN_ARN.match(place)
+    elif bucket := context.estate.access.resources.get(bucket_arn(place)):
+        return bucket.account
+    else:
+        named = _RESERVED_BUCKET_NAME.search(bucket_arn(place))
+    return named[1] if named else ""
