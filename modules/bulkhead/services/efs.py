@@ -1,39 +1,78 @@
 """Amazon EFS: file systems, their policies, the subnets that they are mounted in, and their replicas."""
 
-from bulkhead.services.base.facts import ResourcePolicy
+from collections.abc import Sequence
+
+from bulkhead.services.base.facts import Transfer, Workload
 from bulkhead.services.base.listing import Calls, Listed
+from bulkhead.services.base.own_policies import arn_beside, last_part, own_policy, required
 from bulkhead.services.base.planned import Plan, PlannedResource
 from bulkhead.services.base.resources import ResourceKind
-from bulkhead.services.base.responses import Item
-from bulkhead.services.base.types import Modelled, Service
+from bulkhead.services.base.types import Harmless, Modelled, Service
 
-FILE_SYSTEM = ResourceKind("file system", "elasticfilesystem", ("file-system",), admits_anonymous=False)
+FILE_SYSTEM = ResourceKind("file system", "elasticfilesystem", ("file-system",))
+
+_NFS_PORT = 2049
 
 
-def _policy_fact(file_system: Item, policy: object) -> ResourcePolicy:
-    name = file_system.get("Name") or file_system["CreationToken"]
-    return ResourcePolicy(FILE_SYSTEM.name, file_system["FileSystemArn"], name, policy)
+def mount_target(arn: str, name: str, subnet_id: str, group_ids: Sequence[str], description: str = "") -> Workload:
+    """Return the interface at which a file system answers NFS in one subnet."""
+    return Workload(
+        arn, f"file system {name}", [subnet_id], group_ids, port=_NFS_PORT, interface_description=description
+    )
+
+
+def _replication_fact(name: str, region: str, account: str) -> Transfer:
+    return Transfer(f"file system {name}", "replication", f"arn:aws:elasticfilesystem:{region}:{account}:file-system/*")
 
 
 def _file_system(plan: Plan, resource: PlannedResource) -> None:
-    name = (resource["tags"] or {}).get("Name")
-    file_system = {
-        "FileSystemArn": resource["arn"],
-        "Name": name,
-        "CreationToken": resource["creationToken"] or resource.name,
-    }
-    plan.state(resource, _policy_fact(plan.remember(file_system, resource.id), None))
+    name = (resource["tags"] or {}).get("Name") or resource["creationToken"] or resource.name
+    plan.remember({"Arn": resource["arn"], "Name": name}, resource.id)
+    plan.state(resource, own_policy(FILE_SYSTEM, resource["arn"], None, name))
+
+
+def _named_by(plan: Plan, resource: PlannedResource, key: str) -> tuple[str, str]:
+    """Return the ARN and the name of the file system that an input names, whether or not the plan has it."""
+    file_system_id = last_part(required(resource, key))
+    if known := plan.find(file_system_id):
+        return known["Arn"], known["Name"]
+    return arn_beside(resource, "elasticfilesystem", f"file-system/{file_system_id}"), file_system_id
 
 
 def _policy(plan: Plan, resource: PlannedResource) -> None:
-    plan.state(resource, _policy_fact(plan.known(resource["fileSystemId"]), resource["policy"]))
+    arn, name = _named_by(plan, resource, "fileSystemId")
+    plan.state(resource, own_policy(FILE_SYSTEM, arn, required(resource, "policy"), name))
+
+
+def _mount_target(plan: Plan, resource: PlannedResource) -> None:
+    arn, name = _named_by(plan, resource, "fileSystemId")
+    plan.state(resource, mount_target(arn, name, required(resource, "subnetId"), resource["securityGroups"] or []))
+
+
+def _replication(plan: Plan, resource: PlannedResource) -> None:
+    """Read a replication. Its destination is in another account only if it is given by its ARN."""
+    target, (_, name) = resource["destination"], _named_by(plan, resource, "sourceFileSystemId")
+    given = target.get("fileSystemId") or ""
+    arn = (plan.find(given) or {}).get("Arn", given)
+    region, account = arn.split(":")[3:5] if arn.startswith("arn:") else (target.get("region"), resource.account)
+    plan.state(resource, _replication_fact(name, region or resource.region, account))
 
 
 def _list_file_systems(caller: Calls) -> Listed:
     for file_system in caller.listed("efs describe_file_systems", "FileSystems"):
+        arn, name = file_system["FileSystemArn"], file_system.get("Name") or file_system["CreationToken"]
         by_id = {"FileSystemId": file_system["FileSystemId"]}
         policy = caller.one("efs describe_file_system_policy", absent="PolicyNotFound", **by_id)
-        yield _policy_fact(file_system, policy.get("Policy"))
+        yield own_policy(FILE_SYSTEM, arn, policy.get("Policy"), name)
+        for target in caller.listed("efs describe_mount_targets", "MountTargets", **by_id):
+            groups = caller.one("efs describe_mount_target_security_groups", MountTargetId=target["MountTargetId"])
+            description = f"EFS mount target for {file_system['FileSystemId']}"
+            yield mount_target(arn, name, target["SubnetId"], groups["SecurityGroups"], description)
+        # A file system is in at most one replication, as its source or as its destination.
+        found = caller.one("efs describe_replication_configurations", absent="ReplicationNotFound", **by_id)
+        for replication in found.get("Replications", ()):
+            for target in replication["Destinations"] if replication["SourceFileSystemArn"] == arn else ():
+                yield _replication_fact(name, target["Region"], target.get("OwnerId") or file_system["OwnerId"])
 
 
 SERVICE = Service(
@@ -44,12 +83,30 @@ SERVICE = Service(
             holds_data=True,
             id="fs-{digest}",
             arn="elasticfilesystem:{region}:{account}:file-system/{id}",
+            outputs=lambda made: {"dnsName": f"{made['id']}.efs.{made['region']}.amazonaws.com"},
             is_encrypted=lambda resource: resource["encrypted"],
+            # The first moves files between storage classes. With the second, a replica still needs the policy's leave.
+            despite=("lifecyclePolicies", "protection.replicationOverwrite"),
         ),
-        "efs.FileSystemPolicy": Modelled(_policy),
+        "efs.FileSystemPolicy": Modelled(_policy, despite=("bypassPolicyLockoutSafetyCheck",)),
+        "efs.MountTarget": Modelled(_mount_target, id="fsmt-{digest}"),
+        "efs.ReplicationConfiguration": Modelled(_replication),
+        "efs.AccessPoint": Harmless(
+            "It only sets the folder and the POSIX user of a client that is already let in.",
+            id="fsap-{digest}",
+            arn="elasticfilesystem:{region}:{account}:access-point/{id}",
+            despite=("rootDirectory.creationInfo.permissions",),
+        ),
+        "efs.BackupPolicy": Harmless("It turns on backups to a vault of the same account.", despite=("backupPolicy",)),
     },
     kinds=(FILE_SYSTEM,),
     clients=("efs",),
     regional=(_list_file_systems,),
-    permissions=("elasticfilesystem:DescribeFileSystemPolicy", "elasticfilesystem:DescribeFileSystems"),
+    permissions=(
+        "elasticfilesystem:DescribeFileSystemPolicy",
+        "elasticfilesystem:DescribeFileSystems",
+        "elasticfilesystem:DescribeMountTargetSecurityGroups",
+        "elasticfilesystem:DescribeMountTargets",
+        "elasticfilesystem:DescribeReplicationConfigurations",
+    ),
 )
