@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
@@ -21,7 +22,14 @@ from bulkhead.sandbox.folder import SandboxRecord
 def _session() -> Any:
     unset: dict[str, tuple[str | None, ...]] = {"profile": (None, None, None, None)}
     unset |= dict.fromkeys(("config_file", "credentials_file"), (None, None, os.devnull, None))
-    return boto3.Session(botocore_session=botocore.session.Session(unset))
+    session = botocore.session.Session(unset)
+    session.register("before-sign.s3-control", _drop_account_from_host)
+    return boto3.Session(botocore_session=session)
+
+
+def _drop_account_from_host(request: Any, **_: object) -> None:
+    """Send a call of S3 Control's to the sandbox itself. botocore would send it to ACCOUNT.HOST, which is no address."""
+    request.url = re.sub(r"(?<=://)\d{12}\.", "", request.url, count=1)
 
 
 def preload_models() -> None:

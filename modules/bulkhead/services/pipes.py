@@ -17,6 +17,7 @@ _DESTINATIONS = {
     "target": "output",
 }
 _TASKS = "targetParameters.ecsTaskParameters.networkConfiguration.awsVpcConfiguration"
+"""`task_workloads` reads this block."""
 
 
 def _pipe(plan: Plan, resource: PlannedResource) -> None:
@@ -35,7 +36,7 @@ def _list_pipes(caller: Calls) -> Listed:
 
 SERVICE = Service(
     "EventBridge Pipes",
-    {"pipes.Pipe": Modelled(_pipe, id="{name}", arn="pipes:{region}:{account}:pipe/{name}")},
+    {"pipes.Pipe": Modelled(_pipe, id="{name}", arn="pipes:{region}:{account}:pipe/{name}", despite=(_TASKS,))},
     clients=("pipes",),
     regional=(_list_pipes,),
     permissions=("pipes:ListPipes",),

@@ -16,7 +16,7 @@ SERVICE = Service(
             id="{arn}",
             arn="s3-outposts:{region}:{account}:outpost/{outpostId}/bucket/{bucket}",
         ),
-        "s3control.BucketPolicy": Modelled(policy_by_arn(OUTPOST_BUCKET, "bucket")),
+        "s3control.BucketPolicy": Modelled(policy_by_arn(OUTPOST_BUCKET, "bucket", "policy")),
         "s3control.BucketLifecycleConfiguration": Harmless("It only expires objects."),
         "s3outposts.Endpoint": Unmodelled("open an Outpost's buckets to a subnet, or to the network on the premises"),
     },

@@ -44,7 +44,7 @@ SERVICE = Service(
                 "arn": f"arn:aws:scheduler:{made['region']}:{made['account']}:"
                 f"schedule/{made.get('groupName') or 'default'}/{made['name']}"
             },
-            despite=("target.retryPolicy",),
+            despite=("target.ecsParameters.networkConfiguration", "target.retryPolicy"),  # The first is read.
         ),
         "scheduler.ScheduleGroup": Harmless(
             "It only groups schedules.", id="{name}", arn="scheduler:{region}:{account}:schedule-group/{name}"

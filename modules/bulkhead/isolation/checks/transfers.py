@@ -40,7 +40,10 @@ def check(context: CheckContext) -> Iterator[Finding | Grant]:
         is_alert = not transfer.destination.startswith("arn:") and (
             transfer.is_alert or transfer.source in alert_topics
         )
-        if is_alert or (receiver != OUTSIDE and receiver not in ownership.tenants):
+        if receiver != OUTSIDE and receiver not in ownership.tenants:
+            if owner in ownership.tenants:  # What passes between shared accounts is not listed.
+                yield Grant(receiver, owner, "iam", f"receive the {what}", approved=True)
+        elif is_alert:
             yield Grant(receiver, owner, "iam", f"receive the {what}", approved=True)
         elif far_account:
             yield Grant(receiver, owner, "iam", f"receive the {what}", approved=False)
