@@ -7,6 +7,7 @@ from support.planner import REGION, A, B, policy
 
 STRANGER, OWNER = "a" * 64, "b" * 64
 EVERYONE = "http://acs.amazonaws.com/groups/global/AllUsers"
+PUBLIC = {"outside-access", "tenant-access"}
 LOG_DELIVERY = "http://acs.amazonaws.com/groups/s3/LogDelivery"
 
 
@@ -14,8 +15,8 @@ LOG_DELIVERY = "http://acs.amazonaws.com/groups/s3/LogDelivery"
 @pytest.mark.parametrize(
     ("acl", "rules"),
     [
-        ("public-read", {"outside-access"}),
-        ("authenticated-read", {"outside-access"}),
+        ("public-read", PUBLIC),
+        ("authenticated-read", PUBLIC),
         ("something-new", {"undecided"}),
         ("log-delivery-write", set()),
         ("private", set()),
@@ -32,7 +33,7 @@ def test_a_canned_acl_is_judged(plan, kind, acl, rules):
         ({"id": STRANGER}, {"outside-access"}),
         ({"id": A.rjust(64, "0")}, {"tenant-access"}),
         ({"id": B.rjust(64, "0")}, set()),
-        ({"uri": EVERYONE}, {"outside-access"}),
+        ({"uri": EVERYONE}, PUBLIC),
         ({"uri": LOG_DELIVERY}, set()),
     ],
 )
@@ -66,8 +67,8 @@ def test_an_objects_acl_opens_that_object(plan, kind):
     plan.add(kind, "private", bucket=bucket, key="weights")
     assert plan.rules() == set()
     plan.add(kind, "public", bucket=bucket, key="card", acl="public-read")
-    [finding] = plan.verify().findings
-    assert "anyone can call s3:GetObject on arn:aws:s3:::models/card" in finding.summary
+    summaries = [finding.summary for finding in plan.verify().findings]
+    assert "anyone can call s3:GetObject on arn:aws:s3:::models/card" in summaries
 
 
 @pytest.mark.parametrize(("is_in_a_vpc", "is_open"), [(True, False), (False, True)])

@@ -28,7 +28,7 @@ def _session() -> Any:
 
 
 def _drop_account_from_host(request: Any, **_: object) -> None:
-    """Send a call of S3 Control's to the sandbox itself. botocore would send it to ACCOUNT.HOST, which is no address."""
+    """Send S3 Control's calls to the sandbox itself. botocore would send it to ACCOUNT.HOST, which is no address."""
     request.url = re.sub(r"(?<=://)\d{12}\.", "", request.url, count=1)
 
 
