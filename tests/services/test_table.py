@@ -4,6 +4,7 @@ import inspect
 import re
 import sys
 from collections import Counter
+from functools import cache
 
 import pytest
 
@@ -20,9 +21,12 @@ TELLING_WORDS = re.compile(
 )
 
 
-def source_of(service):
+@cache
+def words_read_by(service):
+    """Return the names that a service's module quotes, alone or as parts of a path such as "logging.bucket"."""
     [module] = (module for module in list(sys.modules.values()) if vars(module).get("SERVICE") is service)
-    return inspect.getsource(module)
+    paths = re.findall(r"""["']([\w.]+)(?=["'])""", inspect.getsource(module))
+    return {word for path in paths for word in path.split(".")}
 
 
 def is_within(path, others):
@@ -38,15 +42,14 @@ def unexplained_inputs(name, inputs):
     kind = table.lookup(name)
     if isinstance(kind, Unmodelled):
         return []
-    source = source_of(table.service_of(name)) if isinstance(kind, Modelled) else ""
+    read = words_read_by(table.service_of(name)) if isinstance(kind, Modelled) else ()
     named = named_inputs(kind)
     return [
         path
         for path in inputs
         if TELLING_WORDS.search(last := path.rpartition(".")[2])
         and not is_within(path, named)
-        and f'"{last}"' not in source
-        and f"'{last}'" not in source
+        and last not in read
         and not any(other.startswith(f"{path}.") for other in named)
     ]
 
