@@ -9,7 +9,9 @@ import pytest
 from bulkhead.preview import denials, engine_steps, harm
 from bulkhead.preview.compare import compare
 from bulkhead.report.review import resources
+from bulkhead.services.base.planned import UNKNOWN
 from bulkhead.spec.model import Waiver
+from support.planner import Planner
 
 HOST = "tenant-b/ec2.Instance/gpu-3"
 
@@ -36,6 +38,54 @@ def test_deleting_or_replacing_a_host_loses_data_until_that_host_is_named(bundle
     assert judged(bundled, planned, operations) == [("data-loss", HOST)]
     assert judged(bundled, planned, operations, data_loss=["tenant-b/ec2.Instance/gpu-2"]) == [("data-loss", HOST)]
     assert judged(bundled, planned, operations, data_loss=[HOST]) == []
+
+
+def with_resources(*resources):
+    plan = Planner()
+    for kind, inputs in resources:
+        plan.add(kind, **inputs)
+    return plan.resources
+
+
+def logs(**inputs):
+    return ("cloudwatch.LogGroup", {"name": "jobs", **inputs})
+
+
+def lifecycle(days):
+    rules = [{"id": "old", "status": "Enabled", "expiration": {"days": days}}]
+    return ("s3.BucketLifecycleConfiguration", {"bucket": "runs", "rules": rules})
+
+
+RUNS = ("s3.Bucket", {"bucket": "runs"})
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_lost"),
+    [
+        ([logs(retentionInDays=30)], [logs(retentionInDays=7)], True),
+        ([logs()], [logs(retentionInDays=30)], True),
+        ([logs(retentionInDays=30)], [logs(retentionInDays=UNKNOWN)], True),
+        ([logs(retentionInDays=7)], [logs(retentionInDays=30)], False),
+        ([], [logs(retentionInDays=7)], False),
+        ([RUNS], [RUNS, lifecycle(30)], True),
+        ([RUNS, lifecycle(30)], [RUNS, lifecycle(7)], True),
+        ([RUNS, lifecycle(30)], [RUNS], False),
+        ([], [RUNS, lifecycle(30)], False),
+        ([("kinesis.Stream", {"name": "jobs"})], [("kinesis.Stream", {"name": "jobs", "tags": {"team": "a"}})], False),
+    ],
+)
+def test_keeping_data_for_less_time_loses_it(before, after, is_lost):
+    operations = compare(with_resources(*before), with_resources(*after))
+    findings, _ = harm.judge(operations, [], [], harm.NO_HARM_ALLOWED, date(2030, 1, 1))
+    assert (bool(operations), [finding.rule for finding in findings]) == (True, ["data-loss"] * is_lost)
+
+
+def test_the_engines_preview_shows_a_shorter_retention_too():
+    urn = "urn:pulumi:lab.organization::bulkhead::aws:cloudwatch/logGroup:LogGroup::jobs"
+    old, new = ({"inputs": {"retentionInDays": days}} for days in (30, 7))
+    step = {"op": "update", "urn": urn, "oldState": old, "newState": new, "diffReasons": ["retentionInDays"]}
+    [operation] = engine_steps.operations("lab.organization", [step])
+    assert (operation.loses_data, operation.expires) == (True, ("lowers the limit on log events from 30 to 7",))
 
 
 def test_a_waiver_of_data_loss_is_only_for_the_change_that_brings_it(bundled, planned):
