@@ -171,6 +171,9 @@ class _PartlyKnown(dict[str, Any]):
             raise _UnknownInputError(self._resource, key)
         return super().__getitem__(key)
 
+    def __or__(self, more: Any) -> Any:
+        return _PartlyKnown(replace(self._resource, values=self._resource.values | more))
+
     def get(self, key: str, default: Any = None, /) -> Any:
         if key in self:
             return self[key]

@@ -14,7 +14,7 @@ from bulkhead.services.base.responses import Gap
 MAKE_THE_JSON = (
     "Make the JSON with `pulumi preview --json --show-sames > plan.json`, or `pulumi stack export > state.json`"
 )
-_STATE_VERSIONS = (3, 4)
+_STATE_VERSIONS = ("3", "4")
 _KEEPS_ITS_ID = frozenset({"same", "update", "import", "read", "read-replacement"})
 _GETS_A_NEW_ID = frozenset({"create", "replace"})
 _ENDS = frozenset({"delete", "discard"})
@@ -71,8 +71,8 @@ def refusal(path: Path, cause: str) -> InputError:
 
 
 def _state(path: Path, document: dict[str, Any]) -> StackFile:
-    if (version := document.get("version")) not in _STATE_VERSIONS:
-        raise refusal(path, f"its version is {str(version)[:20]}, and Bulkhead reads states of the versions 3 and 4")
+    if (version := str(document.get("version"))) not in _STATE_VERSIONS:
+        raise refusal(path, f"its version is {version[:20]}, and Bulkhead reads states of the versions 3 and 4")
     deployment = document["deployment"] or {}
     if not (resources := deployment.get("resources")):
         raise refusal(path, "the stack has no resources, as it has not been deployed")

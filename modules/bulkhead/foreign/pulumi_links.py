@@ -16,7 +16,7 @@ from bulkhead.services.base.planned import UNKNOWN, PlannedResource
 _REFERENCE = re.compile(r"(.*?)(Id|Arn|Name|Url)?s?")
 # These inputs name a resource, though they have no suffix that says so.
 _BARE = frozenset(
-    {"bucket", "cluster", "function", "group", "instance", "networkInterface", "repository", "role", "user"}
+    {"cluster", "function", "group", "instance", "networkInterface", "repository", "role", "user"}
     | {"iamInstanceProfile", "securityGroup", "subnet"}
 )
 # These inputs take a type whose name is not the end of their own.
@@ -84,6 +84,8 @@ def _output_taken(kind: str, name: str, source_type: str) -> str | None:
     type_name = source_type.rpartition(".")[2].removesuffix("V2")
     if not (stem.lower().endswith(type_name.lower()) or type_name in _ALSO_TAKES.get(stem, ())):
         return None
+    if type_name == "Bucket" and suffix != "Arn":  # A bucket's ID is its name.
+        return "id"
     if suffix is None and stem not in _BARE:
         return None
     if suffix == "Arn" or (kind, name) == ("lambda.Function", "role"):
