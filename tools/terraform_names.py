@@ -170,7 +170,7 @@ def type_traits(declared: Any) -> tuple[set[str], Any]:
 
 
 def build(schemas: Any) -> dict[str, Any]:
-    blocks, resources, types = Blocks(), {}, {}
+    blocks, resources, types = Blocks(), dict[str, list[str]](), dict[str, str]()
     known = list(schemas.resource_schemas)
     for short_name, properties, nested in sdk_resources():
         module, _, name = short_name.partition(".")

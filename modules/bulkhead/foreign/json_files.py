@@ -1,13 +1,16 @@
 """Open the JSON that another tool has written, and say what is wrong with a file that is not JSON."""
 
 import json
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from bulkhead.errors import InputError
 from bulkhead.files import open_text
 
-MOST_BYTES = 500_000_000
+MOST_MEGABYTES = 500
+_MEGABYTE = 1_000_000
 
 # These are the first bytes of files that are often given in place of a plan's JSON.
 _MISTAKEN = {
@@ -29,11 +32,11 @@ def load(path: Path, remedy: str) -> Any:
 def _parse(path: Path) -> Any:
     try:
         with path.open("rb") as stream:  # It may be a pipe, so it is read only once.
-            content = stream.read(MOST_BYTES + 1)
+            content = b"".join(islice(iter(partial(stream.read, _MEGABYTE), b""), MOST_MEGABYTES + 1))
     except OSError as error:
         raise InputError(f"it cannot be read ({error.strerror})") from None
-    if len(content) > MOST_BYTES:
-        raise InputError(f"it has more than {MOST_BYTES // 10**6} MB; split it into several stacks")
+    if len(content) > MOST_MEGABYTES * _MEGABYTE:
+        raise InputError(f"it has more than {MOST_MEGABYTES} MB; split it into several stacks")
     if cause := next((cause for start, cause in _MISTAKEN.items() if content.startswith(start)), None):
         raise InputError(cause)
     try:
@@ -59,6 +62,6 @@ def _why_not_json(error: json.JSONDecodeError) -> str:
         return "it is not JSON"
     if error.msg == "Extra data":
         return f"it has more after its JSON, from line {error.lineno} on"
-    if error.msg.startswith("Unterminated string") or len(error.doc.rstrip()) - error.pos < len("false"):
+    if error.msg.startswith("Unterminated string") or not text.endswith(("}", "]")) or error.pos >= len(text):
         return "it is cut short"
     return f"it is not valid JSON at line {error.lineno}, column {error.colno}"

@@ -34,6 +34,7 @@ _LOST_IN_JSON = (
     "A plan's JSON leaves out locals, computed indexes, dynamic blocks and the expression around a reference. "
     "Give the project's folder to have them all evaluated."
 )
+_APPLIED = "A folder is applied in the default workspace, with its variables' defaults and its automatic .tfvars files."
 _ACCOUNT_NOT_KNOWN = (
     "The account of some resources is not known. Give each provider `allowed_account_ids`, and verify a plan: "
     "a state does not say which provider has made a resource."
@@ -95,6 +96,8 @@ class TerraformReader:
                 self._notes[_ACCOUNT_NOT_KNOWN] = None
         self._after += reading.provisioners()
         self._gaps += stack.gaps
+        if is_applied:
+            self._notes[_APPLIED] = None
         self._uses_default_account |= reading.places.uses_default_account
 
     def plan(self) -> ForeignPlan:
@@ -221,12 +224,10 @@ class _StackReading:
     def _resource(self, instance: ResourceInstance, given: Json, *, is_after: bool) -> PlannedResource:
         kind, attributes = pulumi_type(instance.type)
         account, region = self.places.account(instance), self.places.region(instance)
-        its_id = given.get("id")
         if left_out := self._repeated.stale(instance) | owners_own_grant(instance):
             given = {name: value for name, value in given.items() if name not in left_out}
-        values = self._converter.block(given, attributes, self._sensitive(instance, is_after=is_after))
-        if values.pop("id", its_id) != its_id:
-            its_id = self._reader.secrets.hide(its_id)
+        values = self._converter.resource(given, attributes, self._sensitive(instance, is_after=is_after))
+        its_id = values.pop("id", None)
         if "tagsAll" not in values and ("tags" in values or instance.unknown.get("tags_all")):
             tags = values.get("tags", {})
             values["tagsAll"] = self.places.default_tags(instance) | tags if isinstance(tags, dict) else tags

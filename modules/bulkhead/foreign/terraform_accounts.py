@@ -113,7 +113,7 @@ class ResourcePlaces:
         provider, expressions = self._document.providers.get(key, {}), self._expressions(key)
         # An alias that seems to differ in nothing may have a dynamic assume_role block, which the JSON leaves out.
         is_twin = "alias" in provider and expressions == self._expressions(provider.get("name", ""))
-        if (is_twin and self._sandbox_accounts is None) or self._differs_by_instance(key):
+        if not provider or (is_twin and self._sandbox_accounts is None) or self._differs_by_instance(key):
             return key
         given = {name: expressions[name] for name in _CREDENTIALS if name in expressions}
         return json.dumps([given, given and provider.get("module_address")], sort_keys=True)
@@ -126,7 +126,7 @@ class ResourcePlaces:
         if self._differs_by_instance(key):
             return None
         expressions, instances = self._expressions(key), self._by_provider[key]
-        roles = next((expressions[name] for name in _ROLES if expressions.get(name)), [{}])
+        roles: list[Json] = next((expressions[name] for name in _ROLES if expressions.get(name)), [{}])
         callers = (instance.after or {} for instance in instances if instance.type == "aws_caller_identity")
         owners = Counter(filter(None, (_own_account(instance) for instance in instances if instance.is_managed)))
         told = (self._sandbox_accounts or {}).get(key) or _only(
@@ -140,7 +140,7 @@ class ResourcePlaces:
 
     def _account_of_parent(self, instance: ResourceInstance) -> str | None:
         """Return the account of the resources whose IDs this one has, such as a route's table."""
-        values = instance.before or {}
+        values: dict[str, Any] = instance.before or {}
         for name in ("route_table_id", "network_acl_id", "security_group_id", "role", "user", "group", "vpc_id"):
             if isinstance(parent := values.get(name), str) and parent:
                 return _only(self._owners.get(parent, ()))

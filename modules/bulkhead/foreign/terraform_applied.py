@@ -9,11 +9,32 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
-from bulkhead.foreign.terraform_document import Json
+from bulkhead.foreign.terraform_document import Json, TerraformDocument
 from bulkhead.services.base.responses import Gap
 
 _RANDOM = re.compile(r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|(?<=[a-z]-)[0-9a-f]{8}(?:[0-9a-f]{9})?\b")
 _ONLY_RANDOM = re.compile(rf"(?:[a-z]+-)*(?:{_RANDOM.pattern})")
+# These data sources compute their answers, or describe AWS itself. The last two fail for what the sandbox lacks.
+_SAME_IN_ANY_CLOUD = frozenset(
+    {
+        "aws_ami",
+        "aws_arn",
+        "aws_availability_zone",
+        "aws_availability_zones",
+        "aws_caller_identity",
+        "aws_canonical_user_id",
+        "aws_default_tags",
+        "aws_ec2_instance_type",
+        "aws_elb_service_account",
+        "aws_iam_policy_document",
+        "aws_partition",
+        "aws_region",
+        "aws_service_principal",
+        "aws_vpc_endpoint_service",
+        "aws_iam_policy",
+        "aws_ssm_parameter",
+    }
+)
 _NEXT_STEP = "verify the JSON of a plan instead"
 
 
@@ -21,6 +42,9 @@ def gaps(plan: Json, failures: Mapping[str, str]) -> Iterator[Gap]:
     """Yield what the sandbox does not have as it was planned. `failures` has the causes, by address."""
     for address, cause in failures.items():
         yield Gap("", address or "the project", f"the sandbox could not apply it ({cause}); {_NEXT_STEP}")
+    for instance in TerraformDocument(plan).instances.values():
+        if not instance.is_managed and instance.type not in _SAME_IN_ANY_CLOUD:
+            yield Gap("", instance.address, f"it looks up what exists, and the sandbox starts empty; {_NEXT_STEP}")
     for entry in plan.get("resource_changes", ()):
         change = entry["change"]
         if entry["mode"] != "managed" or change["actions"] == ["no-op"] or entry["address"] in failures:

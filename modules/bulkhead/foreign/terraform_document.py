@@ -10,6 +10,8 @@ from typing import Any
 Json = dict[str, Any]
 
 _MODULE_STEP = re.compile(r'module\.([^.\[]+)(?:\[(?:\d+|"(?:[^"\\]|\\.)*")\])?')
+_MODES = ("managed", "data", "ephemeral")
+_ACTIONS = frozenset({"no-op", "create", "read", "update", "delete", "forget", "open"})
 _REPEATS = ("count_expression", "for_each_expression")
 
 
@@ -53,6 +55,11 @@ def has_mark(mask: Any) -> bool:
     return mask is True or (bool(mask) and any(map(has_mark, mask.values() if isinstance(mask, dict) else mask)))
 
 
+def is_repeated(block: Json) -> bool:
+    """Return whether a resource or the call of a module has `count` or `for_each`."""
+    return any(key in block for key in _REPEATS)
+
+
 @lru_cache(maxsize=4096)
 def module_path(address: str) -> tuple[str, ...]:
     """Return the names of the calls that lead to a module, without the keys of their instances."""
@@ -86,6 +93,8 @@ class TerraformDocument:
         }
         changes = content.get("resource_changes") or ()
         self.instances = {instance.address: instance for instance in map(self._planned, changes)}
+        if len(self.instances) < len(changes):
+            raise ValueError("two changes have the same address")
         self.left_out: list[str] = []
         """A plan of the whole configuration would have these addresses."""
         moved = {change.get("previous_address") for change in changes}
@@ -102,8 +111,14 @@ class TerraformDocument:
                 self.by_block[within(instance.module, f"{prefix}{instance.type}.{instance.name}")].append(instance)
         self.left_out += self._never_planned()
 
+    def block(self, module: str, mode: str, kind: str, name: str) -> Json | None:
+        """Return a resource's block of the configuration, given the address of its module's instance."""
+        return self._blocks.get((module_path(module), mode, kind, name))
+
     def _planned(self, entry: Json) -> ResourceInstance:
         change, module = entry["change"], entry.get("module_address", "")
+        if entry["mode"] not in _MODES or not _ACTIONS.issuperset(change["actions"]):
+            raise ValueError("a change of a kind that is not known could do anything")
         is_forgotten = change["actions"] == ["forget"]  # It leaves the state, but stays in the cloud.
         return ResourceInstance(
             _address(entry),
@@ -117,7 +132,7 @@ class TerraformDocument:
             change.get("after_unknown") or {},
             change.get("before_sensitive"),
             change.get("before_sensitive" if is_forgotten else "after_sensitive"),
-            self._blocks.get((module_path(module), entry["mode"], entry["type"], entry["name"])),
+            self.block(module, entry["mode"], entry["type"], entry["name"]),
             change.get("replace_paths") or [],
         )
 
@@ -145,7 +160,8 @@ def _calls(call: Json, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...],
 def _address(entry: Json) -> str:
     """Return an instance's address. A failed replacement leaves a second, deposed object at the same one."""
     deposed = entry.get("deposed") or entry.get("deposed_key")
-    return f"{entry['address']} (deposed {deposed})" if deposed else str(entry["address"])
+    address: str = entry["address"] + (f" (deposed {deposed})" if deposed else "")
+    return address
 
 
 def _recorded(module: Json) -> Iterator[tuple[str, Json]]:

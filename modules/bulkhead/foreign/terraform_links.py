@@ -73,6 +73,8 @@ class InstanceLinks:
         sources = self._sources(expression)
         if sources.is_lost:
             return UNKNOWN
+        if attribute.is_computed and sources.known and any(output.path for output in sources.unknown):
+            return UNKNOWN  # As in `var.wanted ? aws_kms_key.main.arn : null`, the provider may be choosing it.
         if sources.unknown:
             return self._link(name, attribute, sources.unknown, is_alone=not sources.known)
         # Known sources give a known value, which is null here. The exception is text with a timestamp or a UUID in it.

@@ -15,6 +15,7 @@ from bulkhead.foreign.terraform_document import (
     ResourceInstance,
     TerraformDocument,
     has_mark,
+    is_repeated,
     module_path,
     parent_of,
     within,
@@ -92,9 +93,9 @@ class References:
             case ["module", str(name), *path]:
                 return self._output(name, path, module)
             case ["data", str(kind), str(name), *path]:
-                return self._attribute(within(module, f"data.{kind}.{name}"), path)
+                return self._attribute(module, "data", kind, name, path)
             case [str(kind), str(name), *path] if kind not in ("local", "self", "ephemeral"):
-                return self._attribute(within(module, f"{kind}.{name}"), path)
+                return self._attribute(module, "managed", kind, name, path)
         return _LOST
 
     def _variable(self, name: str, module: str) -> ExpressionSources:
@@ -110,19 +111,19 @@ class References:
 
     def _output(self, name: str, path: list[Step], module: str) -> ExpressionSources:
         call = self._document.calls.get((*module_path(module), name), {})
-        is_repeated = "count_expression" in call or "for_each_expression" in call
-        if len(path) <= is_repeated:
+        if len(path) < (2 if is_repeated(call) else 1):
             return _LOST
-        key = f"[{json.dumps(path.pop(0), ensure_ascii=False)}]" if is_repeated else ""
+        key = f"[{json.dumps(path.pop(0), ensure_ascii=False)}]" if is_repeated(call) else ""
         if (output := call.get("module", {}).get("outputs", {}).get(path[0])) is None:
             return _LOST
         inner = within(module, f"module.{name}{key}")
         return _part(_computed_from(self.of(output.get("expression", {}), inner)), path[1:])
 
-    def _attribute(self, block: str, path: list[Step]) -> ExpressionSources:
-        instances = self._document.by_block.get(block, [])
-        if not instances:  # Its count is 0, so the expression has taken another branch.
-            return _KNOWN
+    def _attribute(self, module: str, mode: str, kind: str, name: str, path: list[Step]) -> ExpressionSources:
+        block = within(module, f"data.{kind}.{name}" if mode == "data" else f"{kind}.{name}")
+        if not (instances := self._document.by_block.get(block)):
+            # If its count is 0, the expression has taken another branch.
+            return _KNOWN if is_repeated(self._document.block(module, mode, kind, name) or {}) else _LOST
         if instances[0].address != block and path:
             address = f"{block}[{json.dumps(path.pop(0), ensure_ascii=False)}]"
             if (named := self._document.instances.get(address)) is None or named.after is None:
@@ -154,7 +155,7 @@ def _at(value: Any, path: Sequence[Step], missing: Any) -> Any:
         if value is True and missing is None:
             break
         try:
-            value = value[step] if isinstance(value, dict | list) else missing
+            value = missing if isinstance(value, str) else value[step]
         except (LookupError, TypeError):
             return missing
     return value

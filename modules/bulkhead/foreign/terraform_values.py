@@ -79,6 +79,17 @@ class ValueConverter:
         """Without `secrets`, nothing is hidden. A document that quotes one of `secret_texts` is sensitive too."""
         self._secrets, self._secret_texts = secrets, secret_texts
 
+    def resource(self, values: Json, attributes: Attributes, sensitive: Any) -> Json:
+        """Return a resource's values. Terraform does not mark the outputs that only repeat a sensitive input."""
+        converted = self.block(values, attributes, sensitive)
+        for name, mask in sensitive.items() if isinstance(sensitive, dict) else ():
+            if not (mask and (secret := values.get(name)) and has_mark(mask)):
+                continue
+            converted |= {key: self._hidden(secret) for key in ("id", "output") if values.get(key) == secret}
+            if isinstance(secret, str) and str(values.get("arn")).endswith((f":{secret}", f"/{secret}")):
+                converted["arn"] = values["arn"].removesuffix(secret) + self._hidden(secret)
+        return converted
+
     def block(self, values: Json, attributes: Attributes, sensitive: Any) -> Json:
         """Return a block's values by Pulumi's keys. `sensitive` is Terraform's mask for them."""
         converted, marks = {}, sensitive or {}

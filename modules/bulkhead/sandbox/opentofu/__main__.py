@@ -25,6 +25,7 @@ from bulkhead.sandbox.opentofu.project import code_files
 from bulkhead.waiting import wait_until
 
 _REGION = "us-east-1"
+_PORT = 4566  # The network is the jail's own. A queue's URL has the port in it, and should be the same in each run.
 _REGISTRIES = ("registry.opentofu.org", "registry.terraform.io")
 _PLAN_FILE = str(WORK / "plan")
 _CALL_AND_CODE = re.compile(r"operation error [\w ]+: (\w+),.*?(?:api error |RequestID: [\w-]*, )(\w+):", re.S)
@@ -50,18 +51,24 @@ def main(root: Path, job: TofuJob) -> TofuResult:
     os.environ.update(shell.s3_control_variables(record), AWS_MAX_ATTEMPTS="2")
     asked = overrides.point_at_sandbox(root, configuration, record.secret_key)
 
-    applied = _tofu("apply", "-json", "-input=false", "-auto-approve") if job.applies else None
-    variables = (f"-var={name}={value}" for name, value in job.later_variables.items())
-    _require(_tofu("plan", "-json", "-input=false", f"-out={_PLAN_FILE}", *variables))
+    errors = _errors(_tofu("apply", "-json", "-input=false", "-auto-approve")) if job.applies else []
+    variables = [f"-var={name}={value}" for name, value in job.later_variables.items()]
+    planning = ["plan", "-json", "-input=false", f"-out={_PLAN_FILE}", *variables]
+    if (planned := _tofu(*planning)).returncode:
+        if not Path("terraform.tfstate").exists():
+            _require(planned)
+        # The sandbox may have made a resource that it cannot describe. The rest can still be judged.
+        errors += _errors(planned) or [{"summary": "it could not be read back"}]
+        _require(_tofu(*planning, "-refresh=false"))
     plan = json.loads(_require(_tofu("show", "-json", _PLAN_FILE))) | {"configuration": configuration}
-    failures = {error.get("address", ""): _cause(error) for error in _errors(applied)} if applied else {}
+    failures = {error.get("address", ""): _cause(error) for error in reversed(errors)}
     return TofuResult(plan, _take_accounts(plan, asked), failures)
 
 
 def _start_sandbox() -> SandboxFolder:
     """Start a server that applies no policy, so that a provider can assume a role that the project does not make."""
     folder = SandboxFolder(WORK / "sandbox")
-    folder.write_record(SandboxRecord(secrets.token_hex(16)))
+    folder.write_record(SandboxRecord(secrets.token_hex(16), _PORT))
     environment = {**os.environ, **control.SERVER_SETTINGS, control.PERMISSIONS_VARIABLE: "off"}
     command = [sys.executable, "-Pm", control.SERVER_MODULE, str(folder.path)]
     processes.start(command, environment=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -104,7 +111,8 @@ def _errors(done: subprocess.CompletedProcess[bytes]) -> list[dict[str, Any]]:
 def _cause(error: dict[str, Any]) -> str:
     """Return an error's kind and place. The rest of its text is left out, as it may quote a secret value."""
     call = _CALL_AND_CODE.search(f"{error['summary']} {error.get('detail')}")
-    kind = f"{call[1]} answered {call[2]}" if call else re.split(r"""[:("'\n]""", error["summary"])[0].strip()
+    opening = re.split(r"""[:,(\["'\n]""", error["summary"])[0].strip()
+    kind = f"{call[1]} answered {call[2]}" if call else opening or "a value is not valid"
     provider = re.search(r"provider\s+([\w./-]+/[\w-]+)", error.get("detail", "")) if "provider" in kind else None
     place = error.get("range")
     where = f" at {place['filename']}:{place['start']['line']}" if place else ""

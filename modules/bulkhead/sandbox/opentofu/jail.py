@@ -56,21 +56,27 @@ def run(folder: Path, job: TofuJob, progress: Progress) -> TofuResult:
         raise InputError("only Linux has the namespaces that keep its code from your files and the network")
     archive, root = project.pack(folder)
     fetch_missing([manifest.BUBBLEWRAP, manifest.BUBBLEWRAPS_LIBRARY], progress)
-    if (trial := _confined(["-Sc", ""], b"", {})).returncode:
-        raise InputError(f"this machine does not let it be confined ({processes.last_error_line(trial)})")
+    if cause := obstacle():
+        raise InputError(f"this machine does not let its code be confined ({cause})")
     fetch_missing([manifest.OPENTOFU, manifest.AWS_PROVIDER], progress)
     programs = {OPENTOFU: _program(manifest.OPENTOFU), PROVIDER: _program(manifest.AWS_PROVIDER)}
-    done = _confined(["-Pm", "bulkhead.sandbox.opentofu", root, json.dumps(asdict(job))], archive, programs)
+    done = confined(["-Pm", "bulkhead.sandbox.opentofu", root, json.dumps(asdict(job))], archive, programs)
     if done.returncode:
         raise InputError(processes.last_error_line(done))
     return TofuResult(**json.loads(done.stdout))
+
+
+def obstacle() -> str | None:
+    """Return why bubblewrap cannot make the jail here, as where user namespaces are off, or None if it can."""
+    trial = confined(["-Sc", ""], b"", {})
+    return processes.last_error_line(trial) if trial.returncode else None
 
 
 def _program(name: str) -> Path:
     return manifest.programs()[name].path()
 
 
-def _confined(arguments: list[str], given: bytes, programs: dict[Path, Path]) -> subprocess.CompletedProcess[bytes]:
+def confined(arguments: list[str], given: bytes, programs: dict[Path, Path]) -> subprocess.CompletedProcess[bytes]:
     """Run Python in the jail. Ending bubblewrap ends every process in there."""
     command = [
         str(_program(manifest.BUBBLEWRAP)),

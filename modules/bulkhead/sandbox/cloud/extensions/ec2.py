@@ -9,6 +9,7 @@ from moto.ec2.models.launch_templates import LaunchTemplate, LaunchTemplateBacke
 from moto.ec2.models.nat_gateways import NatGateway, NatGatewayBackend
 from moto.ec2.models.network_acls import NetworkAclBackend
 from moto.ec2.models.vpcs import VPCBackend
+from moto.ec2.responses.instances import InstanceResponse
 
 from bulkhead.sandbox.cloud.patching import Method, around
 
@@ -48,6 +49,15 @@ def delete_vpc(original: Method, backend: Any, vpc_id: str) -> Any:
         if acl.vpc_id == vpc_id:
             del backend.network_acls[acl.id]
     return vpc
+
+
+@around(InstanceResponse)
+def _parse_block_device_mapping(original: Method, call: Any) -> Any:
+    """Give a root volume the size of its image, if it asks for none."""
+    for mapping in call._get_param("BlockDeviceMappings", []):
+        if mapping.get("DeviceName") in ("/dev/sda1", "/dev/xvda") and "Ebs" in mapping:
+            mapping["Ebs"].setdefault("VolumeSize", 8)
+    return original(call)
 
 
 @around(Instance)
