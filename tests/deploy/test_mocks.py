@@ -71,6 +71,11 @@ else:
     aws.ebs.Volume("tagged", availability_zone="a",
                    opts=provider("tags", "{B}", default_tags={{"tags": {{"key": Output.secret("hunter2")}}}}))
 
+    code = pulumi.AssetArchive({{".": pulumi.FileArchive(__file__)}})
+    layer = aws.lambda_.LayerVersion("layer", layer_name="layer", code=code)
+    typed = aws.iam.Policy("typed", policy={{"Version": "2012-10-17", "Statement": []}})
+    probe("forms", code=layer.code, policy=typed.policy, resource=typed)
+
     native = pulumi.ProviderResource("aws-native", "native", {{"assumeRole": {{"roleArn": "arn:aws:iam::{A}:role/x"}}}})
     pulumi.CustomResource("aws-native:test:Thing", "native", {{}}, pulumi.ResourceOptions(provider=native))
     remote = pulumi.ComponentResource("awsx:ec2:Vpc", "remote", {{"subnets": None}}, provider("r", "{A}"), remote=True)
@@ -115,6 +120,12 @@ def test_a_reference_gives_the_outputs_of_a_stack_in_the_plan_and_unknown_ones_o
 
 def test_nothing_is_made_up_of_a_resource_that_is_only_looked_up(declared):
     assert declared["looked-up"].inputs == {"group": "sg-1", "vpc": UNKNOWN, "bucket": "arn:aws:s3:::old-logs"}
+
+
+def test_an_archive_has_no_path_of_this_machine_and_each_output_has_the_form_that_the_provider_gives(declared):
+    forms = declared["forms"].inputs
+    assert (forms["code"], forms["resource"]) == ({"assets": {".": {"path": "__main__.py"}}}, declared["typed"].id)
+    assert json.loads(forms["policy"]) == {"Version": "2012-10-17", "Statement": []}
 
 
 def test_data_sources_that_need_no_cloud_are_answered(declared):

@@ -41,6 +41,12 @@ def has_secret(value: Any) -> bool:
     return SECRET_SIGNATURE in json.dumps(value)
 
 
+def is_lost_in_plain_form(value: Any) -> bool:
+    """Return whether a serialised value has a secret, an asset or an archive in it."""
+    text = json.dumps(value)
+    return text.count(SECRET_MARK) > text.count(_RESOURCE_REFERENCE)
+
+
 def _special(value: dict[str, Any], hide: Hide) -> Any:
     if value[SECRET_MARK] == SECRET_SIGNATURE:
         # An SDK sends the value. A state has its JSON, or else a ciphertext.

@@ -6,6 +6,7 @@ when one has moved, and when another module starts to use one.
 
 import asyncio
 import importlib
+import json
 import re
 import sys
 from collections.abc import Callable
@@ -129,7 +130,12 @@ def stand_in_for_unknowns(stand_in: str) -> None:
     )
 
     def translate_output(output: Any, *args: Any, **kwargs: Any) -> Any:
-        return stand_in if isinstance(output, str) and output == stand_in else translate(output, *args, **kwargs)
+        if isinstance(output, str) and output == stand_in:
+            return stand_in
+        try:
+            return translate(output, *args, **kwargs)
+        except AssertionError:  # The provider gives this input back in another form, as it does a policy as text.
+            return json.dumps(output) if "Statement" in output else stand_in
 
     def output_type_from_dict(cls: Any, output: dict[str, Any]) -> Any:
         if not issubclass(cls, dict):  # The result of a data source checks the types of its fields.

@@ -19,7 +19,7 @@ from bulkhead.services.base.planned import UNKNOWN, PlannedResource
 
 SALT = urandom(32).hex()
 """This stops anyone from checking a guess against a token. Plans that one process compares share it."""
-TOKEN = re.compile(r"\[secret [0-9a-f]+\]")
+TOKEN = re.compile(r"\[secret [0-9a-f]{16}\]")
 SHOWN_AS = "[secret]"
 
 _ACCOUNT = re.compile(r"\d{12}")

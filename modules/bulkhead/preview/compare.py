@@ -154,8 +154,11 @@ class _Comparison:
         return for_display(value, lambda text: _PLACEHOLDER.sub(self._name_placeholder, text))
 
     def _name_placeholder(self, match: re.Match[str]) -> str:
-        origin = self._origins.get(match[0])
-        return f"<{names.stack_owner(origin.stack)}/{origin.name}>" if origin else match[0]
+        if (origin := self._origins.get(match[0])) is None:
+            return match[0]
+        # A lab's stack is named for its owner. Any other has the path that it was read from.
+        is_of_a_lab = origin.urn.startswith(f"urn:pulumi:{origin.stack}::")
+        return f"<{names.stack_owner(origin.stack)}/{origin.name}>" if is_of_a_lab else f"<{origin.name}>"
 
 
 def _effective_inputs(

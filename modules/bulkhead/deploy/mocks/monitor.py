@@ -207,8 +207,9 @@ class Monitor(MockMonitor):
 
 
 def _outputs(values: dict[str, Any], given: dict[str, Any]) -> struct_pb2.Struct:
-    """Return a resource's outputs for the program, to which its secret inputs come back as secrets."""
-    return _struct(values | {key: value for key, value in given.items() if property_values.has_secret(value)})
+    """Return a resource's outputs for the program, to which its secrets and assets come back as it gave them."""
+    special = {key: value for key, value in given.items() if property_values.is_lost_in_plain_form(value)}
+    return _struct(values | special)
 
 
 def _struct(values: dict[str, Any]) -> struct_pb2.Struct:
