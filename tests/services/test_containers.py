@@ -4,9 +4,11 @@ import pytest
 
 from bulkhead.services import apprunner, ecs, eks
 from bulkhead.services.base.facts import Entrance
-from support.planner import OUTSIDER, A, B, policy, root
+from support.planner import MANAGEMENT, OUTSIDER, A, B, policy, root
 from support.stubbed import read_stubbed
 from support.workloads import EXPOSED, UNDECIDED, deployed_site, planned_site, workloads
+
+VIEW = "arn:aws:eks::aws:cluster-access-policy/AmazonEKSViewPolicy"
 
 
 def cluster(plan, site, **config):
@@ -74,13 +76,21 @@ def test_nodes_need_their_cluster(plan, kind, name, rules):
     assert plan.rules() == rules
 
 
-def test_a_fargate_profile_is_the_same_in_the_plan_and_the_cloud(plan, cloud):
+def test_a_clusters_parts_are_the_same_in_the_plan_and_the_cloud(plan, cloud):
     site, deployed = planned_site(plan), deployed_site(cloud)
     plan.add(
         "eks.FargateProfile", clusterName=cluster(plan, site).id, fargateProfileName="jobs", subnetIds=[site.subnet]
     )
     client, role = deployed.client("eks"), role_of(deployed.account)
-    client.create_cluster(name="train", roleArn=role, resourcesVpcConfig={"subnetIds": [deployed.subnet]})
+    config, access = {"subnetIds": [deployed.subnet]}, {"authenticationMode": "API"}
+    client.create_cluster(name="train", roleArn=role, resourcesVpcConfig=config, accessConfig=access)
+    entry, grant = (
+        {"clusterName": "train", "principalArn": role_of(A)},
+        {"policyArn": VIEW, "accessScope": {"type": "cluster"}},
+    )
+    plan.add("eks.AccessPolicyAssociation", **entry, **grant)
+    client.create_access_entry(**entry)
+    client.associate_access_policy(**entry, **grant)
     client.create_fargate_profile(
         clusterName="train",
         fargateProfileName="jobs",
@@ -88,8 +98,12 @@ def test_a_fargate_profile_is_the_same_in_the_plan_and_the_cloud(plan, cloud):
         subnets=[deployed.subnet],
         selectors=[{"namespace": "jobs"}],
     )
-    found = workloads(deployed.read(eks.SERVICE), deployed)
-    assert found == workloads(plan.estate(), site) == [("train Fargate profile jobs", ["subnet"], [None], False)]
+    planned, found = plan.estate(), deployed.read(eks.SERVICE)
+    pods = [("train Fargate profile jobs", ["subnet"], [None], False)]
+    assert workloads(found, deployed) == workloads(planned, site) == pods
+    for estate in (planned, found):
+        names = {resource.name for resource in estate.access.resources.values()}
+        assert names == {"train", "AmazonEKSViewPolicy in cluster train"}
 
 
 @pytest.mark.parametrize("kind", ["ecs.Service", "ecs.TaskSet"])
@@ -166,3 +180,21 @@ def test_a_rule_can_open_the_group_that_eks_makes(plan, public):
     plan.add("vpc.SecurityGroupIngressRule", securityGroupId=group, **rule)
     plan.add("ec2.Instance", subnetId=site.subnet, vpcSecurityGroupIds=[group], associatePublicIpAddress=True)
     assert plan.rules() == (EXPOSED if public else set())
+
+
+@pytest.mark.parametrize(
+    ("account", "scope", "places"),
+    [
+        (A, {"type": "cluster"}, ["cluster train"]),
+        (A, {"type": "namespace", "namespaces": ["shared"]}, ["namespace shared of cluster train"]),
+        (B, {"type": "cluster"}, []),
+        (MANAGEMENT, {"type": "cluster"}, []),
+    ],
+)
+def test_an_access_policy_is_judged_with_its_scope(plan, account, scope, places):
+    principal = root(account)["AWS"]
+    plan.add(
+        "eks.AccessPolicyAssociation", clusterName="train", principalArn=principal, policyArn=VIEW, accessScope=scope
+    )
+    subjects = [finding.subject.partition(";")[0] for finding in plan.verify().findings]
+    assert subjects == [f"a -> b use access policy AmazonEKSViewPolicy in {place}" for place in places]

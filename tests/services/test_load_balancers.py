@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from bulkhead.aws_client import Caller
-from bulkhead.services import elb_classic, globalaccelerator
+from bulkhead.services import elb, elb_classic, globalaccelerator
 from bulkhead.services.base.facts import Entrance, Transfer
 from support.planner import A, B
 from support.stubbed import read_stubbed
@@ -73,6 +73,17 @@ def test_logs_must_not_go_to_another_tenant(plan, kind, block, owner, enabled, r
     logs = {block: {"bucket": "logs", "enabled": enabled}}
     plan.add(f"{kind}.LoadBalancer", subnets=[site.subnet], internal=True, **logs)
     assert plan.rules() == rules
+
+
+def test_logs_are_the_same_in_the_plan_and_the_cloud(plan, cloud):
+    balancer(plan, planned_site(plan), accessLogs={"bucket": "logs", "enabled": True})
+    deployed = deployed_site(cloud)
+    client = deployed.client("elbv2")
+    [made] = client.create_load_balancer(Name="web", Subnets=[deployed.subnet])["LoadBalancers"]
+    logs = [{"Key": "access_logs.s3.enabled", "Value": "true"}, {"Key": "access_logs.s3.bucket", "Value": "logs"}]
+    client.modify_load_balancer_attributes(LoadBalancerArn=made["LoadBalancerArn"], Attributes=logs)
+    [(_, planned)], [(_, found)] = plan.estate().stated(Transfer), deployed.read(elb.SERVICE).stated(Transfer)
+    assert planned == found
 
 
 def test_a_classic_load_balancer_is_the_same_in_the_plan_and_the_cloud(plan, cloud):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from bulkhead.services import launch_templates
-from bulkhead.services.base.facts import Doubt, Workload
+from bulkhead.services.base.facts import Doubt, ResourcePolicy, Workload
 from bulkhead.services.base.import_ids import Finder, repeatable
 from bulkhead.services.base.listing import Calls, Listed
 from bulkhead.services.base.planned import CannotReadError, Plan, PlannedResource
@@ -16,6 +16,7 @@ from bulkhead.services.base.workloads import checked_groups, checked_subnets, de
 from bulkhead.services.vpc_filters import add_default_group
 
 CLUSTER = ResourceKind("cluster", "eks", actions=("eks:AccessKubernetesApi",), is_shared=True)
+ACCESS_POLICY = ResourceKind("access policy", "eks", actions=CLUSTER.actions, is_shared=True)
 
 
 def _cluster(plan: Plan, resource: PlannedResource) -> None:
@@ -48,12 +49,34 @@ def _cluster_outputs(made: Item) -> Item:
     }
 
 
+def _arn_of_cluster(resource: PlannedResource) -> str:
+    return f"arn:aws:eks:{resource.region}:{resource.account}:cluster/{resource['clusterName']}"
+
+
 def _access_entry(plan: Plan, resource: PlannedResource) -> None:
     name, principal = resource["clusterName"], resource["principalArn"]
     if not plan.find(resource.here("cluster", name)):  # The entry is judged, though the rest of the cluster cannot be.
-        arn = f"arn:aws:eks:{resource.region}:{resource.account}:cluster/{name}"
-        plan.state(resource, shared_with(CLUSTER, arn, name, [principal]))
+        plan.state(resource, shared_with(CLUSTER, _arn_of_cluster(resource), name, [principal]))
     cluster_of(plan, resource)["accessEntries"].append(principal)
+
+
+def _is_foreign(principal: str, cluster_arn: str) -> bool:
+    return principal.split(":")[4] != cluster_arn.split(":")[4]
+
+
+def _access_policies(cluster_arn: str, principal: str, association: Item) -> Iterator[ResourcePolicy]:
+    """Yield a share for each namespace of an association, so that a waiver of one policy covers no wider one."""
+    policy, scope = association["policyArn"].rpartition("/")[2], association["accessScope"]
+    namespaces = scope.get("namespaces") if scope["type"] == "namespace" else None
+    for namespace in namespaces or [""]:
+        place = f"namespace {namespace} of " * bool(namespace) + f"cluster {cluster_arn.rpartition('/')[2]}"
+        arn = f"{cluster_arn}/access-policy/{policy}/{namespace}".rstrip("/")
+        yield shared_with(ACCESS_POLICY, arn, f"{policy} in {place}", [principal])
+
+
+def _association(plan: Plan, resource: PlannedResource) -> None:
+    if _is_foreign(principal := resource["principalArn"], arn := _arn_of_cluster(resource)):
+        plan.state(resource, *_access_policies(arn, principal, resource.values))
 
 
 def _pod_identity(plan: Plan, resource: PlannedResource) -> None:
@@ -89,13 +112,24 @@ def _list_clusters(caller: Calls) -> Listed:
             cluster
             | {"nodegroups": [_describe_node_group(caller, name, pool) for pool in pools], "accessEntries": entries}
         )
-        for profile in caller.listed("eks list_fargate_profiles", "fargateProfileNames", clusterName=name):
-            described = caller.one("eks describe_fargate_profile", clusterName=name, fargateProfileName=profile)
-            arn, subnet_ids = (described["fargateProfile"][key] for key in ("fargateProfileArn", "subnets"))
-            yield fargate_pods(cluster, arn, profile, subnet_ids)
-        providers = caller.listed("eks list_identity_provider_configs", "identityProviderConfigs", clusterName=name)
-        yield from (_outside_users(name, provider["name"]) for provider in providers)
+        yield from _list_parts(caller, cluster, entries)
     yield "EksClusters", clusters
+
+
+def _list_parts(caller: Calls, cluster: Item, principals: list[str]) -> Listed:
+    """List what a cluster has that is stated as facts: access policies, Fargate profiles and identity providers."""
+    name = cluster["name"]
+    for principal in principals:
+        if _is_foreign(principal, cluster["arn"]):
+            call, key = "eks list_associated_access_policies", "associatedAccessPolicies"
+            for association in caller.listed(call, key, clusterName=name, principalArn=principal):
+                yield from _access_policies(cluster["arn"], principal, association)
+    for profile in caller.listed("eks list_fargate_profiles", "fargateProfileNames", clusterName=name):
+        described = caller.one("eks describe_fargate_profile", clusterName=name, fargateProfileName=profile)
+        arn, subnet_ids = (described["fargateProfile"][key] for key in ("fargateProfileArn", "subnets"))
+        yield fargate_pods(cluster, arn, profile, subnet_ids)
+    providers = caller.listed("eks list_identity_provider_configs", "identityProviderConfigs", clusterName=name)
+    yield from (_outside_users(name, provider["name"]) for provider in providers)
 
 
 def _describe_node_group(caller: Calls, cluster: str, name: str) -> Item:
@@ -153,11 +187,7 @@ SERVICE = Service(
                 "{}:{}",
             ),
         ),
-        "eks.AccessPolicyAssociation": Harmless(
-            "It works only for a principal that has an access entry, which is judged.",
-            import_id=repeatable,
-            despite=("policyArn", "principalArn"),
-        ),
+        "eks.AccessPolicyAssociation": Modelled(_association, import_id=repeatable),
         "eks.Addon": Harmless(
             "It runs in the cluster's own nodes, with roles of the cluster's own account.",
             despite=("podIdentityAssociations", "serviceAccountRoleArn"),
@@ -183,7 +213,7 @@ SERVICE = Service(
     },
     after=("VPC",),  # Rules and hosts can name the security group that EKS makes, so clusters are read early.
     bears_on_the_network=True,
-    kinds=(CLUSTER,),
+    kinds=(CLUSTER, ACCESS_POLICY),
     clients=("eks",),
     regional=(_list_clusters,),
     keys=("EksClusters",),

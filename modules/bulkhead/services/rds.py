@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 
 from bulkhead.services.base.facts import Transfer, Workload
 from bulkhead.services.base.import_ids import by_listing
@@ -79,17 +78,17 @@ def _in_subnets(plan: Plan, resource: PlannedResource) -> None:
     state_workloads(plan, resource, workload)
 
 
-def _snapshot(plan: Plan, resource: PlannedResource, key: str, name_input: str) -> None:
-    kind = key.removesuffix("s")
-    snapshot = {f"{kind}Arn": resource["arn"], f"{kind}Identifier": resource[name_input], "Tags": resource.tags}
-    plan.add(resource, key, snapshot | {"Restore": resource["sharedAccounts"] or []})
-
-
 def _snapshot_row(name_input: str, *, of_cluster: bool) -> Modelled:
-    key, arn_type = ("DBClusterSnapshots", "cluster-snapshot") if of_cluster else ("DBSnapshots", "snapshot")
-    arn_output = "dbClusterSnapshotArn" if of_cluster else "dbSnapshotArn"
+    """Return the row of a snapshot, or of a copy of one, whose name is in this input."""
+    kind, arn_type = ("DBClusterSnapshot", "cluster-snapshot") if of_cluster else ("DBSnapshot", "snapshot")
+    key, arn_output = ("DBClusterSnapshots", "dbClusterSnapshotArn") if of_cluster else ("DBSnapshots", "dbSnapshotArn")
+
+    def read(plan: Plan, resource: PlannedResource) -> None:
+        snapshot = {f"{kind}Arn": resource[arn_output], f"{kind}Identifier": resource[name_input]}
+        plan.add(resource, key, snapshot | {"Restore": resource["sharedAccounts"] or [], "Tags": resource.tags})
+
     return Modelled(
-        partial(_snapshot, key=key, name_input=name_input),
+        read,
         holds_data=True,
         id=f"{{{name_input}}}",
         arn=f"rds:{{region}}:{{account}}:{arn_type}:{{{name_input}}}",

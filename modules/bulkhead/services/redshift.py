@@ -58,7 +58,7 @@ def _endpoint(plan: Plan, resource: PlannedResource) -> None:
     """Read a client's endpoint. For another account's cluster it needs an authorisation, which is judged."""
     name, groups = f"warehouse endpoint {resource['endpointName']}", resource["vpcSecurityGroupIds"]
     subnet_ids = subnets_of_group(plan, resource, "redshift", resource["subnetGroupName"])
-    state_workloads(plan, resource, Workload(resource["arn"], name, subnet_ids, groups))
+    state_workloads(plan, resource, Workload(resource.id, name, subnet_ids, groups))
 
 
 def _endpoint_authorization(plan: Plan, resource: PlannedResource) -> None:
