@@ -81,6 +81,13 @@ def test_only_a_service_that_works_across_accounts_needs_a_source(service, rules
     assert plan.rules() == rules
 
 
+@pytest.mark.parametrize(("service", "rules"), [("cloudwatch", set()), ("logs.us-east-1", DEPUTY)])
+def test_a_key_may_serve_the_services_that_only_encrypt_messages(service, rules):
+    plan = Planner()
+    plan.add("kms.Key", policy=policy({"Service": f"{service}.amazonaws.com"}, ["kms:Decrypt", "kms:GenerateDataKey*"]))
+    assert plan.rules() == rules
+
+
 def writing(who, path, account=B, action="s3:PutObject", **condition):
     plan = Planner()
     plan.add("s3.Bucket", account=account, bucket="logs")

@@ -14,9 +14,11 @@ LOAD_BALANCER_LOGS = "logdelivery.elasticloadbalancing.amazonaws.com"
 # These put the customer's account after `AWSLogs/`, and refuse a prefix that has that word in it. CloudTrail and Config
 # take any prefix, so a path does not hold them.
 _HELD_BY_THE_PATH = (LOAD_BALANCER_LOGS, "delivery.logs.amazonaws.com")
-LOG_DELIVERY = (*_HELD_BY_THE_PATH, "cloudtrail.amazonaws.com", "config.amazonaws.com", "logging.s3.amazonaws.com")
+LOG_DELIVERY = (*_HELD_BY_THE_PATH, "cloudtrail.amazonaws.com", "config.amazonaws.com")
 # A service checks a bucket with these before it delivers, and shows the customer nothing of the answer.
 _PREFLIGHT_ACTIONS = ("s3:GetBucketAcl", "s3:GetBucketLocation", "s3:ListBucket")
+# These use a key only to encrypt what they send to a topic or a queue, whose own policy is judged.
+_ENCRYPT_MESSAGES = ("cloudwatch.amazonaws.com", "events.amazonaws.com", "s3.amazonaws.com", "sns.amazonaws.com")
 _ACCOUNT_IN_PATH = re.compile(r"/AWSLogs/(?:aws-account-id=)?(\d{12})/")
 
 # Each service acts as itself on these services' resources only for their own account. For another account it needs a
@@ -25,14 +27,17 @@ _OWN_ACCOUNT_ONLY = {
     "delivery.logs.amazonaws.com": ("logs",),
     "elasticloadbalancing.amazonaws.com": ("lambda",),
     "es.amazonaws.com": ("logs",),
-    "events.amazonaws.com": ("kms", "logs", "sns"),
+    "events.amazonaws.com": ("logs", "sns"),
+    "logging.s3.amazonaws.com": ("s3",),
     "route53.amazonaws.com": ("logs",),
     "secretsmanager.amazonaws.com": ("lambda",),
 }
 
 
 def works_across_accounts(service: str, resource: Resource) -> bool:
-    """Return whether a customer can point a service at this resource of another account."""
+    """Return whether a customer can get at this resource of another account through a service."""
+    if resource.kind.service == "kms" and service in _ENCRYPT_MESSAGES:
+        return False
     return resource.kind.service not in _OWN_ACCOUNT_ONLY.get(service, ())
 
 
