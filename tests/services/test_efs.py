@@ -11,6 +11,28 @@ def test_a_file_systems_policy_is_judged(plan, who, rules):
     assert plan.rules() == rules
 
 
+@pytest.mark.parametrize(
+    ("action", "condition", "verdict"),
+    [
+        ("ClientMount", {"Bool": {"elasticfilesystem:AccessedViaMountTarget": "true"}}, "holds"),
+        ("ClientMount", {"StringEquals": {"aws:PrincipalAccount": A}}, "violated"),
+        ("*", {}, "violated"),
+    ],
+)
+def test_letting_anyone_mount_leaves_it_to_the_network_as_having_no_policy_does(plan, action, condition, verdict):
+    plan.add(
+        "efs.FileSystemPolicy", fileSystemId="fs-1", policy=policy("*", f"elasticfilesystem:{action}", **condition)
+    )
+    assert plan.verify().verdict == verdict
+
+
+def test_a_mount_target_is_an_interface_in_its_subnet(plan):
+    _, private, _ = plan.network()
+    plan.add("efs.MountTarget", fileSystemId=plan.add("efs.FileSystem", creationToken="home").id, subnetId=private.id)
+    [interface] = plan.estate().network.interfaces
+    assert (interface.name, interface.subnet.id, interface.port) == ("file system home", private.id, 2049)
+
+
 def test_the_plan_and_the_cloud_agree(plan, cloud):
     document, client = policy(root(A), "elasticfilesystem:ClientMount"), cloud.client("efs")
     plan.add("efs.FileSystemPolicy", fileSystemId=plan.add("efs.FileSystem", creationToken="home").id, policy=document)

@@ -2,7 +2,7 @@
 
 import json
 
-from bulkhead.sandbox import clients
+from bulkhead.sandbox import clients, control
 from bulkhead.services import (
     athena,
     backup,
@@ -12,6 +12,7 @@ from bulkhead.services import (
     dynamodb_streams,
     ecr,
     ecr_public,
+    ecr_replication,
     eventbridge,
     firehose,
     fsx,
@@ -90,11 +91,12 @@ def test_a_buckets_deliveries_and_access_points(plan, cloud):
         Bucket=NAME, NotificationConfiguration={"QueueConfigurations": [queue]}
     )
     plan.add("s3.BucketNotification", bucket=NAME, queues=[{"queueArn": theirs("sqs")}])
-    control = clients.caller(cloud.record, REGION, account_id=B, unchecked=True)
-    control.one("s3control create_access_point", AccountId=B, Name=NAME, Bucket=NAME)
-    control.one("s3control put_access_point_policy", AccountId=B, Name=NAME, Policy=SHARED)
+    caller = clients.caller(cloud.record, REGION, account_id=B, unchecked=True)
+    caller.one("s3control create_access_point", AccountId=B, Name=NAME, Bucket=NAME)
+    caller.one("s3control put_access_point_policy", AccountId=B, Name=NAME, Policy=SHARED)
     plan.add("s3.AccessPoint", name=NAME, bucket=NAME, policy=SHARED)
     agree(plan, cloud.read(s3_deliveries.SERVICE, s3_access_points.SERVICE))
+    assert "s3control" in control.ask(cloud.record)["services"]
 
 
 def test_table_buckets_vector_buckets_and_vaults(plan, cloud):
@@ -125,7 +127,8 @@ def test_a_registrys_policy_and_replication(plan, cloud):
     client.put_replication_configuration(replicationConfiguration={"rules": [rule]})
     plan.add("ecr.RegistryPolicy", account=A, policy=document)
     plan.add("ecr.ReplicationConfiguration", account=A, replicationConfiguration={"rules": [rule]})
-    agree(plan, cloud.read(ecr.SERVICE, account=A))
+    agree(plan, cloud.read(ecr.SERVICE, ecr_replication.SERVICE, account=A))
+    assert ecr_replication.IN_A_SANDBOX in control.ask(cloud.record)["services"]
 
 
 def test_streams(plan, cloud):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from bulkhead.services.base.planned import UNKNOWN
 from support.planner import MANAGEMENT, OUTSIDER, PLATFORM, REGION, A, B
 
 TOPIC = f"arn:aws:sns:{REGION}:{B}:results"
@@ -116,6 +117,9 @@ def test_a_subscription_is_the_topics_transfer_whoever_makes_it(plan):
         ("https", "https://example.com/hook", ["alarm", "bucket"], {"data-transfer"}),
         ("https", "https://example.com/hook", [], {"data-transfer"}),
         ("https", f"https://1.execute-api.{REGION}.amazonaws.com/hook", [], {"undecided"}),
+        ("https", UNKNOWN, ["alarm"], set()),
+        ("https", UNKNOWN, [], {"undecided"}),
+        ("sqs", UNKNOWN, ["alarm"], {"undecided"}),
         ("sqs", arn("sqs", A), ["alarm"], {"data-transfer"}),
     ],
 )

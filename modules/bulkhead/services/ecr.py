@@ -1,12 +1,11 @@
-"""Amazon ECR: repositories, and the policy, the templates and the replication of the registry that they are in."""
+"""Amazon ECR: repositories, and the policy and the templates of the registry that they are in."""
 
 import json
 from collections.abc import Iterator
 from contextlib import suppress
 
-from bulkhead.services.base.facts import ResourcePolicy, Transfer
+from bulkhead.services.base.facts import ResourcePolicy
 from bulkhead.services.base.import_ids import repeatable
-from bulkhead.services.base.inputs import values_at
 from bulkhead.services.base.listing import Calls, Listed
 from bulkhead.services.base.own_policies import arn_beside, own_policy, required
 from bulkhead.services.base.planned import Plan, PlannedResource
@@ -15,7 +14,7 @@ from bulkhead.services.base.responses import Item, Responses
 from bulkhead.services.base.types import Harmless, Modelled, Service
 
 REPOSITORY = ResourceKind("repository", "ecr", ("repository",))
-REGISTRY = ResourceKind("registry", "ecr", parts={"/": ("repository",)})
+REGISTRY = ResourceKind("registry in", "ecr", parts={"/": ("repository",)})
 """A registry's policy also governs the repositories that do not exist yet, which replication may create."""
 TEMPLATE = ResourceKind("repositories under", "ecr", parts={"": ("repository",)})
 
@@ -37,7 +36,7 @@ def _policy(plan: Plan, resource: PlannedResource) -> None:
 
 
 def _registry_fact(region: str, account: str, policy: object) -> ResourcePolicy:
-    return own_policy(REGISTRY, f"arn:aws:ecr:{region}:{account}:repository", policy, f"in {region}")
+    return own_policy(REGISTRY, f"arn:aws:ecr:{region}:{account}:repository", policy, region)
 
 
 def _registry_policy(plan: Plan, resource: PlannedResource) -> None:
@@ -55,19 +54,6 @@ def _template(plan: Plan, resource: PlannedResource) -> None:
         plan.state(resource, own_policy(TEMPLATE, arn, policy, prefix or "/"))
 
 
-def _replication_facts(settings: Item) -> Iterator[Transfer]:
-    """Yield the transfers of a registry's replication, whose fields AWS and the provider name alike."""
-    for rule in values_at(settings, "replicationConfiguration.rules"):
-        for prefix in list(values_at(rule, "repositoryFilters.filter")) or [""]:
-            for target in rule["destinations"]:
-                arn = f"arn:aws:ecr:{target['region']}:{target['registryId']}:repository/{prefix}*"
-                yield Transfer(f"repositories {prefix}*", "replication", arn)
-
-
-def _replication(plan: Plan, resource: PlannedResource) -> None:
-    plan.state(resource, *_replication_facts(resource.values))
-
-
 def _list_repositories(caller: Calls) -> Listed:
     repositories = caller.listed("ecr describe_repositories", "repositories")
     registry = caller.one("ecr get_registry_policy", absent="RegistryPolicyNotFoundException")
@@ -82,10 +68,6 @@ def _list_repositories(caller: Calls) -> Listed:
     yield "repositories", repositories
     if registry.get("policyText"):
         yield _registry_fact(caller.region, registry["registryId"], registry["policyText"])
-
-
-def _list_replication(caller: Calls) -> Listed:
-    yield from _replication_facts(caller.one("ecr describe_registry"))
 
 
 def _parse(responses: Responses) -> Iterator[Resource]:
@@ -133,7 +115,6 @@ SERVICE = Service(
         "ecr.RepositoryPolicy": Modelled(_policy, import_id=repeatable),
         "ecr.RegistryPolicy": Modelled(_registry_policy),
         "ecr.RepositoryCreationTemplate": Modelled(_template, despite=("lifecyclePolicy",)),
-        "ecr.ReplicationConfiguration": Modelled(_replication),
         "ecr.LifecyclePolicy": Harmless(
             "It only expires images.", despite=("policy",), expiry=_expiry, expires_in="repository"
         ),
@@ -146,8 +127,7 @@ SERVICE = Service(
     },
     kinds=(REPOSITORY, REGISTRY, TEMPLATE),
     clients=("ecr",),
-    regional=(_list_repositories, _list_replication),
-    permissions=("ecr:DescribeRegistry",),
+    regional=(_list_repositories,),
     keys=("repositories",),
     parse=_parse,
 )

@@ -1,11 +1,13 @@
 """Amazon EFS: file systems, their policies, the subnets that they are mounted in, and their replicas."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
-from bulkhead.services.base.facts import Transfer, Workload
+from bulkhead.services.base.documents import json_object, one_or_many
+from bulkhead.services.base.facts import ResourcePolicy, Transfer, Workload
 from bulkhead.services.base.listing import Calls, Listed
 from bulkhead.services.base.own_policies import arn_beside, last_part, own_policy, required
-from bulkhead.services.base.planned import Plan, PlannedResource
+from bulkhead.services.base.planned import CannotReadError, Plan, PlannedResource
 from bulkhead.services.base.resources import ResourceKind
 from bulkhead.services.base.types import Harmless, Modelled, Service
 
@@ -18,6 +20,31 @@ def mount_target(arn: str, name: str, subnet_id: str, group_ids: Sequence[str], 
     """Return the interface at which a file system answers NFS in one subnet."""
     return Workload(
         arn, f"file system {name}", [subnet_id], group_ids, port=_NFS_PORT, interface_description=description
+    )
+
+
+def policy_fact(kind: ResourceKind, arn: str, document: object, name: str) -> ResourcePolicy:
+    """Return a file system's policy. Where it lets anyone mount, it is rewritten to name only the owner.
+
+    Anyone may also mount a file system that has no policy. Who can reach a mount target is judged with the network.
+    """
+    with suppress(CannotReadError, KeyError):
+        parsed = json_object(document, "policy")
+        statements, owner = one_or_many(parsed["Statement"]), {"Principal": {"AWS": arn.split(":")[4]}}
+        if any(map(_lets_anyone_mount, statements)):
+            rewritten = [given | owner if _lets_anyone_mount(given) else given for given in statements]
+            document = parsed | {"Statement": rewritten}
+    return own_policy(kind, arn, document, name)
+
+
+def _lets_anyone_mount(statement: object) -> bool:
+    """Return whether a statement allows only NFS clients' actions, to everyone, and tests no principal."""
+    return (
+        isinstance(statement, dict)
+        and statement.get("Effect") == "Allow"
+        and statement.get("Principal") in ("*", {"AWS": "*"}, {"AWS": ["*"]})
+        and all(":Client" in str(action) for action in one_or_many(statement.get("Action") or "*"))
+        and "aws:principal" not in str(statement.get("Condition")).lower()
     )
 
 
@@ -41,7 +68,7 @@ def _named_by(plan: Plan, resource: PlannedResource, key: str) -> tuple[str, str
 
 def _policy(plan: Plan, resource: PlannedResource) -> None:
     arn, name = _named_by(plan, resource, "fileSystemId")
-    plan.state(resource, own_policy(FILE_SYSTEM, arn, required(resource, "policy"), name))
+    plan.state(resource, policy_fact(FILE_SYSTEM, arn, required(resource, "policy"), name))
 
 
 def _mount_target(plan: Plan, resource: PlannedResource) -> None:
@@ -63,7 +90,7 @@ def _list_file_systems(caller: Calls) -> Listed:
         arn, name = file_system["FileSystemArn"], file_system.get("Name") or file_system["CreationToken"]
         by_id = {"FileSystemId": file_system["FileSystemId"]}
         policy = caller.one("efs describe_file_system_policy", absent="PolicyNotFound", **by_id)
-        yield own_policy(FILE_SYSTEM, arn, policy.get("Policy"), name)
+        yield policy_fact(FILE_SYSTEM, arn, policy.get("Policy"), name)
         for target in caller.listed("efs describe_mount_targets", "MountTargets", **by_id):
             groups = caller.one("efs describe_mount_target_security_groups", MountTargetId=target["MountTargetId"])
             description = f"EFS mount target for {file_system['FileSystemId']}"

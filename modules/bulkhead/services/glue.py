@@ -30,7 +30,7 @@ _UNDER_ITS_ROLE = "It reads and writes only what its role may."
 
 
 def _policy_fact(region: str, account: str, document: str) -> ResourcePolicy:
-    return own_policy(CATALOG, f"arn:aws:glue:{region}:{account}:", document, f"in {region}")
+    return own_policy(CATALOG, f"arn:aws:glue:{region}:{account}:", document, f"{region}/")
 
 
 def _policy(plan: Plan, resource: PlannedResource) -> None:

@@ -14,7 +14,7 @@ from bulkhead.services.base.types import Harmless, Modelled, Service
 
 _EVENTS = {":": ("log-group", "log-stream")}
 LOG_GROUP = ResourceKind("log group", "logs", ("log-group",), _EVENTS)
-LOG_GROUPS = ResourceKind("log groups", "logs", parts=_EVENTS)
+LOG_GROUPS = ResourceKind("log groups in", "logs", parts=_EVENTS)
 """An account's resource policies govern all its log groups in a region, including those that do not exist yet."""
 DESTINATION = ResourceKind("log destination", "logs", ("destination",), actions=("logs:PutAccountPolicy",))
 DELIVERY_DESTINATION = ResourceKind("log delivery destination", "logs", ("delivery-destination",))
@@ -30,7 +30,7 @@ def _resource_policy_fact(region: str, account: str, name: str, group: str | Non
     if group:
         return own_policy(LOG_GROUP, group.removesuffix(":*"), document, group.split(":")[6])
     arn = f"arn:aws:logs:{region}:{account}:log-group"
-    return ResourcePolicy(LOG_GROUPS.name, arn, f"in {region}", document, f"resource policy {name}")
+    return ResourcePolicy(LOG_GROUPS.name, arn, region, document, f"resource policy {name}")
 
 
 def _policy_transfers(what: str, document: str) -> list[Transfer]:
@@ -89,7 +89,6 @@ def _list_subscriptions(caller: Calls) -> Listed:
 
 
 def _list_resource_policies(caller: Calls) -> Listed:
-    # The sandbox answers both scopes with the same policies.
     policies = {
         (policy.get("policyName", ""), policy.get("resourceArn")): policy["policyDocument"]
         for scope in ("ACCOUNT", "RESOURCE")

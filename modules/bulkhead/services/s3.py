@@ -11,7 +11,7 @@ from bulkhead.services.base.import_ids import repeatable
 from bulkhead.services.base.inputs import bucket_arn, values_at
 from bulkhead.services.base.listing import IN_PAGES, Calls, Listed
 from bulkhead.services.base.own_policies import own_policy, required
-from bulkhead.services.base.planned import CannotReadError, Plan, PlannedResource
+from bulkhead.services.base.planned import UNKNOWN, CannotReadError, Plan, PlannedResource
 from bulkhead.services.base.resources import Policy, Resource, ResourceKind, allow, as_policy, resource_from
 from bulkhead.services.base.responses import Item, Responses
 from bulkhead.services.base.types import Harmless, Modelled, ResourceType, Service
@@ -70,18 +70,12 @@ _EXPIRY_PATHS = {
 }
 
 
-def default_encryption(resource: PlannedResource) -> list[Item]:
-    """Return the default encryption that a bucket sets inline, or that a bucket's encryption resource sets."""
-    found = (setting for path in _ENCRYPTION_PATHS for setting in values_at(dict(resource.values.items()), path))
-    return [setting for setting in found if isinstance(setting, dict)]
-
-
 def _key(resource: PlannedResource) -> str:
     return f"the bucket {resource['bucket']}"
 
 
 def _bucket(plan: Plan, resource: PlannedResource) -> None:
-    bucket = {
+    bucket: Item = {
         "Name": resource["bucket"],
         "BucketRegion": resource.region,
         "Grants": [],
@@ -118,9 +112,11 @@ def _public_access_block(plan: Plan, resource: PlannedResource) -> None:
 
 
 def _encryption(plan: Plan, resource: PlannedResource) -> None:
+    """Record the key that a bucket sets inline, or that its encryption resource sets. An unknown key admits nobody."""
+    values = dict(resource.values.items())
     if bucket := plan.find(_key(resource)):
-        for setting in default_encryption(resource):
-            bucket["KmsKeyId"] = setting.get("kmsMasterKeyId")
+        for key in (key for path in _ENCRYPTION_PATHS for key in values_at(values, f"{path}.kmsMasterKeyId")):
+            bucket["KmsKeyId"] = None if UNKNOWN in key else key
 
 
 def _grant(grantee: Item, permission: str) -> Item:

@@ -7,7 +7,7 @@ from bulkhead.services.base.destinations import destination, is_pager
 from bulkhead.services.base.facts import Transfer
 from bulkhead.services.base.listing import Calls, Listed
 from bulkhead.services.base.own_policies import last_part, own_policy, policy_by_arn, required
-from bulkhead.services.base.planned import Plan, PlannedResource
+from bulkhead.services.base.planned import UNKNOWN, Plan, PlannedResource
 from bulkhead.services.base.resources import Resource, ResourceKind, resource_from
 from bulkhead.services.base.responses import Responses
 from bulkhead.services.base.types import Harmless, Modelled, Service, Unmodelled
@@ -34,7 +34,12 @@ def _topic(plan: Plan, resource: PlannedResource) -> None:
 
 def _subscription(plan: Plan, resource: PlannedResource) -> None:
     protocol = required(resource, "protocol").lower()
-    endpoint = "" if protocol in _TO_PEOPLE else required(resource, "endpoint")
+    if protocol in _TO_PEOPLE:
+        endpoint = ""
+    elif protocol in ("http", "https") and "endpoint" in resource.unknown:  # A webhook's URL is often a secret.
+        endpoint = f"{protocol}://{UNKNOWN}"
+    else:
+        endpoint = required(resource, "endpoint")
     plan.state(resource, _subscription_fact(required(resource, "topic"), protocol, endpoint))
 
 

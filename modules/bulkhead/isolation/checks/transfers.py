@@ -12,6 +12,7 @@ from bulkhead.isolation.findings import OUTSIDE, Finding, Grant
 from bulkhead.isolation.steps import EvidenceStep
 from bulkhead.services.base.facts import Transfer
 from bulkhead.services.base.inputs import bucket_arn
+from bulkhead.services.base.planned import UNKNOWN
 from bulkhead.spec import names
 from bulkhead.spec.verification import Rule
 
@@ -52,7 +53,7 @@ def check(context: CheckContext) -> Iterator[Finding | Grant]:
             summary = f"{who} receives the {what}, from {owner}"
             yield Finding(Rule.DATA_TRANSFER, f"{owner} -> {receiver} {what}", summary, steps, receiver, owner)
         elif owner != names.MANAGEMENT:  # An organisation's own trail often goes to an account that is not read.
-            summary = f"the {what} goes to an account that is not known, because the estate does not have it"
+            summary = f"the {what} goes to a place that is not in the estate, whose account is not known"
             yield Finding(Rule.UNDECIDED, f"{owner} {what}", summary, steps, target=owner)
 
 
@@ -62,7 +63,7 @@ def _destination_account(context: CheckContext, transfer: Transfer) -> str:
     if account := _account_of(context, place) or transfer.destination_account:
         return account
     is_url = not place.startswith("arn:") and not _BUCKET.match(place)
-    return OUTSIDE if is_url and not _HOSTED_BY_AWS.search(place) else ""
+    return OUTSIDE if is_url and UNKNOWN not in place and not _HOSTED_BY_AWS.search(place) else ""
 
 
 def _account_of(context: CheckContext, place: str) -> str:

@@ -1,6 +1,7 @@
 """What Bulkhead's own processes ask of the cloud, beside AWS's calls. Each answer is JSON."""
 
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from moto.core.base_backend import BackendDict
@@ -15,6 +16,7 @@ from bulkhead.sandbox.cloud.permissions.needs import AccessCheck
 from bulkhead.sandbox.cloud.permissions.services import sts
 from bulkhead.sandbox.cloud.sessions import SessionClaims, Sessions, timestamp
 from bulkhead.sandbox.credentials import MANAGEMENT_ACCOUNT_ID
+from bulkhead.services import ecr_replication
 from bulkhead.spec.names import MANAGEMENT
 
 _INSTANCE_SECONDS = 6 * 3600
@@ -30,8 +32,25 @@ def accounts() -> dict[str, str]:
 
 
 def services() -> list[str]:
-    """Return the services that have been called, by their names in boto3. Every other is empty."""
-    return sorted(backends.service_name for backends in BackendDict._instances if backends)
+    """Return the services that have been called, by their names in boto3. Every other is empty.
+
+    Every lab calls S3 Control and ECR, but few have access points or replication, so those count only if they exist.
+    """
+    called = {backends.service_name: backends for backends in BackendDict._instances if backends}
+
+    def everywhere(service: str) -> Iterator[Any]:
+        return (backend for account in called.get(service, {}).values() for backend in account.values())
+
+    found = called.keys() - {"s3control"}
+    if any(
+        points
+        for backend in everywhere("s3control")
+        for points in (*backend.access_points.values(), *backend.multi_region_access_points.values())
+    ):
+        found.add("s3control")
+    if any(backend.replication_config["rules"] for backend in everywhere("ecr")):
+        found.add(ecr_replication.IN_A_SANDBOX)
+    return sorted(found)
 
 
 def roles(account: str) -> list[str]:
