@@ -4,6 +4,7 @@ A call is named by its boto3 service and method, as in `caller.one("s3 get_bucke
 becomes a `CallError`, which names the call.
 """
 
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -36,6 +37,11 @@ def _as_call_error(call: str) -> Iterator[None]:
         yield
     except (BotoCoreError, ClientError) as error:
         raise CallError(call, error) from error
+
+
+def _drop_account_before_address(request: Any, **_: object) -> None:
+    """S3 Control puts the account's ID before its endpoint's host, which names nothing if that is an IP address."""
+    request.url = re.sub(r"(?<=://)\d{12}\.(?=(\d+\.){3}\d+[:/])", "", request.url, count=1)
 
 
 @dataclass
@@ -101,9 +107,17 @@ class Caller:
         """Return a caller with the same credentials in another region."""
         return replace(self, region=region)
 
+    def is_offered(self, service: str) -> bool:
+        """Return False if botocore knows the region and where the service is offered, and that is not here."""
+        with _SESSION_LOCK:
+            offered = self.session.get_available_regions(service)
+            return not offered or self.region in offered or self.region not in self.session.get_available_regions("ec2")
+
     def _client(self, service: str) -> Any:
         if service not in self._clients:
             with _SESSION_LOCK:
                 config = _RETRIES.merge(self.config)
-                self._clients[service] = self.session.client(service, self.region, config=config, **self.settings)
+                client = self.session.client(service, self.region, config=config, **self.settings)
+                client.meta.events.register("before-sign.s3-control", _drop_account_before_address)
+                self._clients[service] = client
         return self._clients[service]

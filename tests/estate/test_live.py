@@ -98,6 +98,12 @@ def test_every_enabled_region_is_read_unless_an_scp_closes_it(empty_sandbox, rea
     assert found("because no identity-based policy allows it") == ([], True)
 
 
+def test_a_service_is_passed_over_only_where_botocore_says_that_it_is_not_offered(empty_sandbox):
+    caller = empty_sandbox.caller()
+    offered = [caller.in_region(region).is_offered("apprunner") for region in ("us-east-1", "sa-east-1", "xx-new-1")]
+    assert offered == [True, False, True]
+
+
 def test_anyones_accounts_are_read_with_the_standard_credentials(endpoint, tmp_path):
     user = User(tmp_path)
     keys = {"AWS_ACCESS_KEY_ID": f"SANDBOX0{OWN}", "AWS_PROFILE": "own", "AWS_CONFIG_FILE": str(tmp_path / "config")}

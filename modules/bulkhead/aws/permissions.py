@@ -58,7 +58,8 @@ def provisioner(scope: Scope, services: tuple[str, ...]) -> list[Statement]:
 def verifier() -> list[Statement]:
     """Return the policy of the role that reads configuration.
 
-    It can read no object, secret value or log event. EC2 does count user data as configuration.
+    It can read no object, secret value or log event. AWS does count user data and a function's variables as
+    configuration.
     """
     return [
         allow(
@@ -77,6 +78,8 @@ def verifier() -> list[Statement]:
             ec2:GetEbsEncryptionByDefault""",
         ),
         allow("ReadMoreServices", " ".join(action for service in table.SERVICES for action in service.permissions)),
+        # API Gateway has one action for all that reads, and it would give the values of API keys too.
+        deny("NotApiKeys", "apigateway:GET", [f"arn:aws:apigateway:*::/{path}" for path in ("apikeys*", "*/keys*")]),
         # DynamoDB may ask for a table's key on behalf of whoever describes the table. This role can read no item.
         allow(
             "DescribeEncryptedTables",

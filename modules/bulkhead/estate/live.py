@@ -17,6 +17,7 @@ from bulkhead.services.base.responses import FACTS_KEY, GLOBAL, Gap, Item, Respo
 from bulkhead.services.base.types import Service
 
 _ACCOUNTS_AT_ONCE = 8
+_NOT_SUBSCRIBED = ("OptInRequired", "SubscriptionRequiredException")
 _SECRETS = frozenset({"ClientSecret", "UserData"})
 
 
@@ -100,7 +101,7 @@ def _read_place(caller: Caller, account: str, region: str, in_use: Collection[st
     responses, gaps, stated = list[Response](), list[Gap](), list[Item]()
     for service in table.SERVICES:
         if listings := service.worldwide if region == GLOBAL else service.regional:
-            part = read_some(caller, account, region, () if _is_empty(service, in_use) else listings)
+            part = read_some(caller, account, region, () if _is_empty(caller, service, region, in_use) else listings)
             responses += (response for response in part.all if response.key != FACTS_KEY)
             gaps += part.gaps
             found = [fact for item in part.items_of(FACTS_KEY) for fact in item["Facts"]]
@@ -108,8 +109,13 @@ def _read_place(caller: Caller, account: str, region: str, in_use: Collection[st
     return Responses([*responses, Response(FACTS_KEY, stated, account, region, f"{account}/{region}")], gaps)
 
 
-def _is_empty(service: Service, in_use: Collection[str] | None) -> bool:
-    return in_use is not None and not service.keys and not any(client in in_use for client in service.clients)
+def _is_empty(caller: Caller, service: Service, region: str, in_use: Collection[str] | None) -> bool:
+    """Return whether a service is known to have nothing here. One that has keys must give them all the same."""
+    if service.keys:
+        return False
+    if in_use is not None:
+        return not any(client in in_use for client in service.clients)
+    return region != GLOBAL and not any(map(caller.is_offered, service.clients))
 
 
 def read_some(caller: Caller, account: str, region: str, listings: Iterable[Listing]) -> Responses:
@@ -123,7 +129,8 @@ def read_some(caller: Caller, account: str, region: str, listings: Iterable[List
                 else:
                     stated.append(facts.to_item(found))
         except CallError as error:
-            gaps.append(Gap(account, f"{error.call} in {region}", str(error.__cause__)))
+            if error.code not in _NOT_SUBSCRIBED:  # An account has nothing in a service that it cannot use.
+                gaps.append(Gap(account, f"{error.call} in {region}", str(error.__cause__)))
     if stated:
         responses.append(Response(FACTS_KEY, [{"Facts": stated}], account, region, origin))
     return Responses(responses, gaps)

@@ -1,7 +1,5 @@
 """Review a change: what it does, who gains or loses access, and whether it may go in."""
 
-import json
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +8,7 @@ from datetime import date
 from bulkhead.deploy import confinement
 from bulkhead.deploy.results import ChangeCounts
 from bulkhead.errors import InputError
-from bulkhead.estate import planned
+from bulkhead.estate import planned, secrets
 from bulkhead.estate.parse import parse
 from bulkhead.isolation.findings import Finding, Grant, IsolationReport, Verdict, WaivedFinding
 from bulkhead.isolation.iam import permissions
@@ -22,8 +20,6 @@ from bulkhead.preview.operations import Operation, count_changes
 from bulkhead.services.base.planned import PlannedResource
 from bulkhead.services.base.responses import Coverage
 from bulkhead.spec.model import Lab
-
-_DIGEST = re.compile(r"(?<=\[secret )[0-9a-f]{16}(?=])")
 
 
 @dataclass(frozen=True)
@@ -38,16 +34,7 @@ class Revision:
 
         Findings would otherwise quote the digest, and a guess at the secret could be tested against it.
         """
-
-        def mask(resource: PlannedResource) -> PlannedResource:
-            text = json.dumps([resource.id, resource.values])
-            text, count = _DIGEST.subn(lambda digest: str(numbers.setdefault(digest[0], len(numbers) + 1)), text)
-            if not count:
-                return resource
-            its_id, values = json.loads(text)
-            return replace(resource, id=its_id, values=values)
-
-        return Revision(self.lab, list(map(mask, self.resources)))
+        return replace(self, resources=secrets.numbered(self.resources, numbers))
 
     def verified(self, today: date, manifests: Iterable[Finding] | None = None) -> IsolationReport:
         """Return the isolation report on this revision's plan."""

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
@@ -22,14 +21,7 @@ from bulkhead.sandbox.folder import SandboxRecord
 def _session() -> Any:
     unset: dict[str, tuple[str | None, ...]] = {"profile": (None, None, None, None)}
     unset |= dict.fromkeys(("config_file", "credentials_file"), (None, None, os.devnull, None))
-    session = botocore.session.Session(unset)
-    session.register("before-sign.s3-control", _drop_account_from_host)
-    return boto3.Session(botocore_session=session)
-
-
-def _drop_account_from_host(request: Any, **_: object) -> None:
-    """Send S3 Control's calls to the sandbox itself. botocore would send it to ACCOUNT.HOST, which is no address."""
-    request.url = re.sub(r"(?<=://)\d{12}\.", "", request.url, count=1)
+    return boto3.Session(botocore_session=botocore.session.Session(unset))
 
 
 def preload_models() -> None:

@@ -59,11 +59,6 @@ def _gaps_that_matter(context: CheckContext) -> list[Gap]:
     return [gap for gap in context.estate.gaps if gap.bears_on_the_network or not only_the_network]
 
 
-def not_given(context: CheckContext) -> list[str]:
-    """Return the optional responses that a snapshot without a lab lacks."""
-    return []
-
-
 def _missing(context: CheckContext, keys: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     """Yield each owner with those of the keys that its account lacks, unless a gap already explains that."""
     estate, ownership, lab = context.estate, context.ownership, context.lab

@@ -65,7 +65,7 @@ class Call:
         self.model: Any = None
         self.labels: dict[str, str] = {}
         self.service = signed[3] if signed else backend
-        self.protocol = "json" if "json" in self.request.mimetype else "query"
+        self.protocol = "query" if "form" in self.request.mimetype else "json"
         if name := _model_name(backend, body):
             self._route(name)
         self.operation: str = self.model.name if self.model else self._named_operation()

@@ -124,7 +124,9 @@ class CloudServer:
                 elif app:
                     response = self._dispatcher.answer(app, environ, call)
                 else:
-                    raise Refusal.lacking("the sandbox has no such service: it is no proxy, and moto's own API is off")
+                    # This is AWS's code for a service that an account cannot use, and so has nothing in.
+                    why = "the sandbox has no such service: it is no proxy, and moto's own API is off"
+                    raise Refusal("SubscriptionRequiredException", why, 501)
             except Refusal as refusal:
                 return call, refusal.response(call)
         entry.status, entry.checksum = response.status_code, zlib.crc32(response.get_data()) if call.writes else 0
