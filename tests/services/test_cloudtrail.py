@@ -3,9 +3,10 @@ from dataclasses import replace
 import pytest
 
 from bulkhead.isolation.checks.permissions import _trail_flaw
-from bulkhead.services import cloudtrail
+from bulkhead.services import cloudtrail, cloudtrail_lake
 from bulkhead.services.base.facts import Transfer
-from support.planner import PLATFORM, A, B
+from support.planner import PLATFORM, REGION, A, B, policy, root
+from support.stubbed import read_stubbed
 
 MANAGEMENT_EVENTS = {"field": "eventCategory", "equals": ["Management"]}
 WHOLE = {"s3BucketName": "archive", "isOrganizationTrail": True, "isMultiRegionTrail": True}
@@ -52,3 +53,18 @@ def test_the_plan_and_the_cloud_agree(plan, cloud):
     planned, deployed = plan.estate(), cloud.read(cloudtrail.SERVICE, account=PLATFORM)
     assert planned.access.trails == deployed.access.trails != [replace(planned.access.trails[0], omits=[])]
     assert planned.stated(Transfer) == deployed.stated(Transfer)
+
+
+def test_the_policies_of_lakes_stores_and_dashboards_are_read_live(plan):
+    store = plan.add("cloudtrail.EventDataStore", name="events")["arn"]
+    dashboard, shared = f"arn:aws:cloudtrail:{REGION}:{B}:dashboard/usage", policy(root(A), "cloudtrail:*")
+    estate = read_stubbed(
+        cloudtrail_lake.SERVICE,
+        ("cloudtrail list_event_data_stores", {"EventDataStores": [{"EventDataStoreArn": store, "Name": "events"}]}),
+        ("cloudtrail get_resource_policy", {"ResourcePolicy": shared}),
+        ("cloudtrail list_dashboards", {"Dashboards": [{"DashboardArn": dashboard}]}),
+        ("cloudtrail get_resource_policy", {}),
+    )
+    found = {arn: [own.document for own in resource.policies] for arn, resource in estate.access.resources.items()}
+    assert found == {store: [shared], dashboard: []}
+    assert (plan.rules(), plan.estate().access.resources[store].name) == (set(), "events")

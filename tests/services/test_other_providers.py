@@ -1,5 +1,7 @@
 import pytest
 
+from bulkhead.services.base.planned import UNKNOWN
+
 BINDING = "kubernetes:rbac.authorization.k8s.io/v1:ClusterRoleBinding"
 
 
@@ -37,3 +39,29 @@ def test_a_kubernetes_role_may_not_be_bound_to_strangers(plan, is_terraform, sub
     else:
         plan.add(BINDING, account="", subjects=[subject], roleRef=role)
     assert plan.rules() - before == rules
+
+
+@pytest.mark.parametrize(
+    ("kind", "inputs", "passes"),
+    [
+        ("kubernetes:batch/v1:Job", {"metadata": {"name": "train"}}, True),
+        ("kubernetes:core/v1:ConfigMap", {"metadata": {"name": "settings"}}, True),
+        ("kubernetes:core/v1:ConfigMap", {"metadata": {"name": "aws-auth"}}, False),
+        ("kubernetes:core/v1:ConfigMap", {"metadata": UNKNOWN}, False),
+        ("terraform:kubernetes_config_map_v1", {"metadata": [{"name": "settings", "uid": UNKNOWN}]}, True),
+        ("terraform:kubernetes_config_map_v1", {"metadata": [{"name": "aws-auth", "uid": UNKNOWN}]}, False),
+        ("kubernetes:core/v1:Secret", {"type": "Opaque"}, True),
+        ("kubernetes:core/v1:Secret", {"type": "kubernetes.io/service-account-token"}, False),
+        ("kubernetes:core/v1:Service", {"spec": {"ports": [{"port": 80}]}}, True),
+        ("terraform:kubernetes_service_v1", {"spec": [{"type": "LoadBalancer"}]}, False),
+        ("kubernetes:core/v1:Service", {"metadata": {"annotations": {"prometheus.io/scrape": "true"}}}, True),
+        (
+            "kubernetes:core/v1:Service",
+            {"metadata": {"annotations": {"service.beta.kubernetes.io/aws-load-balancer-type": "nlb-ip"}}},
+            False,
+        ),
+    ],
+)
+def test_what_stays_inside_a_cluster_passes(plan, kind, inputs, passes):
+    plan.add(kind, account="", **inputs)
+    assert plan.rules() == (set() if passes else {"unmodelled"})

@@ -60,7 +60,7 @@ def test_each_type_is_reviewed_with_each_telling_input(module):
     assert sorted(types.keys() - table.TYPES.keys()) == []
     assert {name: found for name, inputs in types.items() if (found := unexplained_inputs(name, inputs))} == {}
     for name, inputs in types.items():
-        assert named_inputs(table.TYPES[name]) <= set(inputs), name
+        assert {*named_inputs(table.TYPES[name]), *table.TYPES[name].only_reads} <= set(inputs), name
 
 
 def test_a_harmless_type_with_a_telling_input_is_noticed(monkeypatch):

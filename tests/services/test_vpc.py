@@ -241,3 +241,43 @@ def test_a_route_out_of_aws_is_in_doubt_only_if_it_covers_another_owner(plan, ci
     gateway = plan.add("ec2.VpnGateway", vpcId=vpc.id)
     plan.add("ec2.Route", routeTableId=vpc["mainRouteTableId"], destinationCidrBlock=cidr, gatewayId=gateway.id)
     assert plan.rules() == rules
+
+
+@pytest.mark.parametrize("cidrs", [(["0.0.0.0/0"], []), ([], ["0.0.0.0/0"]), ([], [])])
+def test_either_of_two_resources_for_the_default_group_may_win(plan, cidrs):
+    vpc, _, public = plan.network()
+    public_interface(plan, public)
+    for number, admitted in enumerate(cidrs):
+        rules = [{"protocol": "tcp", "fromPort": 22, "toPort": 22, "cidrBlocks": admitted}] * len(admitted)
+        plan.add("ec2.DefaultSecurityGroup", str(number), vpcId=vpc.id, ingress=rules)
+    assert plan.rules() == (EXPOSED if any(cidrs) else set())
+
+
+@pytest.mark.parametrize(("are_alike", "rules"), [(True, set()), (False, UNDECIDED)])
+@pytest.mark.parametrize("kind", ["ec2.DefaultNetworkAcl", "ec2.DefaultRouteTable"])
+def test_two_resources_for_the_default_acl_or_table_must_agree(plan, kind, are_alike, rules):
+    vpc, _, _ = plan.network()
+    if kind == "ec2.DefaultNetworkAcl":
+        which = {"defaultNetworkAclId": vpc["defaultNetworkAclId"]}
+        opened = {"ingress": [{"ruleNo": 1, "action": "allow", "protocol": "-1", "cidrBlock": "0.0.0.0/0"}]}
+    else:
+        which = {"defaultRouteTableId": vpc["defaultRouteTableId"]}
+        opened = {"routes": [{"cidrBlock": "0.0.0.0/0", "gatewayId": gateway_of(plan).id}]}
+    plan.add(kind, "first", **which, **opened)
+    plan.add(kind, "second", **which, **(opened if are_alike else {}))
+    assert plan.rules() == rules
+
+
+@pytest.mark.parametrize(("gateways", "rules"), [([], set()), (["vgw-1"], {"unmodelled"})])
+def test_a_table_may_not_take_its_routes_from_a_vpn_gateway(plan, gateways, rules):
+    plan.add("ec2.RouteTable", vpcId=plan.network()[0].id, propagatingVgws=gateways)
+    assert plan.rules() == rules
+
+
+@pytest.mark.parametrize(("is_open", "rules"), [(True, EXPOSED), (False, set())])
+def test_an_instance_has_the_groups_of_both_its_inputs(plan, is_open, rules):
+    vpc, _, public = plan.network()
+    older = [open_group(plan, vpc).id] if is_open else ["default"]
+    groups = {"vpcSecurityGroupIds": [vpc["defaultSecurityGroupId"]], "securityGroups": older}
+    plan.add("ec2.Instance", subnetId=public.id, associatePublicIpAddress=True, **groups)
+    assert plan.rules() == rules

@@ -27,8 +27,12 @@ from bulkhead.services.base.responses import FACTS_KEY, Coverage, Response, Resp
 from bulkhead.services.base.types import Harmless, Modelled, ResourceType, Unmodelled
 
 _ACCOUNT_IN_ARN = re.compile(r"arn:aws[\w-]*:[\w-]+:[\w-]*:(\d{12}):")
+_ACCOUNT_IN_QUEUE_URL = re.compile(r"https://sqs\.[\w-]+\.amazonaws\.com/(\d{12})/")
 # These inputs take an ARN, which may be another account's. A role that is passed to a service never is.
-_TAKES_AN_ARN = re.compile(r"(?i)(?<!role)arns?$|(alarm|ok|insufficientData)Actions$")
+_TAKES_AN_ARN = re.compile(
+    r"(?i)(?<!role)arns?$|(alarm|ok|insufficientData)Actions$"
+    r"|^(granteeIdentifier|insightsTarget|notificationTarget|snsTopic)$"
+)
 _IN_EVERY_REGION = ("cloudfront.", "iam.", "organizations.", "route53.", "s3.Bucket")
 _LABELS = frozenset({"description", "tags", "tagsAll"})
 
@@ -134,8 +138,9 @@ def _why_unmodelled(kind: ResourceType, resource: PlannedResource) -> str | None
     if not isinstance(kind, Harmless) or not resource.account:
         return None
     # The values have as much of each secret input as may be known.
-    given = {key: resource.values.get(key) for key in resource.inputs if key not in _LABELS}
-    if named := set(_ACCOUNT_IN_ARN.findall(json.dumps(given))) - {resource.account}:
+    given = {key: resource.values.get(key) for key in resource.inputs if key not in (*_LABELS, *kind.only_reads)}
+    text = json.dumps(given)
+    if named := {*_ACCOUNT_IN_ARN.findall(text), *_ACCOUNT_IN_QUEUE_URL.findall(text)} - {resource.account}:
         return f"it names a resource of the account {min(named)}, to which it may send data"
     if resource.unknown and (key := next(_arns_of_unknown_accounts(given), None)):
         return f"its {key} is not known, and may name a resource of another account, to which it may send data"

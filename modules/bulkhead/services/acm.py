@@ -17,6 +17,7 @@ SERVICE = Service(
             "A certificate proves a name, and lets nobody in.",
             arn="acm:{region}:{account}:certificate/{id}",
             outputs=_certificate_outputs,
+            only_reads=("certificateAuthorityArn",),
             import_id=by_listing(
                 "acm list_certificates", "CertificateSummaryList", "CertificateArn", {"DomainName": "domainName"}
             ),

@@ -44,7 +44,9 @@ SERVICE = Service(
             despite=("certificateAuthorityConfiguration.subject", "revocationConfiguration"),
         ),
         "acmpca.Policy": Modelled(_policy),
-        "acmpca.Certificate": Harmless("A certificate proves a name, and lets nobody in."),
+        "acmpca.Certificate": Harmless(
+            "A certificate proves a name, and lets nobody in.", only_reads=("certificateAuthorityArn",)
+        ),
         "acmpca.CertificateAuthorityCertificate": Harmless("It only installs an authority's own certificate."),
         "acmpca.Permission": Harmless(
             "It can only let ACM renew the certificates of the authority's own account.",

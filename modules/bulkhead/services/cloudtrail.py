@@ -6,7 +6,7 @@ from bulkhead.services.base.import_ids import by_listing
 from bulkhead.services.base.listing import Calls, Listed
 from bulkhead.services.base.planned import Plan, PlannedResource
 from bulkhead.services.base.responses import Item
-from bulkhead.services.base.types import Harmless, Modelled, Service
+from bulkhead.services.base.types import Modelled, Service
 
 # A trail may leave out these very busy sources and still be complete. A basic selector can leave out no other.
 _BUSY_SOURCES = {"kms.amazonaws.com", "rdsdata.amazonaws.com"}
@@ -100,13 +100,6 @@ SERVICE = Service(
             arn="cloudtrail:{region}:{account}:trail/{name}",
             import_id=by_listing("cloudtrail describe_trails", "trailList", "TrailARN", {"Name": "name"}),
             is_encrypted=lambda resource: resource["kmsKeyId"],
-        ),
-        "cloudtrail.EventDataStore": Harmless(
-            "It keeps events in its own account. Only the organisation's administrators can collect other accounts'.",
-            holds_data=True,
-            id="{arn}",
-            arn="cloudtrail:{region}:{account}:eventdatastore/{digest}",
-            despite=("organizationEnabled",),
         ),
         "cloudtrail.OrganizationDelegatedAdminAccount": appoints_administrator("cloudtrail.amazonaws.com", "accountId"),
     },

@@ -46,7 +46,7 @@ SERVICE = Service(
         "cloudwatch.AlarmMuteRule": Harmless("It only silences alarms."),
         "cloudwatch.ContributorInsightRule": Harmless("It only counts log events, in the same account."),
         "cloudwatch.ContributorManagedInsightRule": Harmless("It only counts requests, in the same account."),
-        "cloudwatch.Dashboard": Harmless("It shows only what its viewer may read."),
+        "cloudwatch.Dashboard": Harmless("It shows only what its viewer may read.", only_reads=("dashboardBody",)),
         "cloudwatch.InternetMonitor": Harmless(
             "It only measures latency, for a number of cities' networks.",
             despite=("maxCityNetworksToMonitor",),

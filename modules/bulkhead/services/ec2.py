@@ -52,7 +52,7 @@ def _primary_interface(plan: Plan, resource: PlannedResource, from_template: Ite
     if given and (plan.find(given[0]) or not resource["subnetId"]):
         return plan.known(given[0])
     [subnet_id] = checked_subnets(plan, list(filter(None, [resource["subnetId"] or from_template.get("SubnetId")])))
-    own_groups = checked_groups(plan, resource, resource["vpcSecurityGroupIds"] or resource["securityGroups"])
+    own_groups = checked_groups(plan, resource, _named_groups(resource))
     choices = (resource["associatePublicIpAddress"], from_template.get("AssociatePublicIpAddress"))
     chosen = [choice for choice in choices if choice is not None]
     interface = vpc_interfaces.describe(
@@ -68,6 +68,12 @@ def _primary_interface(plan: Plan, resource: PlannedResource, from_template: Ite
     # If the instance and its template disagree, the one that asks for an address is believed.
     interface["PublicAddressPlanned"] = any(chosen) if chosen else plan.known(subnet_id)["MapPublicIpOnLaunch"]
     return interface
+
+
+def _named_groups(resource: PlannedResource) -> list[str]:
+    """Return the groups in both of an instance's inputs. A state repeats by name in the older one what has an ID."""
+    ids, older = resource["vpcSecurityGroupIds"] or (), resource["securityGroups"] or ()
+    return [*ids, *(group for group in older if not ids or group.startswith("sg-"))]
 
 
 def _has_encrypted_disks(resource: PlannedResource) -> bool:

@@ -273,8 +273,11 @@ SERVICE = Service(
             id="{pipelineName}",
             arn="sagemaker:{region}:{account}:pipeline/{pipelineName}",
         ),
-        "sagemaker.App": Harmless("It runs in its domain's subnets, which are judged."),
-        "sagemaker.Space": Harmless("Only the users of its own domain can share it.", holds_data=True),
+        # Studio's own images have ARNs in accounts of AWS's.
+        "sagemaker.App": Harmless("It runs in its domain's subnets, which are judged.", only_reads=("resourceSpec",)),
+        "sagemaker.Space": Harmless(
+            "Only the users of its own domain can share it.", holds_data=True, only_reads=("spaceSettings",)
+        ),
         "sagemaker.AppImageConfig": Harmless("It only says how to start an image."),
         "sagemaker.CodeRepository": Harmless("It only names a Git repository to clone."),
         "sagemaker.Device": Harmless("It only registers the name of a device."),

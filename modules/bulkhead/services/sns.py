@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from bulkhead.services.base.destinations import destination, is_pager
+from bulkhead.services.base.destinations import destination, is_pager, transfers_at
+from bulkhead.services.base.documents import json_object
 from bulkhead.services.base.facts import Transfer
 from bulkhead.services.base.listing import Calls, Listed
 from bulkhead.services.base.own_policies import last_part, own_policy, policy_by_arn, required
@@ -16,6 +17,8 @@ TOPIC = ResourceKind("topic", "sns", ("topic",), admits_anonymous=True)
 
 # These protocols deliver to a person, whose address is left out of reports.
 _TO_PEOPLE = {"email": "e-mail", "email-json": "e-mail", "sms": "SMS"}
+# An audit's other destinations, a log group and a stream, can only be in the topic's account.
+_FINDINGS_BUCKET = "Statement.Operation.Audit.FindingsDestination.S3.Bucket"
 
 
 def _subscription_fact(topic: str, protocol: str, endpoint: str) -> Transfer:
@@ -41,6 +44,11 @@ def _subscription(plan: Plan, resource: PlannedResource) -> None:
     else:
         endpoint = required(resource, "endpoint")
     plan.state(resource, _subscription_fact(required(resource, "topic"), protocol, endpoint))
+
+
+def _data_protection(plan: Plan, resource: PlannedResource) -> None:
+    document, what = json_object(resource["policy"], "policy"), f"topic {last_part(resource['arn'])}"
+    plan.state(resource, *transfers_at(document, what, {_FINDINGS_BUCKET: "audit"}))
 
 
 def _list_topics(caller: Calls) -> Listed:
@@ -75,7 +83,7 @@ SERVICE = Service(
             _subscription,
             despite=("deliveryPolicy", "filterPolicy", "filterPolicyScope", "redrivePolicy", "replayPolicy"),
         ),
-        "sns.DataProtectionPolicy": Harmless("Its policy audits, masks or refuses messages.", despite=("policy",)),
+        "sns.DataProtectionPolicy": Modelled(_data_protection),
         "sns.PlatformApplication": Unmodelled("push messages to phones, through Apple's or Google's service"),
         "sns.SmsPreferences": Harmless("It sets limits on text messages.", writes_to=("usageReportS3Bucket",)),
     },

@@ -6,7 +6,7 @@ from typing import Any
 
 from bulkhead.services.base.import_ids import Finder, by_name_tag, repeatable
 from bulkhead.services.base.listing import Calls, single_call
-from bulkhead.services.base.network import associate_subnet, checked_range
+from bulkhead.services.base.network import associate_subnet, checked_range, is_first_to_set
 from bulkhead.services.base.planned import CannotReadError, Plan, PlannedResource
 from bulkhead.services.base.responses import Item
 from bulkhead.services.base.types import Harmless, Modelled, Service
@@ -78,8 +78,10 @@ def _acl(plan: Plan, resource: PlannedResource) -> None:
 
 def _default_acl(plan: Plan, resource: PlannedResource) -> None:
     acl = plan.known(resource["defaultNetworkAclId"])
-    acl["Entries"] = _inline_entries(resource)
+    former, acl["Entries"] = acl["Entries"], _inline_entries(resource)
     _associate_own_subnets(plan, resource, acl)
+    if not is_first_to_set(plan, acl["NetworkAclId"]) and former != acl["Entries"]:
+        raise CannotReadError("another resource gives the default network ACL different rules, and either may win")
 
 
 def _acl_rule(plan: Plan, resource: PlannedResource) -> None:
@@ -145,11 +147,13 @@ def _group(plan: Plan, resource: PlannedResource) -> None:
 
 
 def _default_group(plan: Plan, resource: PlannedResource) -> None:
+    """Replace the rules that AWS gave a VPC's group. If two resources do, either may win, so their rules add up."""
     only_locks = not resource["ingress"] and not resource["egress"]
     if only_locks and not resource.inputs.get("vpcId") and not plan.find(default_vpc_key(resource)):
         return  # It empties the group of a default VPC in which the plan has nothing.
     group = plan.known(f"the default group of {_vpc_of(plan, resource)}")
-    plan.remember(group, resource.id).update(_inline_rules(resource, group["GroupId"]))
+    rules, is_first = _inline_rules(resource, group["GroupId"]), is_first_to_set(plan, group["GroupId"])
+    plan.remember(group, resource.id).update(rules if is_first else {key: group[key] + rules[key] for key in rules})
 
 
 def _rule(plan: Plan, resource: PlannedResource, side: str = "") -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from bulkhead.services.base.import_ids import by_name_tag, repeatable
 from bulkhead.services.base.listing import Calls
-from bulkhead.services.base.network import associate_subnet, checked_range, refuse_if_only_read
+from bulkhead.services.base.network import associate_subnet, checked_range, is_first_to_set, refuse_if_only_read
 from bulkhead.services.base.planned import CannotReadError, Plan, PlannedResource
 from bulkhead.services.base.responses import Item
 from bulkhead.services.base.types import Modelled, Service
@@ -117,7 +117,9 @@ def _default_table(plan: Plan, resource: PlannedResource) -> None:
     """Replace the routes of the table that came with a VPC. The provider keeps only the local ones."""
     table = plan.known(resource["defaultRouteTableId"])
     local = [route for route in table["Routes"] if route["GatewayId"] == "local"]
-    table["Routes"] = [*local, *map(_route_from, resource["routes"] or ())]
+    former, table["Routes"] = table["Routes"], [*local, *map(_route_from, resource["routes"] or ())]
+    if not is_first_to_set(plan, table["RouteTableId"]) and former != table["Routes"]:
+        raise CannotReadError("another resource gives the default route table different routes, and either may win")
 
 
 def _route(plan: Plan, resource: PlannedResource) -> None:
@@ -161,6 +163,8 @@ def _find_association(caller: Calls, inputs: Item) -> Iterator[str]:
 
 # These let one side resolve the other's public host names to private addresses, which carries no packet.
 _DNS_OPTIONS = ("accepter.allowRemoteVpcDnsResolution", "requester.allowRemoteVpcDnsResolution")
+# A VPN gateway puts routes into the table that no plan shows.
+_FROM_OUTSIDE_AWS = ("propagatingVgws",)
 
 SERVICE = Service(
     "VPC routing",
@@ -192,12 +196,13 @@ SERVICE = Service(
             _prefix_list, id="pl-{digest}", arn="ec2:{region}:{account}:prefix-list/{id}"
         ),
         "ec2.ManagedPrefixListEntry": Modelled(_prefix_list_entry),
-        "ec2.DefaultRouteTable": Modelled(_default_table, id="{defaultRouteTableId}"),
+        "ec2.DefaultRouteTable": Modelled(_default_table, id="{defaultRouteTableId}", unless=_FROM_OUTSIDE_AWS),
         "ec2.RouteTable": Modelled(
             _route_table,
             id="rtb-{digest}",
             arn="ec2:{region}:{account}:route-table/{id}",
             import_id=by_name_tag("describe_route_tables", "RouteTables", "RouteTableId"),
+            unless=_FROM_OUTSIDE_AWS,
         ),
         "ec2.Route": Modelled(_route, import_id=_find_route),
         "ec2.RouteTableAssociation": Modelled(_association, import_id=_find_association),

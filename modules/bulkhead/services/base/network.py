@@ -28,6 +28,13 @@ def associate_subnet(plan: Plan, holder: Item, subnet_id: str, kind: str) -> Non
         raise CannotReadError(f"another resource gives its subnet a different {kind}, and either may win")
 
 
+def is_first_to_set(plan: Plan, what: str) -> bool:
+    """Return whether no other resource has set something of which a VPC has one, such as its default group's rules."""
+    is_first = plan.find(key := f"the setting of {what}") is None
+    plan.remember({}, key)
+    return is_first
+
+
 def refuse_if_only_read(resource: PlannedResource, hidden: str) -> None:
     """Stop at a resource that the program only looks up, since whoever made it has given it more than a plan shows."""
     if resource.existing:

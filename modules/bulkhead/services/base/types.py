@@ -47,6 +47,8 @@ class ResourceType:
     """A resource that gives one of these inputs any other value is unmodelled. It may leave them out."""
     writes_to: tuple[str, ...] = ()
     """These inputs name buckets that the resource writes to. A plan's check judges each as a `Transfer`."""
+    only_reads: tuple[str, ...] = ()
+    """These top-level inputs of a harmless type may name another account's resource, because nothing is sent to it."""
     despite: tuple[str, ...] = ()
     """These inputs name a policy, a principal, an account, a share or a network, and were found to let nobody in."""
 

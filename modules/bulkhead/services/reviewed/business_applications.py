@@ -40,7 +40,10 @@ SERVICE = Service(
         "chime.VoiceConnectorTerminationCredentials": Unmodelled(_DIAL),
         "chimesdkmediapipelines.MediaInsightsPipelineConfiguration": Harmless(
             "It writes recordings to a bucket, and insights to the ARNs that it names.",
-            writes_to=("elements.s3RecordingSinkConfiguration.destination",),
+            writes_to=(
+                "elements.amazonTranscribeCallAnalyticsProcessorConfiguration.postCallAnalyticsSettings.outputLocation",
+                "elements.s3RecordingSinkConfiguration.destination",
+            ),
         ),
         "connect.BotAssociation": Unmodelled(_CALLERS),
         "connect.LambdaFunctionAssociation": Unmodelled(_CALLERS),
