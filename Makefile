@@ -86,6 +86,7 @@ replacements: setup ## Ask the provider which changes force a replacement
 benchmark: system-packages ## Time each command beside its baseline
 	$(BIN)/python benchmarks/can.py
 	$(BIN)/python benchmarks/verify.py
+	$(BIN)/python benchmarks/plans.py
 	$(BIN)/python benchmarks/up.py
 	$(BIN)/python benchmarks/sandbox.py
 	$(BIN)/python benchmarks/fixtures.py

@@ -41,6 +41,8 @@ nav:
       - tutorials/pulumi-tour.md
       - tutorials/ansible-tour.md
   - How-to guides:
+      - how-to/terraform.md
+      - how-to/pulumi.md
       - how-to/python-api.md
       - how-to/pytest.md
       - how-to/aws.md
@@ -63,6 +65,8 @@ nav:
       - reference/roles.md
       - reference/verify.md
       - reference/preview.md
+      - reference/coverage.md
+      - reference/services.md
       - reference/can.md
       - reference/gpu-health.md
       - reference/nccl.md

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from manual import commands, components, lab_file, python_api, roles
+from manual import commands, components, lab_file, python_api, roles, services
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
@@ -16,9 +16,11 @@ def current() -> dict[Path, str]:
     blocks_by_page = {
         "commands.md": {"commands": commands.reference()},
         "components.md": {"components": components.reference()},
+        "coverage.md": {"counts": services.counts()},
         "lab-file.md": {"keys": lab_file.reference()},
         "python-api.md": {"api": python_api.reference()},
         "roles.md": roles.references(REPOSITORY / "ansible" / "roles"),
+        "services.md": {"types": services.reference()},
     }
     folder = REPOSITORY / "docs" / "reference"
     return {folder / name: _filled(folder / name, blocks) for name, blocks in blocks_by_page.items()}

@@ -21,7 +21,7 @@ def reference() -> str:
     exported = [getattr(api, name) for name in api.__all__]
     functions: list[Function] = [thing for thing in exported if inspect.isfunction(thing)]
     parts_of_lab = [found for getter in signatures.properties(api.OpenLab).values() for found in _mentioned(getter)]
-    classes = [api.OpenLab, api.EstateView, *parts_of_lab, api.Callbacks, SandboxFixture]
+    classes = [api.OpenLab, api.EstateView, api.ForeignEstate, *parts_of_lab, api.Callbacks, SandboxFixture]
     methods = [method for owner in classes for method in signatures.methods(owner).values()]
 
     parts = ["## Functions", *(_function("bulkhead", function.__name__, function) for function in functions)]
