@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from bulkhead.estate import policy_holes, secrets
+from bulkhead.estate import generated_names, policy_holes, secrets
 from bulkhead.services import table
 from bulkhead.services.base.inputs import bucket_transfers, unmodelled_setting
 from bulkhead.services.base.planned import (
@@ -127,7 +127,9 @@ def _responses(plan: Plan, resources: Sequence[PlannedResource]) -> Iterator[Res
     for place in dict.fromkeys([*places, *(key[:2] for key in plan.items)]):
         for key in sorted(table.KEYS - {FACTS_KEY}):
             yield Response(key, plan.items[*place, key], *place, "the plan")
-        yield Response(FACTS_KEY, [{"Facts": plan.facts[place]}], *place, "the plan")
+        yield Response(
+            FACTS_KEY, [{"Facts": list(map(generated_names.matched, plan.facts[place]))}], *place, "the plan"
+        )
 
 
 def _why_unmodelled(kind: ResourceType, resource: PlannedResource) -> str | None:
