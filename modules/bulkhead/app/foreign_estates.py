@@ -1,7 +1,7 @@
 """Verify and preview anyone's Pulumi or Terraform, from its plans, its states or its folders."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -13,6 +13,7 @@ from bulkhead import app
 from bulkhead.app.arguments import StrPath
 from bulkhead.app.callbacks import Callbacks
 from bulkhead.app.estates import EstateView
+from bulkhead.app.iam_requests import AccessDecision
 from bulkhead.app.preview import allowed_harm
 from bulkhead.errors import InputError
 from bulkhead.estate import planned
@@ -23,8 +24,9 @@ from bulkhead.preview import harm
 from bulkhead.preview.compare import compare
 from bulkhead.preview.operations import Operation
 from bulkhead.preview.review import AccessChange, Review
-from bulkhead.services.base.planned import PlannedResource
+from bulkhead.services.base.planned import UNKNOWN, PlannedResource
 from bulkhead.services.base.responses import GLOBAL, Gap, Response, Responses
+from bulkhead.services.s3 import admits_only_its_owner
 from bulkhead.services.table import KEYS
 from bulkhead.spec import owners
 from bulkhead.spec.document import OwnerLines, read_text
@@ -59,8 +61,8 @@ class _Sources:
 
     @cached_property
     def plan(self) -> ForeignPlan:
-        reader = app.pulumi_plans if self.tool == "pulumi" else app.terraform_plans
-        plan = reader.read(self.paths, default_account=self.default_account, callbacks=self.callbacks)
+        read = app.pulumi_plans.read if self.tool == "pulumi" else app.terraform_plans.read
+        plan = read(self.paths, default_account=self.default_account, callbacks=self.callbacks)
         if self.account or not plan.uses_default_account:
             return plan
         if self.owners and self.default_account not in self.owners.accounts:
@@ -82,12 +84,18 @@ class ForeignEstate(EstateView):
         return self._sources.plan.before if self._is_before else self._sources.plan.after
 
     def _responses(self) -> Responses:
+        # A bucket's ARN has no account, so a state may not tell whose it is. That does not matter if it is closed.
+        to_read = [found for found in self._resources if found.account != UNKNOWN or not admits_only_its_owner(found)]
+        responses = planned.responses(to_read)
+        if coverage := responses.coverage:
+            responses.coverage = replace(coverage, modelled=coverage.modelled + len(self._resources) - len(to_read))
         # A plan is often a part of an estate, so an owner may have nothing in it. If none has, the file is another's.
         listed = self._sources.owners.accounts if self._sources.owners else ()
-        responses = planned.responses(self._resources)
-        if not self._accounts.isdisjoint(listed):
-            responses.all += (Response(key, [], account, GLOBAL, "the plan") for account in listed for key in KEYS)
+        responses.all += (Response(key, [], account, GLOBAL, "the plan") for account in listed for key in KEYS)
         responses.gaps += self._sources.plan.gaps
+        if listed and self._accounts and self._accounts.isdisjoint(listed) and not responses.gaps:
+            reason = f"{self._sources.owners_file} names none of the plan's accounts; add them to it"
+            responses.gaps.append(Gap("", f"the owners of {', '.join(sorted(self._accounts))}", reason))
         return responses
 
     @cached_property
@@ -99,6 +107,24 @@ class ForeignEstate(EstateView):
     def ownership(self) -> Ownership:
         ownership = Ownership.of_plan(self._sources.owners, self._accounts, self.model)
         return replace(ownership, notes=[*self._sources.plan.notes, *ownership.notes])
+
+    def can(
+        self, principal: str, action: str, resource: str, *, context: Mapping[str, str | Sequence[str]] | None = None
+    ) -> AccessDecision:
+        """Decide a request as AWS would. The principal and the resource may also go by their names in the code."""
+
+        def arn(name: str) -> str:
+            arns = {str(found["arn"]) for found in self._resources if found.name == name and found["arn"]}
+            return _only_meaning(name, arns)
+
+        return super().can(arn(principal), action, arn(resource), context=context)
+
+    def _full_name(self, name: str) -> str:
+        """Return the ID of the host or subnet that has this name in the code, as a new one has no other."""
+        network = self.model.network
+        placed = {*network.subnets, *(interface.resource for interface in network.interfaces)}
+        named = [found for found in self._resources if found.name == name]
+        return _only_meaning(name, placed & {str(key) for found in named for key in (found.id, found["arn"])})
 
     def preview(self, *, allow_data_loss: str | Iterable[str] = ()) -> Review:
         """Return what the plans would do, who gains or loses access, and whether the change may go in.
@@ -141,6 +167,13 @@ class ForeignEstate(EstateView):
             for operation in operations
         )
         return sorted(owned, key=lambda operation: operation.stack)
+
+
+def _only_meaning(name: str, meanings: set[str]) -> str:
+    """Return the one ID or ARN that a name in the code stands for. Any other name stands for itself."""
+    if len(meanings) > 1:
+        raise InputError(f"several resources are named {name!r}; use one of {', '.join(sorted(meanings)[:10])}")
+    return next(iter(meanings), name)
 
 
 def of_tool(

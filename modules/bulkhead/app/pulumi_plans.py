@@ -1,7 +1,7 @@
 """Read anyone's Pulumi, from its previews, its states or its Python projects, as one estate."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +14,7 @@ from bulkhead.errors import InputError
 from bulkhead.estate.secrets import Secrets
 from bulkhead.foreign import pulumi_files, pulumi_project, pulumi_stack
 from bulkhead.foreign.plan import ForeignPlan
+from bulkhead.foreign.pulumi_files import StackFile
 from bulkhead.foreign.pulumi_project import PythonProject
 from bulkhead.foreign.pulumi_providers import REGION_IN_TEXT, USUAL_REGION
 from bulkhead.preview import engine_steps
@@ -29,12 +30,26 @@ def read(paths: Sequence[Path], *, default_account: str, callbacks: Callbacks) -
     """Return the plan that the paths make together. A provider that names no account is in `default_account`."""
     estate = _PulumiEstate(default_account)
     projects = [pulumi_project.load(path) for path in paths if pulumi_project.is_project(path)]
-    for path in paths:
-        if not pulumi_project.is_project(path):
-            with _refusing_other_shapes(path):
-                estate.add_file(path)
+    for file in _stack_files([path for path in paths if not pulumi_project.is_project(path)]):
+        with _refusing_other_shapes(file.path):
+            estate.add_file(file)
     estate.add_projects(projects, callbacks)
     return estate.plan()
+
+
+def _stack_files(paths: Sequence[Path]) -> Iterator[StackFile]:
+    """Yield a file for each stack. A preview and a state of one name make one, if the preview needs the state."""
+    by_stack = defaultdict(list)
+    for path in paths:
+        with _refusing_other_shapes(path):
+            file = pulumi_files.load(path)
+            by_stack[file.key].append(file)
+    for files in by_stack.values():
+        match sorted(files, key=lambda file: file.steps is None):
+            case [preview, state] if preview.left_out and state.steps is None:
+                yield pulumi_files.with_unchanged(preview, state)
+            case _:
+                yield from files
 
 
 @contextmanager
@@ -66,11 +81,9 @@ class _PulumiEstate:
         self._stack_names: Counter[str] = Counter()
         self._read_from: dict[tuple[str, str, str], str] = {}
 
-    def add_file(self, path: Path) -> None:
-        file = pulumi_files.load(path)
-        first = file.transitions[0].new or file.transitions[0].old or {}
-        stack, project = first["urn"].removeprefix("urn:pulumi:").split("::")[:2]
-        found = pulumi_stack.read(file, self._default_account, self._secrets, self._namespace(f"{project}/{stack}"))
+    def add_file(self, file: StackFile) -> None:
+        path = file.path
+        found = pulumi_stack.read(file, self._default_account, self._secrets, self._namespace(file.key))
         for resource in found.before:
             key = (resource.urn, resource.account, resource.id)
             if resource.account and self._read_from.setdefault(key, resource.stack) != resource.stack:
@@ -78,6 +91,9 @@ class _PulumiEstate:
         self._before += found.before
         self._after += found.after
         self._gaps += file.gaps
+        if file.left_out:
+            reason = "the preview leaves them out; run it with --show-sames, or also give `pulumi stack export`"
+            self._gaps.append(Gap("", f"{file.left_out} unchanged resources in {path}", reason))
         self._exports |= found.exports
         self._default_profiles |= {found.default_profile} if found.default_profile is not None else set()
         if file.steps is not None:

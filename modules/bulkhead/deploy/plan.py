@@ -6,6 +6,7 @@ The program may be that of a stranger's pull request, so it gets no credentials,
 import json
 import os
 import site
+import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,7 @@ from bulkhead.files import write_atomically
 from bulkhead.services.base.planned import PlannedResource
 from bulkhead.spec.load import LAB_VARIABLE, LabFile
 
+_LAST_ERROR_BYTES = 65_536
 _MORE_VARIABLES = "BULKHEAD_PREVIEW_VARIABLES"
 _PASSED_VARIABLES = (
     "BULKHEAD_SETTLE_SECONDS",
@@ -60,7 +62,9 @@ def resources(lab_file: LabFile, program: PulumiProgram) -> list[PlannedResource
             raise BulkheadError(f"the Pulumi program failed: {_explained(str(error))}") from None
 
 
-def run_confined(job: MockJob, folder: Path, readable: Sequence[str], variables: Mapping[str, str]) -> MockResult:
+def run_confined(
+    job: MockJob, folder: Path, readable: Sequence[str], variables: Mapping[str, str], most_seconds: float | None = None
+) -> MockResult:
     """Run a program under mocks in a process of its own, which can write only to `folder` and read only `readable`."""
     request, result, home = folder / "job.json", folder / "result.json", folder / "home"
     write_atomically(request, json.dumps(vars(job)))
@@ -68,13 +72,32 @@ def run_confined(job: MockJob, folder: Path, readable: Sequence[str], variables:
     working = Path(job.entry).parent  # The engine too runs the program in this folder.
     confined = [sys.executable, "-BPm", "bulkhead.deploy.confinement", working, folder, json.dumps(readable)]
     command = [*confined, "bulkhead.deploy.mocks", request, result]
-    done = processes.run(list(map(str, command)), environment=_environment(home) | dict(variables))
-    if done.returncode:
-        raise ProgramError(processes.last_error_line(done))
+    _run_to_its_end(list(map(str, command)), _environment(home) | dict(variables), most_seconds)
     try:
         return MockResult.from_json(result.read_bytes())
     except (OSError, KeyError, TypeError, ValueError):
         raise ProgramError("it ended its process before all its resources were declared") from None
+
+
+def _run_to_its_end(command: Sequence[str], environment: Mapping[str, str], most_seconds: float | None) -> None:
+    """Run a program, or raise `ProgramError`. It gets no pipe, which it could fill or a child could hold open."""
+    with tempfile.TemporaryFile() as errors:
+        process = processes.start(
+            command, environment=environment, stdout=subprocess.DEVNULL, stderr=errors, own_session=False
+        )
+        try:
+            status = process.wait(most_seconds)
+        except subprocess.TimeoutExpired:
+            raise ProgramError(f"it had not ended after {most_seconds:g} seconds, the limit") from None
+        finally:
+            if process.poll() is None:
+                processes.kill_marked("HOME", environment["HOME"])
+                process.kill()
+                process.wait()
+        if status:
+            errors.seek(max(errors.seek(0, os.SEEK_END) - _LAST_ERROR_BYTES, 0))
+            done = subprocess.CompletedProcess(command, status, b"", errors.read())
+            raise ProgramError(processes.last_error_line(done))
 
 
 def _environment(home: Path) -> dict[str, str]:

@@ -13,6 +13,15 @@ from bulkhead.services.base.types import ResourceType, Unmodelled
 MANAGEMENT_ACCOUNT_ID = "123456789012"
 # A lab's program waits for a new role or account to settle. In a plan they are old, so it does not.
 _CREATION_TIMES = {"iam.Role": "createDate", "organizations.Account": "joinedTimestamp"}
+# Who gets into these does not depend on their names, as their own policies cannot name them by a pattern.
+_ANY_NAME_WILL_DO = {
+    "ec2.SecurityGroup": "name",
+    "iam.InstanceProfile": "name",
+    "iam.Policy": "name",
+    "iam.Role": "name",
+    "s3.Bucket": "bucket",
+    "s3.BucketV2": "bucket",
+}
 
 
 class _TemplateValues(dict[str, Any]):
@@ -68,6 +77,8 @@ class Placeholders:
         is_of_aws = ":" not in kind
         if not is_of_aws and isinstance(known, Unmodelled):  # Its ID could be anything, even an account's.
             return UNKNOWN, inputs, []
+        if (key := _ANY_NAME_WILL_DO.get(kind)) and UNKNOWN in str(inputs.get(key)):  # A random suffix is common.
+            inputs = {name: value for name, value in inputs.items() if name != key}
         number = int(digest, 16)
         own = {
             "account": account,

@@ -1,16 +1,18 @@
 """Open the JSON that another tool has written, and say what is wrong with a file that is not JSON."""
 
 import json
+import re
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from bulkhead.errors import InputError
 from bulkhead.files import open_text
 
 MOST_MEGABYTES = 500
 _MEGABYTE = 1_000_000
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 # These are the first bytes of files that are often given in place of a plan's JSON.
 _MISTAKEN = {
@@ -43,8 +45,11 @@ def _parse(path: Path) -> Any:
         with open_text(content) as stream_of_text:
             text = stream_of_text.read()
         del content, stream_of_text
-        return json.loads(text)
-    except UnicodeDecodeError:
+        document = json.loads(text, parse_constant=_refuse_constant)
+        if _SURROGATE.search(text):  # JSON can spell half of a character, which no report could be written with.
+            json.dumps(document, ensure_ascii=False).encode()
+        return document
+    except UnicodeError:
         raise InputError("it is not text in UTF-8") from None
     except RecursionError:
         raise InputError("it is nested about a thousand levels deep, as no plan is") from None
@@ -52,6 +57,10 @@ def _parse(path: Path) -> Any:
         raise InputError(_why_not_json(error)) from None
     except ValueError:
         raise InputError("it has a number of thousands of digits, as no plan does") from None
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise InputError(f"it has the value {name}, which is not JSON")
 
 
 def _why_not_json(error: json.JSONDecodeError) -> str:

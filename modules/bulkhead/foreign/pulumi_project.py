@@ -22,7 +22,7 @@ from bulkhead.foreign.pulumi_providers import USUAL_REGION
 from bulkhead.services.base.planned import UNKNOWN
 from bulkhead.spec import document
 
-MOST_FILES, MOST_BYTES = 20_000, 500_000_000
+MOST_FILES, MOST_BYTES, MOST_SECONDS = 20_000, 500_000_000, 900
 _SUFFIXES = (".yaml", ".yml")
 _NOT_COPIED = frozenset({".git", ".pulumi", ".terraform", "__pycache__", "node_modules"})
 _USUAL_STACK = "dev"
@@ -72,7 +72,7 @@ class PythonProject:
                 namespace=namespace,
             )
             try:
-                return plan.run_confined(job, Path(folder), self.packages, {})
+                return plan.run_confined(job, Path(folder), self.packages, {}, MOST_SECONDS)
             except plan.ProgramError as error:
                 failure = str(error).replace(f"{copy}/", "").rstrip(".")
                 raise refusal(self.path, f"its program failed under mocks, with no network: {failure}") from None

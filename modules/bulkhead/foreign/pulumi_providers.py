@@ -35,7 +35,7 @@ class StackProviders:
         }
         self._stack_config = {package: config_of(package, config) for package in AWS_PACKAGES}
         for urn, inputs in self._given.items():
-            if _is_default(urn):
+            if is_default_provider(urn):
                 self._stack_config[_package(urn)] = inputs
         self._configured: dict[str, ProviderScope] = {}
         self._scopes: dict[str, ProviderScope] = {}
@@ -61,7 +61,7 @@ class StackProviders:
             package = _package(urn)
             if package not in AWS_PACKAGES:
                 scope = ProviderScope()
-            elif urn in self._given or _is_default(urn):
+            elif urn in self._given or is_default_provider(urn):
                 own = self._stack_config[package]
                 scope = scope_of(self._given.get(urn, own), ProviderScope(UNKNOWN, ""), own)
             else:
@@ -107,5 +107,6 @@ def _package(provider_urn: str) -> str:
     return provider_urn.partition(PROVIDER_TYPE)[2].partition("::")[0]
 
 
-def _is_default(provider_urn: str) -> bool:
-    return bool(re.fullmatch(r"default(_\d.*)?", provider_urn.rpartition("::")[2]))
+def is_default_provider(urn: str) -> bool:
+    """Return whether a URN is that of a provider which the engine makes from the stack's configuration."""
+    return PROVIDER_TYPE in urn and bool(re.fullmatch(r"default(_\d.*)?", urn.rpartition("::")[2]))

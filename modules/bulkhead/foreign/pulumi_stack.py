@@ -74,7 +74,8 @@ class _StackReader:
             self._found.default_profile = providers.profile
         serialised = state.get("inputs") or {}
         given = property_values.plain(serialised, self._secrets.hide)
-        depends_on = {key: urns for key, urns in (state.get("propertyDependencies") or {}).items() if urns}
+        dependencies = state.get("propertyDependencies") or {}
+        depends_on = {key: list(map(str, urns)) for key, urns in dependencies.items() if urns}
         if self._created:
             self._link(kind, given, depends_on)
         if state["type"].startswith("aws:") and "tagsAll" not in given:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ from bulkhead.foreign.terraform_references import References, UnknownOutput
 from bulkhead.foreign.terraform_values import RepeatedValues, ValueConverter, owners_own_grant
 from bulkhead.preview.compare import compare
 from bulkhead.preview.operations import Operation, sparing_new_stores
+from bulkhead.services import table
 from bulkhead.services.base.planned import UNKNOWN, PlannedResource
 from bulkhead.services.base.responses import Gap
 
@@ -30,6 +32,9 @@ PROVISIONER = f"{OTHER_PROVIDERS}provisioner"
 """A resource's provisioners count as a resource of this type, as they can do anything."""
 
 _SHORTEST_SECRET = 4
+# Older versions do not mark in a state what only a provider's schema calls sensitive, and Bulkhead has only AWS's.
+_SECRET_BY_NAME = re.compile(r"(_|\.)(password|secret|token|private_key(_\w+)?)$|^\w*(password|bytes|secret(_v1)?)\.")
+_NO_CONFIGURATION = "The plan lacks its `configuration`, which has the references and the providers; give it whole."
 _LOST_IN_JSON = (
     "A plan's JSON leaves out locals, computed indexes, dynamic blocks and the expression around a reference. "
     "Give the project's folder to have them all evaluated."
@@ -68,7 +73,7 @@ class TerraformReader:
     _operations: list[Operation] = field(default_factory=list)
     _gaps: list[Gap] = field(default_factory=list)
     _notes: dict[str, None] = field(default_factory=dict)
-    _uses_default_account: bool = False
+    _default_sign_ins: set[object] = field(default_factory=set)
 
     def add(self, stack: TerraformStack) -> None:
         """Read a stack. Raise `InputError` if its JSON is not of the shape that Terraform gives."""
@@ -91,25 +96,27 @@ class TerraformReader:
             elif before and (changed := operation(instance, before, after)):
                 self._operations.append(changed)
             if after and not before and not (is_applied or document.is_state):
-                self._notes[_LOST_IN_JSON] = None
+                self._notes[_LOST_IN_JSON if "configuration" in stack.content else _NO_CONFIGURATION] = None
             if after and after.account == UNKNOWN:
                 self._notes[_ACCOUNT_NOT_KNOWN] = None
         self._after += reading.provisioners()
         self._gaps += stack.gaps
         if is_applied:
             self._notes[_APPLIED] = None
-        self._uses_default_account |= reading.places.uses_default_account
+        self._default_sign_ins |= reading.places.default_sign_ins
 
     def plan(self) -> ForeignPlan:
         """Return the estate of all the stacks. Beside a plan that has a prior state, a state is what exists already."""
         before = [*self._before, *self._recorded] if self._before else []
+        reason = "they may sign in differently, and nothing names their accounts; set allowed_account_ids in each"
+        unsettled = [Gap("", "the accounts of the stacks", reason)] if len(self._default_sign_ins) > 1 else []
         return ForeignPlan(
             self.secrets.resolved(self._after),
             self.secrets.resolved(before),
             sparing_new_stores([*compare((), self._created), *self._operations]) if before else (),
-            self._gaps,
+            [*self._gaps, *unsettled],
             list(self._notes),
-            self._uses_default_account,
+            bool(self._default_sign_ins),
         )
 
 
@@ -127,6 +134,7 @@ class _StackReading:
         self._converter = ValueConverter(reader.secrets, [json.dumps(text)[1:-1] for text in texts] + texts)
         self._after: dict[ResourceInstance, PlannedResource] = {}
         self._policies: dict[ResourceInstance, str] = {}
+        self._seeds: dict[ResourceInstance, str] = {}
 
     def resources(
         self, *, with_before: bool
@@ -217,6 +225,8 @@ class _StackReading:
         if True in (mask, other):
             return True
         mask, more = mask or {}, self._repeated.sensitive(instance)
+        if not instance.is_of_aws:
+            more |= {name for name in instance.before if _SECRET_BY_NAME.search(f"{instance.type}.{name}")}
         if other and other != mask:
             more |= {name for name, inner in other.items() if has_mark(inner) and not has_mark(mask.get(name))}
         return mask | dict.fromkeys(more, True)
@@ -233,10 +243,9 @@ class _StackReading:
             values["tagsAll"] = self.places.default_tags(instance) | tags if isinstance(tags, dict) else tags
         inputs = self._inputs(instance, given, attributes, values)
         made_up: Sequence[str] = ()
-        if is_after and instance.unknown and (not its_id or has_mark(instance.unknown)):
-            seed = f"{account}:{region}:{instance.address}"
-            self._reader.seeds[seed] += 1
-            made = f"{seed}:{self._reader.seeds[seed]}::{instance.name}"
+        is_bare = instance.is_of_aws and "arn" not in values and (not its_id or table.lookup(kind).arn)
+        if is_bare or (is_after and instance.unknown and (not its_id or has_mark(instance.unknown))):
+            made = self._seed(instance, f"{account}:{region}:{instance.address}")
             made_id, values, made_up = self._reader.placeholders.of(kind, made, account, region, values)
             its_id, made_up = (its_id, ()) if its_id else (made_id, made_up)
         urn = f"{self._stack}::{instance.address}"
@@ -244,6 +253,13 @@ class _StackReading:
         sources = self._sources_of_unknown(instance, given, attributes) if is_after and instance.unknown else {}
         named = (self._stack, kind, instance.address, its_id, account, region)
         return PlannedResource(*named, values, urn, inputs, made_up=made_up, depends_on=sources)
+
+    def _seed(self, instance: ResourceInstance, place: str) -> str:
+        """Return the text that an instance's placeholders are made from, on either side of its change."""
+        if instance not in self._seeds:
+            self._reader.seeds[place] += 1
+            self._seeds[instance] = f"{place}:{self._reader.seeds[place]}::{instance.name}"
+        return self._seeds[instance]
 
     def _sources_of_unknown(self, instance: ResourceInstance, given: Json, attributes: Attributes) -> Json:
         """Return the resources that each unknown input comes from, so that a waiver lapses when they change."""

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from bulkhead.foreign.terraform_document import Json, ResourceInstance, TerraformDocument
-from bulkhead.foreign.terraform_references import References
+from bulkhead.foreign.terraform_references import UNSTATED, References
+from bulkhead.foreign.terraform_values import owners_own_grant
 from bulkhead.services.base.planned import UNKNOWN
 
 _ACCOUNT = re.compile(r"(?:arn:aws[\w-]*:[\w-]+:[\w-]*:)?(\d{12})(?::|$)")
@@ -32,7 +33,8 @@ class ResourcePlaces:
         """`sandbox_accounts` is for a project that was applied: the account that each provider was in."""
         self._document, self._references, self._default = document, references, default_account
         self._sandbox_accounts = sandbox_accounts
-        self.uses_default_account = False
+        self.default_sign_ins: set[object] = set()
+        """These are the credentials of the providers that were put in the default account."""
         self._by_provider: dict[str, list[ResourceInstance]] = defaultdict(list)
         for instance in document.instances.values():
             if instance.is_of_aws:
@@ -44,7 +46,10 @@ class ResourcePlaces:
                 self._owners[instance.before.get("id") or ""].add(account)
         self._used = {instance.provider for instance in managed}
         self._accounts = self._provider_accounts()
-        self._only_account = _only(set(self._accounts.values()).union(*self._owners.values()))
+        self._known_accounts = set(self._accounts.values()).union(*self._owners.values())
+        self._known_accounts.update(_callers(document.instances.values()))
+        # A bucket's ARN has no account, but its ACL has an ID that differs from one account to the next.
+        self._has_buckets_of_several_accounts = len(set(filter(None, map(_canonical_owner, managed)))) > 1
         regions = Counter(filter(None, map(_own_region, managed)))
         self._usual_region = regions.most_common(1)[0][0] if regions else None
         self._regions = {key: self._provider_region(key) for key in self._used}
@@ -57,12 +62,13 @@ class ResourcePlaces:
         # A state does not say which provider has made a resource, and nor does a plan for one that is taken out.
         if found := _own_account(instance) or self._account_of_parent(instance):
             return found
-        if instance.provider:
+        is_new_among_several = instance.before is None and len(self._document.aws_providers) > 1
+        if instance.provider or is_new_among_several or self._has_buckets_of_several_accounts:
             return UNKNOWN
-        if not (self._accounts or self._owners):
-            self.uses_default_account = True
+        if not self._known_accounts:
+            self.default_sign_ins.add(self._sign_in(""))
             return self._default
-        return self._only_account or UNKNOWN
+        return _only(self._known_accounts) or UNKNOWN
 
     def region(self, instance: ResourceInstance) -> str:
         if not instance.is_of_aws:
@@ -102,9 +108,11 @@ class ResourcePlaces:
         used = [group for group in groups.values() if self._used.intersection(group)]
         for group in used:
             shared = _only(filter(None, map(found.get, group)))
-            is_main = len(used) == 1 or any("." not in key for key in group)  # That is the root's, without an alias.
+            is_certain = group[0] in self._document.providers or len(self._document.aws_providers) < 2
+            is_main = "aws" in group or (len(used) == 1 and is_certain)  # The key aws is the root's, without an alias.
             if is_main and not any(map(found.get, group)) and not self._differs_by_instance(group[0]):
-                self.uses_default_account, shared = True, self._default
+                self.default_sign_ins.add(self._sign_in(group[0]))
+                shared = self._default
             found |= {key: shared or UNKNOWN for key in group if not found[key]}
         return {key: account for key, account in found.items() if account and key in self._used}
 
@@ -118,6 +126,17 @@ class ResourcePlaces:
         given = {name: expressions[name] for name in _CREDENTIALS if name in expressions}
         return json.dumps([given, given and provider.get("module_address")], sort_keys=True)
 
+    def _sign_in(self, key: str) -> object:
+        """Return a value that is equal for the providers of two stacks if they are given the same credentials."""
+        expressions = self._expressions(key)
+        roles = [block.get("role_arn", {}) for name in _ROLES for block in expressions.get(name, ())]
+        others = [expressions[name] for name in _CREDENTIALS if name in expressions and name not in _ROLES]
+        module = self._document.providers.get(key, {}).get("module_address", "")
+        sources = [self._references.of(expression, module) for expression in (*roles, *others)]
+        if any(found.is_lost or found.unknown or UNSTATED in found.known for found in sources):
+            return object()
+        return json.dumps([found.known for found in sources])
+
     def _differs_by_instance(self, key: str) -> bool:
         """Return whether the provider has OpenTofu's `for_each`, with other credentials for each instance."""
         return '"each.' in json.dumps([self._expressions(key).get(name) for name in _CREDENTIALS])
@@ -127,11 +146,8 @@ class ResourcePlaces:
             return None
         expressions, instances = self._expressions(key), self._by_provider[key]
         roles: list[Json] = next((expressions[name] for name in _ROLES if expressions.get(name)), [{}])
-        callers = (instance.after or {} for instance in instances if instance.type == "aws_caller_identity")
         owners = Counter(filter(None, (_own_account(instance) for instance in instances if instance.is_managed)))
-        told = (self._sandbox_accounts or {}).get(key) or _only(
-            filter(None, (who.get("account_id") for who in callers))
-        )
+        told = (self._sandbox_accounts or {}).get(key) or _only(_callers(instances))
         seen = owners.most_common(1)[0][0] if owners else None
         if self._sandbox_accounts is not None and not roles[-1]:  # The sandbox puts any other provider in the default.
             told, seen = (None if account == self._default else account for account in (told, seen))
@@ -148,11 +164,24 @@ class ResourcePlaces:
 
 
 def _own_account(instance: ResourceInstance) -> str | None:
-    values = instance.before
-    if not values or _OF_OTHERS.search(instance.type):
+    if not instance.before:
         return None
-    named = (_ACCOUNT.match(str(values.get(name))) for name in ("arn", "owner_id"))
-    return next((found[1] for found in named if found), None)
+    values = {} if _OF_OTHERS.search(instance.type) else instance.before
+    return _first_account(instance.identity.get("account_id"), values.get("arn"), values.get("owner_id"))
+
+
+def _callers(instances: Iterable[ResourceInstance]) -> Iterator[str]:
+    """Yield the accounts that the data source aws_caller_identity has reported."""
+    answers = (instance.after or {} for instance in instances if instance.type == "aws_caller_identity")
+    return filter(None, (_first_account(answer.get("account_id")) for answer in answers))
+
+
+def _canonical_owner(instance: ResourceInstance) -> str | None:
+    return (instance.before or {})["grant"][0].get("id") if owners_own_grant(instance) else None
+
+
+def _first_account(*values: object) -> str | None:
+    return next((found[1] for value in values if (found := _ACCOUNT.match(str(value)))), None)
 
 
 def _own_region(instance: ResourceInstance) -> str | None:

@@ -35,15 +35,14 @@ class ResourceInstance:
     block: Json | None = None
     """This is its block of the configuration. A state has none, and nor has a resource that was taken out."""
     replace_paths: list[list[Any]] = field(default_factory=list)
+    provider: str = ""
+    """This is the key of its provider in the configuration, or is empty if that is not known."""
+    identity: Json = field(default_factory=dict)
+    """From version 1.12 on, Terraform records this for a resource that exists. It names the resource's account."""
 
     @property
     def expressions(self) -> Json | None:
         return None if self.block is None else self.block.get("expressions", {})
-
-    @property
-    def provider(self) -> str:
-        """Return the key of its provider in the configuration, or nothing if that is not known."""
-        return str(self.block.get("provider_config_key", "")) if self.block else ""
 
     @property
     def is_of_aws(self) -> bool:
@@ -83,6 +82,7 @@ class TerraformDocument:
         self.is_state = "values" in content
         configuration = content.get("configuration", {})
         self.providers: dict[str, Json] = configuration.get("provider_config", {})
+        self.aws_providers = [key for key in self.providers if key.rpartition(":")[2].partition(".")[0] == "aws"]
         self.variables = {name: given.get("value") for name, given in (content.get("variables") or {}).items()}
         self.calls = dict(_calls({"module": configuration.get("root_module", {})}, ()))
         """These are the calls of modules by their paths. The root has one too, with the empty path."""
@@ -98,8 +98,8 @@ class TerraformDocument:
         self.left_out: list[str] = []
         """A plan of the whole configuration would have these addresses."""
         moved = {change.get("previous_address") for change in changes}
-        state = content if self.is_state else content.get("prior_state", {})
-        for module, entry in _recorded(state.get("values", {}).get("root_module", {})):
+        values = content["values"] if self.is_state else content.get("prior_state", {}).get("values", {})
+        for module, entry in _recorded(values["root_module"] if self.is_state else values.get("root_module", {})):
             if (address := _address(entry)) not in self.instances and address not in moved:
                 self.instances[address] = self._unchanged(module, entry)
                 self.left_out += [address] * (entry["mode"] == "managed" and not self.is_state)
@@ -110,6 +110,9 @@ class TerraformDocument:
                 prefix = "" if instance.is_managed else "data."
                 self.by_block[within(instance.module, f"{prefix}{instance.type}.{instance.name}")].append(instance)
         self.left_out += self._never_planned()
+        promised = _recorded(content.get("planned_values", {}).get("root_module", {}))
+        addresses = (entry["address"] for _, entry in promised if entry["mode"] == "managed")
+        self.left_out += (address for address in addresses if address not in self.instances)
 
     def block(self, module: str, mode: str, kind: str, name: str) -> Json | None:
         """Return a resource's block of the configuration, given the address of its module's instance."""
@@ -119,6 +122,9 @@ class TerraformDocument:
         change, module = entry["change"], entry.get("module_address", "")
         if entry["mode"] not in _MODES or not _ACTIONS.issuperset(change["actions"]):
             raise ValueError("a change of a kind that is not known could do anything")
+        if change.get("after") is None and {"create", "update"}.intersection(change["actions"]):
+            raise ValueError("a resource without its values would pass for one that is deleted")
+        block = self.block(module, entry["mode"], entry["type"], entry["name"])
         is_forgotten = change["actions"] == ["forget"]  # It leaves the state, but stays in the cloud.
         return ResourceInstance(
             _address(entry),
@@ -132,9 +138,17 @@ class TerraformDocument:
             change.get("after_unknown") or {},
             change.get("before_sensitive"),
             change.get("before_sensitive" if is_forgotten else "after_sensitive"),
-            self.block(module, entry["mode"], entry["type"], entry["name"]),
+            block,
             change.get("replace_paths") or [],
+            self._provider_of(block),
+            change.get("before_identity") or entry.get("identity") or {},
         )
+
+    def _provider_of(self, block: Json | None) -> str:
+        """Return the key of a block's provider. Before version 1.2, Terraform did not follow it into a module."""
+        key = str((block or {}).get("provider_config_key", ""))
+        is_open = not key or (":" in key and key not in self.providers)
+        return "aws" if is_open and self.aws_providers == ["aws"] else key
 
     def _unchanged(self, module: str, entry: Json) -> ResourceInstance:
         values, sensitive = entry.get("values") or {}, entry.get("sensitive_values")

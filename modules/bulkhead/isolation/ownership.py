@@ -45,6 +45,8 @@ class Ownership:
     """These say how the owners were worked out, and what that leaves untested."""
     identity_providers: Collection[str] = ()
     """These sign in only the owners' own people."""
+    checks_management: bool = False
+    """If this is true, the trusted accounts may still do anything, but what they open to outsiders is a finding."""
 
     @classmethod
     def of_lab(cls, lab: Lab, estate: Estate) -> Self:
@@ -106,7 +108,7 @@ class Ownership:
         if len(tenants) < 2:
             notes.append(f"There is {'one' if tenants else 'no'} tenant, so isolation between tenants was not tested.")
         accounts = {**given.accounts, **{account: account for account in unnamed}}
-        return replace(given, tenants=tenants, accounts=accounts, notes=notes)
+        return replace(given, tenants=tenants, accounts=accounts, notes=notes, checks_management=True)
 
     def of(self, vpc: Vpc) -> str | None:
         """Return the owner of a VPC, or None if it has none."""

@@ -72,6 +72,11 @@ def _code(text: str, longest: int = _LONGEST_LINE_BYTES) -> str:
     return f"{fence} {text} {fence}"
 
 
+def _plain(owner: str) -> str:
+    """Return an owner's name with nothing in it that is markup. Without an owners file, it comes from the plan."""
+    return re.sub(r"[^\w .-]", "?", owner)
+
+
 def _bullet(text: str) -> str:
     return f"- {_code(text)}\n"
 
@@ -99,14 +104,12 @@ def _stacks(review: Review, most_lines: int) -> Iterator[str]:
             lines += [f"{_DIFF_SIGNS[op]} {title}", *(f"      {change}" for change in changes)]
         if len(lines) > most_lines:
             lines[most_lines:] = [f"  and {len(lines) - most_lines} more lines"]
-        yield f"<details><summary>{stack}: {tally(operations)}</summary>\n\n{_block('diff', lines)}\n</details>\n"
+        summary = f"{_plain(stack)}: {tally(operations)}"
+        yield f"<details><summary>{summary}</summary>\n\n{_block('diff', lines)}\n</details>\n"
 
 
 def _diagram(review: Review) -> str:
-    """Return a Mermaid diagram of who changes and who gains or loses access.
-
-    It needs no escaping: it holds only counts and owners' names, and a lab file allows only plain words in those.
-    """
+    """Return a Mermaid diagram of who changes and who gains or loses access."""
     by_stack = groupby(review.resources, lambda operation: operation.stack)
     changed = {names.stack_owner(stack): tally(list(operations)) for stack, operations in by_stack}
     edges = Counter(
@@ -117,7 +120,8 @@ def _diagram(review: Review) -> str:
     unapproved_first = sorted(edges, key=lambda edge: edge[2] != _UNAPPROVED_ARROW)
     owners = list(dict.fromkeys([*(owner for *ends, _ in unapproved_first for owner in ends), *changed]))
     ids = {owner: f"n{index}" for index, owner in enumerate(owners[:_OWNERS_DRAWN])}
-    lines = [f'  {node}["{owner}<br>{changed.get(owner, "")}"]'.replace('<br>"', '"') for owner, node in ids.items()]
+    labels = {node: f"{_plain(owner)}<br>{changed.get(owner, '')}".removesuffix("<br>") for owner, node in ids.items()}
+    lines = [f'  {node}["{label}"]' for node, label in labels.items()]
     for (source, target, arrow), count in edges.items():
         if source in ids and target in ids:
             lines.append(f"  {ids[source]} {arrow.format(count)} {ids[target]}")

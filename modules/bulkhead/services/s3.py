@@ -1,5 +1,6 @@
 """Amazon S3: buckets and their objects, with their policies and ACLs."""
 
+import json
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -53,6 +54,11 @@ _PUBLIC_ACCESS_BLOCKS = {
     "IgnorePublicAcls": "ignorePublicAcls",
     "RestrictPublicBuckets": "restrictPublicBuckets",
 }
+_JUDGED_WITHOUT_AN_ACCOUNT = frozenset(
+    {"s3.Bucket", "s3.BucketAcl", "s3.BucketPolicy", "s3.BucketPublicAccessBlock"}
+    | {"s3.BucketServerSideEncryptionConfiguration"}
+)
+_OPENS_A_BUCKET = ("accessControlPolicy", "grants", "logging", "policy", "replicationConfiguration")
 _ENCRYPTION_PATHS = (
     "rules.applyServerSideEncryptionByDefault",
     "serverSideEncryptionConfiguration.rule.applyServerSideEncryptionByDefault",
@@ -166,6 +172,21 @@ def _state_acl(plan: Plan, resource: PlannedResource, title: str, statements: li
         raise CannotReadError("it sets an ACL through an access point")
     if statements:
         plan.state(resource, ResourcePolicy(BUCKET.name, bucket_arn(name), name, {"Statement": statements}, title))
+
+
+def admits_only_its_owner(resource: PlannedResource) -> bool:
+    """Return whether this is a bucket, or a setting of one, that lets nobody else in, whichever account it is in."""
+    if resource.type.removesuffix("V2") not in _JUDGED_WITHOUT_AN_ACCOUNT or resource.unknown:
+        return False
+    given = {key for key, value in resource.values.items() if value and key.startswith(_OPENS_A_BUCKET)}
+    if given - {"accessControlPolicy", "policy"} or resource["acl"] not in (None, "private"):
+        return False
+    try:
+        acl, policy = resource["accessControlPolicy"] or {}, json.loads(resource["policy"] or '{"Statement": []}')
+        grantees = {grant["grantee"]["id"] for grant in values_at(acl, "grants")} - set(values_at(acl, "owner.id"))
+        return not grantees and all(statement["Effect"] == "Deny" for statement in values_at(policy, "Statement"))
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return False
 
 
 def _list_buckets(caller: Calls) -> Listed:

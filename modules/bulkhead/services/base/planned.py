@@ -25,7 +25,7 @@ class NotInPlanError(CannotReadError):
 
     def __init__(self, name: str) -> None:
         super().__init__(f"it refers to {name}, which is not in the plan")
-        self.name = name
+        self.name = str(name)  # A damaged plan may have a value of any type here.
 
 
 @dataclass(frozen=True, slots=True)
