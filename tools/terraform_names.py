@@ -80,6 +80,26 @@ OLDER_NAMES = {"ec2.EncryptionControl"}
 PULUMIS_OWN = {"code", "defaultAddonsToRemoves", "elasticacheReservedCacheNodeId"}
 """Terraform has no attribute of the same meaning as these properties."""
 
+COMPUTED_NESTED_BLOCKS = {
+    "additional_model_data_source",
+    "cloudwatch_logging_options",
+    "cold_storage_options",
+    "connectivity_info",
+    "ec2_configuration",
+    "egress_configuration",
+    "elastic_load_balancing",
+    "grpc_config",
+    "instances_distribution",
+    "model_data_source",
+    "node_options",
+    "override",
+    "request_configuration",
+    "secrets_manager_configuration",
+    "space_storage_settings",
+    "storage_info",
+}
+"""The provider fills in these blocks within other blocks. Only a plan shows that, so the list is not complete."""
+
 SINGLE, LIST, SET, MAP, GROUP = range(1, 6)  # These are Schema.NestedBlock.NestingMode.
 DEEPEST = 8  # WAF's and QuickSight's blocks nest much further, in every combination.
 
@@ -120,8 +140,9 @@ class Blocks:
             annotation, block = properties.get(key, ""), ""
             if "is_collection" in traits and annotation and "Sequence[" not in annotation:
                 traits = traits - {"is_list", "is_unordered"} | {"is_single"}
-            # The protocol cannot say that a block is computed, but the SDK then promises a value.
-            if "is_optional_block" in traits and annotation and "Optional[" not in annotation:
+            # The protocol cannot say that a block is computed, but at the top the SDK then promises a value.
+            is_promised = annotation and "Optional[" not in annotation
+            if "is_optional_block" in traits and (is_promised or (depth and name in COMPUTED_NESTED_BLOCKS)):
                 traits = traits | {"is_computed"}
             if members and depth < DEEPEST:
                 inner = re.search(r"outputs\.(\w+)", annotation)

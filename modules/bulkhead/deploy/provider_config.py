@@ -28,6 +28,8 @@ class ProviderScope:
     tags: Mapping[str, Any] = field(default_factory=dict)
     is_ambient: bool = False
     """If this is true, nothing names the account, which is that of whoever runs the program."""
+    has_ambient_region: bool = False
+    """If this is true, the provider names no region, and takes that of its environment."""
 
 
 def config_of(package: str, stack_config: Mapping[str, Any]) -> dict[str, Any]:
@@ -52,6 +54,7 @@ def scope_of(given: Mapping[str, Any], ambient: ProviderScope, stack_config: Map
         region if isinstance(region, str) and UNKNOWN not in region else UNKNOWN,
         _default_tags(given.get("defaultTags")),
         is_ambient=account is None,
+        has_ambient_region=not config.get("region"),
     )
 
 

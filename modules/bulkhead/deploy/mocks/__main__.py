@@ -37,7 +37,8 @@ def main(job_file: str, result_file: str) -> None:
         print(f"{monitor.stack}: {monitor.secrets.scrubbed(_described(error, job))}", file=sys.stderr, flush=True)
         os._exit(1)  # This avoids a report from each task that is left waiting.
     resources = monitor.secrets.resolved(list(monitor.planned.values()))
-    result = MockResult(resources, monitor.exports, monitor.uses_ambient_account, sorted(monitor.referenced_stacks))
+    ambient = (monitor.uses_ambient_account, monitor.uses_ambient_region)
+    result = MockResult(resources, monitor.exports, *ambient, sorted(monitor.referenced_stacks))
     with writing(Path(result_file)):
         Path(result_file).write_text(result.to_json())
     os._exit(0)

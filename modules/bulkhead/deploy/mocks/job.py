@@ -42,6 +42,7 @@ class MockResult:
     exports: dict[str, dict[str, Any]]
     """These are the job's own `exports`, with those of its stacks. Secrets are in them, so they are never shown."""
     uses_ambient_account: bool
+    uses_ambient_region: bool
     referenced_stacks: list[str]
     """The program refers to these stacks, as PROJECT/STACK."""
 

@@ -38,7 +38,7 @@ class Monitor(MockMonitor):
         self.planned: dict[str, PlannedResource] = {}
         self.exports = dict(job.exports)
         self.secrets = Secrets(job.salt)
-        self.uses_ambient_account = False
+        self.uses_ambient_account = self.uses_ambient_region = False
         self.referenced_stacks: set[str] = set()
         self._job = job
         self._providers: dict[str, ProviderScope] = {}
@@ -156,6 +156,7 @@ class Monitor(MockMonitor):
         else:
             scope = self._scope(package, request.provider)
         self.uses_ambient_account |= scope.is_ambient
+        self.uses_ambient_region |= scope.has_ambient_region and not inputs.get("region")
         if package == "aws":
             inputs = with_default_tags(inputs, scope)
             scope = replace(scope, region=self.secrets.behind(str(inputs.get("region") or scope.region)))
