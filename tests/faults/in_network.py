@@ -60,7 +60,7 @@ def privatelink(cloud):
     )
 
 
-@caught_by("stray-share")
+@caught_by("stray-share", "unapproved-flow")
 def endpoint_service_offered(cloud):
     """B offers an NLB as an endpoint service, and allows A to connect"""
     balancer = cloud.balancer(B, "inside", cloud.subnets(B), 443, Type="network", Scheme="internal")

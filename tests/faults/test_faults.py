@@ -53,7 +53,9 @@ def after(rehearsal):
                 change.apply(cloud)
             touched.clear()
             touched.update(cloud.touched, ["ec2"] if cloud.touched & {"eks", "elbv2", "rds"} else [])
-            estate = parse(live.read(sandbox.caller(), "sandbox-verifier", every_member, ()))
+            # What buckets deliver takes several calls for each, so it is read only where it is the point.
+            in_use = touched if any(Rule.DATA_TRANSFER in change.rules for change in changes) else ()
+            estate = parse(live.read(sandbox.caller(), "sandbox-verifier", every_member, in_use))
         finally:
             sandbox.reset()
         return verify(estate, Ownership.of_lab(LAB.lab, estate), date.today())

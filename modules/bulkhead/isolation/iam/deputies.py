@@ -27,10 +27,11 @@ _OWN_ACCOUNT_ONLY = {
     "delivery.logs.amazonaws.com": ("logs",),
     "elasticloadbalancing.amazonaws.com": ("lambda",),
     "es.amazonaws.com": ("logs",),
-    "events.amazonaws.com": ("logs", "sns"),
+    "events.amazonaws.com": ("logs", "sns", "sqs"),
     "logging.s3.amazonaws.com": ("s3",),
     "route53.amazonaws.com": ("logs",),
     "secretsmanager.amazonaws.com": ("lambda",),
+    "sqs.amazonaws.com": ("sqs",),
 }
 
 
