@@ -38,6 +38,12 @@ def test_a_public_endpoints_finding_says_whom_it_admits(plan, admits, subject):
     assert [(finding.rule, finding.subject) for finding in plan.verify().findings] == [("internet-exposure", subject)]
 
 
+@pytest.mark.parametrize(("endpoint", "rules"), [({}, EXPOSED), ({"endpointPublicAccess": False}, set())])
+def test_a_public_endpoint_is_reported_even_without_the_clusters_subnets(plan, endpoint, rules):
+    plan.add("eks.Cluster", name="train", vpcConfig={"subnetIds": ["subnet-0123456789abcdef0"], **endpoint})
+    assert plan.rules() == rules | {"undecided"}
+
+
 @pytest.mark.parametrize(("limited", "rules"), [(False, EXPOSED), (True, set())])
 def test_a_node_groups_key_opens_ssh_unless_it_names_the_sources(plan, limited, rules):
     network, _, public = plan.network()

@@ -129,7 +129,8 @@ class _PulumiEstate:
             reason = "a part of it is in Pulumi ESC, which needs the network; give the JSON of a preview"
             self._gaps.append(Gap("", f"the configuration of {project.path}", reason))
         assumed = [resource.inputs for resource in result.resources if resource.region == USUAL_REGION]
-        if not project.region and set(REGION_IN_TEXT.findall(json.dumps(assumed))) - {USUAL_REGION}:
+        is_assumed = result.uses_ambient_region and not project.region
+        if is_assumed and set(REGION_IN_TEXT.findall(json.dumps(assumed))) - {USUAL_REGION}:
             self._gaps.append(Gap("", f"the region of {project.path}", "nothing sets it; set aws:region or AWS_REGION"))
         if missing := sorted(set(result.referenced_stacks) - self._exports.keys()):
             self._notes.append(f"The outputs of {', '.join(missing)} are unknown; add each one's folder or state.")

@@ -249,6 +249,8 @@ def _takes_whole(kind: str, name: str, source_kind: str, source: str, *, is_arn:
     """Return whether the attribute `name` takes the attribute `source` of another resource with no text around it."""
     if name == "version":
         return source in ("latest_version", "default_version")
+    if (kind, name) == ("aws_cloudfront_distribution", "domain_name"):
+        return source in ("bucket_domain_name", "bucket_regional_domain_name", "dns_name")
     if not (_IDENTIFIER.search(source) or source == "bucket"):
         return False
     wanted = suffix[1] if (suffix := _IDENTIFIER.search(name)) else ""

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from bulkhead.services import launch_templates
-from bulkhead.services.base.facts import Doubt, ResourcePolicy, Workload
+from bulkhead.services.base.facts import Doubt, Entrance, ResourcePolicy, Workload
 from bulkhead.services.base.import_ids import Finder, repeatable
+from bulkhead.services.base.inputs import values_at
 from bulkhead.services.base.listing import Calls, Listed
 from bulkhead.services.base.planned import CannotReadError, Plan, PlannedResource
 from bulkhead.services.base.resources import Resource, ResourceKind, shared_resource_from
@@ -20,6 +21,23 @@ ACCESS_POLICY = ResourceKind("access policy", "eks", actions=CLUSTER.actions, is
 
 
 def _cluster(plan: Plan, resource: PlannedResource) -> None:
+    try:
+        _add_cluster(plan, resource)
+    except CannotReadError:
+        plan.state(resource, *_public_endpoint(resource))
+        raise
+
+
+def _public_endpoint(resource: PlannedResource) -> Iterator[Entrance]:
+    """Yield the public endpoint of a cluster whose network cannot be read. The endpoint does not depend on that."""
+    config = resource.inputs.get("vpcConfig")
+    if isinstance(config, dict) and config.get("endpointPublicAccess", True) is True:
+        admits = ", ".join(map(str, values_at(config, "publicAccessCidrs"))) or "0.0.0.0/0"
+        what = f"Kubernetes API of {resource['name']}"
+        yield Entrance(what, resource["arn"], f"its public endpoint admits {admits}")
+
+
+def _add_cluster(plan: Plan, resource: PlannedResource) -> None:
     config = {"endpointPrivateAccess": False, "endpointPublicAccess": True} | resource["vpcConfig"]
     vpc_id = plan.known(checked_subnets(plan, config["subnetIds"])[0])["VpcId"]
     config["securityGroupIds"] = checked_groups(plan, resource, config.get("securityGroupIds"))
