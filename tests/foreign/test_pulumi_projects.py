@@ -1,11 +1,13 @@
 """A Python project's folder, run under mocks. Each probe aims at a file that the test has made."""
 
+import psutil
 import pytest
 
 from bulkhead.app import pulumi_plans
 from bulkhead.app.callbacks import Callbacks
 from bulkhead.deploy import confinement
 from bulkhead.errors import InputError
+from bulkhead.foreign import pulumi_project
 from bulkhead.services.base.planned import UNKNOWN
 from support.planner import A, B
 
@@ -89,3 +91,13 @@ def test_a_folder_that_cannot_be_run_safely_is_refused(tmp_path, monkeypatch, fi
     monkeypatch.setattr(confinement, "gaps", lambda: ["your files"])
     with pytest.raises(InputError, match=cause):
         read(project(tmp_path, files))
+
+
+@pytest.mark.skipif(bool(confinement.gaps()), reason="this kernel cannot confine a program")
+def test_a_program_that_never_ends_is_stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr(pulumi_project, "MOST_SECONDS", 0.5)
+    endless = project(tmp_path, PYTHON | {"__main__.py": "import threading; threading.Event().wait()"})
+    children = set(psutil.Process().children())
+    with pytest.raises(InputError, match=r"had not ended after 0\.5 seconds.*pulumi preview --json"):
+        read(endless)
+    assert set(psutil.Process().children()) <= children
