@@ -1,0 +1,4 @@
+from everyday import CHANGES
+
+for change in CHANGES:
+    change.declare()
