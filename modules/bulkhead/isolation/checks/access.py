@@ -127,7 +127,8 @@ class _AccessCheck:
         if source in (owner, names.MANAGEMENT):
             return False
         if source == OUTSIDE:
-            return owner != names.MANAGEMENT or resource.kind is ROLE  # Such a role leads into every account.
+            is_checked = owner != names.MANAGEMENT or self._context.ownership.checks_management
+            return is_checked or resource.kind is ROLE  # A role of that account leads into every account.
         return source in self._tenants or (owner in self._tenants and self._context.lab is not None)
 
     def _search_resource(self, position: _Position, resource: Resource) -> Iterator[_Access]:

@@ -52,7 +52,8 @@ def check(context: CheckContext) -> Iterator[Finding | Grant]:
             who = f"the account {far_account}" if receiver == OUTSIDE and far_account.isdigit() else who
             summary = f"{who} receives the {what}, from {owner}"
             yield Finding(Rule.DATA_TRANSFER, f"{owner} -> {receiver} {what}", summary, steps, receiver, owner)
-        elif owner != names.MANAGEMENT:  # An organisation's own trail often goes to an account that is not read.
+        # An organisation's own trail often goes to an account that is not read.
+        elif owner != names.MANAGEMENT or ownership.checks_management:
             summary = f"the {what} goes to a place that is not in the estate, whose account is not known"
             yield Finding(Rule.UNDECIDED, f"{owner} {what}", summary, steps, target=owner)
 

@@ -90,6 +90,8 @@ class _EstateQuery:
             return IamVerdict(Decision.UNKNOWN, f"{gap.what} could not be read: {gap.reason}")
         if verdict.decision is Decision.EXPLICIT_DENY:
             return verdict
+        if lacking := next((found for found in directory.estate.unjudged if found.account in {*involved, ""}), None):
+            return IamVerdict(Decision.UNKNOWN, f"{lacking.type} {lacking.name} was not judged: {lacking.reason}")
         if resource is None and (self._may_have_a_policy(arn) or request.resource_account != who.account):
             return IamVerdict(Decision.UNKNOWN, f"the estate has no {arn}, so its own policy is not known")
         if resource and resource.blocks_public_access and who.kind is PrincipalKind.ANONYMOUS:
