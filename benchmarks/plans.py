@@ -51,7 +51,7 @@ def _terraform_plan(size: int) -> Json:
     # The recording leaves this part out, as it only repeats the changes.
     same = ("address", "mode", "type", "name", "provider_name")
     planned = [{key: change[key] for key in same} | {"values": change["change"]["after"]} for change in changes]
-    return plan | {"resource_changes": changes, "planned_values": {"root_module": {"resources": planned}}}
+    return {**plan, "resource_changes": changes, "planned_values": {"root_module": {"resources": planned}}}
 
 
 def _team(team: int) -> Iterator[tuple[str, str, str, Json]]:
