@@ -208,3 +208,23 @@ def test_a_request_is_not_decided_without_a_policy_that_bears_on_it(read):
     request = (f"arn:aws:iam::{B}:root", "s3:GetObject", "arn:aws:s3:::data/key")
     assert read(plan(bucket), account=A).can(*request).decision == "implicit_deny"
     assert read(plan(bucket, unknown), account=A).can(*request).decision == "unknown"
+
+
+@pytest.mark.parametrize(("source", "verdict"), [(None, "holds"), (PUBLIC_QUEUE["policy"], "violated")])
+def test_a_policy_document_has_what_an_older_provider_merges_into_it(read, source, verdict):
+    everyday = json.loads((RECORDED / "terraform/everyday/plan.json").read_text())
+    [document] = (found for found in everyday["resource_changes"] if found["address"].endswith("document.queue"))
+    document["change"]["after"]["source_json"] = source
+    assert read(everyday).verify().verdict == verdict
+
+
+def test_a_role_with_a_secret_path_does_not_stop_the_check(read):
+    role = creation("aws_iam_role.r", trusting(A) | {"path": "/hunter2/"}, after_sensitive={"path": True})
+    review = read(plan(role), account=A).preview()
+    assert (review.verdict, "hunter2" in repr(review)) == ("holds", False)
+
+
+def test_an_empty_plan_holds_and_says_that_it_has_nothing(read, tmp_path):
+    (owners := tmp_path / "owners.yaml").write_text(f'version: 1\ntenants: [{{name: red, accounts: ["{A}"]}}]')
+    report = read(plan(), owners=owners).verify()
+    assert (report.verdict, report.notes[0].partition(",")[0]) == ("holds", "The plan has nothing of red")

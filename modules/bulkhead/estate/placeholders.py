@@ -88,6 +88,8 @@ class Placeholders:
         }
         prefix = inputs.get("namePrefix") or inputs.get("bucketPrefix") or f"{urn.rpartition('::')[2]}-"
         given = _TemplateValues({"path": "/", **inputs, **own}, f"{prefix}{digest}")
+        if kind.startswith("iam.") and not str(given["path"]).startswith("/"):  # It is secret, or is not known.
+            given["path"] = f"/{given['path']}/"
         given["host"] = str(inputs.get("url", "")).removeprefix("https://")
         given["id"] = digest if known.id == "{arn}" else known.id.format_map(given)
         arn = known.arn or kind.partition(".")[0] + ":{region}:{account}:{digest}"

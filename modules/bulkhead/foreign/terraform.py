@@ -206,9 +206,12 @@ class _StackReading:
         texts = json.dumps(arguments)
         for statement in filter(lambda given: isinstance(given, dict), arguments.get("statements", ())):
             bound_resources(statement)
-        for key in ("sourcePolicyDocuments", "overridePolicyDocuments"):
-            if isinstance(documents := arguments.get(key), list):
-                arguments[key] = list(map(self._reader.secrets.behind, filter(None, documents)))
+        # Before its version 5, the provider also took one document as source_json, and one as override_json.
+        for key, older in (("sourcePolicyDocuments", "sourceJson"), ("overridePolicyDocuments", "overrideJson")):
+            if isinstance(documents := arguments.get(key, []), list):
+                arguments[key] = list(
+                    map(self._reader.secrets.behind, filter(None, [*documents, arguments.get(older)]))
+                )
         try:
             text = policy_documents.render(arguments)
         except (KeyError, ValueError):
