@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from contextlib import ExitStack
@@ -26,6 +27,12 @@ def pytest_collection_modifyitems(items):
     # A test that needs hosts leads, so that they are configured before the others come to wait for them.
     leader = next((item for item in items if _is_long(item) and "configuration" in item.fixturenames), None)
     items.sort(key=lambda item: (item is not leader, _turn(item)))
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the collected tests and their imports, which stay until the run ends."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def _group(item):

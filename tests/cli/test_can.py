@@ -85,5 +85,6 @@ def test_a_snapshot_is_asked_by_arn_with_no_lab(user):
     (user.cwd / "estate").mkdir()
     (user.cwd / "estate" / "roles.json").write_text('{"RoleDetailList": []}')
     asked = ("can", "--snapshot", "estate", "s3:ListAllMyBuckets", "*", "--as")
-    assert user.json(*asked, "111111111111")["results"][0]["decision"] == "allowed"
+    [answer] = user.json(*asked, "111111111111", status=1)["results"]
+    assert (answer["decision"], "were read allow it, but the SCPs" in answer["reason"]) == ("unknown", True)
     assert "--lab" in user.run(*asked, "platform/deployer", status=2).stderr

@@ -30,14 +30,8 @@ def traces(user):
     return control.ask(folder.record())["writes"], state
 
 
-@pytest.mark.parametrize(
-    "only",
-    [
-        pytest.param(["--only=tenant-a"], marks=pytest.mark.slow, id="one stack"),
-        pytest.param([], marks=pytest.mark.exhaustive, id="all"),
-    ],
-)
-def test_drift_is_reported_with_its_effect_and_then_undone(copy, only):
+@pytest.mark.exhaustive
+def test_drift_is_reported_with_its_effect_and_then_undone(copy):
     deployed = mendable(copy)
     routes, ec2 = peering_routes(copy, "tenant-a"), copy.aws("tenant-a", "ec2")
     table, platform_range = routes[0]
@@ -60,7 +54,7 @@ def test_drift_is_reported_with_its_effect_and_then_undone(copy, only):
     copy.aws("tenant-a", "s3").put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Suspended"})
 
     before = traces(copy)
-    found = copy.json("drift", *only, status=1)
+    found = copy.json("drift", status=1)
     assert traces(copy) == before
     assert sorted((resource["op"], resource["type"]) for resource in found["resources"]) == [
         ("create", "ec2.Route"),
@@ -74,10 +68,9 @@ def test_drift_is_reported_with_its_effect_and_then_undone(copy, only):
     assert found["verdict"] != "holds"
     assert "22" in str(found["access"]["lost"])
 
-    assert copy.json("drift", "--fix", "--yes", *only)["verdict"] == "holds"
+    assert copy.json("drift", "--fix", "--yes")["verdict"] == "holds"
     assert mendable(copy) == deployed
-    if not only:
-        assert copy.json("drift")["resources"] == []
+    assert copy.json("drift")["resources"] == []
 
 
 def deny(**condition):

@@ -85,6 +85,14 @@ def test_what_is_refused_is_a_gap(read, call, accounts):
     assert all("AccessDenied" in gap.reason for gap in gaps)
 
 
+def test_an_answer_of_the_wrong_shape_is_a_gap(empty_sandbox):
+    def listing(caller):
+        yield "Vpcs", caller.one("ec2 describe_vpcs")["Networks"]
+
+    [gap] = live.read_some(empty_sandbox.caller(), OWN, "us-east-1", [listing]).gaps
+    assert "not as AWS documents it" in gap.reason
+
+
 def test_every_enabled_region_is_read_unless_an_scp_closes_it(empty_sandbox, read):
     record = empty_sandbox.folder.record()
     clients.caller(record, "eu-west-1", account_id=OTHER).one("sqs create_queue", QueueName="abroad")

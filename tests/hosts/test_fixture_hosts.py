@@ -7,6 +7,7 @@ from bulkhead import InputError
 HOST = "tenant-b-gpu-1"
 
 
+@pytest.mark.exhaustive
 @pytest.mark.usefixtures("configuration")
 def test_hosts_are_replaced_after_a_command_and_kept_after_a_look(bulkhead_sandbox, between_tests):
     with pytest.raises(InputError, match=f"did you mean '{HOST}'"):

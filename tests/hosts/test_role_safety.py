@@ -160,17 +160,20 @@ CASES = (
     unset_variables_keep_slurm_roce_and_nccl_and_empty_ones_remove_them,
     a_job_stops_disruptive_changes_until_the_user_goes_ahead_and_a_hand_made_layout_survives,
     a_change_of_mig_mode_stops_the_device_plugin_first,
-    on_ubuntus_kernel_an_old_driver_is_refused_and_the_default_loads,
-    only_a_signed_efa_installer_runs,
-    keys_are_checked_and_renewed_and_so_is_the_credential_provider,
     slurm_refuses_a_new_name_and_a_system_that_it_cannot_confine_jobs_on,
     a_fabric_that_the_role_cannot_set_up_is_not_passed,
     the_cli_the_cdi_specification_and_a_private_exporter_come_by_default,
 )
+CASES_THAT_INSTALL = (
+    on_ubuntus_kernel_an_old_driver_is_refused_and_the_default_loads,
+    only_a_signed_efa_installer_runs,
+    keys_are_checked_and_renewed_and_so_is_the_credential_provider,
+)
 
 
 @pytest.mark.slow
-def test_the_roles_are_safe_by_default(operator, subtests):
-    for case in CASES:
+@pytest.mark.parametrize("cases", [CASES, pytest.param(CASES_THAT_INSTALL, marks=pytest.mark.exhaustive)])
+def test_the_roles_are_safe_by_default(operator, subtests, cases):
+    for case in cases:
         with subtests.test(case.__name__):
             case(operator)

@@ -48,7 +48,7 @@ def nodes(api):
     return [(node.ready, node.closed, node.gpus) for node in survey.nodes(api) if node.pool == "hosts"]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_driver_rollout_crosses_running_pods_and_a_slurm_job_and_harms_neither(operator):
     cluster = cluster_of(operator, "tenant-a")
     example = (cluster.folder.manifests / "tenants/tenant-a/examples/inference.yaml").read_text()

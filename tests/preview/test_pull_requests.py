@@ -60,7 +60,9 @@ def test_a_harmless_change_passes_and_leaves_the_repository_alone(team):
     (team.cwd / "notes.txt").write_text("untracked")
     status, files = git(team, "status", "--short", "--branch"), everything()
 
-    assert team.run("preview", "--base", "HEAD").stdout.splitlines() == [
+    *lines, coverage = team.run("preview", "--base", "HEAD").stdout.splitlines()
+    assert coverage.endswith(" harmless, 0 unmodelled.")
+    assert lines == [
         "demo.us-east-1.tenant.tenant-a",
         "  + ec2.Instance gpu-4",
         "  + route53.Record zone-gpu-4",

@@ -5,7 +5,7 @@ import pytest
 from bulkhead.services import vpc_traffic
 from bulkhead.services.base.facts import Transfer
 from bulkhead.services.base.planned import UNKNOWN
-from support.planner import OUTSIDER, PLATFORM, A, B
+from support.planner import OUTSIDER, PLATFORM, A, B, policy
 
 EXPOSED, UNDECIDED = {"internet-exposure"}, {"undecided"}
 
@@ -153,6 +153,21 @@ def test_dhcp_options_decide_whether_private_zones_resolve(plan, server, is_brok
     plan.add("ec2.Vpc", "named", cidrBlock="10.9.0.0/16", enableDnsHostnames=True)
     plan.add("ec2.VpcDhcpOptionsAssociation", vpcId=plan.resources[-1].id, dhcpOptionsId=options.id)
     assert (plan.estate().dns.obstacles.keys() > {vpc.id}) == is_broken
+
+
+def test_two_sets_of_dhcp_options_for_one_vpc_are_undecided(plan):
+    vpc = plan.network()[0]
+    for name, rules in (("one", set()), ("two", {"undecided"})):
+        options = plan.add("ec2.VpcDhcpOptions", name, domainNameServers=["AmazonProvidedDNS"])
+        plan.add("ec2.VpcDhcpOptionsAssociation", name, vpcId=vpc.id, dhcpOptionsId=options.id)
+        assert plan.rules() == rules
+
+
+def test_two_policies_for_one_endpoint_are_undecided(plan):
+    endpoint = plan.add("ec2.VpcEndpoint", vpcId=plan.network()[0].id, serviceName="com.amazonaws.us-east-1.s3")
+    for action, rules in (("s3:GetObject", set()), ("s3:*", {"undecided"})):
+        plan.add("ec2.VpcEndpointPolicy", action, vpcEndpointId=endpoint.id, policy=policy("*", action))
+        assert plan.rules() == rules
 
 
 def test_a_range_from_ipam_is_one_finding_whose_waiver_ends_when_anything_in_it_changes(plan):

@@ -90,7 +90,7 @@ class EstateView:
         and calls are also tried, which needs the live estate of a sandbox.
         """
         if live and not (self._is_live and callable(self._owners)):
-            raise InputError("--live tries a lab's own sandbox; leave out the flags that name another estate")
+            raise InputError("--live tries a lab's own sandbox; leave out --snapshot, --plan, --owners and other plans")
         if not callable(self._owners):
             if manifests:
                 raise InputError("--manifests are a lab's; leave out --owners, --pulumi and --terraform")

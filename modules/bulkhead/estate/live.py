@@ -131,6 +131,9 @@ def read_some(caller: Caller, account: str, region: str, listings: Iterable[List
         except CallError as error:
             if error.code not in _NOT_SUBSCRIBED:  # An account has nothing in a service that it cannot use.
                 gaps.append(Gap(account, f"{error.call} in {region}", str(error.__cause__)))
+        except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+            what = f"{listing.__module__.rpartition('.')[2]} in {region}"
+            gaps.append(Gap(account, what, f"an answer is not as AWS documents it ({type(error).__name__})"))
     if stated:
         responses.append(Response(FACTS_KEY, [{"Facts": stated}], account, region, origin))
     return Responses(responses, gaps)

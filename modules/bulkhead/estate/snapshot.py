@@ -17,7 +17,7 @@ from bulkhead.errors import InputError
 from bulkhead.estate import snapshot_triage
 from bulkhead.estate.snapshot_triage import Bearing
 from bulkhead.files import open_text, writing
-from bulkhead.services.base.responses import GLOBAL, Gap, Response, Responses, UnjudgedResource
+from bulkhead.services.base.responses import GLOBAL, Coverage, Gap, Response, Responses, UnjudgedResource
 from bulkhead.services.table import KEYS, NETWORK_KEYS
 
 FORMAT_VERSION = 2
@@ -36,7 +36,7 @@ def read(folder: Path) -> Responses:
     """
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder; write one with `bulkhead snapshot`")
-    paths, responses, gaps, unjudged = _json_files(folder), [], [], []
+    paths, responses, gaps, unjudged, coverage = _json_files(folder), [], [], [], None
     for path in paths:
         if snapshot_triage.is_named_for_another_service(path):
             continue
@@ -53,7 +53,7 @@ def read(folder: Path) -> Responses:
             if not is_an_answer and (flaw := snapshot_triage.flaw(path, content)):
                 gaps += _gaps_from_damage(path, account, InputError(f"{path}: {flaw}"))
         elif _MANIFEST in content:
-            more_gaps, more_unjudged = _from_manifest(path, content[_MANIFEST])
+            more_gaps, more_unjudged, coverage = _from_manifest(path, content[_MANIFEST])
             gaps += more_gaps
             unjudged += more_unjudged
         else:
@@ -70,7 +70,7 @@ def read(folder: Path) -> Responses:
                 reason = "it is one page of several; save it with no --max-items"
                 gaps.append(Gap(account, str(path), reason, not NETWORK_KEYS.isdisjoint(keys)))
     found = Responses(responses, gaps)
-    found.unjudged = unjudged
+    found.unjudged, found.coverage = unjudged, coverage
     return found
 
 
@@ -131,8 +131,8 @@ def _load_json(path: Path) -> Any:
         raise InputError(f"{path}: it has nesting or a number far past any of AWS's responses; remove it") from None
 
 
-def _from_manifest(path: Path, manifest: Any) -> tuple[list[Gap], list[UnjudgedResource]]:
-    """Return the manifest's gaps, with one for each of its files that has gone, and what its plan left unjudged."""
+def _from_manifest(path: Path, manifest: Any) -> tuple[list[Gap], list[UnjudgedResource], Coverage | None]:
+    """Return the manifest's gaps, with one for each of its files that has gone, and what it records of a plan."""
     try:
         if manifest["version"] > FORMAT_VERSION:
             raise InputError(f"{path}: a newer Bulkhead wrote this snapshot; upgrade bulkhead-lab")
@@ -144,9 +144,9 @@ def _from_manifest(path: Path, manifest: Any) -> tuple[list[Gap], list[UnjudgedR
                 for file in lost
             ),
         ]
-        return gaps, [
-            UnjudgedResource(**fields) for fields in (manifest["unjudged"] if manifest["version"] > 1 else ())
-        ]
+        if not (plan := manifest.get("plan")):
+            return gaps, [], None
+        return gaps, [UnjudgedResource(**fields) for fields in plan["unjudged"]], Coverage(**plan["coverage"])
     except (KeyError, TypeError):
         raise InputError(f"{path}: the snapshot's manifest is damaged; write the snapshot again") from None
 
@@ -168,12 +168,9 @@ def write(folder: Path, responses: Responses) -> int:
         path = f"accounts/{response.account}/{response.region or GLOBAL}/{response.key}.json"
         files.setdefault(path, {response.key: []})[response.key] += response.items
     gaps = [{"account": gap.account, "what": gap.what, "reason": gap.reason} for gap in responses.gaps]
-    manifest = {
-        "version": FORMAT_VERSION,
-        "files": sorted(files),
-        "gaps": gaps,
-        "unjudged": list(map(asdict, responses.unjudged)),
-    }
+    manifest: dict[str, Any] = {"version": FORMAT_VERSION, "files": sorted(files), "gaps": gaps}
+    if responses.coverage:
+        manifest["plan"] = {"coverage": asdict(responses.coverage), "unjudged": list(map(asdict, responses.unjudged))}
     folder.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(dir=folder.parent, prefix=f".{folder.name}."))
     try:

@@ -72,7 +72,10 @@ def _endpoint_outputs(made: Item) -> Item:
 
 
 def _policy(plan: Plan, resource: PlannedResource) -> None:
-    plan.known(resource["vpcEndpointId"])["PolicyDocument"] = resource["policy"]
+    endpoint = plan.known(resource["vpcEndpointId"])
+    if endpoint["PolicyDocument"] not in (None, resource["policy"]):
+        raise CannotReadError("another resource gives its endpoint a different policy, and either may win")
+    endpoint["PolicyDocument"] = resource["policy"]
 
 
 def _table_association(plan: Plan, resource: PlannedResource) -> None:

@@ -128,7 +128,9 @@ def _dhcp_options(plan: Plan, resource: PlannedResource) -> None:
 
 def _dhcp_association(plan: Plan, resource: PlannedResource) -> None:
     vpc, options_id = plan.known(resource["vpcId"]), resource["dhcpOptionsId"]
-    vpc["DhcpOptionsId"] = options_id if options_id == "default" else plan.known(options_id)["DhcpOptionsId"]
+    options_id = options_id if options_id == "default" else plan.known(options_id)["DhcpOptionsId"]
+    if vpc.setdefault("DhcpOptionsId", options_id) != options_id:
+        raise CannotReadError("another resource gives its VPC different DHCP options, and either may win")
 
 
 def _list_vpcs(caller: Calls) -> Listed:

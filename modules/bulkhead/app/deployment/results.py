@@ -9,6 +9,7 @@ from bulkhead.errors import BulkheadError
 from bulkhead.isolation.findings import Finding, Grant, IsolationReport, Verdict, WaivedFinding
 from bulkhead.preview.operations import Operation
 from bulkhead.preview.review import Review
+from bulkhead.services.base.responses import Coverage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +74,14 @@ class VerifiedRunResult(RunResult):
     @property
     def checked(self) -> Mapping[str, int]:
         return self.isolation.checked if self.isolation else {}
+
+    @property
+    def coverage(self) -> Coverage:
+        return self.isolation.coverage if self.isolation else Coverage()
+
+    @property
+    def services_read(self) -> Sequence[str] | None:
+        return self.isolation.services_read if self.isolation else ()
 
     @property
     def notes(self) -> Sequence[str]:

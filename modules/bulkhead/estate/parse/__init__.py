@@ -44,7 +44,7 @@ def parse(responses: Responses) -> Estate:
         dict(read),
         facts,
         responses.unjudged,
-        responses.coverage or Coverage(modelled=_count(responses), unmodelled=len(responses.unjudged)),
+        responses.coverage or Coverage(modelled=_count(responses)),
         None if responses.coverage else _services_read(responses),
     )
 

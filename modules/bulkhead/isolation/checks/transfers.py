@@ -34,7 +34,9 @@ def check(context: CheckContext) -> Iterator[Finding | Grant]:
             continue
         far_account = _destination_account(context, transfer)
         receiver = ownership.accounts.get(far_account, OUTSIDE)
-        if receiver == owner:
+        # An organisation may keep its own logs in a member account that is none of the estate's owners.
+        is_to_a_member = receiver == OUTSIDE and far_account in context.estate.access.accounts
+        if receiver == owner or (owner == names.MANAGEMENT and is_to_a_member):
             continue
         what = context.by_owner(f"{transfer.how} of {transfer.what} to {transfer.destination}")
         steps = [EvidenceStep("transfer", transfer.what, f"its {transfer.how} goes to {transfer.destination}")]

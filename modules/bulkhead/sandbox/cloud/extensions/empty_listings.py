@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from moto.cloudtrail.responses import CloudTrailResponse
 from moto.core.responses import ActionResult
 from moto.efs import urls as efs_urls
 from moto.efs.responses import EFSResponse
@@ -33,6 +34,8 @@ def _add_empty_answer(owner: Any, name: str) -> None:
     missing(owner)(answer)
 
 
+_add_empty_answer(CloudTrailResponse, "list_dashboards")
+_add_empty_answer(CloudTrailResponse, "list_event_data_stores")
 _add_empty_answer(EFSResponse, "describe_replication_configurations")
 _add_empty_answer(FSxResponse, "describe_data_repository_associations")
 _add_empty_answer(GlacierResponse, "get_vault_access_policy")
