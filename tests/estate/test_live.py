@@ -133,6 +133,6 @@ def test_anyones_accounts_are_read_with_the_standard_credentials(endpoint, tmp_p
         SecretId="secret-100", ResourcePolicy=json.dumps({"Statement": statement})
     )
     findings = user.json("verify", "--owners", "owners.yaml", status=1)["findings"]
-    assert [finding["subject"] for finding in findings] == [
+    assert [finding["subject"].partition(";")[0] for finding in findings] == [
         f"red -> blue {verb} secret secret-100" for verb in ("change", "read")
     ]

@@ -117,3 +117,12 @@ def deploy_boundary(scope: Scope) -> list[Statement]:
             [scope.arn(service, "*") for service in ("dynamodb", "ec2", "eks", "kms", "secretsmanager")],
         ),
     ]
+
+
+def organization_reader() -> Statement:
+    """Return what a reader needs beyond `verifier` in the management account."""
+    return allow(
+        "ReadTheOrganization",
+        """organizations:Describe* organizations:List* sso:Describe* sso:GetInlinePolicyForPermissionSet sso:List*
+        identitystore:List*""",
+    )

@@ -66,7 +66,7 @@ class Pipeline(Component, token="bulkhead:aws:Pipeline"):
             trust=trusting(f"ref:refs/heads/{settings.branch}"),
             statements=[
                 *permissions.verifier(),
-                allow("ReadTheOrganization", "organizations:Describe* organizations:List*"),
+                permissions.organization_reader(),
                 allow("ReadTheMembers", "sts:AssumeRole", verifiers, when=members),
                 allow("ReadTheState", "s3:GetObject", Output.concat("arn:aws:s3:::", bucket, "/*")),
                 allow("OpenTheState", "kms:Decrypt kms:Encrypt", scope.arn("kms", "key/*"), when=state_key),

@@ -21,9 +21,7 @@ def bucket_arn(resource: PlannedResource, name: str) -> str:
 
 
 def _list_buckets(caller: Calls) -> Listed:
-    listed = caller.listed(
-        "s3 list_directory_buckets", "Buckets"
-    )  # At a custom endpoint, this is S3's own ListBuckets.
+    listed = caller.listed("s3 list_directory_buckets", "Buckets")  # At a custom endpoint, this lists all buckets.
     buckets = [bucket for bucket in listed if is_directory_bucket(bucket["Name"])]
     for bucket in buckets:
         policy = caller.one("s3 get_bucket_policy", absent="NoSuchBucketPolicy", Bucket=bucket["Name"])

@@ -66,7 +66,7 @@ class Call:
         self.labels: dict[str, str] = {}
         self.service = signed[3] if signed else backend
         self.protocol = "query" if "form" in self.request.mimetype else "json"
-        if name := _model_name(backend, body):
+        if name := _model_name(backend, self.request.path, body):
             self._route(name)
         self.operation: str = self.model.name if self.model else self._named_operation()
 
@@ -143,9 +143,11 @@ class Call:
         return secrets.compare_digest(str(text).encode(), self._token.encode())
 
 
-def _model_name(backend: str, body: bytes) -> str | None:
+def _model_name(backend: str, path: str, body: bytes) -> str | None:
     if backend == "elb":  # Both generations have one endpoint.
         return "elb" if b"Version=2012-06-01" in body else "elbv2"
+    if backend in ("es", "opensearch"):  # So have these.
+        return "es" if path.startswith("/2015-01-01/") else "opensearch"
     return _models().get(backend)
 
 
