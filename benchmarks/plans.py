@@ -1,5 +1,6 @@
-"""Time `bulkhead verify --terraform` and `--pulumi` beside json.load of the same file, and on a tenth of it."""
+"""Time `verify --terraform` and `--pulumi` beside json.load, and the bundled lab's `preview` beside the release's."""
 
+import argparse
 import json
 import os
 import subprocess
@@ -9,6 +10,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+
+import released
 
 _BULKHEAD = str(Path(sys.executable).with_name("bulkhead"))
 _RECORDED = Path(__file__).parents[1] / "tests" / "foreign" / "terraform" / "everyday" / "plan.json"
@@ -150,10 +153,31 @@ def _measure(tool: str, make: Callable[[int], Json], folder: Path) -> None:
     print(f"  the API, from a tenth: {few_seconds:.2f} s to {many_seconds:.2f} s, {growth:.1f} times (target: 15)")
 
 
+def _measure_preview(release: Path, folder: Path) -> None:
+    """Give each tenant of the bundled lab one more host, and preview that with each Bulkhead in turn."""
+    lab = (release / "stacks" / "sandbox.yaml").read_text()
+    (folder / "before.yaml").write_text(lab)
+    (folder / "bulkhead.yaml").write_text(lab.replace("count: 4", "count: 5"))
+
+    def timed(program: Path | str) -> float:
+        started, environment = time.perf_counter(), os.environ | {"BULKHEAD_HOME": str(folder / "home")}
+        command = [program, "preview", "--base-lab", "before.yaml"]
+        subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+        return time.perf_counter() - started
+
+    runs = [(timed(released.command(release)), timed(_BULKHEAD)) for _ in range(2 * _RUNS)]
+    before, now = map(min, zip(*runs, strict=True))
+    print(f"preview: {before:.2f} s at {released.COMMIT}, {now:.2f} s here: {now / before:.2f} (target: at most 1)")
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    released.add_option(parser)
+    release = released.checkout(parser.parse_args().released)
     with tempfile.TemporaryDirectory() as folder:
         _measure("terraform", _terraform_plan, Path(folder))
         _measure("pulumi", _pulumi_state, Path(folder))
+        _measure_preview(release, Path(folder))
 
 
 if __name__ == "__main__":

@@ -123,7 +123,7 @@ def test_on_aws_data_is_kept():
 def test_the_longest_names_fit_aws():
     lab, tenant = "l" * 20, "t" * 29
     text = edited(edited(with_tenants(1), "name: demo", f"name: {lab}"), "name: t0", f"name: {tenant}")
-    text = edited(text, "us-east-1", "ap-southeast-2")
+    text = edited(text, "us-east-1", "ap-southeast-2") + f"github: {{repository: {'o' * 39}/{'r' * 100}}}\n"
     resources = plan(text, "organization") | plan(text, "platform") | plan(text, tenant)
     limits = {
         ("organizations.Account", "name"): 50,

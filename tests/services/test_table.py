@@ -5,10 +5,14 @@ import re
 import sys
 from collections import Counter
 from functools import cache
+from pathlib import Path
 
 import pytest
 
+from bulkhead.aws import permissions
+from bulkhead.estate.policy_documents import as_list
 from bulkhead.isolation.iam import actions
+from bulkhead.isolation.iam.patterns import like
 from bulkhead.services import table
 from bulkhead.services.base.types import Harmless, Modelled, Unmodelled
 from support import provider_types
@@ -19,6 +23,18 @@ TELLING_WORDS = re.compile(
     r"|network|cidr|organization|destination|replica",
     re.I,
 )
+# These boto3 clients have another name than the prefix of their actions.
+PREFIXES = {
+    "amp": "aps",
+    "efs": "elasticfilesystem",
+    "elb": "elasticloadbalancing",
+    "elbv2": "elasticloadbalancing",
+    "opensearch": "es",
+    "opensearchserverless": "aoss",
+    "s3control": "s3",
+    "sesv2": "ses",
+    "sso-admin": "sso",
+}
 
 
 @cache
@@ -85,6 +101,18 @@ def test_each_kind_has_its_own_name_and_actions_that_aws_knows():
         types = [*kind.types, *(name for names in kind.parts.values() for name in names)]
         assert types or kind.actions, kind
         assert [name for name in types if not actions.of(kind.service, name)] == [], kind
+
+
+def test_the_readers_roles_allow_each_call_that_a_service_makes():
+    """A call is taken to need the action of its own name, if there is one."""
+    statements = [*permissions.verifier(), permissions.organization_reader()]
+    allowed = [action.lower() for part in statements if part["Effect"] == "Allow" for action in as_list(part["Action"])]
+    source = "".join(path.read_text() for path in Path(table.__file__).parent.glob("*.py"))
+    calls = re.findall(r'"([a-z0-9-]+) ((?:describe|get|list|search)_\w+)"', source)
+    needed = {f"{PREFIXES.get(client, client)}:{operation.replace('_', '')}" for client, operation in calls}
+    needed = set(filter(actions.is_known, needed)) - {"sts:getcalleridentity"}
+    assert len(needed) > 200
+    assert {action for action in needed if not any(like(pattern, action) for pattern in allowed)} == set()
 
 
 def test_the_verifiers_permissions_are_actions_that_only_read():

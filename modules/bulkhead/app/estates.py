@@ -10,6 +10,7 @@ from typing import Self
 from bulkhead.app import iam_requests
 from bulkhead.app.arguments import StrPath
 from bulkhead.app.callbacks import Callbacks, confirm
+from bulkhead.app.collector import collecting_seldom
 from bulkhead.app.context import LabContext
 from bulkhead.app.gitops import Manifests
 from bulkhead.app.iam_requests import AccessDecision
@@ -68,6 +69,7 @@ class EstateView:
         return self
 
     @cached_property
+    @collecting_seldom()
     def responses(self) -> Responses:
         """The estate as AWS's API describes it."""
         return self._read()
@@ -163,6 +165,7 @@ class EstateView:
         full_name = f"{self._owners().spec.name}-{name}"
         return full_name if full_name in known else name
 
+    @collecting_seldom()
     def _verify(self, manifest_findings: Iterable[Finding] | None) -> IsolationReport:
         return verify(self.model, self.ownership, datetime.now(UTC).date(), manifest_findings)
 
