@@ -112,6 +112,7 @@ def test_a_change_to_a_host_or_to_anything_that_its_variables_come_from_is_found
     assert site.check() == dict.fromkeys(hosts, "drift") | {"untouched": "fast"}
 
 
+@pytest.mark.exhaustive
 def test_a_change_to_the_controllers_files_is_found_and_a_transcript_needs_its_hosts_secret(tmp_path):
     outside = f'- {{copy: {{src: {tmp_path}/outside, dest: "{{{{ folder }}}}/copied", mode: "0644"}}}}'
     site = Site(tmp_path, {"host": ""}, "one", outside)

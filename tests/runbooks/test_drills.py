@@ -44,7 +44,12 @@ def test_every_drill_is_in_a_group_that_is_tested():
     assert {drill.name for drill in grouped} == {drill.name for drill in drills.bundled()}
 
 
-@pytest.mark.parametrize("arguments", drills.quick_runs(CLOUD_DRILLS), ids=" ".join)
+def with_its_length(arguments):
+    """Mark a run of several drills as slow, so that it starts early and is not the last test to end."""
+    return pytest.param(arguments, marks=pytest.mark.slow) if len(arguments) > 2 else arguments
+
+
+@pytest.mark.parametrize("arguments", list(map(with_its_length, drills.quick_runs(CLOUD_DRILLS))), ids=" ".join)
 def test_a_cloud_drill_passes(rehearsal, arguments):
     drills.assert_passed(drills.rehearse(rehearsal, *arguments))
 

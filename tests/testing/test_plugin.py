@@ -132,7 +132,7 @@ def left_running(team):
     return processes.marked("BULKHEAD_CACHE", team.variables["BULKHEAD_CACHE"])
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_from_a_wheel_both_fixtures_work_and_leave_only_the_cache(team):
     assert "3 passed" in run_pytest(team, USERS_TESTS)
     assert (len(entries := cached(team)), left_running(team)) == (1, [])

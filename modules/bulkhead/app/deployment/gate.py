@@ -19,7 +19,7 @@ def check(deployment: Deployment) -> None:
         under_mocks = pool.submit(plan.resources, lab.file, deployment.program)
         deployment.preview()
     if not is_real and isinstance(failure := under_mocks.exception(), BulkheadError):
-        # The engine runs programs that mocks cannot, such as one with a data source.
+        # The engine runs programs that mocks cannot, such as one with a transform.
         deployment.refuse_harm()
         lab.callbacks.warn(_inconclusive(str(failure)))
         return
