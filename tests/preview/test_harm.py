@@ -172,6 +172,28 @@ def test_a_deny_that_was_added_to_a_managed_policy_goes_only_by_name(bundled, fo
     assert judged(bundled, [], [operation], lifted_denials=[operation.label]) == []
 
 
+@pytest.mark.parametrize("op", ["update", "delete"])
+@pytest.mark.parametrize(
+    ("governed", "found", "lifted"),
+    [
+        ("data", [TLS], {}),
+        ("data", [TLS, HOLD | {"Sid": "Incident"}], {"s3.BucketPolicy": ["Incident"]}),
+        ("other", [TLS], {"s3.Bucket": ["OnlyTls"]}),
+    ],
+)
+def test_a_policy_that_a_refreshed_bucket_shows_is_judged_where_it_is_managed(op, governed, found, lifted):
+    def steps(token, inputs, recorded):
+        step = {"urn": f"urn:pulumi:lab.organization::bulkhead::aws:s3/{token}::data"}
+        old, new = {"id": "data", "inputs": inputs}, {"inputs": inputs} if op == "update" else None
+        yield step | {"op": "refresh", "oldState": old | {"outputs": recorded}}
+        yield step | {"op": op, "oldState": old | {"outputs": policy(*found)}, "newState": new}
+
+    bucket = steps("bucket:Bucket", {"bucket": "data"}, {"policy": ""})
+    its_policy = steps("bucketPolicy:BucketPolicy", {"bucket": governed} | policy(TLS), policy(TLS))
+    operations = engine_steps.operations("lab.organization", [*bucket, *its_policy])
+    assert {operation.type: operation.lifted_denials for operation in operations if operation.lifted_denials} == lifted
+
+
 @pytest.mark.parametrize("issued", ["2030-01-01T06:00:00Z", "2030-01-01T07:00:00.000+01:00", ["1893477600"]])
 def test_a_revocation_matters_for_the_longest_that_a_session_can_last(issued):
     revocation = {"Statement": HOLD | {"Condition": {"DateLessThan": {"AWS:TokenIssueTime": issued}}}}

@@ -28,6 +28,7 @@ def operations(stack: str, steps: Sequence[EngineStep]) -> Iterator[Operation]:
 
 def _operations(stack: str, steps: Sequence[EngineStep]) -> Iterator[Operation]:
     recorded = {step["urn"]: step["oldState"].get("outputs") or {} for step in steps if step["op"] == "refresh"}
+    given_a_policy = _given_a_policy(steps)
     for step in steps:
         *_, types, name = step["urn"].split("::", 3)
         token = types.rpartition("$")[2]
@@ -37,12 +38,23 @@ def _operations(stack: str, steps: Sequence[EngineStep]) -> Iterator[Operation]:
             properties = [] if op is Op.DELETE else list(_properties(step, _inputs(old), _inputs(new)))
             protected, retained = bool(options.get("protect")), bool(options.get("retainOnDelete"))
             outputs = old.get("outputs") or {}
+            if old.get("id") in given_a_policy and "policy" not in _inputs(old):
+                outputs = outputs | {"policy": None}
             lifted = denials.added(outputs, known=[recorded.get(step["urn"], outputs), _inputs(new)]) if outputs else []
             kind = short_type(token)
             expires = expiring(kind, _inputs(old) if old else None, _inputs(new)) if new else ()
             holds_data = holds_data_by_inputs(kind, _inputs(options))
             fate = (op, step["urn"], properties, protected, retained)
             yield Operation(stack, kind, name, *fate, lifted_denials=lifted, expires=expires, holds_data=holds_data)
+
+
+def _given_a_policy(steps: Sequence[EngineStep]) -> set[str]:
+    """Return the IDs that resources with a policy refer to, as a bucket policy does to its bucket.
+
+    Such a bucket shows the policy among its own outputs after a refresh. It is judged where it is managed.
+    """
+    every = (_inputs(step.get("oldState") or {}) for step in steps)
+    return {value for inputs in every if "policy" in inputs for value in inputs.values() if isinstance(value, str)}
 
 
 def deletions(state: StackState) -> Iterator[Operation]:
