@@ -159,6 +159,16 @@ def test_a_person_is_shown_only_the_alert_and_is_graded(rehearsal, folder):
     assert graded["seconds_to_recover"] > graded["seconds"]
 
 
+def test_stopping_the_sandbox_ends_the_programs_that_a_practice_has_started(copy, tmp_path):
+    toys.write(tmp_path, "mystery", TAGS + "    stage.start('sleep', '600')")
+    copy.run("rehearse", "--practice", "mystery", "--tenant=tenant-a", "--runbooks", tmp_path)
+    assert [process.name() for process in drill_processes(copy)] == ["sleep"]
+    assert "rehearse --abandon" in copy.run("down", "--keep").stderr
+    assert drill_processes(copy) == []
+    copy.run("rehearse", "--abandon")
+    assert not is_tagged(copy)
+
+
 @pytest.fixture
 def lab(rehearsal, monkeypatch):
     monkeypatch.setenv("BULKHEAD_HOME", str(rehearsal.home))

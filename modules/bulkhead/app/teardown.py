@@ -1,5 +1,6 @@
 """Take a lab down, or return its sandbox to the last `up`."""
 
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -48,8 +49,21 @@ def down(lab: LabContext, *, keep: bool = False, yes: bool = False) -> "SandboxD
         sandbox.require_own()
         lab.confirm(f"deletes the sandbox of {lab.spec.name} and everything in it", yes=yes)
     app.jobs.watchdog.stop_all(lab.target.project.home)
+    _end_drill_programs(lab, keep=keep)
     existed = shut_down_fabric(lab, keep=keep) | sandbox.shut_down(keep=keep)
     return SandboxDownResult(lab.spec.name, "stopped" if existed and keep else "absent", existed)
+
+
+def _end_drill_programs(lab: LabContext, *, keep: bool) -> None:
+    """End what a drill's fault has started, such as a node. A command of the drill's own page would end itself."""
+    home = lab.target.project.home
+    if not (home / "drill").exists():
+        return
+    from bulkhead.runbook import drill_run, record, workspace  # They bring in the checker, which `down` does without.
+
+    if workspace.DRILL_VARIABLE not in os.environ and drill_run.end_processes(record.DrillFolder.within(home)) and keep:
+        abandon = lab.suggested_command("rehearse --abandon")
+        lab.callbacks.warn(f"the programs of the drill that is under way have ended for good; end it with `{abandon}`")
 
 
 def shut_down_fabric(lab: LabContext, *, keep: bool) -> bool:

@@ -213,10 +213,12 @@ class DrillRun:
             self.save()
 
 
-def end_processes(folder: DrillFolder) -> None:
-    """End every process that the drill in `folder` has started."""
-    for process in processes.marked(DRILL_VARIABLE, str(folder.path)):
+def end_processes(folder: DrillFolder) -> bool:
+    """End every process that the drill in `folder` has started, and return whether there was one."""
+    started = processes.marked(DRILL_VARIABLE, str(folder.path))
+    for process in started:
         processes.end(process, patience=3)
+    return bool(started)
 
 
 def _first_of(texts: Sequence[str]) -> str:
