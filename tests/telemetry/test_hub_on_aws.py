@@ -12,7 +12,7 @@ import pytest
 from bulkhead.app.context import LabContext
 from bulkhead.app.telemetry import on_aws
 from bulkhead.errors import BulkheadError, InputError
-from bulkhead.fleet.instances import Instance
+from bulkhead.fleet.instances import Census, Instance, TenantAccounts
 from bulkhead.spec import load, telemetry
 from bulkhead.telemetry.cloud import configuration, services
 from bulkhead.telemetry.cloud.secrets import HubSecrets
@@ -78,7 +78,7 @@ def test_the_runner_makes_one_authority_and_finds_the_archive():
 
 def test_up_changes_nothing_until_it_is_confirmed(tmp_path):
     with pytest.raises(InputError, match="drains and reboots"):
-        on_aws.up(opened(f"{WITH_HUB}repair: true\n", runner := Runner()), webhooks=None, yes=False)
+        on_aws.start(opened(f"{WITH_HUB}repair: true\n", runner := Runner()), webhooks=None, yes=False)
     assert runner.secrets == {}
     assert not (tmp_path / "home").exists()
 
@@ -161,9 +161,9 @@ def test_the_follower_enrols_silent_hosts_and_one_tenants_trouble_costs_no_host_
         for name in ("tenant-a-gpu-0", "tenant-a-gpu-1", "tenant-b-gpu-0")
     )
     lab, enrolled, told = opened(WITH_HUB, Runner()), [], []
-    earlier = SimpleNamespace(hosts=on_aws.follower.expected([a0, b0]))
+    earlier = SimpleNamespace(hosts=on_aws.agents.expected([a0, b0]))
     vars(lab.target.telemetry).update(settings=lambda: earlier, expect=told.append)
-    monkeypatch.setattr(on_aws.Census, "of", lambda _: on_aws.Census([a1], {"tenant-b": "access is denied"}))
+    monkeypatch.setattr(TenantAccounts, "census", lambda _: Census([a1], {"tenant-b": "access is denied"}))
     monkeypatch.setattr(on_aws, "_silent_hosts", lambda _: {a1.name})
     monkeypatch.setattr(on_aws.agents, "install", lambda lab, hosts, only: enrolled.extend(only) or {})
 

@@ -1,7 +1,7 @@
 """Who has a lab's hosts out of service, in all its tenants, for a command that must share the bounds with them."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 
 from filelock import FileLock, Timeout
@@ -15,7 +15,6 @@ from bulkhead.fleet.turns import OtherWork
 from bulkhead.repair import sharing
 from bulkhead.repair.hosts import ownership
 from bulkhead.repair.model import Ownership
-from bulkhead.spec.model import Tenant
 
 
 class LabOwners:
@@ -28,21 +27,22 @@ class LabOwners:
         """The tenants that have been left out."""
 
     @cached_property
-    def fleet(self) -> list[Instance]:
-        found: list[Instance] = []
-        for tenant in self._lab.spec.tenants:
-            with self._skipping(tenant):
-                found += list(self._hosts.tenancies.instances(tenant))
-        return found
+    def fleet(self) -> Sequence[Instance]:
+        census = self._hosts.tenancies.census()
+        for tenant, cause in census.unlisted.items():
+            self._leave_out(tenant, cause)
+        return census.hosts
 
     def read(self) -> Mapping[str, Ownership]:
         """Return who has each host now."""
         owners: dict[str, Ownership] = {}
         for tenant in self._lab.spec.tenants:
             if names := [host.name for host in self.fleet if host.tenant == tenant.name]:
-                with self._skipping(tenant):
+                try:
                     ledgers = lease_table(self._hosts, tenant, ()).survey(names)
                     owners |= {ledger.host: ownership(ledger) for ledger in ledgers}
+                except BulkheadError as error:
+                    self._leave_out(tenant.name, str(error))
         return owners
 
     def turn(self, rollout: str | None = None) -> AbstractContextManager[OtherWork]:
@@ -51,14 +51,10 @@ class LabOwners:
         journals = lab.target.hosts.journals
         return sharing.rollout_turn(journals, rollout, self.fleet, self.read(), lambda: has_controller(lab))
 
-    @contextmanager
-    def _skipping(self, tenant: Tenant) -> Iterator[None]:
-        try:
-            yield
-        except BulkheadError as error:
-            if tenant.name not in self.unread:
-                self.unread.add(tenant.name)
-                self._lab.callbacks.warn(f"It is not known which hosts of {tenant.name} are out of service: {error}")
+    def _leave_out(self, tenant: str, cause: str) -> None:
+        if tenant not in self.unread:
+            self.unread.add(tenant)
+            self._lab.callbacks.warn(f"It is not known which hosts of {tenant} are out of service: {cause}")
 
 
 def has_controller(lab: LabContext) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from ipaddress import IPv4Address
@@ -50,6 +50,19 @@ class Instance:
     def pool_label(self) -> str:
         """The label of its pool within the lab, such as `team-a/train`."""
         return names.pool_label(self.site, self.pool)
+
+
+@dataclass(frozen=True)
+class Census:
+    """The hosts that the tenants' accounts list."""
+
+    hosts: Sequence[Instance]
+    unlisted: Mapping[str, str]
+    """This says why each tenant that is missing could not be listed."""
+
+    @property
+    def problems(self) -> list[str]:
+        return [f"the hosts of {tenant} cannot be listed: {cause}" for tenant, cause in self.unlisted.items()]
 
 
 def _place(pools: list[str], instance: Instance) -> tuple[bool, int, str, int, str]:
@@ -119,6 +132,16 @@ class TenantAccounts:
         for site in sites.of_tenant(self._lab, tenant.name):
             ranked = [pool.name for pool in site.ranked_pools]
             yield from sorted(self.instances_at(site), key=partial(_place, ranked))
+
+    def census(self) -> Census:
+        """List every tenant's hosts. One tenant's trouble does not hide the others."""
+        hosts, unlisted = [], {}
+        for tenant in self._lab.tenants:
+            try:
+                hosts += list(self.instances(tenant))
+            except BulkheadError as error:
+                unlisted[tenant.name] = str(error)
+        return Census(hosts, unlisted)
 
     def _pool_named_by(self, title: str, site: sites.Site) -> str | None:
         """Return the pool in an instance's Name tag. A tag is the tenant's text, so it may not claim another's name."""

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from bulkhead.app.telemetry import alerts as alerts
     from bulkhead.app.telemetry import api as api
     from bulkhead.app.telemetry import hub as hub
+    from bulkhead.app.telemetry import in_sandbox as in_sandbox
     from bulkhead.app.telemetry import on_aws as on_aws
     from bulkhead.app.telemetry import readers as readers
     from bulkhead.app.telemetry import time_range as time_range

@@ -10,12 +10,21 @@ from bulkhead.fleet.instances import Instance
 from bulkhead.fleet.shell import HostShell
 from bulkhead.telemetry import agent_setup
 from bulkhead.telemetry.certificates import Authority
+from bulkhead.telemetry.settings import ExpectedHost
 
 _HOSTS_AT_ONCE = 32
 _ANSWER_SECONDS = 300  # A host that hangs must not keep the others from their agents for ever.
 
 Failures = dict[str, str]
 """What went wrong on each host that failed, by its name. One host's failure does not stop the others."""
+
+
+def expected(hosts: Sequence[Instance]) -> list[ExpectedHost]:
+    """Return what the hub is told of the hosts that should report."""
+    return [
+        ExpectedHost(tenant=host.tenant, name=host.name, instance_id=host.id, instance_type=host.type, gpus=host.gpus)
+        for host in hosts
+    ]
 
 
 def install(lab: LabContext, hosts: LabHosts, only: Sequence[Instance] | None = None) -> Failures:

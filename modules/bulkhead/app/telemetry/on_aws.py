@@ -8,18 +8,16 @@ import os
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bulkhead import folders
 from bulkhead.app.context import LabContext
 from bulkhead.app.lab_hosts import LabHosts
-from bulkhead.app.repair.context import warn_of_hosts_left
-from bulkhead.app.telemetry import agents, follower
+from bulkhead.app.telemetry import agents
 from bulkhead.app.telemetry import status as statuses
-from bulkhead.app.telemetry.status import StoppedTelemetry, TelemetryStatus
+from bulkhead.app.telemetry.status import TelemetryStatus
 from bulkhead.errors import BulkheadError
-from bulkhead.fleet.instances import Instance, TenantAccounts
+from bulkhead.fleet.instances import Census, Instance
 from bulkhead.targets.aws.telemetry import AwsTelemetry
 from bulkhead.telemetry.settings import ExpectedHost
 from bulkhead.waiting import wait_until
@@ -31,43 +29,14 @@ _RETRY_SECONDS = 300
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Census:
-    """The hosts that the tenants' accounts list. One tenant's trouble does not keep the others from being watched."""
-
-    hosts: Sequence[Instance]
-    unlisted: Mapping[str, str]
-    """This says why each tenant that is missing could not be listed."""
-
-    @classmethod
-    def of(cls, lab: LabContext) -> "Census":
-        accounts, hosts, unlisted = TenantAccounts(lab.spec, lab.target.hosts.runner()), [], {}
-        for tenant in lab.spec.tenants:
-            try:
-                hosts += list(accounts.instances(tenant))
-            except BulkheadError as error:
-                unlisted[tenant.name] = str(error)
-        return cls(hosts, unlisted)
-
-    @property
-    def problems(self) -> list[str]:
-        return [f"the hosts of {tenant} cannot be listed: {cause}" for tenant, cause in self.unlisted.items()]
-
-    def expected(self, earlier: Sequence[ExpectedHost]) -> list[ExpectedHost]:
-        """Return the hosts that the hub should expect. A tenant that could not be listed keeps those that it had."""
-        return [*follower.expected(self.hosts), *(host for host in earlier if host.tenant in self.unlisted)]
-
-
-def up(lab: LabContext, *, webhooks: Path | None, yes: bool) -> TelemetryStatus:
+def start(lab: LabContext, *, webhooks: Path | None, yes: bool) -> list[str]:
     """Configure the hub, start the follower and the repair controller on the runner, and give each host an agent."""
     (telemetry := _facet(lab)).require_runner()
     repairs = ", and starts a controller that drains and reboots those that fail" if lab.spec.repair_policy else ""
     lab.confirm(f"configures the telemetry hub, installs an agent on every GPU host{repairs}", yes=yes)
     with telemetry.locked():
-        census = Census.of(lab)
-        telemetry.start(
-            census.expected(telemetry.settings().hosts if telemetry.is_running() else ()), webhooks=webhooks
-        )
+        census, earlier = LabHosts(lab).tenancies.census(), telemetry.settings().hosts if telemetry.is_running() else ()
+        telemetry.start(_expected(census, earlier), webhooks=webhooks)
         telemetry.run_controllers(_controllers(lab))
         failures = _by_tenant(lab, census.hosts, agents.install)
 
@@ -76,9 +45,7 @@ def up(lab: LabContext, *, webhooks: Path | None, yes: bool) -> TelemetryStatus:
         return silent is not None and silent <= failures.keys()
 
     wait_until(all_report, timeout=_REPORT_SECONDS, interval=1)
-    found = status(lab)
-    problems = [*census.problems, *(f"{name} has no agent: {failure}" for name, failure in failures.items())]
-    return replace(found, ok=found.ok and not problems, problems=[*found.problems, *problems])
+    return [*census.problems, *(f"{name} has no agent: {failure}" for name, failure in failures.items())]
 
 
 def status(lab: LabContext) -> TelemetryStatus:
@@ -88,7 +55,7 @@ def status(lab: LabContext) -> TelemetryStatus:
     return statuses.of_hub(telemetry.settings(), telemetry.programs())
 
 
-def down(lab: LabContext, *, yes: bool) -> StoppedTelemetry:
+def stop(lab: LabContext, *, yes: bool) -> tuple[bool, agents.Failures]:
     """Stop the controllers, remove the agents and stop the hub. A first `up` that failed half way is undone too."""
     telemetry = _facet(lab)
     if not (was_running := telemetry.is_running()):
@@ -96,14 +63,12 @@ def down(lab: LabContext, *, yes: bool) -> StoppedTelemetry:
     lab.confirm("stops all alerts and repairs, and removes the agent from every GPU host", yes=yes)
     with telemetry.locked():
         telemetry.run_controllers({})
-        census = Census.of(lab)
+        census = LabHosts(lab).tenancies.census()
         failures = _by_tenant(lab, census.hosts, agents.remove)
         telemetry.down()
     for problem in census.problems:
         lab.callbacks.warn(problem)
-    for name, failure in failures.items():
-        lab.callbacks.warn(f"{name} keeps its agent, which spools within its bound: {failure}")
-    return StoppedTelemetry(was_running, list(failures), warn_of_hosts_left(lab))
+    return was_running, failures
 
 
 def catch_up(lab: LabContext, tried: Mapping[str, float], now: float) -> dict[str, float]:
@@ -113,8 +78,8 @@ def catch_up(lab: LabContext, tried: Mapping[str, float], now: float) -> dict[st
     """
     telemetry = _facet(lab)
     with telemetry.locked():
-        census = Census.of(lab)
-        telemetry.expect(census.expected(telemetry.settings().hosts))
+        census = LabHosts(lab).tenancies.census()
+        telemetry.expect(_expected(census, telemetry.settings().hosts))
         silent = _silent_hosts(telemetry) or ()
         recent = {instance: when for instance, when in tried.items() if now - when < _RETRY_SECONDS}
         due = [host for host in census.hosts if host.name in silent and host.id not in recent]
@@ -122,6 +87,11 @@ def catch_up(lab: LabContext, tried: Mapping[str, float], now: float) -> dict[st
     for problem in (*census.problems, *(f"{name} has no agent yet: {cause}" for name, cause in failures.items())):
         _log.warning("%s", problem)
     return recent | {host.id: now for host in due}
+
+
+def _expected(census: Census, earlier: Sequence[ExpectedHost]) -> list[ExpectedHost]:
+    """Return the hosts that the hub should expect. A tenant that could not be listed keeps those that it had."""
+    return [*agents.expected(census.hosts), *(host for host in earlier if host.tenant in census.unlisted)]
 
 
 def _silent_hosts(telemetry: AwsTelemetry) -> set[str] | None:
