@@ -60,7 +60,7 @@ def test_pools_with_efa_and_on_spot_are_launched_once_and_again_when_they_lose_a
         return changes, {tags(host)["Name"].partition("tenant-b-")[2]: host for host in instances(copy, "tenant-b")}
 
     changes, hosts = up("efa: true", "spot: true")
-    assert changes == NOTHING | {"create": 9}
+    assert changes == NOTHING | {"create": 9, "update": 1}  # The tenant's key lets Spot encrypt the disks.
     assert [nic["InterfaceType"] for nic in hosts["train-1"]["NetworkInterfaces"]] == ["efa", *["efa-only"] * 3]
     assert (bool(hosts["train-1"]["Placement"]["GroupName"]), hosts["cheap-0"]["InstanceLifecycle"]) == (True, "spot")
     assert up("efa: true", "spot: true")[0] == NOTHING

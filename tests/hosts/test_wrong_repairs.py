@@ -1,12 +1,8 @@
 """The drills of disks and mounts fail a repair that is tempting and wrong, and say what is wrong with it."""
 
-import re
-import shutil
-
 import pytest
 
 from support import drills
-from support.commands import REPOSITORY
 
 GROW = 'ssh "$HOST" "sudo growpart $DISK $NUMBER && sudo xfs_growfs $MOUNT"'
 SET_ASIDE = """awk '/INVALID/ { print $1 }' backups.txt | ssh "$HOST" sudo xargs rm"""
@@ -82,18 +78,10 @@ WRONG_REPAIRS = [
 ]
 
 
-def recovery_failures(user, folder, name, variant, repair):
-    """Rehearse a copy of a bundled drill that has this repair, and return what its probes say."""
-    shutil.copytree(REPOSITORY / "runbooks" / "faults", folder / "faults", dirs_exist_ok=True)
-    before, _, after = re.split(r"(?m)^## (?:Mitigate|Verify)$", (REPOSITORY / "runbooks" / f"{name}.md").read_text())
-    (folder / f"{name}.md").write_text(f"{before}## Mitigate\n\n```sh\n{repair}\n```\n\n## Verify{after}")
-    [run] = drills.rehearse(user, name, f"--variant={variant}", f"--runbooks={folder}")["drills"]
-    assert {failure["phase"] for failure in run["failures"]} <= {"verify", "recovery"}, run["failures"]
-    return " ".join(failure["reason"] for failure in run["failures"] if failure["phase"] == "recovery")
-
-
 @pytest.mark.exhaustive
 def test_a_wrong_repair_fails_at_recovery(operator, tmp_path):
     for name, variant, repair, finding in WRONG_REPAIRS:
-        assert finding in recovery_failures(operator, tmp_path / "runbooks", name, variant, repair), repair
+        failures = drills.failures_of_repair(operator, tmp_path / "runbooks", name, variant, repair)
+        assert {phase for phase, _ in failures} <= {"verify", "recovery"}, failures
+        assert finding in " ".join(reason for phase, reason in failures if phase == "recovery"), repair
     assert not operator.json("fleet", "drift")["drifted"]

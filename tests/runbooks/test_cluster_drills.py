@@ -1,14 +1,13 @@
 """The bundled drills in a cluster, and the tempting repairs that their probes must refuse."""
 
-import re
-import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from support import drills
-from support.commands import REPOSITORY
 from support.requirements import require_containers
+from support.toys import sh
 
 CLUSTER_DRILLS, CONTAINER_DRILLS = drills.needing("cluster"), drills.needing("network", "cluster")
 
@@ -78,21 +77,14 @@ def test_every_variant_passes(copy, group):
     drills.assert_every_variant_passed(result, group)
 
 
-def failures_of(user, folder, name, variant, repair):
-    """Rehearse a copy of a drill whose page has this repair and verifies nothing, and return why it fails."""
-    shutil.copytree(REPOSITORY / "runbooks", folder, dirs_exist_ok=True)
-    page = folder / f"{name}.md"
-    steps = f"## Mitigate\n\n```sh\n{repair}\n```\n\n## Verify\n\n```sh\ntrue\n```\n\nExpect no output.\n\n"
-    page.write_text(re.sub(r"(?s)## Mitigate.*(?=## Roll back)", lambda _: steps, page.read_text()))
-    [run] = drills.rehearse(user, name, f"--variant={variant}", f"--runbooks={folder}")["drills"]
-    return [(failure["phase"], failure["reason"]) for failure in run["failures"]]
-
-
 @pytest.mark.exhaustive
 def test_a_tempting_repair_fails_at_recovery(copy, tmp_path):
     require_containers()
+    failures_of = partial(
+        drills.failures_of_repair, copy, tmp_path / "runbooks", verify=sh("true", "Expect no output.")
+    )
     for name, variant, repair, cause in WRONG_REPAIRS:
-        [(phase, message)] = failures_of(copy, tmp_path / "runbooks", name, variant, repair)
+        [(phase, message)] = failures_of(name, variant, repair)
         assert phase == "recovery", message
         assert cause in message
-    assert failures_of(copy, tmp_path / "runbooks", "kube-proxy-restarts", "removed-flag", MEND_KUBE_PROXY) == []
+    assert failures_of("kube-proxy-restarts", "removed-flag", MEND_KUBE_PROXY) == []

@@ -1,10 +1,14 @@
 """Run the bundled drills, and check what their results must show."""
 
 import json
+import re
+import shutil
 from functools import cache
 from pathlib import Path
 
 from bulkhead.runbook.library import RunbookLibrary, in_running_order
+from support.commands import REPOSITORY
+from support.toys import sh
 
 # `make test` runs these: the cheapest drills and variants that have every mechanism between them.
 QUICK_VARIANTS = {
@@ -53,6 +57,17 @@ def rehearse(user, *arguments):
     assert done.returncode == (0 if result["ok"] else 1)
     print(*(f"{run['name']} {run['variant']} {run['seconds']} s" for run in result["drills"]), sep="\n")
     return result
+
+
+def failures_of_repair(user, folder, name, variant, repair, **sections):
+    """Rehearse a copy of a bundled drill whose page has this repair and these sections, and return why it fails."""
+    shutil.copytree(REPOSITORY / "runbooks" / "faults", folder / "faults", dirs_exist_ok=True)
+    parts = re.split(r"(?m)^(## .*)$", (REPOSITORY / "runbooks" / f"{name}.md").read_text())
+    for heading, text in {"mitigate": sh(repair), **sections}.items():
+        parts[parts.index(f"## {heading.capitalize()}") + 1] = f"\n\n{text}\n\n"
+    (folder / f"{name}.md").write_text("".join(parts))
+    [run] = rehearse(user, name, f"--variant={variant}", f"--runbooks={folder}")["drills"]
+    return [(failure["phase"], failure["reason"]) for failure in run["failures"]]
 
 
 def events(result):
