@@ -5,7 +5,7 @@ from ipaddress import IPv4Address, IPv4Network
 import pytest
 
 import bulkhead
-from bulkhead.app import host_drains
+from bulkhead.app import deployed_hosts, host_drains
 from bulkhead.app.context import LabContext
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.spec import load
@@ -38,10 +38,10 @@ def test_one_table_has_the_leases_of_every_region(company):
 
 def test_a_deployment_drains_the_hosts_of_every_region(company):
     lab = LabContext(load.load(COMPANY))
-    deployed = host_drains.gpu_hosts(lab.target.engine().states(), lab.target.caller)
+    deployed = deployed_hosts.gpu_hosts(lab.target.engine().states(), lab.target.caller)
 
     def in_service():
-        return sorted(host.name for host in host_drains.in_service("acme-dev", deployed))
+        return sorted(host.name for host in deployed_hosts.in_service("acme-dev", deployed))
 
     assert in_service() == list(HOSTS)
     with host_drains.Drains(lab, "up").out_of_service([host for host in deployed if HOSTS[host.name] == WEST]):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bulkhead.app import host_drains
+from bulkhead.app import deployed_hosts, host_drains
 from bulkhead.app.context import LabContext
 from bulkhead.errors import BulkheadError, InputError
 from bulkhead.sandbox import origin
@@ -55,12 +55,14 @@ def test_hosts_out_of_reach_are_refused_until_they_are_in_maintenance(rehearsal,
     monkeypatch.setenv("BULKHEAD_HOME", str(rehearsal.home))
     target, on_aws = LabContext(load.loads(LAB)).target, LabContext(load.loads(ON_AWS))
     management = target.caller
-    hosts = [host for host in host_drains.gpu_hosts(target.engine().states(), management) if host.tenant == "tenant-b"]
+    hosts = [
+        host for host in deployed_hosts.gpu_hosts(target.engine().states(), management) if host.tenant == "tenant-b"
+    ]
     on_aws.target.caller = management
 
     def waves():
         drains = host_drains.Drains(on_aws, "up")
-        return drains.waves(host_drains.in_service("sandbox", hosts[2:]))
+        return drains.waves(deployed_hosts.in_service("sandbox", hosts[2:]))
 
     try:
         with pytest.raises(BulkheadError, match=r"would stop tenant-b-gpu-\d, tenant-b-gpu-\d, .*--to maintenance"):

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bulkhead.app import host_drains
+from bulkhead.app import deployed_hosts
 from bulkhead.app.context import LabContext
 from bulkhead.app.repair import RepairApi, context, replacement
 from bulkhead.errors import BulkheadError, InputError
@@ -74,7 +74,7 @@ def ec2(monkeypatch):
 
     ec2.listed, ec2.one = listed, lambda *_, **__: ec2.states.extend(["shutting-down"] * 3 + ["terminated"])
     instance = SimpleNamespace(resource={"id": OLD.id}, name="gpu-0", caller=lambda: ec2)
-    host = host_drains.DeployedHost("demo.us-east-1.tenant.a", instance, "us-east-1")
+    host = deployed_hosts.DeployedHost("demo.us-east-1.tenant.a", instance, "us-east-1")
     monkeypatch.setattr(replacement, "_deployed", lambda _, wanted: host if wanted == OLD.id else None)
     monkeypatch.setattr(LeaseStore, "survey", lambda *_: [Ledger(OLD.name, 1, ec2.leases, None)])
     monkeypatch.setattr(replacement.drift, "require_deployed_from_here", lambda *_: None)

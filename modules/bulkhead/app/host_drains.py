@@ -1,120 +1,32 @@
 """Take GPU hosts out of service before a deployment stops them, and return them afterwards."""
 
 import signal
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from bulkhead.app.context import LabContext
+from bulkhead.app.deployed_hosts import RUNNING, DeployedHost, instance_states
 from bulkhead.app.host_turns import LabOwners
 from bulkhead.app.lab_hosts import LabHosts
 from bulkhead.app.leases.pools import LabPools, TenantPool, handovers_of
 from bulkhead.app.leases.requests import default_holder
-from bulkhead.aws_client import Caller
-from bulkhead.deploy.final_snapshots import ManagedInstance
-from bulkhead.deploy.state import StackState, resource_name
 from bulkhead.errors import BulkheadError
 from bulkhead.fleet import waves
 from bulkhead.fleet.instances import Instance, role_filters
+from bulkhead.fleet.waves import Wave
+from bulkhead.repair.model import Ownership
 from bulkhead.scheduling.handover import Handover
 from bulkhead.scheduling.leases.enforcer import NullEnforcer
 from bulkhead.scheduling.leases.keeper import LeaseKeeper
-from bulkhead.scheduling.leases.model import LeaseOwner, Ledger
-from bulkhead.scheduling.leases.table import LeaseStore
 from bulkhead.signals import interrupted_by
-from bulkhead.spec import names
 from bulkhead.waiting import wait_until
 
 _BOOT_SECONDS = 900  # The largest instances take several minutes to start.
 _HOSTS_ASKED_AT_ONCE = 16
-_VALUES_IN_A_FILTER = 200  # This is the most that EC2 takes.
-_RUNNING = ("pending", "running")
-_HOST_COMPONENTS = ("bulkhead:aws:GpuHosts$", "bulkhead:aws:ExtraGpuHosts$")
-
-
-@dataclass(frozen=True)
-class DeployedHost:
-    """A GPU host as a stack's state records it."""
-
-    stack: str
-    instance: ManagedInstance
-    main_region: str
-    """Its tenant's table of leases is in this region."""
-
-    @property
-    def urn(self) -> str:
-        return str(self.instance.resource["urn"])
-
-    @property
-    def id(self) -> str:
-        return str(self.instance.resource["id"])
-
-    @property
-    def tenant(self) -> str:
-        return names.stack_owner(self.stack)
-
-    @property
-    def name(self) -> str:
-        return f"{self.tenant}-{self.instance.name}"
-
-
-def gpu_hosts(states: Iterable[StackState], management: Caller) -> list[DeployedHost]:
-    """Return the GPU hosts in these stacks, including those that a user's own code has tagged as such."""
-    return [
-        DeployedHost(state.stack, ManagedInstance(state, resource, management), _main_region(state, management))
-        for state in states
-        for resource in state.managed("ec2.Instance")
-        if any(component in resource["urn"] for component in _HOST_COMPONENTS)
-        or resource["inputs"].get("tags", {}).get("bulkhead:role") == "gpu-host"
-    ]
-
-
-def _main_region(state: StackState, management: Caller) -> str:
-    """Return the main region of a stack's tenant as it was deployed. An extra region's stack refers to the main one."""
-    references = (resource for resource in state.resources if resource["type"] == "pulumi:pulumi:StackReference")
-    stacks = (state.stack, *(resource_name(reference["urn"]).rpartition("/")[2] for reference in references))
-    return next((stack.split(".")[1] for stack in stacks if stack.split(".")[2:3] == ["tenant"]), management.region)
-
-
-def _is_in_maintenance(ledger: Ledger) -> bool:
-    return bool(ledger.standing and ledger.standing.owner is LeaseOwner.MAINTENANCE and len(ledger.leases) == 1)
-
-
-def in_service(
-    lab_name: str, hosts: Iterable[DeployedHost], *, is_out: Callable[[Ledger], bool] = _is_in_maintenance
-) -> list[DeployedHost]:
-    """Return the hosts that may have work, which are those that run and whose leases do not say that they are out.
-
-    Only AWS is asked, so this works where the hosts cannot be reached. Each host is looked up by its ID in its own
-    region, whatever has become of its tags or of the lab file.
-    """
-    same_credentials = defaultdict(list)
-    for host in hosts:
-        resource = host.instance.resource
-        same_credentials[host.stack, resource.get("provider"), resource.get("outputs", {}).get("region")].append(host)
-    return [host for group in same_credentials.values() for host in _in_service(lab_name, group, is_out)]
-
-
-def _in_service(lab_name: str, hosts: Sequence[DeployedHost], is_out: Callable[[Ledger], bool]) -> list[DeployedHost]:
-    """Return those in service among hosts of one account and region, with one assumed role for all of them."""
-    caller, ids = hosts[0].instance.caller(), [host.id for host in hosts]
-    states: dict[str, str] = {}
-    for start in range(0, len(ids), _VALUES_IN_A_FILTER):
-        states |= instance_states(caller, [{"Name": "instance-id", "Values": ids[start : start + _VALUES_IN_A_FILTER]}])
-    if not (running := [host for host in hosts if states.get(host.id) in _RUNNING]):
-        return []
-    table = LeaseStore(lambda: caller.in_region(hosts[0].main_region), names.lease_table(lab_name), None)
-    ledgers = table.survey([host.name for host in running])
-    return [host for host, ledger in zip(running, ledgers, strict=True) if not is_out(ledger)]
-
-
-def instance_states(caller: Caller, filters: Sequence[object]) -> dict[str, str]:
-    reservations = caller.listed("ec2 describe_instances", "Reservations", Filters=filters)
-    instances = (instance for reservation in reservations for instance in reservation["Instances"])
-    return {instance["InstanceId"]: instance["State"]["Name"] for instance in instances}
+_ROOM_PAUSE = 5
 
 
 class Drains:
@@ -123,6 +35,7 @@ class Drains:
     def __init__(self, lab: LabContext, command: str) -> None:
         self._lab, self._hosts, self._policy = lab, LabHosts(lab), lab.spec.fleet
         self._holder = f"bulkhead {command} by {default_holder()}"
+        self._owners, self._changed = LabOwners(self._hosts), set[str]()
 
     @cached_property
     def _by_id(self) -> dict[str, tuple[TenantPool, Instance]]:
@@ -135,19 +48,58 @@ class Drains:
         down = self._require_drainable(hosts)
         if not self._lab.target.hosts.exist():
             return [list(hosts)]  # In a sandbox with no hosts, only their leases have to be waited for.
-        owners = LabOwners(self._hosts).read()
-        down |= {host.id for host in self._hosts.instances if host.name in owners and owners[host.name].is_ours}
+        down |= self._leased(lambda owner: owner.is_ours)
+        left = {host.id: host for host in hosts}
+        planned = [[left.pop(host_id) for host_id in wave.hosts] for wave in self._plan(set(left), down)]
+        if left:
+            raise refusal(list(left.values()), self._no_room(down))
+        return planned
+
+    def await_room(self, wave: Sequence[DeployedHost]) -> None:
+        """Refuse a wave that no longer fits the bounds, as other hosts have gone since it was planned.
+
+        Where another command is at work on those hosts, wait for it first.
+        """
+        ids, down, awaited = {host.id for host in wave}, set[str](), set[str]()
+
+        def fits() -> bool:
+            return {*next(self._plan(ids, down, at_once=True), Wave(())).hosts} == ids
+
+        def is_settled() -> bool:
+            nonlocal down, awaited
+            at_work = self._leased(lambda owner: owner.is_in_hand)
+            # The inventory still has a replaced host's old instance, which does not answer.
+            down = (self._down(()) - self._changed) | at_work | self._leased(lambda owner: owner.is_ours)
+            if fits() or not at_work:
+                return True
+            if at_work != awaited:
+                self._lab.callbacks.note(f"Waiting for other work, as {self._no_room(down)}.")
+            awaited = at_work
+            return False
+
+        if self._lab.target.hosts.exist():
+            wait_until(is_settled, timeout=self._policy.timeout_seconds, interval=_ROOM_PAUSE)
+            if not fits():
+                raise BulkheadError(f"{self._no_room(down)}; run this again, and it plans its waves around them")
+        self._changed |= ids
+
+    def _plan(self, pending: Set[str], down: Set[str], *, at_once: bool = False) -> Iterator[Wave]:
         fleet = [
             waves.WaveHost(host.id, host.tenant, host.zone, f"{host.tenant} {host.type}", host.region)
             for host in self._hosts.instances
         ]
         limits = waves.limits(fleet, self._policy.max_unavailable, self._policy.zone_bound)
-        left = {host.id: host for host in hosts}
-        planned = [[left.pop(host_id) for host_id in wave.hosts] for wave in waves.plan(fleet, set(left), down, limits)]
-        if left:
-            named = ", ".join(self._by_id[host_id][1].name for host_id in down)
-            raise refusal(list(left.values()), f"the fleet's bounds have no room while {named} are out of service")
-        return planned
+        proven, after = ({host.kind for host in fleet}, len(pending)) if at_once else ((), 0)
+        return waves.plan(fleet, pending, down, limits, proven=proven, after=after)
+
+    def _leased(self, is_wanted: Callable[[Ownership], bool]) -> set[str]:
+        """Return the IDs of the hosts whose leases say this of them."""
+        owners = self._owners.read()
+        return {host.id for host in self._hosts.instances if host.name in owners and is_wanted(owners[host.name])}
+
+    def _no_room(self, down: Set[str]) -> str:
+        named = ", ".join(sorted(self._by_id[host_id][1].name for host_id in down))
+        return f"the fleet's bounds have no room while {named} are out of service"
 
     @contextmanager
     def for_good(self, hosts: Sequence[DeployedHost], seconds: int) -> Iterator[None]:
@@ -166,25 +118,26 @@ class Drains:
 
     def _require_drainable(self, wanted: Sequence[DeployedHost]) -> set[str]:
         """Refuse if a wanted host does not answer, and return the IDs of all hosts that are out of service already."""
-        wanted_ids = {host.id for host in wanted}
+        try:
+            if missing := {host.id for host in wanted} - self._by_id.keys():
+                raise BulkheadError(f"the lab's inventory has no {min(missing)}")
+            return self._down({host.id for host in wanted})
+        except BulkheadError as error:
+            raise refusal(wanted, f"they cannot be drained from here ({error})") from None
 
+    def _down(self, must_answer: Collection[str]) -> set[str]:
         def is_down(pool: TenantPool, host: Instance) -> bool:
             try:
                 report = pool.keeper.enforcer.report(host)
             except BulkheadError:
-                if host.id in wanted_ids:
+                if host.id in must_answer:
                     raise
                 return True
             return bool(report and (report.drained or report.in_maintenance or report.health_failure(None)))
 
-        try:
-            if missing := wanted_ids - self._by_id.keys():
-                raise BulkheadError(f"the lab's inventory has no {min(missing)}")
-            with ThreadPoolExecutor(_HOSTS_ASKED_AT_ONCE) as threads:
-                answers = threads.map(lambda pair: is_down(*pair), self._by_id.values())
-                return {host_id for host_id, down in zip(self._by_id, answers, strict=True) if down}
-        except BulkheadError as error:
-            raise refusal(wanted, f"they cannot be drained from here ({error})") from None
+        with ThreadPoolExecutor(_HOSTS_ASKED_AT_ONCE) as threads:
+            answers = threads.map(lambda pair: is_down(*pair), self._by_id.values())
+            return {host_id for host_id, down in zip(self._by_id, answers, strict=True) if down}
 
     @contextmanager
     def _drained(self, wave: Sequence[DeployedHost], seconds: int, *, for_good: bool) -> Iterator[None]:
@@ -229,7 +182,7 @@ class Drains:
         if state is None:
             # A host that is gone cannot be opened. The table still has to say who gets the next host of its name.
             handover = replace(handover, keeper=LeaseKeeper(handover.keeper.table, NullEnforcer()), schedulers={})
-        elif state not in _RUNNING:
+        elif state not in RUNNING:
             raise BulkheadError(f"its instance is {state}")
         else:
             self._wait_for_health(pool, host, was_healthy=was_healthy)

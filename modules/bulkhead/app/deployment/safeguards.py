@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bulkhead.app import host_drains
+from bulkhead.app import deployed_hosts, host_drains
 from bulkhead.app.context import LabContext
 from bulkhead.app.deployment.baseline import last_deployed
 from bulkhead.deploy import stack_teardown
@@ -49,8 +49,8 @@ def refuse_to_lose_data(states: Sequence[StackState], parts: Sequence[stack_tear
 
 def stop_gpu_hosts(lab: LabContext, states: Sequence[StackState], command: str) -> None:
     """Stop the GPU hosts of these stacks, so that no work can start on them. Refuse if any of them is in use."""
-    hosts = host_drains.gpu_hosts(states, lab.target.caller)
-    in_service = host_drains.in_service(lab.spec.name, hosts)
+    hosts = deployed_hosts.gpu_hosts(states, lab.target.caller)
+    in_service = deployed_hosts.in_service(lab.spec.name, hosts)
     drains = host_drains.Drains(_lab_with({host.stack for host in in_service}, lab), command)
     with drains.for_good(in_service, _DRAIN_SECONDS):
         for host in hosts:

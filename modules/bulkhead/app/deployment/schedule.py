@@ -12,7 +12,8 @@ from bulkhead.deploy.state import resource_name
 from bulkhead.errors import BulkheadError
 
 if TYPE_CHECKING:
-    from bulkhead.app.host_drains import DeployedHost, Drains
+    from bulkhead.app.deployed_hosts import DeployedHost
+    from bulkhead.app.host_drains import Drains
 
 Wave = Sequence["DeployedHost"]
 
@@ -30,14 +31,14 @@ class Schedule:
         """Plan the waves within the fleet's bounds. Refuse if a host that is in service cannot be drained."""
         if not (stopping := {operation.urn for operation in deployment.operations if operation.interrupts}):
             return cls(deployment)
-        from bulkhead.app import host_drains  # It brings in the whole fleet, which few changes need.
+        from bulkhead.app import deployed_hosts, host_drains  # They bring in the whole fleet, which few changes need.
 
         lab = deployment.lab
-        hosts = host_drains.gpu_hosts(deployment.states.values(), lab.target.caller)
+        hosts = deployed_hosts.gpu_hosts(deployment.states.values(), lab.target.caller)
         drains = host_drains.Drains(lab, "up")
         try:
             waves = drains.waves(
-                host_drains.in_service(lab.spec.name, [host for host in hosts if host.urn in stopping])
+                deployed_hosts.in_service(lab.spec.name, [host for host in hosts if host.urn in stopping])
             )
             for stack, preview in deployment.previews.items():
                 groups = [_urns(wave, stack) for wave in waves]
@@ -79,6 +80,7 @@ class Schedule:
 
         assert self.drains
         try:
+            self.drains.await_room(wave)
             with self.drains.out_of_service(wave):
                 _merge(results, done := self._run(_stacks(wave), update))
         except BulkheadError as error:

@@ -7,10 +7,10 @@ one there, and in between a person runs `replace` with the credentials that depl
 import time
 from dataclasses import replace
 
-from bulkhead.app import drift, host_drains
+from bulkhead.app import deployed_hosts, drift
 from bulkhead.app.context import LabContext
+from bulkhead.app.deployed_hosts import DeployedHost
 from bulkhead.app.fleet import FleetApi
-from bulkhead.app.host_drains import DeployedHost
 from bulkhead.app.lab_hosts import LabHosts
 from bulkhead.app.repair import context
 from bulkhead.app.repair.results import ReplacedInstance
@@ -60,7 +60,7 @@ def replace_instance(lab: LabContext, instance_id: str, *, yes: bool) -> Replace
         lab.require_confirmable(loss := describe_loss(host.id, host.name), yes=yes)
         drift.require_deployed_from_here(lab, host.stack)
         lab.confirm(loss, yes=yes)
-        if host_drains.in_service(lab.spec.name, [host], is_out=_is_drained):
+        if deployed_hosts.in_service(lab.spec.name, [host], is_out=_is_drained):
             raise BulkheadError(
                 f"{host.name} may have a job, as repair has not drained it, so nothing was changed; run `bulkhead "
                 f"repair approve {host.name}` first, on AWS from the runner. If it no longer answers, stop its instance"
@@ -119,7 +119,7 @@ def _wait_for_new_instance(lab: LabContext, case: RepairCase) -> None:
 
 
 def _deployed(lab: LabContext, instance_id: str) -> DeployedHost | None:
-    hosts = host_drains.gpu_hosts(lab.target.engine().states(), lab.target.caller)
+    hosts = deployed_hosts.gpu_hosts(lab.target.engine().states(), lab.target.caller)
     return next((host for host in hosts if host.id == instance_id), None)
 
 
@@ -127,7 +127,7 @@ def _deploy_again(lab: LabContext, host: DeployedHost) -> None:
     """Terminate an instance, and have its stack make another."""
 
     def is_gone() -> bool:
-        states = host_drains.instance_states(host.instance.caller(), [{"Name": "instance-id", "Values": [host.id]}])
+        states = deployed_hosts.instance_states(host.instance.caller(), [{"Name": "instance-id", "Values": [host.id]}])
         return states.get(host.id, "terminated") == "terminated"
 
     if not is_gone():
