@@ -41,7 +41,7 @@ _VOLATILE: Mapping[str, tuple[str, ...]] = {
     "get_url": ("elapsed",),
     "setup": (
         *("date_time", "env", "loadavg", "memfree_mb", "memory_mb", "mounts", "swapfree_mb", "uptime_seconds"),
-        "interfaces",  # Its order is that of a set.
+        *("interfaces", "virtualization_tech_guest", "virtualization_tech_host"),  # Their order is that of a set.
     ),
     "stat": ("atime",),
     "systemd": ("status",),
