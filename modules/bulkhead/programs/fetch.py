@@ -36,7 +36,7 @@ def fetch_missing(names: Iterable[str], progress: Progress) -> None:
 
 def _fetch_with_progress(program: PinnedProgram, progress: Progress) -> None:
     size = next(iter(program.pins.values())).size
-    progress.note(f"Fetching {program.name} {program.version} ({size / 1e6:.0f} MB)")
+    progress.note(f"Fetching {program.name} {program.version} ({max(size / 1e6, 1):.0f} MB)")
     with progress.transfer(program.name, size) as advance:
         fetch(program, lambda _, received, __: advance(received))
 
