@@ -93,8 +93,8 @@ class IngestServer:
             return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
         return {}
 
-    def consume(self):
-        """Return the events that are new on the stream, and acknowledge them as both consumers."""
+    def consume(self, *, trim=True):
+        """Return the events that are new on the stream, and finish with them as both consumers would."""
 
         async def read():
             async with stream.connect(self.settings) as connection:
@@ -104,6 +104,8 @@ class IngestServer:
                         deliveries = await consumer.fetch(timeout=0.05)
                         events += [event for delivery in deliveries for event in delivery.events]
                         await consumer.acknowledge(deliveries)
+                if trim:
+                    await connection.trim()
                 return events
 
         return asyncio.run(read())

@@ -168,6 +168,9 @@ def test_every_acknowledged_event_is_archived_once_and_replay_agrees(empty_sandb
             wait_until(lambda: set(archived(store)) >= set(expected), timeout=PATIENCE, interval=1)
             backlog = 'bulkhead_stream_backlog_messages{consumer="archiver"}'
             assert wait_until(lambda: server.metrics().get(backlog) == 0, timeout=PATIENCE, interval=0.5)
+            held = server.metrics()["bulkhead_stream_bytes"]
+            server.consume(trim=False)  # Once the bridge has finished too, the archivers make room.
+            assert wait_until(lambda: server.metrics()["bulkhead_stream_bytes"] < held / 4, timeout=PATIENCE)
             for archiver in archivers:
                 archiver.process.terminate()
             assert [archiver.process.wait(PATIENCE) for archiver in archivers] == [0, 0]

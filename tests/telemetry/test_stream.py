@@ -66,9 +66,9 @@ async def finish(consumer, deliveries, left):
         await asyncio.sleep(0.005)
 
 
-async def emptied(connection):
-    while (await connection.state()).bytes:
-        await asyncio.sleep(0.005)
+async def trimmed(connection):
+    await connection.trim()
+    return await connection.state()
 
 
 def test_a_message_stays_until_both_consumers_have_finished_with_it(tmp_path, host):
@@ -83,14 +83,14 @@ def test_a_message_stays_until_both_consumers_have_finished_with_it(tmp_path, ho
         firsts = set()
         while all(unfinished):
             needed = min(delivery.sequence for deliveries in unfinished for delivery in deliveries)
-            state = await connection.state()
-            assert state.first <= needed
+            state = await trimmed(connection)
+            assert state.oldest == state.first <= needed
             assert list(state.backlogs.values()) == [len(deliveries) for deliveries in unfinished]
             firsts.add(state.first)
             for consumer, deliveries in zip(consumers, unfinished, strict=True):
                 await finish(consumer, [deliveries.pop(0)], len(deliveries))
         assert len(firsts) > 5
-        await emptied(connection)
+        assert (await trimmed(connection)).oldest == 40
         assert await consumers[0].fetch(timeout=0.05) == []
 
     Servers(tmp_path).run(scenario)
@@ -109,7 +109,7 @@ def test_a_full_stream_refuses_and_loses_nothing(tmp_path, host):
             deliveries = await take(consumer := connection.consumer(name), stored)
             assert [delivery.events[0].event_time for delivery in deliveries] == list(range(stored))
             await finish(consumer, deliveries, 0)
-        await emptied(connection)
+            await connection.trim()
         assert await connection.publish_events([host.sample(0)]) == stored + 1
 
     Servers(tmp_path, max_bytes=40_000).run(scenario)
@@ -130,7 +130,8 @@ def test_a_message_comes_again_until_acknowledged_and_a_damaged_one_blocks_nothi
 
 
 @pytest.mark.parametrize("count", [1, pytest.param(3, marks=pytest.mark.exhaustive)])
-def test_no_confirmed_message_is_lost_when_the_leader_is_killed(tmp_path, host, count):
+def test_no_confirmed_message_is_lost_when_the_leader_is_killed(tmp_path, host, count, monkeypatch):
+    monkeypatch.setattr(stream, "_TRIM_SECONDS", 0.01)
     servers, goal = Servers(tmp_path, count), 300
     confirmed, seen = set(), {name: set() for name in stream.CONSUMERS}
 
@@ -162,7 +163,8 @@ def test_no_confirmed_message_is_lost_when_the_leader_is_killed(tmp_path, host, 
 
     async def scenario(connection):
         consumers = [consume(connection, name) for name in stream.CONSUMERS]
-        await asyncio.gather(kill_leader(connection), publish(connection), *consumers)
+        async with connection.trimmed():
+            await asyncio.gather(kill_leader(connection), publish(connection), *consumers)
 
     servers.run(scenario)
 

@@ -219,7 +219,8 @@ async def main(settings_file: SettingsFile) -> None:
     caller = Caller(boto3.Session(), settings.archive.region).impatient()
     with _own_folder(settings.folder / "archiver") as folder:
         archiver = Archiver(settings_file, Store(caller, settings.archive.bucket, folder, small=True), registry)
-        async with registry.served(settings.addresses.archiver_metrics), stream.connect(settings) as connection:
+        served = registry.served(settings.addresses.archiver_metrics)
+        async with served, stream.connect(settings) as connection, connection.trimmed():
             await archiver.run(connection.consumer("archiver", ack_wait=3 * settings.archive.commit_seconds))
 
 

@@ -1,8 +1,10 @@
 """The JetStream stream that carries accepted batches from ingest to the bridge and the archiver.
 
 A message stays until every consumer has acknowledged it. A full stream refuses new messages, and the agents spool them,
-so its size never costs an acknowledged event. Never purge it, even in part: NATS 2.9.10 then forgets which of the
-remaining messages were delivered and not acknowledged.
+so its size never costs an acknowledged event.
+
+`Stream.trim` deletes the finished messages one by one, as both of NATS 2.9.10's own ways to do that lose others.
+With retention by interest, a cluster's consumers skip some. After a purge, it forgets which were not acknowledged.
 
 A batch for which the stream has no room is still shown to the bridge, outside the stream. So alerts do not depend on
 the archive.
@@ -37,6 +39,8 @@ _MAX_OVERFLOW_BYTES = 16 * 2**20
 _RETRY_SECONDS = 0.25
 _AWAY_NANOSECONDS = 15 * 10**9
 _MAX_UNACKNOWLEDGED = 100_000
+_TRIM_SECONDS = 1
+_DELETIONS_AT_ONCE = 64
 _FAILURES = (nats.errors.Error, TimeoutError)
 
 _log = logging.getLogger(__name__)
@@ -64,6 +68,8 @@ class Delivery:
 class StreamState:
     """The sequence numbers that are still needed, the stream's size, and the messages that each consumer needs."""
 
+    oldest: int
+    """The stream still has the messages from this one on. Those before `first` are finished."""
     first: int
     last: int
     bytes: int
@@ -128,7 +134,7 @@ class Stream:
             name=NAME,
             subjects=[f"{NAME}.*.*"],
             storage=api.StorageType.FILE,
-            retention=api.RetentionPolicy.INTEREST,
+            retention=api.RetentionPolicy.LIMITS,
             discard=api.DiscardPolicy.NEW,
             max_bytes=self._settings.max_bytes,
             max_age=self._settings.max_age_seconds,
@@ -183,7 +189,40 @@ class Stream:
         backlogs = {name: _backlog(info) for name, info in consumers.items()}
         state, peers = stream.state, (stream.cluster and stream.cluster.replicas) or ()
         away = sum(bool(peer.offline) or (peer.active or 0) > _AWAY_NANOSECONDS for peer in peers)
-        return StreamState(max(state.first_seq, finished + 1), state.last_seq, state.bytes, backlogs, away)
+        first = max(state.first_seq, finished + 1)
+        return StreamState(max(state.first_seq, 1), first, state.last_seq, state.bytes, backlogs, away)
+
+    async def trim(self) -> None:
+        """Delete the messages that every consumer has finished with. The newest stays, so the store is never empty."""
+
+        async def delete(sequence: int) -> None:
+            # nats-py's own method has the server overwrite the message. An answer that it is gone already is as good.
+            request = b'{"seq": %d, "no_erase": true}' % sequence
+            await self.client.request(f"$JS.API.STREAM.MSG.DELETE.{NAME}", request, REQUEST_SECONDS)
+
+        state = await self.state()
+        finished = range(state.oldest, min(state.first, state.last))
+        try:
+            for start in range(0, len(finished), _DELETIONS_AT_ONCE):
+                await asyncio.gather(*map(delete, finished[start : start + _DELETIONS_AT_ONCE]))
+        except _FAILURES as error:
+            raise StreamUnavailableError(error) from None
+
+    @asynccontextmanager
+    async def trimmed(self) -> AsyncIterator[None]:
+        """Keep trimming the stream while the block runs."""
+
+        async def keep_trimming() -> None:
+            while True:
+                with suppress(StreamUnavailableError):  # The consumers report an outage.
+                    await self.trim()
+                await asyncio.sleep(_TRIM_SECONDS)
+
+        task = asyncio.create_task(keep_trimming())
+        try:
+            yield
+        finally:
+            task.cancel()
 
     def consumer(self, name: ConsumerName, *, ack_wait: float = 30) -> "Consumer":
         """Return a durable consumer. A message comes again if it is not acknowledged within `ack_wait` seconds."""
