@@ -9,7 +9,7 @@ permissions:
 jobs:
   test-full:
     runs-on: ubuntu-latest
-    timeout-minutes: 120
+    timeout-minutes: 240
     steps:
       - uses: actions/checkout@v5
         with:
