@@ -44,7 +44,8 @@ def grow(source: Path, tenants: int, folder: Path) -> Path:
         f"  - {{name: {name}, cidr: 10.{octet}.0.0/16, gpu_hosts: {{count: 4}}}}\n" for name, octet in listed.items()
     )
     lab = folder.with_suffix(".yaml")
-    lab.write_text(f"version: 1\nname: {_LAB}\nplatform: {{cidr: 10.0.0.0/16}}\ntenants:\n{''.join(rows)}")
+    head = f"version: 1\nname: {_LAB}\nplatform: {{cidr: 10.0.0.0/16}}\nartifacts: {{replica_region: us-west-2}}\n"
+    lab.write_text(f"{head}tenants:\n{''.join(rows)}")
     return lab
 
 
