@@ -1,7 +1,7 @@
 """Take GPU hosts out of service before a deployment stops them, and return them afterwards."""
 
 import signal
-from collections.abc import Callable, Collection, Iterator, Sequence, Set
+from collections.abc import Collection, Iterator, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -17,7 +17,6 @@ from bulkhead.errors import BulkheadError
 from bulkhead.fleet import waves
 from bulkhead.fleet.instances import Instance, role_filters
 from bulkhead.fleet.waves import Wave
-from bulkhead.repair.model import Ownership
 from bulkhead.scheduling.handover import Handover
 from bulkhead.scheduling.leases.enforcer import NullEnforcer
 from bulkhead.scheduling.leases.keeper import LeaseKeeper
@@ -48,7 +47,7 @@ class Drains:
         down = self._require_drainable(hosts)
         if not self._lab.target.hosts.exist():
             return [list(hosts)]  # In a sandbox with no hosts, only their leases have to be waited for.
-        down |= self._leased(lambda owner: owner.is_ours)
+        down |= self._out_by_leases()[0]
         left = {host.id: host for host in hosts}
         planned = [[left.pop(host_id) for host_id in wave.hosts] for wave in self._plan(set(left), down)]
         if left:
@@ -67,9 +66,9 @@ class Drains:
 
         def is_settled() -> bool:
             nonlocal down, awaited
-            at_work = self._leased(lambda owner: owner.is_in_hand)
+            in_repair, at_work = self._out_by_leases()
             # The inventory still has a replaced host's old instance, which does not answer.
-            down = (self._down(()) - self._changed) | at_work | self._leased(lambda owner: owner.is_ours)
+            down = (self._down(()) - self._changed) | in_repair | at_work
             if fits() or not at_work:
                 return True
             if at_work != awaited:
@@ -92,10 +91,12 @@ class Drains:
         proven, after = ({host.kind for host in fleet}, len(pending)) if at_once else ((), 0)
         return waves.plan(fleet, pending, down, limits, proven=proven, after=after)
 
-    def _leased(self, is_wanted: Callable[[Ownership], bool]) -> set[str]:
-        """Return the IDs of the hosts whose leases say this of them."""
+    def _out_by_leases(self) -> tuple[set[str], set[str]]:
+        """Return the IDs of the hosts that repair holds, and of those on which another command is at work."""
         owners = self._owners.read()
-        return {host.id for host in self._hosts.instances if host.name in owners and is_wanted(owners[host.name])}
+        known = {host.id: owners[host.name] for host in self._hosts.instances if host.name in owners}
+        in_repair = {host_id for host_id, owner in known.items() if owner.is_ours}
+        return in_repair, {host_id for host_id, owner in known.items() if owner.is_in_hand}
 
     def _no_room(self, down: Set[str]) -> str:
         named = ", ".join(sorted(self._by_id[host_id][1].name for host_id in down))
